@@ -1,0 +1,27 @@
+/* One finished sample, as the engine hands it to a sink. Nothing in it outlives the call. */
+#pragma once
+
+#include "daemon/engine/vm_info.h"
+#include "profile/profile.h"
+
+struct binary;
+
+struct sample_frame {
+    /* Two frames with one serial are the same, apart from `address`. The reverse does not hold. */
+    uint64_t serial;
+    /* Function names only: lines and inlined calls cost debug information, which the collector loads on request. */
+    const struct profile_frame *frame;
+    struct binary *binary; /* native frames only */
+    uint64_t address;
+};
+
+struct sample {
+    const struct vm_info *vm;
+    const struct sample_frame *frames; /* the root first; at least one */
+    uint32_t frame_count;
+    uint64_t time_ns; /* Unix time */
+    uint64_t weight;  /* samples at the sink's own rate: mostly 1 */
+    struct profile_track track;
+    uint16_t cpu;
+    uint16_t flags; /* enum sample_flag */
+};

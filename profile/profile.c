@@ -1,0 +1,158 @@
+#include "profile/profile.h"
+
+#include "util/map.h"
+#include "util/text.h"
+
+/* Frames and tracks are found by hash, and hold their id + 1. */
+struct profile_index {
+    struct map texts, frames, tracks, stacks;
+};
+
+struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz)
+{
+    struct profile *profile = xcalloc(1, sizeof *profile);
+    profile->mode = mode;
+    profile->rate_hz = rate_hz;
+    profile->index = xcalloc(1, sizeof *profile->index);
+    ARRAY_PUSH(&profile->stacks, (struct profile_stack){0});
+    return profile;
+}
+
+struct profile *profile_new_like(const struct profile *model)
+{
+    struct profile *profile = profile_new(model->mode, model->rate_hz);
+    profile->start_ns = model->start_ns;
+    profile->end_ns = model->end_ns;
+    profile->host = profile_text(profile, model->host);
+    ARRAY_FOREACH (label, &model->labels)
+        profile_add_label(profile, label->key, label->value);
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    MAP_FOREACH (entry, &profile->index->texts)
+        free(entry->pointer);
+    map_free(&profile->index->texts);
+    map_free(&profile->index->frames);
+    map_free(&profile->index->tracks);
+    map_free(&profile->index->stacks);
+    free(profile->index);
+    ARRAY_FREE(&profile->labels);
+    ARRAY_FREE(&profile->frames);
+    ARRAY_FREE(&profile->stacks);
+    ARRAY_FREE(&profile->tracks);
+    ARRAY_FREE(&profile->samples);
+    free(profile);
+}
+
+/* Where `text` is absent, `key` is left at the place for it. */
+static const char *find_text(const struct map *texts, const char *text, uint64_t *key)
+{
+    for (*key = hash_text(0, text);; ++*key) {
+        const char *known = map_get_pointer(texts, *key);
+        if (!known || strcmp(known, text) == 0)
+            return known;
+    }
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    if (!text)
+        return NULL;
+    struct map *texts = &profile->index->texts;
+    uint64_t key;
+    const char *known = find_text(texts, text, &key);
+    if (known)
+        return known;
+
+    char *clean = text_clean(text);
+    known = find_text(texts, clean, &key);
+    if (known) {
+        free(clean);
+        return known;
+    }
+    map_put_pointer(texts, key, clean);
+    return clean;
+}
+
+void profile_add_label(struct profile *profile, const char *key, const char *value)
+{
+    struct profile_label added = {profile_text(profile, key), profile_text(profile, value)};
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (label->key == added.key && label->value == added.value)
+            return;
+    }
+    ARRAY_PUSH(&profile->labels, added);
+}
+
+static bool frames_equal(const struct profile_frame *a, const struct profile_frame *b)
+{
+    return a->name == b->name && a->library == b->library && a->file == b->file &&
+           a->receiver_class == b->receiver_class && a->address == b->address && a->line == b->line &&
+           a->bytecode_pc == b->bytecode_pc && a->kind == b->kind && a->inlined == b->inlined;
+}
+
+uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame)
+{
+    struct profile_frame own = *frame;
+    own.name = profile_text(profile, frame->name);
+    own.library = profile_text(profile, frame->library);
+    own.file = profile_text(profile, frame->file);
+    own.receiver_class = profile_text(profile, frame->receiver_class);
+
+    uint64_t key = hash_word((uintptr_t)own.name, (uintptr_t)own.library ^ own.address);
+    key = hash_word(key, (uintptr_t)own.file ^ (uintptr_t)own.receiver_class ^ own.line ^ own.bytecode_pc);
+    for (uint64_t found; (found = map_get(&profile->index->frames, key)); key++) {
+        if (frames_equal(&profile->frames.items[found - 1], &own))
+            return found - 1;
+    }
+    ARRAY_PUSH(&profile->frames, own);
+    map_put(&profile->index->frames, key, profile->frames.count);
+    return profile->frames.count - 1;
+}
+
+static bool tracks_equal(const struct profile_track *a, const struct profile_track *b)
+{
+    return a->vm_id == b->vm_id && a->image == b->image && a->thread_name == b->thread_name &&
+           a->process_name == b->process_name && a->pid == b->pid && a->tid == b->tid &&
+           a->process_id == b->process_id && a->priority == b->priority;
+}
+
+uint32_t profile_track_id(struct profile *profile, const struct profile_track *track)
+{
+    struct profile_track own = *track;
+    own.vm_id = profile_text(profile, track->vm_id);
+    own.image = profile_text(profile, track->image);
+    own.thread_name = profile_text(profile, track->thread_name);
+    own.process_name = profile_text(profile, track->process_name);
+
+    uint64_t key = hash_word((uintptr_t)own.vm_id ^ own.tid, (uintptr_t)own.process_name ^ own.priority);
+    key = hash_word(key, (uintptr_t)own.thread_name ^ own.process_id);
+    for (uint64_t found; (found = map_get(&profile->index->tracks, key)); key++) {
+        if (tracks_equal(&profile->tracks.items[found - 1], &own))
+            return found - 1;
+    }
+    ARRAY_PUSH(&profile->tracks, own);
+    map_put(&profile->index->tracks, key, profile->tracks.count);
+    return profile->tracks.count - 1;
+}
+
+uint32_t profile_stack_id(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+    uint64_t key = (uint64_t)parent << 32 | frame;
+    uint32_t id = map_get(&profile->index->stacks, key);
+    if (id == PROFILE_EMPTY_STACK) {
+        id = profile->stacks.count;
+        ARRAY_PUSH(&profile->stacks, (struct profile_stack){parent, frame});
+        map_put(&profile->index->stacks, key, id);
+    }
+    return id;
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+    ARRAY_PUSH(&profile->samples, *sample);
+}

@@ -1,0 +1,110 @@
+/* The profile model that every format is written from and read into.
+ *
+ * Frames, stacks and tracks are interned: equal ones have equal ids. A stack is a node of a prefix tree, and its
+ * parent's id is always lower than its own. All text is clean (util/text.h) and owned by the profile. Read the
+ * arrays freely; add to them through the functions. */
+#pragma once
+
+#include "util/array.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The store keeps these numbers: add only at the end. */
+enum frame_kind {
+    FRAME_SMALLTALK,
+    FRAME_VM,      /* the VM's C code, trampolines, inline caches, [JIT compile], [code compaction], [idle] */
+    FRAME_GC,      /* [scavenge], [full GC] and the VM's code below them */
+    FRAME_LIBRARY, /* a plugin or a library */
+    FRAME_KERNEL,
+    FRAME_MISSING, /* [truncated], [incomplete: REASON], [lost] */
+    FRAME_GROUP,   /* a root that a key of --by adds */
+    FRAME_KIND_COUNT,
+};
+
+/* Text that is absent is NULL; a number that is absent is 0. */
+struct profile_frame {
+    const char *name;
+    const char *library; /* a native frame's file, as a path */
+    const char *file;    /* its source */
+    const char *receiver_class;
+    uint64_t address; /* within `library`, as linked */
+    uint32_t line;
+    uint32_t bytecode_pc;
+    enum frame_kind kind;
+    bool inlined;
+};
+
+/* Stack 0 is the empty one, and the parent of every root. */
+#define PROFILE_EMPTY_STACK 0u
+
+struct profile_stack {
+    uint32_t parent, frame;
+};
+
+/* Who ran: one Smalltalk Process, or none, on one thread of one VM. */
+struct profile_track {
+    const char *vm_id, *image, *thread_name, *process_name;
+    uint32_t pid, tid;
+    uint32_t process_id; /* its identity hash, which tells namesakes apart; 0 if it has none */
+    uint32_t priority;   /* 0 where no Smalltalk Process ran */
+};
+
+enum sample_flag {
+    SAMPLE_INTERPRETED = 1 << 0, /* the innermost Smalltalk frame was not jitted */
+    SAMPLE_INCOMPLETE = 1 << 1,  /* the stack holds an [incomplete: REASON] frame */
+    SAMPLE_TRUNCATED = 1 << 2,
+    SAMPLE_LOST = 1 << 3, /* the stack is [lost] alone */
+};
+
+#define PROFILE_NO_CPU UINT16_MAX
+
+struct profile_sample {
+    uint64_t time_ns; /* Unix time; 0 where the source has none. Samples are in no particular order. */
+    uint64_t weight;  /* in the mode's unit */
+    uint32_t stack, track;
+    uint16_t cpu, flags;
+};
+
+enum profile_mode {
+    PROFILE_CPU,   /* weights are samples, each of 1 / rate_hz seconds */
+    PROFILE_WALL,  /* microseconds */
+    PROFILE_ALLOC, /* bytes */
+};
+
+struct profile_label {
+    const char *key, *value;
+};
+
+struct profile_index;
+
+struct profile {
+    enum profile_mode mode;
+    uint32_t rate_hz;
+    uint64_t start_ns, end_ns;
+    const char *host;
+    ARRAY(struct profile_label) labels;
+    ARRAY(struct profile_frame) frames;
+    ARRAY(struct profile_stack) stacks;
+    ARRAY(struct profile_track) tracks;
+    ARRAY(struct profile_sample) samples;
+    struct profile_index *index;
+};
+
+struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz);
+/* An empty profile with the mode, rate, times, host and labels of `model`. */
+struct profile *profile_new_like(const struct profile *model);
+void profile_free(struct profile *profile);
+
+/* A cleaned copy that lives as long as the profile. Equal texts give the same pointer; NULL gives NULL. */
+const char *profile_text(struct profile *profile, const char *text);
+
+/* These copy the texts that they are given. */
+void profile_add_label(struct profile *profile, const char *key, const char *value);
+uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame);
+uint32_t profile_track_id(struct profile *profile, const struct profile_track *track);
+
+/* The stack in which the innermost frame of `parent` calls `frame`. */
+uint32_t profile_stack_id(struct profile *profile, uint32_t parent, uint32_t frame);
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
