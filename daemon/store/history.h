@@ -1,0 +1,120 @@
+/* History: every VM's samples at the daemon's rate, kept on disk, also after the VM is gone.
+ *
+ * Every function may be called from any thread but a sink's callback. Queries see all that the sink has been given, so
+ * call engine_sync() first where the last moments matter. Times are Unix time, and a range leaves out its end. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+enum {
+    HISTORY_LABELS_SIZE = 1024,
+    HISTORY_MIN_BYTES = 1 << 20, /* the smallest `max_bytes` */
+    HISTORY_MAX_VMS_LISTED = 2000,
+    HISTORY_MAX_BUCKETS = 2000,
+    HISTORY_MAX_SERIES = 100,
+};
+
+struct history;
+
+struct history_options {
+    const char *state_dir; /* made if it is missing */
+    uint32_t rate_hz;
+    uint64_t retention_ns;
+    uint64_t max_bytes;
+    const char *labels; /* the daemon's own, KEY=VALUE,KEY=VALUE; or NULL */
+};
+
+/* Fails only where the operator must decide: wrong options, a folder that cannot be used, a store of a newer version,
+ * or one that another daemon holds. A full disk or a damaged store is no failure; history_status() tells of it.
+ * It starts no thread, so capabilities can still be dropped afterwards. */
+int history_open(struct history **history, const struct history_options *options, struct error *error);
+
+/* Starts the thread that writes. Then give history_sink() to engine_add_sink(). */
+int history_start(struct history *history, struct error *error);
+struct sink *history_sink(struct history *history);
+
+/* Writes what is left. Remove the sink from the engine first. */
+void history_close(struct history *history);
+
+struct history_vm {
+    /* As last seen. For a VM that an earlier daemon left running, `ended_ns` is when that daemon last heard of it. */
+    struct vm_info info;
+    char daemon_labels[HISTORY_LABELS_SIZE]; /* of the daemon that saw it last */
+    uint64_t first_ns, last_ns;              /* the span of its stored samples; 0 if it has none */
+    uint64_t samples;
+};
+
+struct history_query {
+    uint64_t from_ns, to_ns; /* a `to_ns` of 0 means no end */
+    uint32_t uid;            /* only this user's VMs and samples, or ENGINE_ALL_USERS */
+    /* Narrows further; NULL accepts all. It must not call history. Only `info` and `daemon_labels` are filled in. */
+    bool (*accepts)(const struct history_vm *vm, void *context);
+    void *context;
+};
+
+/* The VMs that ran within the range, those that still run included, oldest first, as an array to free(). Of more than
+ * HISTORY_MAX_VMS_LISTED, it gives the newest. */
+int history_vms(struct history *history, const struct history_query *query, struct history_vm **vms, size_t *count,
+                struct error *error);
+
+enum history_detail {
+    HISTORY_TOTALS, /* samples that differ only in time are one, with time 0: for formats with no time axis */
+    HISTORY_TIMED,
+};
+
+/* A profile of the range, with no samples if there are none; -ENOENT if no VM that the query accepts ran in it.
+ *
+ * Memory is bounded whatever the range: past the limits in docs/history.md the samples are thinned, with each VM's
+ * total kept. Where that happened, or coarse windows widened the range (`start_ns` and `end_ns` are the real edges),
+ * or damaged data was left out, the profile has one label HISTORY_NOTE for each: a sentence to show to the user. */
+#define HISTORY_NOTE "note"
+int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
+                    struct profile **profile, struct error *error);
+
+struct history_bucket {
+    float cpu_seconds, gc_seconds; /* the second is part of the first */
+};
+
+struct history_series {
+    char vm_id[VM_ID_SIZE]; /* empty in a last series that sums the VMs past HISTORY_MAX_SERIES */
+    uint32_t pid;
+    char image[sizeof((struct vm_info *)0)->image];
+    struct history_bucket *buckets;
+};
+
+/* Buckets are a round number of seconds wide and start on a multiple of that, so they may reach past the range. */
+struct history_timeline {
+    uint64_t start_ns, bucket_ns;
+    uint32_t bucket_count;
+    ARRAY(struct history_series) series; /* the VMs that have samples in the range, the busiest first */
+};
+
+/* At most `max_buckets` (2 to HISTORY_MAX_BUCKETS). Here a `to_ns` of 0 means now. */
+int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,
+                     struct history_timeline *timeline, struct error *error);
+void history_timeline_free(struct history_timeline *timeline);
+
+enum history_state {
+    HISTORY_OK,
+    HISTORY_DISK_FULL, /* new samples are dropped until there is room; stored ones can be read */
+    HISTORY_RECOVERED, /* a damaged store was set aside, and a new one works */
+    HISTORY_FAILED,    /* nothing is being stored; it is tried again at each flush */
+};
+
+/* "ok", "disk_full", "recovered" or "failed" */
+const char *history_state_name(enum history_state state);
+
+struct history_status {
+    enum history_state state;
+    struct error error; /* the cause and the cure; empty while the state is HISTORY_OK */
+    uint64_t file_bytes, max_bytes, retention_ns;
+    /* The rest is of the user that was asked for. A time is 0 where there is no such sample. */
+    uint64_t used_bytes;
+    uint64_t oldest_ns;       /* how far back history really reaches */
+    uint64_t oldest_exact_ns; /* from here on, no sample has been merged into a window */
+    uint64_t samples;
+    uint64_t dropped_samples; /* since the daemon started: the queue was full, or a write failed */
+};
+
+/* `uid` may be ENGINE_ALL_USERS. */
+void history_status(struct history *history, uint32_t uid, struct history_status *status);
