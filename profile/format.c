@@ -1,0 +1,60 @@
+#include "profile/format.h"
+
+#include "profile/formats/writers.h"
+
+#include <errno.h>
+#include <strings.h>
+
+const struct format formats[] = {
+    {"raw", {".folded", ".raw", ".collapsed"}, "text/plain; charset=utf-8", "folded stacks", false, raw_write},
+};
+
+const size_t format_count = COUNT_OF(formats);
+
+const struct format *format_by_name(const char *name, struct error *error)
+{
+    AUTO_BUFFER struct buffer known = {0};
+    for (size_t i = 0; i < format_count; i++) {
+        if (strcasecmp(name, formats[i].name) == 0)
+            return &formats[i];
+        buffer_printf(&known, "%s%s", i ? ", " : "", formats[i].name);
+    }
+    error_set(error, -EINVAL, "there is no format '%.60s'; the formats are %s", name, known.data);
+    return NULL;
+}
+
+static bool ends_with(const char *path, size_t length, const char *ending)
+{
+    size_t size = strlen(ending);
+    return size <= length && strncasecmp(path + length - size, ending, size) == 0;
+}
+
+const struct format *format_by_path(const char *path)
+{
+    size_t length = strlen(path);
+    if (ends_with(path, length, ".gz"))
+        length -= strlen(".gz");
+
+    const struct format *best = NULL;
+    size_t best_size = 0;
+    for (size_t i = 0; i < format_count; i++) {
+        for (const char *const *ending = formats[i].endings; *ending; ending++) {
+            if (strlen(*ending) > best_size && ends_with(path, length, *ending)) {
+                best = &formats[i];
+                best_size = strlen(*ending);
+            }
+        }
+    }
+    return best;
+}
+
+int format_write(const struct format *format, const struct profile *profile, const struct format_options *options,
+                 FILE *out, struct error *error)
+{
+    errno = 0;
+    format->write(profile, options, out);
+    if (fflush(out) == 0 && !ferror(out))
+        return 0;
+    int code = errno ? errno : EIO;
+    return error_set(error, -code, "cannot write the profile: %s", strerror(code));
+}

@@ -1,0 +1,39 @@
+/* The table of output formats. A format is one file in profile/formats/ and one row in format.c. */
+#pragma once
+
+#include "profile/group.h"
+#include "profile/profile.h"
+#include "util/log.h"
+
+#include <stdio.h>
+
+/* A zeroed struct gives the defaults. */
+struct format_options {
+    struct group_keys by;
+    bool full_filenames; /* whole paths of sources and libraries, not their last part */
+    bool no_line_numbers;
+    const char *title; /* NULL names the profile after its VMs */
+};
+
+struct format {
+    const char *name;
+    const char *endings[4]; /* with the dot; the first is the one for a new file; ends at NULL */
+    const char *content_type;
+    const char *summary;     /* a few words for --help */
+    bool needs_sample_times; /* it has a timeline, so samples must not be merged before it is written */
+    void (*write)(const struct profile *profile, const struct format_options *options, FILE *out);
+};
+
+/* The first is the default. */
+extern const struct format formats[];
+extern const size_t format_count;
+
+/* Returns NULL for an unknown name, with a message that lists the known ones. */
+const struct format *format_by_name(const char *name, struct error *error);
+
+/* The format whose ending matches the most of `path`, disregarding a last ".gz"; or NULL. */
+const struct format *format_by_path(const char *path);
+
+/* Streams the profile and flushes `out`. Returns 0 or a negative errno. */
+int format_write(const struct format *format, const struct profile *profile, const struct format_options *options,
+                 FILE *out, struct error *error);
