@@ -52,4 +52,4 @@ static inline void *array_grown(void *items, size_t *capacity, size_t needed, si
 
 /* `item` points to each item in turn. */
 #define ARRAY_FOREACH(item, array)                                                                                     \
-    for (__typeof__((array)->items) item = (array)->items; item && item < (array)->items + (array)->count; item++)
+    for (__typeof__(*(array)->items) *item = (array)->items; item && item < (array)->items + (array)->count; item++)
