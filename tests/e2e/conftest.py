@@ -1,0 +1,114 @@
+"""Fixtures of the end-to-end tests. docs/testing.md shows how to use them."""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import vms  # noqa: E402
+from support.daemon import Daemon  # noqa: E402
+from support.paths import TARGETS, built  # noqa: E402
+from support.processes import Process  # noqa: E402
+from support.users import PublicFolder, User  # noqa: E402
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = len(terminalreporter.stats.get("skipped", []))
+    if skipped:
+        terminalreporter.write_sep("!", f"{skipped} TESTS WERE SKIPPED AND PROVE NOTHING", yellow=True, bold=True)
+
+
+@pytest.fixture(scope="session")
+def public():
+    folder = PublicFolder()
+    yield folder
+    folder.remove()
+
+
+@pytest.fixture(scope="session")
+def st_spyd(public):
+    return public.copy(built("st-spyd"))
+
+
+@pytest.fixture(scope="session")
+def st_spyctl(public):
+    return public.copy(built("st-spyctl"))
+
+
+@pytest.fixture
+def user(public):
+    return User("nobody", public)
+
+
+@pytest.fixture
+def other_user(public):
+    return User("games", public)
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """spawn(command, user=, env=, ...) starts a Process that is killed, with its children, after the test."""
+    return lambda command, **options: cleanup.enter_context(contextlib.closing(Process(command, **options)))
+
+
+@pytest.fixture
+def start_daemon(public, cleanup):
+    """start_daemon(*flags, listen=, state_dir=, prefix=) gives a Daemon that answers."""
+    def start(*arguments, **options):
+        return cleanup.enter_context(contextlib.closing(Daemon(public, *arguments, **options))).wait_until_ready()
+
+    return start
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
+
+
+def _real_vm(name, public):
+    if not name:
+        pytest.skip(f"NO REAL VM: nothing matches {TARGETS}/vm/*/squeak (see docs/testing.md)")
+    return vms.RealVm(name, public.copy(TARGETS / "vm" / name))
+
+
+@pytest.fixture(params=vms.vm_names() or [None])
+def real_vm(request, public):
+    """The test runs once for each real VM."""
+    return _real_vm(request.param, public)
+
+
+@pytest.fixture
+def any_real_vm(public):
+    """One real VM, for a test to which the version is nothing."""
+    return _real_vm(max(vms.vm_names(), default=None), public)
+
+
+@pytest.fixture
+def cuis_command(public):
+    """cuis_command(vm, statements, options=, user=) gives the command that runs them in Cuis."""
+    return lambda vm, script, **options: vms.cuis_command(vm, public.new_folder(), script, **options)
+
+
+@pytest.fixture
+def make_image(public):
+    """make_image(*sources, name=) gives a small full-block image."""
+    return lambda *sources, **options: vms.make_image(public.new_folder(), *sources, **options)
+
+
+@pytest.fixture(scope="session")
+def stand_in(public):
+    """The program that imitates a Cog VM."""
+    return public.copy(built("stand-in"))
+
+
+@pytest.fixture
+def start_stand_in(stand_in, spawn):
+    """start_stand_in(*flags, user=, env=) gives the stand-in's Process once it runs its methods."""
+    return lambda *arguments, **options: spawn([stand_in, *arguments], **options).wait_for("ready")
