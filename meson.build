@@ -23,4 +23,5 @@ root_include = include_directories('.')
 
 subdir('util')
 subdir('profile')
+subdir('examples')
 subdir('tests')

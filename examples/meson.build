@@ -1,0 +1,3 @@
+if add_languages('cpp', native: false, required: false)
+  subdir('plugin')
+endif
