@@ -48,8 +48,12 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t name
 {
     struct call_tree *tree = builder->tree;
     uint64_t found = map_get(&builder->children, pair(parent, name));
-    if (found)
+    if (found) {
+        struct call_node *node = &tree->nodes.items[found - 1];
+        node->has_several_lines |= node->frame->line != frame->line;
+        node->has_several_files |= node->frame->file != frame->file;
         return found - 1;
+    }
     uint32_t depth = tree->nodes.items[parent].depth + 1;
     ARRAY_PUSH(&tree->nodes, (struct call_node){.frame = frame, .name = name, .parent = parent, .depth = depth});
     map_put(&builder->children, pair(parent, name), tree->nodes.count);

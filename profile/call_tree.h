@@ -19,8 +19,9 @@ struct call_node {
     uint64_t interpreted; /* the part of `total` in which this was the innermost Smalltalk frame, and not jitted */
     uint32_t name;        /* index in `names` */
     uint32_t parent;      /* always lower than the node's own index */
-    uint32_t first_child, next_sibling; /* in the order of their names */
-    uint32_t depth;                     /* 0 at the top */
+    uint32_t first_child, next_sibling;        /* in the order of their names */
+    uint32_t depth;                            /* 0 at the top */
+    bool has_several_lines, has_several_files; /* so those of `frame` do not hold for all of it */
 };
 
 struct call_tree {

@@ -5,8 +5,14 @@
 #include <errno.h>
 #include <strings.h>
 
+#define JSON "application/json"
+#define TEXT "text/plain; charset=utf-8"
+
 const struct format formats[] = {
-    {"raw", {".folded", ".raw", ".collapsed"}, "text/plain; charset=utf-8", "folded stacks", false, raw_write},
+    {"flamegraph", {".svg"}, "image/svg+xml", "an SVG with zoom and search", false, flamegraph_write},
+    {"speedscope", {".speedscope.json", ".json"}, JSON, "for speedscope", true, speedscope_write},
+    {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, raw_write},
+    {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, chrometrace_write},
 };
 
 const size_t format_count = COUNT_OF(formats);

@@ -4,4 +4,7 @@
 
 #include "profile/format.h"
 
+void chrometrace_write(const struct profile *profile, const struct format_options *options, FILE *out);
+void flamegraph_write(const struct profile *profile, const struct format_options *options, FILE *out);
+void speedscope_write(const struct profile *profile, const struct format_options *options, FILE *out);
 void raw_write(const struct profile *profile, const struct format_options *options, FILE *out);

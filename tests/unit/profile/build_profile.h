@@ -4,7 +4,7 @@
 #include "profile/format.h"
 #include "tests/unit/unit.h"
 
-/* Frames are separated by '|'. A first letter and a colon give a kind: "k:" kernel, "v:" VM, "g:" GC. */
+/* Frames are separated by '|'. A first letter and a colon give a kind: "k:" kernel, "v:" VM, "g:" GC, "l:" library. */
 static inline uint32_t stack_of(struct profile *profile, const char *frames)
 {
     AUTO_FREE char *copy = xstrdup(frames);
@@ -13,7 +13,8 @@ static inline uint32_t stack_of(struct profile *profile, const char *frames)
     for (char *name = strtok_r(copy, "|", &rest); name; name = strtok_r(NULL, "|", &rest)) {
         struct profile_frame frame = {.name = name};
         if (name[1] == ':') {
-            frame.kind = name[0] == 'k' ? FRAME_KERNEL : name[0] == 'g' ? FRAME_GC : FRAME_VM;
+            static const char letters[] = "svglk"; /* in the order of enum frame_kind */
+            frame.kind = strchr(letters, name[0]) - letters;
             frame.name += 2;
         }
         stack = profile_stack_id(profile, stack, profile_frame_id(profile, &frame));

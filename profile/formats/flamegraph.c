@@ -1,0 +1,217 @@
+/* One self-contained SVG, with the roots at the top.
+ *
+ * It holds the tree twice. The picture, of a fixed width, is what shows where scripts do not run. The data also has
+ * the frames that are too narrow to see, and flamegraph.js draws from it, so that zoom and search find them. */
+#include "profile/call_tree.h"
+#include "profile/formats/flamegraph_assets.h"
+#include "profile/formats/flamegraph_header.h"
+#include "profile/formats/writers.h"
+#include "profile/summary.h"
+#include "util/map.h"
+#include "util/quote.h"
+
+#include <inttypes.h>
+
+enum {
+    ROW_HEIGHT = 18,
+    FOOTER_HEIGHT = 40,
+    TEXT_INSET = 4,
+    FEWEST_CHARACTERS = 3,
+    MOST_DRAWN_FRAMES = 15000,
+    MOST_DATA_FRAMES = 300000,
+    GRAPH_WIDTH = FLAMEGRAPH_WIDTH - 2 * FLAMEGRAPH_MARGIN,
+    NARROWEST_PARTS = 2 * GRAPH_WIDTH, /* half a pixel */
+};
+
+#define CHARACTER_WIDTH 6.65
+
+struct writer {
+    FILE *out;
+    const struct profile *profile;
+    const struct format_options *options;
+    struct call_tree tree;
+    uint64_t *starts; /* by node: the weight to its left */
+};
+
+static const struct profile_frame *frame_of(const struct call_node *node)
+{
+    static const struct profile_frame all = {.name = "all", .kind = FRAME_GROUP};
+    return node->frame ? node->frame : &all;
+}
+
+static uint64_t *find_starts(const struct call_tree *tree)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    uint64_t *starts = xcalloc(tree->nodes.count, sizeof *starts);
+    for (size_t parent = 0; parent < tree->nodes.count; parent++) {
+        uint64_t start = starts[parent];
+        for (uint32_t child = nodes[parent].first_child; child; child = nodes[child].next_sibling) {
+            starts[child] = start;
+            start += nodes[child].total;
+        }
+    }
+    return starts;
+}
+
+/* The least weight, from `least` up, that leaves at most `most` frames, or else just those of full width. */
+static uint64_t find_threshold(const struct call_tree *tree, uint64_t least, size_t most)
+{
+    uint64_t total = tree->nodes.items[CALL_TREE_TOP].total;
+    for (least = least ? least : 1;; least *= 2) {
+        size_t count = 0;
+        ARRAY_FOREACH (node, &tree->nodes)
+            count += node->total >= least;
+        if (count <= most || least > total / 2)
+            return least;
+    }
+}
+
+static uint32_t next_wide_node(const struct call_tree *tree, uint32_t node, uint64_t threshold)
+{
+    node = call_tree_next(tree, node);
+    while (node != CALL_TREE_TOP && tree->nodes.items[node].total < threshold)
+        node = call_tree_skip(tree, node);
+    return node;
+}
+
+static void write_label(FILE *out, const char *name, size_t room)
+{
+    size_t characters = 0, cut = 0;
+    for (size_t at = 0; name[at] && characters <= room; at++) {
+        if ((name[at] & 0xC0) != 0x80 && characters++ < room)
+            cut = at;
+    }
+    AUTO_FREE char *label = characters <= room ? xstrdup(name) : xasprintf("%.*s…", (int)cut, name);
+    quote_write_xml(out, label);
+}
+
+static void draw_frame(const struct writer *writer, uint32_t id)
+{
+    FILE *out = writer->out;
+    const struct call_node *node = &writer->tree.nodes.items[id];
+    const struct profile_frame *frame = frame_of(node);
+    double total = (double)writer->tree.nodes.items[CALL_TREE_TOP].total;
+    double x = FLAMEGRAPH_MARGIN + GRAPH_WIDTH * ((double)writer->starts[id] / total);
+    double width = GRAPH_WIDTH * ((double)node->total / total);
+    unsigned y = node->depth * ROW_HEIGHT;
+
+    fputs("<g><title>", out);
+    quote_write_xml(out, frame->name);
+    fprintf(out, " (%s %s, %.2f%%)</title>", count_format(node->total).text, profile_unit_name(writer->profile->mode),
+            100 * (double)node->total / total);
+    fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>", x, y,
+            width > 2 ? width - 1 : width, ROW_HEIGHT - 1, flamegraph_colour(frame));
+    double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
+    if (room >= FEWEST_CHARACTERS) {
+        fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", x + TEXT_INSET, y + ROW_HEIGHT - 5.5);
+        write_label(out, frame->name, (size_t)room);
+        fputs("</text>", out);
+    }
+    fputs("</g>\n", out);
+}
+
+static void write_json_in_xml(FILE *out, const char *text)
+{
+    AUTO_FREE char *quoted = quote_json(text);
+    quote_write_xml(out, quoted);
+}
+
+/* [name, kind, colour, where it is defined] */
+static void write_symbol(const struct writer *writer, const struct call_node *node)
+{
+    const struct profile_frame *frame = frame_of(node);
+    AUTO_BUFFER struct buffer place = {0};
+    if (frame->file && !node->has_several_files) {
+        buffer_append_text(&place, shown_path(frame->file, writer->options));
+        if (frame->line && !node->has_several_lines && !writer->options->no_line_numbers)
+            buffer_printf(&place, ":%u", frame->line);
+    }
+    if (frame->library)
+        buffer_printf(&place, "%s%s", place.size ? " in " : "", shown_path(frame->library, writer->options));
+    fputc('[', writer->out);
+    write_json_in_xml(writer->out, frame->name);
+    fprintf(writer->out, ",\"%s\",\"#%06x\",", frame_kind_name(frame->kind), flamegraph_colour(frame));
+    write_json_in_xml(writer->out, place.data);
+    fputc(']', writer->out);
+}
+
+/* The fields are described in flamegraph.js. */
+static void write_data(const struct writer *writer, unsigned top)
+{
+    FILE *out = writer->out;
+    const struct call_tree *tree = &writer->tree;
+    uint64_t threshold = find_threshold(tree, 1, MOST_DATA_FRAMES);
+    fprintf(out,
+            "<metadata id=\"data\">{\"unit\":\"%s\",\"rate\":%u,\"threshold\":%" PRIu64 ",\"top\":%u,\"margin\":%d,"
+            "\"row\":%d,\"nodes\":[",
+            profile_unit_name(writer->profile->mode), writer->profile->rate_hz, threshold, top, FLAMEGRAPH_MARGIN,
+            ROW_HEIGHT);
+
+    struct map symbol_numbers = {0};
+    ARRAY(const struct call_node *) symbols = {0};
+    uint32_t id = CALL_TREE_TOP;
+    do {
+        const struct call_node *node = &tree->nodes.items[id];
+        uint64_t key = (uintptr_t)node->frame | node->has_several_lines | node->has_several_files << 1;
+        if (!map_get(&symbol_numbers, key)) {
+            ARRAY_PUSH(&symbols, node);
+            map_put(&symbol_numbers, key, symbols.count);
+        }
+        fprintf(out, "%s[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", id ? "," : "",
+                map_get(&symbol_numbers, key) - 1, node->depth, writer->starts[id], node->total, node->self,
+                node->interpreted);
+    } while ((id = next_wide_node(tree, id, threshold)) != CALL_TREE_TOP);
+
+    fputs("],\n\"symbols\":[", out);
+    for (size_t i = 0; i < symbols.count; i++) {
+        fputs(i ? ",\n" : "", out);
+        write_symbol(writer, symbols.items[i]);
+    }
+    fputs("]}</metadata>\n", out);
+    map_free(&symbol_numbers);
+    ARRAY_FREE(&symbols);
+}
+
+void flamegraph_write(const struct profile *profile, const struct format_options *options, FILE *out)
+{
+    struct writer writer = {.out = out, .profile = profile, .options = options};
+    const struct call_tree *tree = &writer.tree;
+    call_tree_build(&writer.tree, profile, &options->by);
+    writer.starts = find_starts(tree);
+    uint64_t total = tree->nodes.items[CALL_TREE_TOP].total;
+    uint64_t threshold = find_threshold(tree, total / NARROWEST_PARTS, MOST_DRAWN_FRAMES);
+    unsigned rows = 1, top = flamegraph_header_height(profile);
+    ARRAY_FOREACH (node, &tree->nodes)
+        rows = node->total >= threshold && node->depth >= rows ? node->depth + 1 : rows;
+
+    unsigned height = top + rows * ROW_HEIGHT + FOOTER_HEIGHT;
+    AUTO_FREE char *title = profile_title(profile, options);
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\">\n<title>",
+            FLAMEGRAPH_WIDTH, height, FLAMEGRAPH_WIDTH, height);
+    quote_write_xml(out, title);
+    fputs("</title>\n<style><![CDATA[\n" FLAMEGRAPH_CSS "]]></style>\n"
+          "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n",
+          out);
+
+    fprintf(out, "<g id=\"frames\" transform=\"translate(0 %u)\">\n", top);
+    if (total > 0) {
+        uint32_t id = CALL_TREE_TOP;
+        do
+            draw_frame(&writer, id);
+        while ((id = next_wide_node(tree, id, threshold)) != CALL_TREE_TOP);
+    } else {
+        fputs("<text class=\"empty\" x=\"50%\" y=\"24\">No samples: nothing ran in this time.</text>\n", out);
+    }
+    fputs("</g>\n", out);
+    flamegraph_write_header(profile, tree, title, out);
+    if (total > 0) {
+        write_data(&writer, top);
+        fputs("<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script>\n", out);
+    }
+    fputs("</svg>\n", out);
+
+    free(writer.starts);
+    call_tree_free(&writer.tree);
+}

@@ -1,0 +1,140 @@
+#include "profile/formats/flamegraph_header.h"
+
+#include "profile/summary.h"
+#include "util/duration.h"
+#include "util/quote.h"
+#include "util/timestamp.h"
+
+enum {
+    TITLE_Y = 30,
+    FACTS_Y = 51,
+    LINE_HEIGHT = 18,
+    LEGEND_HEIGHT = 40,
+    SHADES = 16,
+};
+
+#define LEGEND_CHARACTER_WIDTH 6.7
+
+/* Shades run from one colour to the other. All are light enough for dark text. */
+static const struct {
+    const char *title;
+    unsigned from, to;
+} kinds[FRAME_KIND_COUNT] = {
+    [FRAME_SMALLTALK] = {"Smalltalk", 0xfb9a62, 0xfcd97c},  [FRAME_VM] = {"VM", 0x82b8f0, 0xaad4f8},
+    [FRAME_GC] = {"Garbage collector", 0xbfa0f0, 0xd6c0f8}, [FRAME_LIBRARY] = {"Plugin or library", 0x7ccfa0, 0xb0e3ac},
+    [FRAME_KERNEL] = {"Kernel", 0xf08ea6, 0xf8b4c4},        [FRAME_MISSING] = {"Missing", 0xb0b0b0, 0xb0b0b0},
+    [FRAME_GROUP] = {"Group", 0xd9dee6, 0xd9dee6},
+};
+
+static unsigned shade_of(enum frame_kind kind, unsigned shade)
+{
+    unsigned colour = 0;
+    for (unsigned shift = 0; shift < 24; shift += 8) {
+        unsigned from = kinds[kind].from >> shift & 0xFF, to = kinds[kind].to >> shift & 0xFF;
+        colour |= (from * (SHADES - shade) + to * shade) / SHADES << shift;
+    }
+    return colour;
+}
+
+/* The hash is not util/map.h's, which differs from run to run: a class keeps its colour in every graph. */
+unsigned flamegraph_colour(const struct profile_frame *frame)
+{
+    const char *name = frame->name;
+    if (strncmp(name, "[] in ", strlen("[] in ")) == 0)
+        name += strlen("[] in ");
+    size_t size = frame->kind == FRAME_SMALLTALK ? strcspn(name, "> ") : strlen(name);
+    uint32_t hash = 2166136261u;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ (unsigned char)name[i]) * 16777619u;
+    return shade_of(frame->kind, (hash >> 8) % (SHADES + 1));
+}
+
+static bool is_note(const struct profile_label *label)
+{
+    return strcmp(label->key, PROFILE_NOTE_KEY) == 0;
+}
+
+unsigned flamegraph_header_height(const struct profile *profile)
+{
+    unsigned height = FACTS_Y + LEGEND_HEIGHT;
+    ARRAY_FOREACH (label, &profile->labels)
+        height += is_note(label) ? LINE_HEIGHT : 0;
+    return height;
+}
+
+static void write_text(FILE *out, const char *class, unsigned y, const char *text)
+{
+    fprintf(out, "<text class=\"%s\" x=\"%d\" y=\"%u\">", class, FLAMEGRAPH_MARGIN, y);
+    quote_write_xml(out, text);
+    fputs("</text>\n", out);
+}
+
+static char *describe(const struct profile *profile)
+{
+    struct profile_summary summary = profile_summarize(profile);
+    struct duration_text time = duration_format(profile_weight_ns(profile, summary.total));
+    struct buffer facts = {0};
+    if (profile->mode == PROFILE_WALL)
+        buffer_printf(&facts, "%s of wall time", time.text);
+    else
+        buffer_printf(&facts, "%s %s", count_format(summary.total).text, profile_unit_name(profile->mode));
+    if (profile->mode == PROFILE_CPU && profile->rate_hz)
+        buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
+    if (profile->end_ns > profile->start_ns)
+        buffer_printf(&facts, " in %s", duration_format(profile->end_ns - profile->start_ns).text);
+    buffer_printf(&facts, " · %s lost, %s incomplete", count_format(summary.lost).text,
+                  count_format(summary.incomplete).text);
+    if (summary.truncated)
+        buffer_printf(&facts, ", %s truncated", count_format(summary.truncated).text);
+    if (profile->start_ns)
+        buffer_printf(&facts, " · %s", timestamp_format_with_zone(profile->start_ns).text);
+    if (profile->host && *profile->host)
+        buffer_printf(&facts, " · %s", profile->host);
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (!is_note(label))
+            buffer_printf(&facts, " · %s=%s", label->key, label->value);
+    }
+    return buffer_take(&facts);
+}
+
+/* Each kind that occurs, with its share of the own time. */
+static void write_legend(const struct call_tree *tree, unsigned y, FILE *out)
+{
+    uint64_t own[FRAME_KIND_COUNT] = {0};
+    bool occurs[FRAME_KIND_COUNT] = {0};
+    ARRAY_FOREACH (node, &tree->nodes) {
+        if (node->frame) {
+            own[node->frame->kind] += node->self;
+            occurs[node->frame->kind] = true;
+        }
+    }
+    double x = FLAMEGRAPH_MARGIN, total = (double)tree->nodes.items[CALL_TREE_TOP].total;
+    for (enum frame_kind kind = FRAME_SMALLTALK; kind < FRAME_GROUP; kind++) {
+        if (!occurs[kind])
+            continue;
+        AUTO_FREE char *share = xasprintf("%.1f%%", 100 * (double)own[kind] / total);
+        fprintf(out,
+                "<g class=\"legend\" data-kind=\"%s\" transform=\"translate(%.0f %u)\">"
+                "<title>The share in which the innermost frame is of this kind</title>"
+                "<rect y=\"-10\" width=\"12\" height=\"12\" rx=\"3\" fill=\"#%06x\"/>"
+                "<text x=\"17\"><tspan>%s</tspan> <tspan class=\"share\">%s</tspan></text></g>\n",
+                frame_kind_name(kind), x, y, shade_of(kind, SHADES / 2), kinds[kind].title, share);
+        x += 46 + LEGEND_CHARACTER_WIDTH * (double)(strlen(kinds[kind].title) + strlen(share));
+    }
+}
+
+void flamegraph_write_header(const struct profile *profile, const struct call_tree *tree, const char *title, FILE *out)
+{
+    fprintf(out, "<g id=\"header\">\n<rect class=\"paper\" width=\"100%%\" height=\"%u\"/>\n",
+            flamegraph_header_height(profile) - 2);
+    AUTO_FREE char *facts = describe(profile);
+    write_text(out, "title", TITLE_Y, title);
+    write_text(out, "facts", FACTS_Y, facts);
+    unsigned y = FACTS_Y;
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (is_note(label))
+            write_text(out, "note", y += LINE_HEIGHT, label->value);
+    }
+    write_legend(tree, y + LEGEND_HEIGHT - 15, out);
+    fputs("</g>\n", out);
+}

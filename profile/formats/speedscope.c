@@ -1,0 +1,173 @@
+/* speedscope's own format, with one of its profiles for each lane. Time in which a lane did not run is left out. */
+#include "profile/formats/writers.h"
+#include "profile/summary.h"
+#include "profile/timeline.h"
+#include "util/quote.h"
+
+#include <inttypes.h>
+
+enum {
+    /* An event takes about as many bytes as this many frames of a sample. */
+    FRAMES_PER_EVENT = 10,
+    /* More tools read samples than events, so a lane of fewer frames than this is always written as samples. */
+    LARGE_LANE_FRAMES = 4000000,
+};
+
+struct writer {
+    FILE *out;
+    const struct profile *profile;
+    struct timeline timeline;
+    struct buffer stack_text;
+    ARRAY(size_t) size_at_depth;
+    uint64_t at;
+    bool has_events;
+};
+
+static uint64_t value_of(const struct writer *writer, const struct timeline_span *span)
+{
+    return profile_is_timed(writer->profile) ? span->duration_ns : span->weight;
+}
+
+static void append_frame(void *context, uint32_t frame, uint32_t depth)
+{
+    struct writer *writer = context;
+    writer->stack_text.size = depth ? writer->size_at_depth.items[depth - 1] : 0;
+    buffer_printf(&writer->stack_text, depth ? ",%u" : "%u", frame);
+    writer->size_at_depth.count = depth;
+    ARRAY_PUSH(&writer->size_at_depth, writer->stack_text.size);
+}
+
+static void write_samples(struct writer *writer, const struct timeline_lane *lane)
+{
+    FILE *out = writer->out;
+    struct timeline_walker walker = {.timeline = &writer->timeline, .on_enter = append_frame, .context = writer};
+    fputs("\"type\":\"sampled\",\"samples\":[", out);
+    for (size_t i = 0; i < lane->spans.count && !ferror(out); i++) {
+        timeline_walk_to(&walker, lane->spans.items[i].stack);
+        fputs(i ? ",\n[" : "\n[", out);
+        fwrite(writer->stack_text.data, 1, writer->size_at_depth.items[walker.path.count - 1], out);
+        fputc(']', out);
+    }
+    fputs("],\n\"weights\":[", out);
+    for (size_t i = 0; i < lane->spans.count; i++) {
+        if (i)
+            fputc(',', out);
+        write_decimal(out, value_of(writer, &lane->spans.items[i]));
+    }
+    ARRAY_FREE(&walker.path);
+}
+
+static void write_event(struct writer *writer, const char *opening, uint32_t frame)
+{
+    fputs_unlocked(opening + (writer->has_events ? 0 : strlen(",")), writer->out);
+    write_decimal(writer->out, frame);
+    fputs_unlocked(",\"at\":", writer->out);
+    write_decimal(writer->out, writer->at);
+    fputc_unlocked('}', writer->out);
+    writer->has_events = true;
+}
+
+static void write_open(void *context, uint32_t frame, uint32_t depth __attribute__((unused)))
+{
+    write_event(context, ",\n{\"type\":\"O\",\"frame\":", frame);
+}
+
+static void write_close(void *context, uint32_t frame, uint32_t depth __attribute__((unused)))
+{
+    write_event(context, ",\n{\"type\":\"C\",\"frame\":", frame);
+}
+
+static void write_events(struct writer *writer, const struct timeline_lane *lane)
+{
+    struct timeline_walker walker = {
+        .timeline = &writer->timeline, .on_leave = write_close, .on_enter = write_open, .context = writer};
+    writer->at = 0;
+    writer->has_events = false;
+    fputs("\"type\":\"evented\",\"events\":[", writer->out);
+    for (size_t i = 0; i < lane->spans.count && !ferror(writer->out); i++) {
+        timeline_walk_to(&walker, lane->spans.items[i].stack);
+        writer->at += value_of(writer, &lane->spans.items[i]);
+    }
+    timeline_walk_to(&walker, 0);
+    ARRAY_FREE(&walker.path);
+}
+
+/* A sample repeats its whole stack, so deep stacks that change little are far smaller as events. */
+static bool is_smaller_as_events(const struct timeline *timeline, const struct timeline_lane *lane)
+{
+    uint64_t frames = 0, events = 0;
+    ARRAY_FOREACH (span, &lane->spans)
+        frames += timeline->stacks.items[span->stack].depth;
+    if (frames < LARGE_LANE_FRAMES)
+        return false;
+    struct timeline_walker walker = {.timeline = timeline};
+    for (size_t i = 0; i < lane->spans.count && events * FRAMES_PER_EVENT < frames; i++)
+        events += timeline_walk_to(&walker, lane->spans.items[i].stack);
+    ARRAY_FREE(&walker.path);
+    return events * FRAMES_PER_EVENT < frames;
+}
+
+static void write_lane(struct writer *writer, const struct timeline_lane *lane)
+{
+    const struct profile *profile = writer->profile;
+    const char *unit = profile_is_timed(profile) ? "nanoseconds" : profile->mode == PROFILE_ALLOC ? "bytes" : "none";
+    uint64_t end = 0;
+    ARRAY_FOREACH (span, &lane->spans)
+        end += value_of(writer, span);
+    AUTO_FREE char *name = xasprintf("%s, %s", lane->vm_name, lane->name);
+    fputs("\n{\"name\":", writer->out);
+    quote_write_json(writer->out, name);
+    fprintf(writer->out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",", unit, end);
+    if (is_smaller_as_events(&writer->timeline, lane))
+        write_events(writer, lane);
+    else
+        write_samples(writer, lane);
+    fputs("]}", writer->out);
+}
+
+static void write_frame(const struct profile_frame *frame, const struct format_options *options, FILE *out)
+{
+    fputs("\n{\"name\":", out);
+    quote_write_json(out, frame->name);
+    if (frame->file || frame->library) {
+        fputs(",\"file\":", out);
+        quote_write_json(out, shown_path(frame->file ? frame->file : frame->library, options));
+    }
+    if (frame->file && frame->line && !options->no_line_numbers)
+        fprintf(out, ",\"line\":%u", frame->line);
+    fprintf(out, ",\"kind\":\"%s\"}", frame_kind_name(frame->kind));
+}
+
+void speedscope_write(const struct profile *profile, const struct format_options *options, FILE *out)
+{
+    struct writer writer = {.out = out, .profile = profile};
+    const struct timeline *timeline = &writer.timeline;
+    timeline_build(&writer.timeline, profile, &options->by, !options->no_line_numbers);
+
+    AUTO_FREE char *title = profile_title(profile, options);
+    fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+          "\"exporter\":\"st-spy@" ST_SPY_VERSION "\",\"activeProfileIndex\":0,\"name\":",
+          out);
+    quote_write_json(out, title);
+    fputs(",\n\"metadata\":", out);
+    profile_write_metadata(profile, out);
+
+    fputs(",\n\"shared\":{\"frames\":[", out);
+    for (size_t i = 0; i < timeline->frames.count; i++) {
+        fputs(i ? "," : "", out);
+        write_frame(timeline->frames.items[i], options, out);
+    }
+    fputs("]},\n\"profiles\":[", out);
+    for (size_t i = 0; i < timeline->lanes.count; i++) {
+        fputs(i ? "," : "", out);
+        write_lane(&writer, &timeline->lanes.items[i]);
+    }
+    /* speedscope refuses a file with no profile. */
+    if (timeline->lanes.count == 0)
+        write_lane(&writer, &(struct timeline_lane){.vm_name = title, .name = "no samples"});
+    fputs("]}\n", out);
+
+    buffer_free(&writer.stack_text);
+    ARRAY_FREE(&writer.size_at_depth);
+    timeline_free(&writer.timeline);
+}

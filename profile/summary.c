@@ -1,0 +1,143 @@
+#include "profile/summary.h"
+
+#include "util/clock.h"
+#include "util/map.h"
+#include "util/quote.h"
+#include "util/text.h"
+
+#include <inttypes.h>
+
+struct profile_summary profile_summarize(const struct profile *profile)
+{
+    struct profile_summary summary = {0};
+    ARRAY_FOREACH (sample, &profile->samples) {
+        summary.total += sample->weight;
+        summary.lost += sample->flags & SAMPLE_LOST ? sample->weight : 0;
+        summary.incomplete += sample->flags & SAMPLE_INCOMPLETE ? sample->weight : 0;
+        summary.truncated += sample->flags & SAMPLE_TRUNCATED ? sample->weight : 0;
+    }
+    return summary;
+}
+
+const struct profile_track **profile_vms(const struct profile *profile, size_t *count)
+{
+    const struct profile_track **vms = xcalloc(profile->tracks.count + 1, sizeof(void *));
+    struct map seen = {0};
+    *count = 0;
+    ARRAY_FOREACH (track, &profile->tracks) {
+        /* Texts are interned, so an id's address stands for it. */
+        uint64_t key = track->vm_id ? (uintptr_t)track->vm_id : track->pid;
+        if (!key)
+            continue;
+        if (!map_get(&seen, key))
+            map_put(&seen, key, ++*count);
+        /* The latest image, since it is a guess until the VM has loaded it. */
+        vms[map_get(&seen, key) - 1] = track;
+    }
+    map_free(&seen);
+    return vms;
+}
+
+char *profile_title(const struct profile *profile, const struct format_options *options)
+{
+    if (options->title)
+        return text_clean(options->title);
+    size_t count;
+    AUTO_FREE const struct profile_track **vms = profile_vms(profile, &count);
+    if (count == 0)
+        return xstrdup("st-spy profile");
+    bool share_image = vms[0]->image && *vms[0]->image;
+    for (size_t i = 1; i < count; i++)
+        share_image &= vms[i]->image == vms[0]->image;
+    if (count == 1)
+        return xasprintf("%s (pid %u)", share_image ? basename(vms[0]->image) : "VM", vms[0]->pid);
+    return share_image ? xasprintf("%s (%zu VMs)", basename(vms[0]->image), count) : xasprintf("%zu VMs", count);
+}
+
+static void write_labels(const struct profile *profile, FILE *out)
+{
+    const char *separator = "";
+    fputs(",\"labels\":[", out);
+    ARRAY_FOREACH (label, &profile->labels) {
+        AUTO_FREE char *key = quote_json(label->key), *value = quote_json(label->value);
+        fprintf(out, "%s{\"key\":%s,\"value\":%s}", separator, key, value);
+        separator = ",";
+    }
+    fputs("]", out);
+}
+
+static void write_vms(const struct profile *profile, FILE *out)
+{
+    size_t count;
+    AUTO_FREE const struct profile_track **vms = profile_vms(profile, &count);
+    fputs(",\"vms\":[", out);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *id = quote_json(vms[i]->vm_id), *image = quote_json(vms[i]->image);
+        fprintf(out, "%s{\"id\":%s,\"pid\":%u,\"image\":%s}", i ? "," : "", id, vms[i]->pid, image);
+    }
+    fputs("]", out);
+}
+
+void profile_write_metadata(const struct profile *profile, FILE *out)
+{
+    struct profile_summary summary = profile_summarize(profile);
+    fprintf(out, "{\"mode\":\"%s\",\"unit\":\"%s\",\"rate\":%u,\"from\":%.3f,\"to\":%.3f,\"host\":",
+            profile_mode_name(profile->mode), profile_unit_name(profile->mode), profile->rate_hz,
+            (double)profile->start_ns / NS_PER_S, (double)profile->end_ns / NS_PER_S);
+    quote_write_json(out, profile->host);
+    fprintf(out, ",\"total\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"incomplete\":%" PRIu64 ",\"truncated\":%" PRIu64,
+            summary.total, summary.lost, summary.incomplete, summary.truncated);
+    write_labels(profile, out);
+    write_vms(profile, out);
+    fputs("}", out);
+}
+
+const char *profile_mode_name(enum profile_mode mode)
+{
+    static const char *const names[] = {"cpu", "wall", "alloc"};
+    return names[mode];
+}
+
+const char *profile_unit_name(enum profile_mode mode)
+{
+    static const char *const names[] = {"samples", "microseconds", "bytes"};
+    return names[mode];
+}
+
+const char *frame_kind_name(enum frame_kind kind)
+{
+    static const char *const names[FRAME_KIND_COUNT] = {"smalltalk", "vm",      "gc",   "library",
+                                                        "kernel",    "missing", "group"};
+    return names[kind];
+}
+
+bool profile_is_timed(const struct profile *profile)
+{
+    return profile->mode == PROFILE_WALL || (profile->mode == PROFILE_CPU && profile->rate_hz > 0);
+}
+
+uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight)
+{
+    uint32_t rate = profile->rate_hz;
+    if (profile->mode == PROFILE_WALL)
+        return weight * NS_PER_US;
+    return profile_is_timed(profile) ? weight / rate * NS_PER_S + (weight % rate * NS_PER_S + rate / 2) / rate : 0;
+}
+
+const char *shown_path(const char *path, const struct format_options *options)
+{
+    return path && !options->full_filenames ? basename(path) : path;
+}
+
+struct count_text count_format(uint64_t count)
+{
+    char digits[21];
+    struct count_text out = {0};
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    for (int from = 0, to = 0; from < length; from++) {
+        if (from > 0 && (length - from) % 3 == 0)
+            out.text[to++] = ',';
+        out.text[to++] = digits[from];
+    }
+    return out;
+}

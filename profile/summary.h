@@ -1,0 +1,42 @@
+/* What a file says about a profile besides its stacks, and the words and units for its weights. */
+#pragma once
+
+#include "profile/format.h"
+
+/* A label with this key holds a sentence for the reader, such as that history was thinned. */
+#define PROFILE_NOTE_KEY "note"
+
+/* Sums of weights. `total` includes the others. */
+struct profile_summary {
+    uint64_t total, lost, incomplete, truncated;
+};
+
+struct profile_summary profile_summarize(const struct profile *profile);
+
+/* The title of the options, or else one that names the VMs. To be freed. */
+char *profile_title(const struct profile *profile, const struct format_options *options);
+
+/* One track for each VM, in the order of their first tracks, as an array to free(). */
+const struct profile_track **profile_vms(const struct profile *profile, size_t *count);
+
+/* Writes one JSON object: the mode, rate, times, host, labels, notes, VMs and the summary. */
+void profile_write_metadata(const struct profile *profile, FILE *out);
+
+const char *profile_mode_name(enum profile_mode mode); /* cpu, wall, alloc */
+const char *profile_unit_name(enum profile_mode mode); /* samples, microseconds, bytes */
+const char *frame_kind_name(enum frame_kind kind);     /* smalltalk, vm, gc, library, kernel, missing, group */
+
+/* Whether weights stand for time: not bytes, nor samples at an unknown rate. */
+bool profile_is_timed(const struct profile *profile);
+/* The time that a weight stands for, where it does. */
+uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight);
+
+/* A source's or library's path as the options want it shown; NULL for NULL. */
+const char *shown_path(const char *path, const struct format_options *options);
+
+struct count_text {
+    char text[28];
+};
+
+/* With commas between thousands. */
+struct count_text count_format(uint64_t count);
