@@ -1,3 +1,5 @@
+subdir('standin')
+
 cmocka_dep = dependency('cmocka', required: false)
 if cmocka_dep.found()
   subdir('unit')

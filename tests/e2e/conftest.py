@@ -6,9 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import vms  # noqa: E402
+from support import subjects, vms  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
-from support.paths import TARGETS, built  # noqa: E402
+from support.paths import SANITIZED_BUILD, TARGETS, built  # noqa: E402
 from support.processes import Process  # noqa: E402
 from support.users import PublicFolder, User  # noqa: E402
 
@@ -72,6 +72,14 @@ def daemon(start_daemon):
     return start_daemon()
 
 
+@pytest.fixture
+def sanitized_daemon(start_daemon):
+    """A daemon that ASan and UBSan end, and so fail the test, at the first fault."""
+    if not SANITIZED_BUILD.exists():
+        pytest.skip(f"NO SANITIZED BUILD in {SANITIZED_BUILD}: run scripts/test")
+    return start_daemon(program=built("st-spyd", SANITIZED_BUILD), env={"UBSAN_OPTIONS": "halt_on_error=1"})
+
+
 def _real_vm(name, public):
     if not name:
         pytest.skip(f"NO REAL VM: nothing matches {TARGETS}/vm/*/squeak (see docs/testing.md)")
@@ -88,6 +96,14 @@ def real_vm(request, public):
 def any_real_vm(public):
     """One real VM, for a test to which the version is nothing."""
     return _real_vm(max(vms.vm_names(), default=None), public)
+
+
+@pytest.fixture(params=["stand-in", *(vms.vm_names() or [None])])
+def subject(request, public, stand_in, make_image):
+    """The test runs once for the stand-in and once for each real VM, each busy with a known stack."""
+    if request.param == "stand-in":
+        return subjects.StandIn(stand_in)
+    return subjects.Real(_real_vm(request.param, public), make_image(subjects.Real.SOURCE))
 
 
 @pytest.fixture

@@ -1,22 +1,46 @@
 """A daemon that belongs to one test, and the client pointed at it."""
 
+import os
 import signal
 import subprocess
+from pathlib import Path
 
 from support.folded import Folded
 from support.http import Http
 from support.paths import built
-from support.processes import PATIENCE, Process, free_port, run, wait_until
+from support.processes import PATIENCE, Process, free_port, only_child, run, wait_until
 from support.users import require_root
+
+
+class Recording:
+    """One that is armed by the time it is made."""
+
+    def __init__(self, http, parameters):
+        self._http = http
+        self._path = "/api/v1/recordings/" + http.post("/api/v1/recordings", **parameters).ok().json()["id"]
+
+    def progress(self):
+        return self._http.get(self._path).ok().json()
+
+    def wait_for_samples(self, count):
+        """Waits for that many more, so that a busy machine makes a test slower and no weaker."""
+        goal = self.progress()["samples"]["taken"] + count
+        wait_until(lambda: self.progress()["samples"]["taken"] >= goal, f"{count} samples")
+        return self
+
+    def stop(self, **query):
+        self._http.post(self._path + "/stop").ok()
+        return Folded(self._http.get(self._path + "/profile", format="raw", **query).ok().text)
 
 
 class Daemon:
     """st-spyd on its own socket and state folder. It also sees VMs that other people run on the host.
 
-    `listen` adds a free loopback port. `prefix` is a command that runs the daemon, such as unshare.
+    `listen` adds a free loopback port. `prefix` is a command that runs the daemon, such as unshare. `program` is
+    another build of st-spyd.
     """
 
-    def __init__(self, public, *arguments, listen=False, state_dir=None, prefix=(), **options):
+    def __init__(self, public, *arguments, listen=False, state_dir=None, prefix=(), program=None, **options):
         require_root()
         self._public = public
         folder = public.new_folder()
@@ -26,10 +50,16 @@ class Daemon:
         self.url = f"http://127.0.0.1:{self.port}" if listen else None
         self.http = Http(self.socket)
         self.tcp = Http(self.port) if listen else None
-        self.process = Process([*prefix, public.copy(built("st-spyd")), "--socket", self.socket,
+        self.process = Process([*prefix, public.copy(program or built("st-spyd")), "--socket", self.socket,
                                 "--state-dir", self.state_dir,
                                 "--listen", f"127.0.0.1:{self.port}" if listen else "off", *arguments], **options)
         self._stopped = False
+
+    @property
+    def pid(self):
+        """st-spyd's own pid, also where a prefix has forked."""
+        return self.process.pid if Path(f"/proc/{self.process.pid}/comm").read_text() == "st-spyd\n" \
+            else only_child(self.process.pid)
 
     def wait_until_ready(self):
         def answers():
@@ -63,6 +93,14 @@ class Daemon:
         """A VM's next seconds, over HTTP."""
         return Folded(self.http.get("/api/v1/profile", pid=pid, seconds=seconds, format="raw", **query).ok().text)
 
+    def start_recording(self, **parameters):
+        return Recording(self.http, parameters)
+
+    def sample(self, pid, count=300):
+        """At least that many samples of a busy VM."""
+        self.wait_for_vm(pid)
+        return self.start_recording(pid=pid, rate=1999).wait_for_samples(count).stop()
+
     def record(self, *arguments, **options):
         """What `st-spyctl record ARGUMENTS` writes."""
         output = self._public.new_folder() / "profile.txt"
@@ -73,8 +111,10 @@ class Daemon:
     def stop(self, signal_number=signal.SIGTERM):
         """Ends the daemon and returns its exit status."""
         self._stopped = True
-        self.process.send_signal(signal.SIGCONT)
-        self.process.send_signal(signal_number)
+        if self.process.poll() is None:
+            # A prefix such as unshare waits for the daemon and passes no signal on.
+            for number in (signal.SIGCONT, signal_number):
+                os.kill(self.pid, number)
         return self.process.wait(PATIENCE)
 
     def close(self):

@@ -8,18 +8,19 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build")).resolve()
+SANITIZED_BUILD = ROOT / "build-sanitize"
 TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets")).resolve()
 IMAGE_TOOLS = Path(os.environ.get("STSPY_IMAGE_TOOLS", ROOT.parent / "shared/images")).resolve()
 EXAMPLES = ROOT / "examples"
 WORKLOADS = ROOT / "tests/workloads"
 
 
-def built(name):
+def built(name, build=BUILD):
     """The file of the meson target with this name, in whichever folder of the build it lies."""
-    listing = BUILD / "meson-info/intro-targets.json"
+    listing = build / "meson-info/intro-targets.json"
     if not listing.exists():
-        pytest.fail(f"there is no build in {BUILD}: run scripts/build", pytrace=False)
+        pytest.fail(f"there is no build in {build}: run scripts/test", pytrace=False)
     for target in json.loads(listing.read_text()):
         if target["name"] == name and Path(target["filename"][0]).exists():
             return Path(target["filename"][0])
-    pytest.fail(f"{name} is not built in {BUILD}: run scripts/build", pytrace=False)
+    pytest.fail(f"{name} is not built in {build}: run scripts/test", pytrace=False)

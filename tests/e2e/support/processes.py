@@ -33,6 +33,17 @@ def cpu_seconds(pid):
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
+def only_child(pid):
+    (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return int(child)
+
+
+def pause(pid):
+    """Returns once the process has stopped."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text(), f"{pid} to stop")
+
+
 def _options(user, env):
     options = {"env": {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}}
     if user:

@@ -1,0 +1,11 @@
+#include "tests/standin/globals.h"
+
+#define DEFINE_GLOBAL(name) volatile uintptr_t name;
+VITAL_GLOBALS(DEFINE_GLOBAL)
+OTHER_GLOBALS(DEFINE_GLOBAL)
+
+volatile uintptr_t trampolineAddresses[16];
+char imageName[4097];
+const char *interpreterVersion = "st-spy's stand-in for Cog[Spur]";
+
+__attribute__((visibility("default"))) const char stSpyStandIn[] = "This program is not a Smalltalk VM.";

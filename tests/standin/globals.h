@@ -1,0 +1,29 @@
+/* Cog's globals, under Cog's names. A profiler finds the stand-in by these symbols, as it finds a VM. */
+#pragma once
+
+#include <stdint.h>
+
+/* The generated code uses these, so they are never damaged. */
+#define VITAL_GLOBALS(X) X(framePointer) X(stackPointer) X(instructionPointer) X(CStackPointer)
+
+/* clang-format off */
+#define OTHER_GLOBALS(X) \
+    X(codeBase) X(methodZoneBase) X(mzFreeStart) X(limitAddress) X(trampolineTableIndex) \
+    X(closedPICSize) X(openPICSize) \
+    X(heapBase) X(oldSpaceStart) X(endOfMemory) X(nilObj) X(specialObjectsOop) X(hiddenRootsObj) \
+    X(classNameIndex) X(thisClassIndex) X(metaclassNumSlots) \
+    X(stackBasePlus1) X(pages) X(bytesPerPage) X(stackPage) \
+    X(method) X(newMethod) X(primitiveFunctionPointer) \
+    X(gcPhaseInProgress) X(gcMode) X(statScavenges) X(statFullGCs) X(statCodeCompactionCount)
+/* clang-format on */
+
+#define DECLARE_GLOBAL(name) extern volatile uintptr_t name;
+VITAL_GLOBALS(DECLARE_GLOBAL)
+OTHER_GLOBALS(DECLARE_GLOBAL)
+
+extern volatile uintptr_t trampolineAddresses[16];
+extern char imageName[4097];
+extern const char *interpreterVersion;
+
+/* No real VM has this one. The daemon labels whatever does. */
+extern const char stSpyStandIn[];

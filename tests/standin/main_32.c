@@ -1,0 +1,16 @@
+/* A 32-bit VM is only ever refused, so this one has Cog's symbols and runs nothing. */
+#include <stdio.h>
+#include <unistd.h>
+
+static __attribute__((noinline)) void interpret(void)
+{
+    puts("ready");
+    fflush(stdout);
+    sleep(600);
+}
+
+int main(void)
+{
+    interpret();
+    return 0;
+}
