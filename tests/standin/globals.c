@@ -8,4 +8,12 @@ volatile uintptr_t trampolineAddresses[16];
 char imageName[4097];
 const char *interpreterVersion = "st-spy's stand-in for Cog[Spur]";
 
-__attribute__((visibility("default"))) const char stSpyStandIn[] = "This program is not a Smalltalk VM.";
+const char stSpyStandIn[] = "This program is not a Smalltalk VM.";
+
+void sqGetInterpreterProxy(void)
+{
+}
+
+void cogselector(void)
+{
+}

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define EXPORTED __attribute__((visibility("default")))
+
 /* The generated code uses these, so they are never damaged. */
 #define VITAL_GLOBALS(X) X(framePointer) X(stackPointer) X(instructionPointer) X(CStackPointer)
 
@@ -25,5 +27,10 @@ extern volatile uintptr_t trampolineAddresses[16];
 extern char imageName[4097];
 extern const char *interpreterVersion;
 
+/* Every Cog exports these, so they still mark a stripped one. Here only the first is ever called. */
+EXPORTED void interpret(void);
+EXPORTED void sqGetInterpreterProxy(void);
+EXPORTED void cogselector(void);
+
 /* No real VM has this one. The daemon labels whatever does. */
-extern const char stSpyStandIn[];
+EXPORTED extern const char stSpyStandIn[];

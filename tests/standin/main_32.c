@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static __attribute__((noinline)) void interpret(void)
+#include "tests/standin/globals.h"
+
+void interpret(void)
 {
     puts("ready");
     fflush(stdout);

@@ -15,7 +15,15 @@ stand_in_vm = static_library(
   c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
   kwargs: stand_in_settings,
 )
-executable('stand-in', 'main.c', link_with: stand_in_vm, link_args: '-Wl,--build-id', pie: true, kwargs: stand_in_settings)
+executable(
+  'stand-in',
+  'main.c',
+  link_with: stand_in_vm,
+  link_args: '-Wl,--build-id',
+  export_dynamic: true,
+  pie: true,
+  kwargs: stand_in_settings,
+)
 
 # These need lld and gcc-multilib, so only scripts/test asks for them.
 variant_settings = stand_in_settings + {'build_by_default': false}

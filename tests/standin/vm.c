@@ -87,8 +87,8 @@ static void ceCheckForInterrupts(void)
         options.damage(&program);
 }
 
-/* There are no bytecodes to run, but a profiler looks for a function of this name. */
-static __attribute__((noinline)) void interpret(void)
+/* There are no bytecodes to run, so this goes straight to machine code. */
+__attribute__((noinline)) void interpret(void)
 {
     switch_process(program.helper.object, program.helper.context, program.worker.object);
     activate(&program.worker);
