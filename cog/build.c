@@ -1,0 +1,144 @@
+#include "cog/build.h"
+
+#include "cog/layout.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A copy costs about as much as two more cache lines do. */
+enum {
+    MAX_SPAN_GAP = 128
+};
+
+#define GLOBAL_ROW(name, symbol, required) [COG_##name] = {symbol, required},
+static const struct {
+    const char *symbol;
+    bool is_required;
+} known_globals[COG_GLOBAL_COUNT] = {COG_WALK_GLOBALS(GLOBAL_ROW) COG_OTHER_GLOBALS(GLOBAL_ROW)};
+
+static const char *const landmark_symbols[COG_LANDMARK_COUNT] = {
+    [COG_INTERPRET] = "interpret", [COG_PLUGIN_PROXY] = "sqGetInterpreterProxy",  [COG_COMPILER] = "cogselector",
+    [COG_FULL_GC] = "fullGC",      [COG_COMPACT_CODE] = "compactCogCompiledCode", [COG_STAND_IN] = "stSpyStandIn",
+};
+
+static bool is_same(const char *a, const char *b)
+{
+    return a[0] == b[0] && strcmp(a, b) == 0;
+}
+
+void cog_build_note_symbol(struct cog_build *build, const char *name, struct cog_symbol symbol)
+{
+    /* Plugins are linked after the VM proper, and their file-local names may repeat its. */
+    for (int i = 0; i < COG_GLOBAL_COUNT; i++) {
+        if (!build->globals[i].address && is_same(name, known_globals[i].symbol))
+            build->globals[i] = symbol;
+    }
+    for (int i = 0; i < COG_LANDMARK_COUNT; i++) {
+        if (!build->landmarks[i].address && is_same(name, landmark_symbols[i]))
+            build->landmarks[i] = symbol;
+    }
+}
+
+void cog_build_sanitize(struct cog_build *build)
+{
+    if (build->fp_range_count > COG_MAX_FP_RANGES)
+        build->fp_range_count = 0;
+}
+
+bool cog_build_is_vm(const struct cog_build *build)
+{
+    return build->landmarks[COG_INTERPRET].address &&
+           (build->landmarks[COG_PLUGIN_PROXY].address || build->globals[COG_STACK_BASE_PLUS_1].address);
+}
+
+bool cog_build_can_walk(const struct cog_build *build, char *reason, size_t reason_size)
+{
+    const char *missing = NULL;
+    for (int i = COG_GLOBAL_COUNT - 1; i >= 0; i--) {
+        if (known_globals[i].is_required && !build->globals[i].address)
+            missing = known_globals[i].symbol;
+    }
+    if (!missing)
+        return true;
+
+    if (!build->landmarks[COG_COMPILER].address && !build->globals[COG_CODE_BASE].address)
+        snprintf(reason, reason_size,
+                 "it is not a Cog VM, or a stripped one that exports too little to tell; for Smalltalk frames, run the "
+                 "image on an unstripped 64-bit Spur Cog VM");
+    else if (!build->globals[COG_FRAME_POINTER].address && !build->globals[COG_CODE_BASE].address)
+        snprintf(reason, reason_size,
+                 "its executable is stripped; for Smalltalk frames, use an unstripped build, or install its debug file "
+                 "(found by build id or debug link) and start the VM again");
+    else
+        snprintf(reason, reason_size,
+                 "this build of Cog has no symbol `%s`; for Smalltalk frames, use a 64-bit Spur Cog VM", missing);
+    return false;
+}
+
+/* The place that holds the variable over the most code. */
+static struct cog_place usual_fp_place(const struct cog_build *build)
+{
+    struct cog_place usual = {0};
+    u64 longest = 0;
+    for (u32 i = 0; i + 1 < build->fp_range_count; i++) {
+        const struct cog_place *place = &build->fp_ranges[i].place;
+        if (place->kind == COG_PLACE_UNKNOWN || memcmp(place, &usual, sizeof usual) == 0)
+            continue;
+        u64 length = 0;
+        for (u32 j = i; j + 1 < build->fp_range_count; j++) {
+            if (memcmp(place, &build->fp_ranges[j].place, sizeof *place) == 0)
+                length += build->fp_ranges[j + 1].start - build->fp_ranges[j].start;
+        }
+        if (length > longest) {
+            longest = length;
+            usual = *place;
+        }
+    }
+    return usual;
+}
+
+static int compare_addresses(const void *a, const void *b, void *globals)
+{
+    u64 first = ((struct cog_symbol *)globals)[*(const int *)a].address;
+    u64 second = ((struct cog_symbol *)globals)[*(const int *)b].address;
+    return (first > second) - (first < second);
+}
+
+/* A span stays within one page, because a page that the VM has not touched yet cannot be read. */
+static bool can_extend(const struct cog_span *span, u64 address, u64 size, u64 room)
+{
+    u64 end = span->address + span->size, grown = address + size - span->address;
+    return address >= end && address - end <= MAX_SPAN_GAP && grown <= COG_MAX_SPAN && span->at + grown <= room &&
+           (address + size - 1) / 4096 == span->address / 4096;
+}
+
+void cog_build_target(const struct cog_build *build, u64 bias, struct cog_target *target)
+{
+    *target = (struct cog_target){
+        .interpret_start = bias + build->landmarks[COG_INTERPRET].address,
+        .interpret_end = bias + build->landmarks[COG_INTERPRET].address + build->landmarks[COG_INTERPRET].size,
+        .usual_fp_place = usual_fp_place(build),
+        .fp_range_count = build->fp_range_count,
+    };
+    int order[COG_WALK_GLOBAL_COUNT];
+    for (int i = 0; i < COG_WALK_GLOBAL_COUNT; i++)
+        order[i] = i;
+    qsort_r(order, COG_WALK_GLOBAL_COUNT, sizeof *order, compare_addresses, (void *)build->globals);
+
+    struct cog_span *span = NULL;
+    for (int i = 0; i < COG_WALK_GLOBAL_COUNT; i++) {
+        const struct cog_symbol *symbol = &build->globals[order[i]];
+        if (!symbol->address)
+            continue;
+        u64 address = bias + symbol->address, size = symbol->size < WORD ? symbol->size : WORD;
+        if (!span || !can_extend(span, address, size, COG_SPAN_BYTES - COG_WALK_GLOBAL_COUNT * WORD)) {
+            u16 at = span ? span->at + span->size : 0;
+            span = &target->spans[target->span_count++];
+            *span = (struct cog_span){.address = address, .at = at};
+        }
+        span->size = address + size - span->address;
+        target->globals[order[i]].at = span->at + (address - span->address);
+        target->globals[order[i]].size = size;
+    }
+}

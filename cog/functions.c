@@ -1,0 +1,54 @@
+#include "cog/functions.h"
+
+#include "util/memory.h"
+
+#include <string.h>
+
+/* A compiler may inline or tail-call any of these, so each activity has several. */
+static const struct {
+    const char *name;
+    enum cog_function_role role;
+} roles[] = {
+    {"interpret", COG_FUNCTION_INTERPRETER},
+    {"sendInvokeCallbackContext", COG_FUNCTION_CALLBACK},
+    {"returnAsThroughCallbackContext", COG_FUNCTION_CALLBACK},
+    {"transferTofrom", COG_FUNCTION_PROCESS_SWITCH},
+    {"primitiveRelinquishProcessor", COG_FUNCTION_IDLE},
+    {"ioRelinquishProcessorForMicroseconds", COG_FUNCTION_IDLE},
+    {"aioSleepForUsecs", COG_FUNCTION_IDLE},
+    {"cogselector", COG_FUNCTION_JIT_COMPILE},
+    {"cogFullBlockMethodnumCopied", COG_FUNCTION_JIT_COMPILE},
+    {"compileCogMethod", COG_FUNCTION_JIT_COMPILE},
+    {"compileCogFullBlockMethod", COG_FUNCTION_JIT_COMPILE},
+    {"cogOpenPICSelectornumArgs", COG_FUNCTION_JIT_COMPILE},
+    {"cogMNUPICSelectorreceivermethodOperandnumArgs", COG_FUNCTION_JIT_COMPILE},
+    {"commenceCogCompiledCodeCompaction", COG_FUNCTION_CODE_COMPACTION},
+    {"compactCogCompiledCode", COG_FUNCTION_CODE_COMPACTION},
+    {"scavengingGCTenuringIf", COG_FUNCTION_SCAVENGE},
+    {"doScavenge", COG_FUNCTION_SCAVENGE},
+    {"fullGC", COG_FUNCTION_FULL_GC},
+    {"primitiveFullGC", COG_FUNCTION_FULL_GC},
+};
+
+enum cog_function_role cog_function_role(const char *name)
+{
+    /* A part that the compiler split off has a suffix, such as `.cold`. */
+    size_t length = strcspn(name, ".");
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        if (strncmp(name, roles[i].name, length) == 0 && roles[i].name[length] == '\0')
+            return roles[i].role;
+    }
+    return COG_FUNCTION_PLAIN;
+}
+
+const char *cog_activity_marker(enum cog_function_role role)
+{
+    static const char *const markers[] = {
+        [COG_FUNCTION_IDLE] = "[idle]",
+        [COG_FUNCTION_JIT_COMPILE] = "[JIT compile]",
+        [COG_FUNCTION_CODE_COMPACTION] = "[code compaction]",
+        [COG_FUNCTION_SCAVENGE] = "[scavenge]",
+        [COG_FUNCTION_FULL_GC] = "[full GC]",
+    };
+    return markers[role];
+}

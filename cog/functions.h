@@ -1,0 +1,20 @@
+/* What a C function of the VM shows about the VM's state when it is on the stack. */
+#pragma once
+
+enum cog_function_role {
+    COG_FUNCTION_PLAIN,
+    COG_FUNCTION_INTERPRETER,
+    COG_FUNCTION_CALLBACK,       /* it changes the innermost frame under a foreign call */
+    COG_FUNCTION_PROCESS_SWITCH, /* the active Process and the innermost frame change at different times */
+    /* The activities, each of which outranks those before it. */
+    COG_FUNCTION_IDLE,
+    COG_FUNCTION_JIT_COMPILE,
+    COG_FUNCTION_CODE_COMPACTION,
+    COG_FUNCTION_SCAVENGE,
+    COG_FUNCTION_FULL_GC,
+};
+
+enum cog_function_role cog_function_role(const char *name);
+
+/* The marker frame of an activity, or NULL. */
+const char *cog_activity_marker(enum cog_function_role role);

@@ -1,0 +1,25 @@
+/* What is read once from a running VM, after it has loaded its image. */
+#pragma once
+
+#include "cog/objects.h"
+#include "util/array.h"
+
+struct cog_trampoline {
+    u64 address;
+    char *frame_name;
+    /* A primitive that may move its own method returns here, and so has been found through `newMethod`. */
+    bool is_primitive_return;
+};
+
+struct cog_image {
+    bool is_loaded; /* until then, only the texts are filled in, as far as they exist */
+    char path[512], vm_version[128];
+    u32 process_name_slot; /* 0 if Processes have no name */
+    ARRAY(struct cog_trampoline) trampolines;
+};
+
+void cog_image_read(struct cog_image *image, const struct cog_vm *vm);
+void cog_image_clear(struct cog_image *image);
+
+/* For a `pc` that lies before the method zone. NULL if it has no name. */
+const struct cog_trampoline *cog_image_trampoline(const struct cog_image *image, u64 pc);

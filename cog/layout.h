@@ -1,0 +1,151 @@
+/* How 64-bit Spur lays out objects, and Cog its methods, frames and stack pages. */
+#pragma once
+
+#include "cog/types.h"
+
+#define WORD 8ULL
+
+enum {
+    CLASS_INDEX_FORWARDER = 8,
+    CLASS_INDEX_CONTEXT = 36,
+    CLASS_INDEX_EMBEDDED_CLOSURE = 37,
+
+    FORMAT_LAST_POINTERS = 5,
+    FORMAT_WORDS32 = 10,
+    FORMAT_WORDS16 = 12,
+    FORMAT_BYTES = 16,
+    FORMAT_COMPILED_CODE = 24,
+
+    OVERFLOW_SLOTS = 255, /* the real count is in the word before the header */
+
+    SPECIAL_SCHEDULER = 3,
+    SPECIAL_CLASS_PROCESS = 27,
+    BINDING_VALUE = 1,
+    METHOD_STATE_SELECTOR = 1,
+    SCHEDULER_READY_LISTS = 0,
+    SCHEDULER_ACTIVE_PROCESS = 1,
+    PROCESS_SUSPENDED_CONTEXT = 1,
+    PROCESS_PRIORITY = 2,
+    PROCESS_LIST = 3,
+    CLASS_SUPERCLASS = 0,
+    CLASS_FORMAT = 2,
+
+    GC_PHASE_SCAVENGE = 1,
+    GC_PHASE_COMPACTION = 2,
+    GC_MODE_FULL = 1,
+    GC_MODE_SCAVENGE = 2,
+};
+
+COG_INLINE bool is_pointer(u64 oop)
+{
+    return oop && oop % WORD == 0;
+}
+
+COG_INLINE bool is_small_integer(u64 oop)
+{
+    return (oop & 7) == 1;
+}
+
+COG_INLINE u64 slot_address(u64 oop, u64 index)
+{
+    return oop + WORD + index * WORD;
+}
+
+COG_INLINE u32 header_class_index(u64 header)
+{
+    return header & 0x3FFFFF;
+}
+
+COG_INLINE u32 header_format(u64 header)
+{
+    return header >> 24 & 0x1F;
+}
+
+COG_INLINE u32 header_hash(u64 header)
+{
+    return header >> 32 & 0x3FFFFF;
+}
+
+COG_INLINE u32 header_slots(u64 header)
+{
+    return header >> 56;
+}
+
+/* Without the bits that the collector flips. */
+COG_INLINE u64 header_identity(u64 header)
+{
+    return header & 0xFF3FFFFF1F3FFFFF;
+}
+
+COG_INLINE bool header_is_text(u64 header)
+{
+    u32 format = header_format(header);
+    return (format >= FORMAT_BYTES && format < FORMAT_COMPILED_CODE) || (format & ~1U) == FORMAT_WORDS32;
+}
+
+COG_INLINE u64 header_text_size(u64 header)
+{
+    u32 format = header_format(header);
+    u64 unused = format >= FORMAT_BYTES ? format & 7 : (format & 1) * 4;
+    return header_slots(header) ? header_slots(header) * WORD - unused : 0;
+}
+
+COG_INLINE u64 method_literal_count(u64 method_header)
+{
+    return method_header >> 3 & 0x7FFF;
+}
+
+COG_INLINE bool method_has_primitive(u64 method_header)
+{
+    return method_header >> 19 & 1;
+}
+
+struct spur_context {
+    u64 header, sender, pc, stack_pointer, method, closure;
+};
+
+/* Also the header of an inline cache. An embedded block's header has the first two words alone, with the distance to
+ * its home in the low 16 bits of the first. */
+struct cog_method {
+    u64 object_header;
+    u32 flags;
+    u16 block_size, block_entry_offset;
+    u64 method_object, method_header, selector;
+};
+
+/* Every CogMethod has this header, except while code compaction has put the distance it will move in its place. So
+ * this one test both recognises a method and refuses one whose address cannot be trusted. The numbering of `cmType`
+ * differs between versions, and is not needed beyond "free". */
+#define COG_METHOD_HEADER 0x008000000A000035ULL
+
+/* The call that reports a stack overflow or a failed class check comes right after the header. */
+#define COG_ABORT_END 48
+
+COG_INLINE bool cog_method_is_live(u32 flags)
+{
+    return (flags >> 8 & 7) > 1;
+}
+
+COG_INLINE u32 cog_method_stack_check_offset(u32 flags)
+{
+    return flags >> 20;
+}
+
+/* Offsets from a frame pointer, and the flags in its method field and in an interpreter frame's flag word. */
+#define FRAME_CALLER_PC (+WORD)
+#define FRAME_METHOD (-WORD)
+#define FRAME_CONTEXT (-2 * WORD)
+#define FRAME_FLAGS (-3 * WORD)
+
+enum {
+    MACHINE_FRAME_HAS_CONTEXT = 1,
+    MACHINE_FRAME_IS_BLOCK = 2,
+    INTERPRETER_FRAME_HAS_CONTEXT = 0xFF << 16,
+    INTERPRETER_FRAME_IS_BLOCK = 1 << 24,
+};
+
+struct stack_page {
+    u64 stack_limit, head_sp, head_fp, base_fp, base_address;
+};
+
+#define STACK_PAGE_RECORD_SIZE 80

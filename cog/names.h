@@ -1,0 +1,36 @@
+/* Decodes the items of a walk (cog/stack.h) into names. It holds the reader's copy of the name cache, so it must see
+ * every walk of one walker, in order. */
+#pragma once
+
+#include "cog/stack.h"
+#include "util/buffer.h"
+
+struct cog_names;
+
+/* A NULL name in a frame is a method that could not be named, and in a leaf means that none was offered. */
+struct cog_frame {
+    const char *name;
+    u64 serial; /* equal serials mean equal names, among all decoders */
+    bool is_pic;
+};
+
+/* The names last until the next decode. */
+struct cog_frames {
+    struct cog_stack stack;
+    const char *process_name;
+    struct cog_frame entry_leaf, new_method_leaf, caller_leaf;
+    u32 count;
+    const struct cog_frame *frames; /* innermost first */
+};
+
+struct cog_names *cog_names_new(void);
+void cog_names_free(struct cog_names *names);
+
+/* `walked` is a `struct cog_stack` and its items. Malformed ones end the stack as COG_END_UNREADABLE. */
+const struct cog_frames *cog_names_decode(struct cog_names *names, const void *walked, size_t size);
+
+/* The REASON of `[incomplete: REASON]`, or NULL. */
+const char *cog_end_reason(enum cog_end end);
+
+/* Appends the text of a String or Symbol. `text` is its size with the COG_TEXT_ bits. */
+void cog_append_text(struct buffer *name, const u8 *bytes, u32 text);

@@ -1,0 +1,190 @@
+/* Walks from a frame or a context to the Process's first context, across stack pages and the heap. */
+#pragma once
+
+#include "cog/walk/code.h"
+#include "cog/walk/names.h"
+
+/* Each page adds a step for its married context. */
+enum {
+    MAX_WALK_STEPS = 2 * COG_MAX_DEPTH + 4
+};
+
+COG_INLINE long cog_end_walk(struct cog_walk *walk, enum cog_end end)
+{
+    walk->stack.end = end;
+    return COG_STOP;
+}
+
+/* Reads the record of the stack page that holds `address`, and copies the page from there up. */
+COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
+{
+    if (!walk || !is_pointer(address) || !in_stack_zone(walk, address))
+        return false;
+    u64 page_size = walk->global[COG_BYTES_PER_PAGE];
+    if (page_size == 0)
+        return false;
+    u64 index = (address - walk->global[COG_STACK_BASE_PLUS_1]) / page_size;
+    cog_host_read(walk, &walk->page, sizeof walk->page, walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE);
+    return walk->page.base_address - address < page_size &&
+           cog_window_fill(walk, &walk->frames, address + FRAME_FLAGS, walk->page.base_address + WORD);
+}
+
+COG_INLINE u64 cog_frame_word(const struct cog_walk *walk, u64 offset)
+{
+    return cog_peek(&walk->frames, walk->fp + offset);
+}
+
+COG_INLINE bool is_machine_frame(const struct cog_walk *walk, u64 method_field)
+{
+    return method_field < walk->global[COG_HEAP_BASE];
+}
+
+COG_INLINE void cog_leave_page(struct cog_walk *walk)
+{
+    walk->fp = 0;
+    walk->context = cog_window_has(&walk->frames, walk->page.base_address)
+                        ? cog_peek(&walk->frames, walk->page.base_address)
+                        : cog_word(walk, walk->page.base_address);
+}
+
+/* Frames lie in order within a page, so a cycle cannot pass. */
+COG_INLINE bool cog_go_to_caller(struct cog_walk *walk)
+{
+    u64 caller = cog_frame_word(walk, 0);
+    walk->return_pc = cog_frame_word(walk, FRAME_CALLER_PC);
+    if (!caller) {
+        cog_leave_page(walk);
+        return true;
+    }
+    if (caller <= walk->fp || caller >= walk->page.base_address || !is_pointer(caller))
+        return false;
+    walk->fp = caller;
+    return cog_window_has(&walk->frames, caller + FRAME_CALLER_PC) || cog_enter_page(walk, caller);
+}
+
+COG_INLINE void cog_count_frame(struct cog_walk *walk, u32 slot, bool interpreted)
+{
+    if (slot == NO_ITEM)
+        cog_emit(walk, COG_ROLE_UNNAMED, 0);
+    if (walk->depth++ == 0 && interpreted)
+        walk->stack.flags |= COG_TOP_INTERPRETED;
+}
+
+/* A callee's return pc must lie in its caller's method, or at a trampoline that stands for such a pc. This is what
+ * exposes a dead frame that still looks alive. */
+COG_INLINE bool returns_into(const struct cog_walk *walk, u64 start, u64 size)
+{
+    return !walk->return_pc || walk->return_pc - start < size || in_trampolines(walk, walk->return_pc);
+}
+
+COG_INLINE u64 bytecode_method_size(const struct cog_walk *walk, u64 field, u64 method)
+{
+    /* The collector and become: update a frame's method and its pc at different times. */
+    bool is_moving = method != field || walk->global[COG_GC_MODE];
+    return is_moving || header_slots(walk->header) == OVERFLOW_SLOTS ? ~0ULL : WORD * (header_slots(walk->header) + 1);
+}
+
+COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    u64 field = cog_frame_word(walk, FRAME_METHOD);
+    bool interpreted = !is_machine_frame(walk, field);
+    bool is_block =
+        interpreted ? cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_IS_BLOCK : field & MACHINE_FRAME_IS_BLOCK;
+    u32 role = is_block ? COG_ROLE_BLOCK : COG_ROLE_FRAME;
+    field = interpreted ? field : field & ~(WORD - 1);
+
+    if (field == walk->previous_field && walk->previous_item != NO_ITEM) {
+        if (!returns_into(walk, walk->previous_start, walk->previous_size))
+            return false;
+        cog_emit(walk, role, walk->previous_item);
+    } else if (interpreted) {
+        u64 method = cog_follow(walk, field);
+        walk->previous_start = method;
+        walk->previous_size = bytecode_method_size(walk, field, method);
+        if (header_format(walk->header) < FORMAT_COMPILED_CODE || !returns_into(walk, method, walk->previous_size))
+            return false;
+        walk->previous_item = cog_emit_method(walk, role, method);
+    } else {
+        if (!cog_read_unit(walk, field) || !returns_into(walk, walk->unit.home, walk->unit.header.block_size))
+            return false;
+        walk->previous_start = walk->unit.home;
+        walk->previous_size = walk->unit.header.block_size;
+        walk->previous_item = cog_emit_unit(walk, role);
+    }
+    walk->previous_field = field;
+    cog_count_frame(walk, walk->previous_item, interpreted);
+    return true;
+}
+
+/* A context can outlive its frame, and another frame can take the place. The frame must point back. */
+COG_INLINE bool cog_enter_spouse(struct cog_walk *walk, u64 context, u64 fp)
+{
+    walk->fp = fp;
+    walk->return_pc = 0;
+    if (!cog_enter_page(walk, fp) || !walk->page.base_fp || fp < walk->page.head_fp)
+        return false;
+    u64 field = cog_frame_word(walk, FRAME_METHOD), spouse = cog_frame_word(walk, FRAME_CONTEXT);
+    bool has_context = is_machine_frame(walk, field)
+                           ? field & MACHINE_FRAME_HAS_CONTEXT
+                           : cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_HAS_CONTEXT;
+    return has_context && (spouse == context || cog_follow(walk, spouse) == context);
+}
+
+COG_INLINE bool cog_is_full(const struct cog_walk *walk)
+{
+    return walk->depth >= COG_MAX_DEPTH || cog_items_full(walk);
+}
+
+COG_ROUTINE int cog_step_context(struct cog_walk *walk)
+{
+    if (!walk)
+        return COG_STOP;
+    struct spur_context *slots = &walk->context_slots;
+    u64 context = walk->context, nil = walk->global[COG_NIL];
+    if (context == nil)
+        return cog_end_walk(walk, COG_END_COMPLETE);
+    if (!is_pointer(context) || !cog_host_read(walk, slots, sizeof *slots, context))
+        return cog_end_walk(walk, is_pointer(context) ? COG_END_UNREADABLE : COG_END_BAD_CONTEXT);
+    if (header_class_index(slots->header) == CLASS_INDEX_FORWARDER) {
+        walk->context = slots->sender;
+        return COG_AGAIN;
+    }
+    if (header_class_index(slots->header) != CLASS_INDEX_CONTEXT)
+        return cog_end_walk(walk, COG_END_BAD_CONTEXT);
+    if (is_small_integer(slots->sender))
+        return cog_enter_spouse(walk, context, slots->sender - 1) ? COG_AGAIN : cog_end_walk(walk, COG_END_RETURNED);
+    if (slots->pc == nil)
+        return cog_end_walk(walk, COG_END_RETURNED);
+    if (cog_is_full(walk))
+        return cog_end_walk(walk, COG_END_TRUNCATED);
+
+    u64 method = cog_follow(walk, slots->method);
+    if (header_format(walk->header) < FORMAT_COMPILED_CODE)
+        return cog_end_walk(walk, COG_END_BAD_CONTEXT);
+    walk->previous_field = 0; /* this name may have taken that one's slot */
+    cog_count_frame(walk, cog_emit_method(walk, slots->closure == nil ? COG_ROLE_FRAME : COG_ROLE_BLOCK, method),
+                    false);
+    walk->context = slots->sender;
+    return COG_AGAIN;
+}
+
+static long walk_step(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    if (!walk->fp)
+        return cog_step_context(walk) ? COG_STOP : COG_AGAIN;
+    if (cog_is_full(walk))
+        return cog_end_walk(walk, COG_END_TRUNCATED);
+    return cog_emit_frame(walk) && cog_go_to_caller(walk) ? COG_AGAIN : cog_end_walk(walk, COG_END_BAD_FRAME);
+}
+
+/* From walk->fp, whose page has been entered, or if that is 0 from walk->context. */
+COG_INLINE void cog_walk_frames(struct cog_walk *walk)
+{
+    walk->stack.end = COG_END_BAD_CONTEXT;
+    walk->previous_field = 0;
+    walk->previous_item = NO_ITEM;
+    cog_host_repeat(walk, MAX_WALK_STEPS, walk_step);
+}

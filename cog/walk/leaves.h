@@ -1,0 +1,68 @@
+/* Methods that run without a frame: primitives, and frameless methods that call a trampoline. */
+#pragma once
+
+#include "cog/walk/frames.h"
+
+enum {
+    TRAMPOLINE_PUSHES = 4
+};
+
+/* These change the active frame or Process as they run, so the innermost frame need not be their caller: evaluating,
+ * performing, Semaphores and Processes, mutexes, unwinding, and objects as methods. */
+COG_INLINE bool is_control_primitive(u64 number)
+{
+    return in_range(number, 80, 89) || number == 100 || number == 118 || number == 167 || in_range(number, 185, 190) ||
+           in_range(number, 195, 210) || number == 218 || in_range(number, 221, 223) || number == 248 ||
+           number == 568 || number == 578;
+}
+
+COG_ROUTINE int cog_has_plain_primitive(struct cog_walk *walk, u64 method)
+{
+    if (!walk)
+        return false;
+    u64 header = cog_method_header(walk, method);
+    if (!method_has_primitive(header))
+        return false;
+    /* Both bytecode sets begin such a method with one opcode and the number. */
+    u64 bytecodes = cog_word(walk, slot_address(method, method_literal_count(header) + 1));
+    return bytecodes && !is_control_primitive(bytecodes >> 8 & 0xFFFF);
+}
+
+COG_ROUTINE int cog_offer_entry_leaf(struct cog_walk *walk, u64 return_pc)
+{
+    if (!walk)
+        return 0;
+    walk->stack.entry_pc = return_pc;
+    if (cog_find_unit(walk, return_pc) && walk->unit.header.object_header == COG_METHOD_HEADER &&
+        cog_has_plain_primitive(walk, cog_follow(walk, walk->unit.header.method_object)))
+        cog_emit_unit(walk, COG_ROLE_ENTRY_LEAF);
+    return 0;
+}
+
+COG_INLINE void cog_offer_new_method_leaf(struct cog_walk *walk)
+{
+    u64 method = cog_follow(walk, walk->global[COG_NEW_METHOD]);
+    walk->stack.primitive_function = walk->global[COG_PRIMITIVE_FUNCTION];
+    if (header_format(walk->header) >= FORMAT_COMPILED_CODE && cog_has_plain_primitive(walk, method))
+        cog_emit_method(walk, COG_ROLE_NEW_METHOD_LEAF, method);
+}
+
+/* Emits the code that called a trampoline, unless that is the method of the frame at walk->fp. `role` is for a method,
+ * and the next role for a block. */
+COG_ROUTINE int cog_emit_trampoline_caller(struct cog_walk *walk, u64 sp, u32 role)
+{
+    if (!walk || !walk->fp || walk->fp - sp >= walk->global[COG_BYTES_PER_PAGE])
+        return 0;
+    u64 pc = 0;
+    for (u64 i = 0; i < TRAMPOLINE_PUSHES && !pc && sp + i * WORD < walk->fp + FRAME_FLAGS; i++) {
+        u64 word = cog_word(walk, sp + i * WORD);
+        pc = returns_from_trampoline(walk, word) ? word : 0;
+    }
+    u64 field = cog_frame_word(walk, FRAME_METHOD) & ~(WORD - 1);
+    if (!pc || (cog_read_unit(walk, field) && cog_unit_holds(&walk->unit, pc)))
+        return 0;
+    /* The abort call is a failed class check: the method was not the one meant. */
+    if (cog_find_unit(walk, pc) && pc - walk->unit.home > COG_ABORT_END)
+        cog_emit_unit(walk, role + cog_unit_is_block(&walk->unit));
+    return 0;
+}

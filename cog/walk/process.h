@@ -1,0 +1,29 @@
+/* Identifies a Smalltalk Process. */
+#pragma once
+
+#include "cog/walk/names.h"
+
+COG_ROUTINE u64 cog_active_process(struct cog_walk *walk)
+{
+    if (!walk)
+        return 0;
+    u64 binding = cog_slot(walk, walk->global[COG_SPECIAL_OBJECTS], SPECIAL_SCHEDULER);
+    return cog_slot(walk, cog_slot(walk, binding, BINDING_VALUE), SCHEDULER_ACTIVE_PROCESS);
+}
+
+/* For the Process whose header cog_follow() has just read. */
+COG_ROUTINE int cog_emit_process(struct cog_walk *walk, u64 process)
+{
+    if (!walk || !cog_has_slot(walk, PROCESS_PRIORITY))
+        return 0;
+    u64 name_slot = walk->target.process_name_slot;
+    bool has_name = name_slot && cog_has_slot(walk, name_slot);
+    walk->stack.process_hash = header_hash(walk->header);
+    u64 priority = cog_word(walk, slot_address(process, PROCESS_PRIORITY));
+    walk->stack.priority = is_small_integer(priority) ? cog_at_most(priority >> 3, 255) : 0;
+
+    u64 name = has_name ? cog_slot(walk, process, name_slot) : 0;
+    if (name && header_is_text(walk->header))
+        cog_emit_name(walk, COG_ROLE_PROCESS, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
+    return 0;
+}

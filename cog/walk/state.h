@@ -1,0 +1,100 @@
+/* The walker's working state, and what it needs from its host.
+ *
+ * The walker is compiled twice: into the BPF program, and as plain C by cog/walker.c. Its shape is the verifier's:
+ * all state is in one struct whose contents the verifier does not track, loops are callbacks, and a COG_ROUTINE is
+ * verified once, apart from its callers, and so must check its pointer. Everything it reads is untrusted. */
+#pragma once
+
+#include "cog/layout.h"
+#include "cog/stack.h"
+#include "cog/target.h"
+#include "cog/x86_64.h"
+
+enum {
+    COG_WINDOW_WORDS = 512,
+    COG_ITEM_SLACK = sizeof(struct cog_definition) + 4 * (u64)COG_MAX_TEXT,
+};
+
+/* A copy of some of the VM's memory. */
+struct cog_window {
+    u64 start, size;
+    u64 words[COG_WINDOW_WORDS];
+};
+
+/* A piece of machine code that has a header: a method, an embedded block or an inline cache. */
+struct cog_unit {
+    u64 address, home; /* equal, but for an embedded block */
+    u32 flags;
+    struct cog_method header; /* the home's */
+};
+
+struct cog_walk {
+    /* The result comes first, so that a host can send it from where it is. */
+    struct cog_stack stack;
+    u8 items[COG_ITEM_BYTES + COG_ITEM_SLACK];
+
+    /* The host sets these. */
+    struct cog_target target;
+    struct registers registers;
+    u64 salt; /* secret; a new one empties the name cache */
+    u64 time_ns;
+    u32 name_table, fp_table; /* only the host reads them */
+
+    u64 global[COG_WALK_GLOBAL_COUNT];
+    u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
+    u64 old_epoch, young_epoch;
+    u64 signal_end; /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
+
+    /* Where the walk stands: at a frame, or else at a context. */
+    u64 fp, context;
+    u64 return_pc; /* into the frame at `fp`, or 0 if unknown */
+    u32 depth;
+    struct stack_page page;
+    struct cog_window frames, scan;
+
+    /* Results of routines, and the variables of loops. */
+    u64 header; /* of the object that cog_follow() returned */
+    struct cog_unit unit;
+    struct spur_context context_slots;
+    struct signal_frame signal;
+    u64 cursor, limit, found;
+    u64 method, method_header;
+    u32 name_flags;
+    u64 previous_field, previous_start, previous_size; /* the last frame named, for recursion */
+    u32 previous_item;
+};
+
+/* A loop's step returns COG_AGAIN or COG_STOP. */
+struct cog_loop {
+    struct cog_walk *walk;
+};
+
+enum {
+    COG_AGAIN,
+    COG_STOP,
+};
+
+/* On failure it returns false and leaves zeros. */
+COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address);
+COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop));
+/* COG_NAME_WAYS entries, which other walks may write at any time. */
+COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set);
+COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index);
+
+#ifdef __bpf__
+#define COG_ROUTINE __attribute__((noinline))
+#else
+#define COG_ROUTINE static __attribute__((unused))
+#endif
+
+/* Hides what the compiler knows of a value, so that the bound that follows stays where the verifier can see it. */
+#define COG_OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+COG_INLINE u64 cog_at_most(u64 value, u64 limit)
+{
+    COG_OPAQUE(value);
+    if (value > limit)
+        value = limit;
+    COG_OPAQUE(value);
+    return value;
+}

@@ -1,0 +1,185 @@
+/* Finds the innermost frame for each state that the VM can be caught in. Each routine leaves the walk at that frame or
+ * context, after any methods that run above it, or returns false where the VM is between two consistent states. */
+#pragma once
+
+#include "cog/walk/interpreter.h"
+#include "cog/walk/leaves.h"
+#include "cog/walk/process.h"
+
+enum {
+    MAX_PRIMITIVE_CALL_WORDS = 20
+};
+
+/* After a page's base frame has returned, the frame pointer is 0 until the next page is found. */
+COG_INLINE bool cog_start_below_page(struct cog_walk *walk, u64 address_in_page)
+{
+    if (!cog_enter_page(walk, address_in_page))
+        return false;
+    cog_leave_page(walk);
+    return true;
+}
+
+COG_INLINE bool cog_start_at(struct cog_walk *walk, u64 fp)
+{
+    walk->fp = fp;
+    return cog_enter_page(walk, fp);
+}
+
+/* The caller's pc may be held elsewhere while a frame is built or taken down. */
+COG_INLINE bool cog_skip_frame(struct cog_walk *walk)
+{
+    bool has_caller = cog_go_to_caller(walk);
+    walk->return_pc = 0;
+    return has_caller;
+}
+
+COG_INLINE void cog_emit_running_unit(struct cog_walk *walk)
+{
+    cog_count_frame(walk, cog_emit_unit(walk, cog_unit_is_block(&walk->unit) ? COG_ROLE_BLOCK : COG_ROLE_FRAME), false);
+}
+
+/* The frame pointer may be the running method's, or its caller's. */
+COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 field)
+{
+    if (!walk)
+        return false;
+    bool in_frames_home = cog_read_unit(walk, field) && cog_unit_holds(&walk->unit, pc);
+    if (in_frames_home && pc - walk->unit.home < COG_ABORT_END)
+        return true;
+    if ((!in_frames_home || walk->unit.header.block_entry_offset) && !cog_find_unit(walk, pc))
+        return false;
+    if (walk->unit.address != field || !cog_unit_has_frame(walk, pc))
+        cog_emit_running_unit(walk);
+    return true;
+}
+
+COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP], fp = walk->registers.value[REG_FP];
+    if (fp != walk->global[COG_FRAME_POINTER] && loads_frame_pointer(cog_word(walk, pc)))
+        fp = walk->global[COG_FRAME_POINTER];
+    if (fp ? fp - sp >= walk->global[COG_BYTES_PER_PAGE] || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))
+        return false;
+
+    bool is_empty = fp == sp;
+    if (is_empty && !cog_skip_frame(walk))
+        return false;
+    if (in_trampolines(walk, pc)) {
+        cog_emit_trampoline_caller(walk, sp, COG_ROLE_FRAME);
+        return true;
+    }
+    return cog_start_in_method(walk, pc, fp && !is_empty ? cog_frame_word(walk, FRAME_METHOD) & ~(WORD - 1) : 0);
+}
+
+static long scan_for_primitive_call(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    walk->cursor -= WORD;
+    if (walk->cursor < walk->registers.value[REG_SP])
+        return COG_STOP;
+    u64 word = cog_word(walk, walk->cursor);
+    if (!in_method_zone(walk, word) || !cog_returns_from_c(walk, word))
+        return walk->found ? COG_STOP : COG_AGAIN;
+    walk->found = walk->cursor;
+    /* If the stack was aligned for the call, this is old contents of the padding, and the next word counts. */
+    return walk->cursor % CALL_ALIGNMENT ? COG_STOP : COG_AGAIN;
+}
+
+/* Only a saved frame pointer is an aligned address in the stack zone: no object lies there. */
+static long scan_for_saved_frame_pointer(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    u64 word = cog_peek(&walk->frames, walk->cursor);
+    if (walk->cursor == walk->page.base_fp || (is_pointer(word) && in_stack_zone(walk, word))) {
+        walk->fp = walk->cursor;
+        return COG_STOP;
+    }
+    walk->cursor += WORD;
+    return COG_AGAIN;
+}
+
+/* C runs on the Smalltalk stack and has reused the frame pointer. Only `stackPointer` was written. */
+COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    u64 top = walk->global[COG_STACK_POINTER];
+    walk->stack.flags |= COG_IN_FAST_PRIMITIVE;
+    if (top - walk->registers.value[REG_SP] >= walk->global[COG_BYTES_PER_PAGE] || !cog_enter_page(walk, top))
+        return false;
+    walk->cursor = top;
+    walk->found = 0;
+    cog_host_repeat(walk, MAX_PRIMITIVE_CALL_WORDS, scan_for_primitive_call);
+    if (!walk->found)
+        return false;
+    walk->stack.native_end = walk->found + WORD;
+    cog_offer_entry_leaf(walk, cog_word(walk, walk->found));
+
+    walk->cursor = top;
+    cog_host_repeat(walk, COG_WINDOW_WORDS, scan_for_saved_frame_pointer);
+    return walk->fp != 0;
+}
+
+COG_ROUTINE int cog_start_in_interpreter(struct cog_walk *walk)
+{
+    if (!walk || !cog_start_at(walk, cog_interpreter_fp(walk)))
+        return false;
+    /* A new frame gets its flags last, so "is a block" may be left from an older one. A block has a closure. */
+    u64 flags = cog_frame_word(walk, FRAME_FLAGS);
+    if (flags & INTERPRETER_FRAME_IS_BLOCK) {
+        cog_follow(walk, cog_frame_word(walk, 2 * WORD + (flags >> 8 & 0xFF) * WORD));
+        if (header_class_index(walk->header) != CLASS_INDEX_EMBEDDED_CLOSURE)
+            walk->frames.words[0] = 0;
+    }
+    return true;
+}
+
+/* The run-time keeps the state in its globals. */
+COG_ROUTINE int cog_start_at_frame_pointer(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    u64 fp = walk->global[COG_FRAME_POINTER], sp = walk->global[COG_STACK_POINTER];
+    if (!fp) {
+        u64 base = walk->global[COG_STACK_PAGE] + __builtin_offsetof(struct stack_page, base_address);
+        return cog_start_below_page(walk, cog_word(walk, base));
+    }
+    if (!cog_start_at(walk, fp))
+        return false;
+    bool is_being_built = fp - sp < 3 * WORD;
+    return !is_being_built || cog_skip_frame(walk);
+}
+
+COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    u64 pc = walk->registers.value[REG_PC], base = walk->global[COG_C_STACK_POINTER];
+    if (!walk->global[COG_STACK_PAGE]) {
+        /* A snapshot moves all frames into the heap, and leaves the innermost in the active Process. */
+        walk->context = cog_slot(walk, cog_active_process(walk), PROCESS_SUSPENDED_CONTEXT);
+        if (header_class_index(walk->header) != CLASS_INDEX_CONTEXT)
+            return false;
+    } else {
+        u64 call = in_code_zone(walk, pc) ? 0 : cog_find_interpreter_call(walk);
+        u64 fp = call ? cog_interpreter_fp_at_call(walk, call) : 0;
+        if (fp && fp != walk->global[COG_FRAME_POINTER])
+            walk->stack.flags |= COG_FP_FROM_INTERPRETER;
+        if (!(walk->stack.flags & COG_FP_FROM_INTERPRETER ? cog_start_at(walk, fp) : cog_start_at_frame_pointer(walk)))
+            return false;
+        if (!call)
+            cog_emit_trampoline_caller(walk, walk->global[COG_STACK_POINTER], COG_ROLE_CALLER_LEAF);
+    }
+
+    if (in_method_zone(walk, pc)) {
+        if (!cog_find_unit(walk, pc))
+            return false;
+        cog_emit_running_unit(walk);
+    } else if (!in_trampolines(walk, pc)) {
+        cog_offer_entry_leaf(walk, cog_word(walk, base - WORD));
+        cog_offer_new_method_leaf(walk);
+    }
+    return true;
+}

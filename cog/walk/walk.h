@@ -1,0 +1,110 @@
+/* The walker's entry points. A host fills in its part of the state, then calls cog_walk_begin(), and for the thread
+ * that runs Smalltalk cog_walk_locate() and cog_walk_stack(). */
+#pragma once
+
+#include "cog/walk/top.h"
+
+enum {
+    MAX_C_STACK = 64 << 20,
+    SIGNAL_SCAN_WORDS = 128,
+};
+
+COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
+{
+    if (!walk)
+        return 0;
+    cog_read_globals(walk);
+    walk->stack = (struct cog_stack){
+        .code_start = walk->global[COG_CODE_BASE],
+        .method_zone_start = walk->global[COG_METHOD_ZONE_BASE],
+        .code_end = walk->global[COG_CODE_LIMIT],
+        .end = COG_END_NO_SMALLTALK,
+    };
+    walk->fp = walk->context = walk->return_pc = walk->signal_end = 0;
+    walk->depth = 0;
+    return 0;
+}
+
+/* The stack zone is taken from the C stack, so once Smalltalk runs, the run-time's stack starts below it. */
+COG_INLINE bool cog_has_started(const struct cog_walk *walk)
+{
+    return walk->global[COG_PAGES] && walk->global[COG_C_STACK_POINTER] &&
+           !in_stack_zone(walk, walk->global[COG_C_STACK_POINTER]) &&
+           walk->global[COG_STACK_BASE_PLUS_1] - walk->global[COG_C_STACK_POINTER] < MAX_C_STACK;
+}
+
+/* True only of the thread that runs Smalltalk, and of it most of the time. */
+COG_INLINE bool cog_is_surely_vm_thread(const struct cog_walk *walk)
+{
+    u64 sp = walk->registers.value[REG_SP];
+    return cog_has_started(walk) &&
+           (in_stack_zone(walk, sp) || walk->global[COG_C_STACK_POINTER] - sp < MEMORY_PAGE_SIZE);
+}
+
+static long scan_for_signal_frame(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    u64 word = cog_peek(&walk->scan, walk->cursor);
+    walk->cursor += WORD;
+    if (word != USER_SEGMENTS)
+        return COG_AGAIN;
+    cog_host_read(walk, &walk->signal, sizeof walk->signal, walk->cursor - sizeof walk->signal);
+    if (!is_signal_frame(&walk->signal))
+        return COG_AGAIN;
+    COPY_REGISTERS(&walk->registers, &walk->signal);
+    walk->signal_end = walk->cursor;
+    walk->stack.flags |= COG_IN_SIGNAL;
+    return COG_STOP;
+}
+
+/* Finds what a signal interrupted, which C frames belong to the sample, and whether the collector runs. Returns
+ * whether there is a Smalltalk stack to walk. */
+COG_ROUTINE int cog_walk_locate(struct cog_walk *walk)
+{
+    if (!walk || !cog_has_started(walk))
+        return false;
+    u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP];
+    u64 base = walk->global[COG_C_STACK_POINTER];
+    bool is_shallow = base - sp < SIGNAL_STACK_USE;
+    if (!in_code_zone(walk, pc) && !is_shallow &&
+        cog_window_fill(walk, &walk->scan, sp, sp + SIGNAL_SCAN_WORDS * WORD)) {
+        walk->cursor = sp;
+        cog_host_repeat(walk, SIGNAL_SCAN_WORDS, scan_for_signal_frame);
+        sp = walk->registers.value[REG_SP];
+    }
+
+    if (in_stack_zone(walk, sp))
+        walk->stack.native_end = sp;
+    else if (base - sp < MAX_C_STACK)
+        walk->stack.native_end = base;
+    else
+        return false;
+
+    u64 mode = walk->global[COG_GC_MODE], phase = walk->global[COG_GC_PHASE];
+    if (mode == GC_MODE_FULL || phase == GC_PHASE_COMPACTION)
+        walk->stack.flags |= COG_IN_FULL_GC;
+    else if (mode == GC_MODE_SCAVENGE || phase == GC_PHASE_SCAVENGE)
+        walk->stack.flags |= COG_IN_SCAVENGE;
+    return true;
+}
+
+COG_INLINE bool cog_start(struct cog_walk *walk)
+{
+    u64 pc = walk->registers.value[REG_PC];
+    if (in_stack_zone(walk, walk->registers.value[REG_SP]))
+        return in_code_zone(walk, pc) ? cog_start_in_machine_code(walk) : cog_start_in_fast_primitive(walk);
+    return in_interpreter(walk, pc) ? cog_start_in_interpreter(walk) : cog_start_in_runtime(walk);
+}
+
+COG_INLINE void cog_walk_stack(struct cog_walk *walk)
+{
+    if (walk->global[COG_GC_PHASE] == GC_PHASE_COMPACTION) {
+        walk->stack.end = COG_END_HEAP_COMPACTION;
+        return;
+    }
+    cog_emit_process(walk, cog_active_process(walk));
+    if (cog_start(walk))
+        cog_walk_frames(walk);
+    else
+        walk->stack.end = COG_END_UNSETTLED;
+}

@@ -1,0 +1,20 @@
+/* The kernel's walker as plain C: for dumps, replayed memory, sanitizers and the fuzzer. */
+#pragma once
+
+#include "cog/memory.h"
+#include "cog/names.h"
+#include "cog/target.h"
+#include "cog/x86_64.h"
+
+struct cog_walker;
+
+/* `fp_ranges` and `memory` must outlive it. */
+struct cog_walker *cog_walker_new(const struct cog_target *target, const struct cog_fp_range *fp_ranges,
+                                  struct cog_memory *memory);
+void cog_walker_free(struct cog_walker *walker);
+
+/* The stack of the thread that runs Smalltalk, caught with these registers. It lasts until the next walk. */
+const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const struct registers *registers);
+
+/* The stack of a Process that is not running. */
+const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process);
