@@ -22,6 +22,8 @@ add_project_arguments(
 root_include = include_directories('.')
 
 subdir('util')
+subdir('cog')
+subdir('bpf')
 subdir('profile')
 subdir('examples')
 subdir('tests')

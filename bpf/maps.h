@@ -1,0 +1,120 @@
+/* The maps, and the look-up of the VM that a task belongs to. */
+#pragma once
+
+#include "bpf/kernel.h"
+#include "bpf/records.h"
+#include "cog/walk/state.h"
+
+enum {
+    MAX_PID_NAMESPACE_LEVELS = 33
+};
+
+/* The inode of the daemon's pid namespace, or 0 in the host's. */
+const volatile u32 daemon_pid_namespace;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4 << 20);
+} records SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} doorbell SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_VMS);
+    __type(key, u32);
+    __type(value, u32);
+} slot_by_pid SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, MAX_VMS);
+    __type(key, u32);
+    __type(value, struct vm_slot);
+} vm_slots SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, NAME_TABLES *COG_NAME_SLOTS / COG_NAME_WAYS);
+    __type(key, u32);
+    __type(value, struct name_set);
+} name_sets SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, FP_TABLES *COG_MAX_FP_RANGES);
+    __type(key, u32);
+    __type(value, struct cog_fp_range);
+} fp_ranges SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 2048);
+    __type(key, struct executable_key);
+    __type(value, u32);
+} executable_runs SEC(".maps");
+
+enum {
+    RECORD_WALK_BYTES = sizeof(struct cog_stack) + COG_ITEM_BYTES + COG_ITEM_SLACK,
+    RECORD_BODY_BYTES = RECORD_WALK_BYTES + MAX_KERNEL_FRAMES * WORD + sizeof(struct native_header) +
+                        NATIVE_INNER_BYTES + NATIVE_OUTER_BYTES,
+};
+
+/* A record is built where it is sent from. What follows the items overwrites the walker's finished state. */
+struct lane {
+    u64 is_busy;
+    struct native_header native;
+    u64 size, copy_from, copy_end;
+    struct record_header header;
+    union {
+        struct cog_walk walk;
+        u8 body[RECORD_BODY_BYTES + MEMORY_PAGE_SIZE];
+    };
+};
+
+/* The anchor lanes, then one for each CPU. A per-CPU map cannot hold values this large. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct lane);
+} lanes SEC(".maps");
+
+/* A task's id as the daemon sees it, or 0 if it does not. */
+__noinline u32 visible_id(u64 task_address)
+{
+    const struct pid *pid = BPF_CORE_READ((const struct task_struct *)task_address, thread_pid);
+    u32 deepest = BPF_CORE_READ(pid, level);
+    for (u32 level = 0; level <= deepest && level < MAX_PID_NAMESPACE_LEVELS; level++) {
+        const struct upid *number = (const void *)pid->numbers + (u64)level * bpf_core_type_size(struct upid);
+        if (BPF_CORE_READ(number, ns, ns.inum) == daemon_pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+static __always_inline u32 current_tid(void)
+{
+    return daemon_pid_namespace ? visible_id(bpf_get_current_task()) : (u32)bpf_get_current_pid_tgid();
+}
+
+static __always_inline u32 current_pid(void)
+{
+    if (!daemon_pid_namespace)
+        return bpf_get_current_pid_tgid() >> 32;
+    return visible_id((u64)BPF_CORE_READ((const struct task_struct *)bpf_get_current_task(), group_leader));
+}
+
+static __always_inline struct vm_slot *find_vm(u32 pid, u16 *slot)
+{
+    u32 *index = bpf_map_lookup_elem(&slot_by_pid, &pid);
+    if (!index)
+        return NULL;
+    *slot = *index;
+    return bpf_map_lookup_elem(&vm_slots, index);
+}

@@ -1,0 +1,90 @@
+/* The records and map entries that the kernel programs share with the daemon. */
+#pragma once
+
+#include "cog/stack.h"
+#include "cog/target.h"
+#include "cog/x86_64.h"
+
+enum {
+    MAX_VMS = 1024,
+    NAME_TABLES = 32, /* VMs share a table only when there are more of them */
+    FP_TABLES = 32,   /* one for each different executable that is running */
+    ANCHOR_LANES = 4, /* working space for uprobes, which can be preempted and so cannot use the CPU's */
+    MAX_KERNEL_FRAMES = 127,
+    /* A longer C stack keeps both ends: the JIT compiler has a large buffer in the middle. */
+    NATIVE_INNER_BYTES = 28 * 1024,
+    NATIVE_OUTER_BYTES = 4 * 1024,
+    NATIVE_THREAD_BYTES = 16 * 1024, /* where the stack's end is not known */
+    THREAD_NAME_SIZE = 16,
+    KERNEL_NAME_SIZE = 256,
+};
+
+enum record_kind {
+    RECORD_SAMPLE,
+    RECORD_ANCHOR, /* the stack at the start of a compaction */
+    RECORD_EXEC,   /* a header alone: the VM's process now runs another program */
+};
+
+enum record_flag {
+    RECORD_HAS_USER_STATE = 1 << 0, /* not so while a process exits */
+    RECORD_HAS_NATIVE = 1 << 1,
+};
+
+/* A `struct cog_stack` and its items follow. Then, each aligned to 8 bytes: the kernel frames, innermost first; and
+ * with RECORD_HAS_NATIVE a `struct native_header` and the two parts of the C stack. */
+struct record_header {
+    u64 serial; /* of the VM */
+    u64 time_ns, period_ns, pc;
+    u32 tid;
+    u16 slot, cpu;
+    u8 kind, flags, kernel_frames;
+    char thread_name[THREAD_NAME_SIZE] __attribute__((aligned(8)));
+};
+
+struct native_header {
+    struct registers registers;
+    u64 outer_start; /* the inner part starts at the stack pointer */
+    u32 inner_size, outer_size;
+};
+
+enum anchor_kind {
+    ANCHOR_NONE,
+    ANCHOR_FULL_GC,
+    ANCHOR_CODE_COMPACTION,
+};
+
+/* One VM. The daemon maps the array of these. */
+struct vm_slot {
+    u64 serial; /* 0 if the slot is free */
+    struct cog_target target;
+    u32 name_table, fp_table;
+    bool is_cog, wants_anchors;
+
+    /* From here on the kernel writes. */
+    bool has_started;
+    u32 anchor_kind;
+    u32 smalltalk_tid;
+    u64 anchor_count; /* how many of that kind had ended when the anchor was taken */
+    u64 salt[2];      /* by record kind: each has its own copy of the names in the daemon */
+    u64 lost_samples, lost_ns;
+};
+
+struct name_set {
+    u64 ways[COG_NAME_WAYS];
+};
+
+/* The daemon hears of new programs late and in batches, unless the kernel side rings. It rings for the first few runs
+ * of any executable, and always for one that has been a VM. */
+enum doorbell {
+    DOORBELL_PROCESS,
+    DOORBELL_CPU,
+};
+
+enum {
+    RINGS_FOR_UNKNOWN_EXECUTABLE = 8,
+    RING_ALWAYS = 1 << 30,
+};
+
+struct executable_key {
+    u64 inode, size;
+};

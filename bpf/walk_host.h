@@ -1,0 +1,28 @@
+/* The walker's host in the kernel. */
+#pragma once
+
+#include "bpf/maps.h"
+#include "cog/walk/walk.h"
+
+COG_INLINE bool cog_host_read(struct cog_walk *walk __attribute__((unused)), void *to, u32 size, u64 address)
+{
+    return bpf_probe_read_user(to, size, (const void *)address) == 0;
+}
+
+COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop))
+{
+    struct cog_loop loop = {walk};
+    bpf_loop(limit, step, &loop, 0);
+}
+
+COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set)
+{
+    u32 index = walk->name_table * (COG_NAME_SLOTS / COG_NAME_WAYS) + set;
+    return bpf_map_lookup_elem(&name_sets, &index);
+}
+
+COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)
+{
+    index += walk->fp_table * COG_MAX_FP_RANGES;
+    return bpf_map_lookup_elem(&fp_ranges, &index);
+}
