@@ -44,9 +44,11 @@ static bool take_number(const char **text, long double *number)
     for (*number = 0; isdigit((unsigned char)**text); ++*text, digits++)
         *number = *number * 10 + (**text - '0');
     if (**text == '.') {
-        long double place = 0.1L;
-        for (++*text; isdigit((unsigned char)**text); ++*text, digits++, place /= 10)
+        long double place = 1;
+        for (++*text; isdigit((unsigned char)**text); ++*text, digits++) {
+            place /= 10;
             *number += place * (**text - '0');
+        }
     }
     return digits > 0;
 }

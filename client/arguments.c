@@ -1,0 +1,116 @@
+#include "client/arguments.h"
+
+#include "util/buffer.h"
+#include "util/duration.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+
+/* getopt returns this plus the option's index, where the option has no letter. */
+#define FIRST_LONG_CODE 256
+
+struct getopt_tables {
+    ARRAY(struct option) names;
+    ARRAY(const struct option_spec *) specs;
+    struct buffer letters;
+};
+
+static void add_spec(struct getopt_tables *tables, const struct option_spec *spec)
+{
+    int code = spec->letter ? spec->letter : FIRST_LONG_CODE + (int)tables->specs.count;
+    ARRAY_PUSH(&tables->names,
+               (struct option){spec->name, spec->value_name ? required_argument : no_argument, NULL, code});
+    ARRAY_PUSH(&tables->specs, spec);
+    if (spec->letter)
+        buffer_printf(&tables->letters, "%c%s", spec->letter, spec->value_name ? ":" : "");
+}
+
+static const struct option_spec *spec_for(const struct getopt_tables *tables, int code)
+{
+    for (size_t i = 0; i < tables->specs.count; i++) {
+        if (tables->names.items[i].val == code)
+            return tables->specs.items[i];
+    }
+    return NULL;
+}
+
+static int explain(const struct getopt_tables *tables, const char *word, struct error *error)
+{
+    const struct option_spec *spec = spec_for(tables, optopt);
+    if (spec && spec->value_name)
+        return error_set(error, -EINVAL, "--%s needs a value: --%s %s", spec->name, spec->name, spec->value_name);
+    if (spec)
+        return error_set(error, -EINVAL, "--%s takes no value", spec->name);
+    if (optopt)
+        return error_set(error, -EINVAL, "there is no option -%c", optopt);
+    return error_set(error, -EINVAL, "there is no option %.80s", word);
+}
+
+int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables, bool stop_at_operand,
+                    int argc, char **argv, struct error *error)
+{
+    struct getopt_tables known = {0};
+    buffer_append_text(&known.letters, stop_at_operand ? "+:" : ":");
+    for (; *tables; tables++) {
+        for (const struct option_spec *spec = *tables; spec->name; spec++)
+            add_spec(&known, spec);
+    }
+    ARRAY_PUSH(&known.names, (struct option){0});
+
+    int result = 0;
+    optind = 0; /* starts getopt afresh */
+    for (int code; !result && (code = getopt_long(argc, argv, known.letters.data, known.names.items, NULL)) != -1;) {
+        const struct option_spec *spec = spec_for(&known, code);
+        if (spec)
+            ARRAY_PUSH(&arguments->options, (struct given_option){spec, spec->value_name ? optarg : ""});
+        else
+            result = explain(&known, argv[optind - 1], error);
+    }
+    arguments->operands = argv + optind;
+    arguments->operand_count = argc - optind;
+
+    ARRAY_FREE(&known.names);
+    ARRAY_FREE(&known.specs);
+    buffer_free(&known.letters);
+    return result;
+}
+
+const char *arguments_value(const struct arguments *arguments, const char *name)
+{
+    const char *value = NULL;
+    ARRAY_FOREACH (option, &arguments->options) {
+        if (strcmp(option->spec->name, name) == 0)
+            value = option->value;
+    }
+    return value;
+}
+
+bool arguments_have(const struct arguments *arguments, const char *name)
+{
+    return arguments_value(arguments, name) != NULL;
+}
+
+int arguments_number(const struct arguments *arguments, const char *name, uint32_t *number, struct error *error)
+{
+    const char *text = arguments_value(arguments, name);
+    if (!text)
+        return 0;
+    char *end;
+    unsigned long long value = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)*text) || *end || value == 0 || value > INT32_MAX)
+        return error_set(error, -EINVAL, "--%s needs a whole number above 0, not '%.60s'", name, text);
+    *number = value;
+    return 0;
+}
+
+int arguments_duration(const struct arguments *arguments, const char *name, uint64_t *ns, struct error *error)
+{
+    const char *text = arguments_value(arguments, name);
+    struct error cause;
+    if (text && duration_parse(text, ns, &cause) < 0)
+        return error_set(error, -EINVAL, "--%s: %s", name, cause.message);
+    if (text && *ns == 0)
+        return error_set(error, -EINVAL, "--%s must be more than 0", name);
+    return 0;
+}

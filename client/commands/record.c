@@ -1,0 +1,266 @@
+#include "client/command.h"
+#include "client/export.h"
+#include "client/output.h"
+#include "client/query.h"
+#include "client/recording.h"
+#include "client/signals.h"
+#include "client/target.h"
+#include "util/clock.h"
+#include "util/duration.h"
+#include "util/timestamp.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+static const struct option_spec live_options[] = {
+    {"duration", 'd', "DURATION", "from now: 30, 90s, 5m (default: until Ctrl-C or the VM's exit)"},
+    {"rate", 'r', "HZ", "samples a second (default: 997)"},
+    {"mode", 0, "MODE", "what to measure (default: cpu)"},
+    {"idle", 'i', NULL, "the same as --mode wall"},
+    {"capture", 0, NULL, "show a launched command's output only if it fails"},
+    {"hideprogress", 0, NULL, "show no progress line"},
+    {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
+    {0},
+};
+
+struct job {
+    const struct arguments *arguments;
+    struct target target;
+    struct export export;
+    struct buffer query;
+    struct output *output;
+    struct connection connection;
+};
+
+static int parse_mode(const struct arguments *arguments, struct buffer *query, struct error *error)
+{
+    const char *mode = arguments_value(arguments, "mode");
+    if (arguments_have(arguments, "idle") && mode && strcmp(mode, "wall") != 0)
+        return error_set(error, -EINVAL, "--idle means --mode wall, so it does not go with --mode %.20s", mode);
+    if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0 && strcmp(mode, "alloc") != 0)
+        return error_set(error, -EINVAL, "there is no mode '%.20s'; the modes are cpu, wall and alloc", mode);
+    query_add(query, "mode", arguments_have(arguments, "idle") ? "wall" : mode);
+    return 0;
+}
+
+static int parse_when(struct job *job, struct error *error)
+{
+    static const char *const live_only[] = {"duration", "rate", "subprocesses"};
+    const struct arguments *arguments = job->arguments;
+    if (range_is_given(arguments)) {
+        if (job->target.command)
+            return error_set(error, -EINVAL, "a command that is yet to run has no history");
+        for (size_t i = 0; i < COUNT_OF(live_only); i++) {
+            if (arguments_have(arguments, live_only[i]))
+                return error_set(error, -EINVAL, "--%s does not apply to history (--last, --from)", live_only[i]);
+        }
+        return range_parse(arguments, &job->query, error);
+    }
+
+    const char *duration = arguments_value(arguments, "duration");
+    uint64_t ns = 0;
+    uint32_t rate = 0;
+    if ((duration && strcmp(duration, "unlimited") != 0 && arguments_duration(arguments, "duration", &ns, error) < 0) ||
+        arguments_number(arguments, "rate", &rate, error) < 0)
+        return -EINVAL;
+    if (ns)
+        query_add_seconds(&job->query, "seconds", ns);
+    if (rate)
+        query_add_number(&job->query, "rate", rate);
+    if (job->target.command)
+        query_add(&job->query, "launched", "1");
+    return 0;
+}
+
+static int prepare_output(struct job *job, struct error *error)
+{
+    static const char *const subjects[] = {"pid", "vm", "image"};
+    const char *subject = job->target.command ? job->target.command[0] : "";
+    for (size_t i = 0; i < COUNT_OF(subjects); i++) {
+        if (arguments_have(job->arguments, subjects[i]))
+            subject = arguments_value(job->arguments, subjects[i]);
+    }
+    AUTO_FREE char *path = job->export.path ? xstrdup(job->export.path) : export_default_path(&job->export, subject);
+    return output_new(&job->output, path, error);
+}
+
+static double header_number(struct job *job, const char *name)
+{
+    const char *text = api_header(&job->connection, name, 0);
+    double number = text ? strtod(text, NULL) : 0;
+    return number > 0 && number < 1e15 ? number : 0;
+}
+
+static void print_closing_line(struct job *job)
+{
+    const char *note;
+    for (size_t i = 0; (note = api_header(&job->connection, "St-Spy-Note", i)); i++)
+        log_info("note: %s", note);
+    AUTO_BUFFER struct buffer more = {0};
+    buffer_append_text(&more, "");
+    if (header_number(job, "St-Spy-Truncated") > 0)
+        buffer_printf(&more, ", %.0f truncated", header_number(job, "St-Spy-Truncated"));
+    if (range_is_given(job->arguments))
+        buffer_printf(&more, ", from %s to %s",
+                      timestamp_format((uint64_t)header_number(job, "St-Spy-From") * NS_PER_S).text,
+                      timestamp_format((uint64_t)header_number(job, "St-Spy-To") * NS_PER_S).text);
+    log_info("wrote %s (%s): %.0f samples taken, %.0f lost, %.0f incomplete%s", output_name(job->output),
+             job->export.format->name, header_number(job, "St-Spy-Samples"), header_number(job, "St-Spy-Lost"),
+             header_number(job, "St-Spy-Incomplete"), more.data);
+}
+
+/* A failure on our side, unlike one of the daemon, gives -ECANCELED. */
+static int download(struct job *job, const char *path, const struct buffer *query, struct error *error)
+{
+    FILE *stream;
+    if (output_begin(job->output, &stream, error) < 0)
+        return -ECANCELED;
+    int result = api_download(&job->connection, path, query, stream, error);
+    if (result < 0 && result != -ECANCELED)
+        return result;
+    if (output_commit(job->output, error) < 0)
+        return -ECANCELED;
+    print_closing_line(job);
+    return 0;
+}
+
+static int save_recording(struct job *job, const struct recording *recording, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/profile", recording->path);
+    AUTO_BUFFER struct buffer query = {0};
+    export_add_to_query(&job->export, &query);
+    int result = download(job, path, &query, error);
+    if (result != -ECANCELED || output_is_stdout(job->output) || signals_ask_to_abort())
+        return result;
+
+    /* A recording cannot be taken again, so it goes to the temporary folder, for its owner's eyes only. */
+    const char *folder = getenv("TMPDIR");
+    AUTO_FREE char *spare = xasprintf("%s/st-spy-%s%s", folder && *folder ? folder : "/tmp", basename(recording->path),
+                                      job->export.format->endings[0]);
+    output_free(job->output);
+    job->output = NULL;
+    umask(0077);
+    if (output_new(&job->output, spare, NULL) == 0 && download(job, path, &query, NULL) == 0) {
+        struct error cause = *error;
+        error_set(error, result, "%s; the profile is in %s instead", cause.message, spare);
+    }
+    return result;
+}
+
+static void announce(const struct job *job, const cJSON *state)
+{
+    const cJSON *vms = json_field(state, "vms"), *vm = cJSON_GetArrayItem(vms, 0);
+    int count = cJSON_GetArraySize(vms);
+    AUTO_FREE char *subject = job->target.command ? xstrdup(job->target.command[0])
+                              : count == 1
+                                  ? xasprintf("pid %.0f (%s)", json_number(vm, "pid"), basename(json_text(vm, "image")))
+                              : count == 0 ? xstrdup("the VMs that start from now on")
+                                           : xasprintf("%d VMs", count);
+    if (json_number(state, "seconds") > 0)
+        log_info("recording %s at %.0f Hz for %s", subject, json_number(state, "rate"),
+                 duration_format(json_ns(state, "seconds")).text);
+    else
+        log_info("recording %s at %.0f Hz; Ctrl-C stops and writes the profile", subject, json_number(state, "rate"));
+}
+
+static void explain_ending(const struct job *job, const cJSON *state)
+{
+    const char *reason = json_text(state, "stop_reason");
+    if (strcmp(reason, "limit") == 0)
+        log_warning("the recording stopped at the daemon's limit of time or memory; a lower --rate lasts longer");
+    if (strcmp(reason, "target_ended") == 0)
+        log_info("the VM has ended");
+    if (cJSON_GetArraySize(json_field(state, "vms")) == 0)
+        log_warning("%s, so the profile is empty",
+                    job->target.command ? "the command started no OpenSmalltalk VM" : "no VM matched");
+    else if (!json_count(json_field(state, "samples"), "taken"))
+        log_warning(
+            "no sample was taken: a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits");
+}
+
+static enum launch_output launch_output_for(const struct job *job)
+{
+    if (arguments_have(job->arguments, "capture"))
+        return LAUNCH_CAPTURED;
+    return output_is_stdout(job->output) ? LAUNCH_TO_STDERR : LAUNCH_SHARED;
+}
+
+static int record_live(struct job *job)
+{
+    char **command = job->target.command;
+    struct error error;
+    struct launch launch = {0};
+    struct recording recording = {
+        .connection = &job->connection,
+        /* It would garble what a launched command prints. */
+        .shows_progress = isatty(STDERR_FILENO) && !arguments_have(job->arguments, "hideprogress") &&
+                          (!command || arguments_have(job->arguments, "capture")),
+    };
+    int result =
+        command && !job->connection.socket_path
+            ? error_set(&error, -EINVAL, "a launched command needs this host's daemon on its socket, not a URL")
+            : recording_start(&recording, &job->query, &error);
+    if (result == 0) {
+        signals_protect_work();
+        announce(job, recording.state);
+    }
+    if (result == 0 && command)
+        result = launch_start(&launch, command, launch_output_for(job), job->connection.private_daemon.pid, &error);
+    if (result == 0)
+        result = recording_follow(&recording, &launch, &error);
+
+    bool is_time_up = strcmp(json_text(recording.state, "stop_reason"), "duration") == 0;
+    launch_update(&launch);
+    if (result == 0) {
+        explain_ending(job, recording.state);
+        result = save_recording(job, &recording, &error);
+    }
+    recording_free(&recording);
+    int status = result < 0 ? command_failed(&error) : EXIT_SUCCESS;
+    int command_status = launch_finish(&launch, is_time_up);
+    return command_status ? command_status : status;
+}
+
+static int record(struct job *job)
+{
+    struct error error;
+    if (target_parse_required(&job->target, job->arguments, &job->query, &error) < 0 ||
+        export_parse(&job->export, job->arguments, &error) < 0 || parse_mode(job->arguments, &job->query, &error) < 0 ||
+        parse_when(job, &error) < 0)
+        return command_misused(&error);
+
+    bool is_history = range_is_given(job->arguments);
+    if (prepare_output(job, &error) < 0 ||
+        connection_open(&job->connection, job->arguments, is_history ? RESIDENT_DAEMON : ANY_DAEMON, &error) < 0)
+        return command_failed(&error);
+    if (!is_history)
+        return record_live(job);
+
+    export_add_to_query(&job->export, &job->query);
+    return download(job, "profile", &job->query, &error) < 0 ? command_failed(&error) : EXIT_SUCCESS;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct job job = {.arguments = arguments};
+    int status = record(&job);
+    output_free(job.output);
+    connection_close(&job.connection);
+    buffer_free(&job.query);
+    return status;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "Write a profile, from now on or from history",
+    .synopsis = "TARGET [OPTION]...\n       st-spyctl record [OPTION]... -- COMMAND...",
+    .operands = OPERANDS_PROGRAM,
+    .options = {target_options, live_options, range_options, export_options},
+    .details = "Examples:\n"
+               "  st-spyctl record -p 4242 -d 30 -o profile.svg\n"
+               "  st-spyctl record -o profile.speedscope.json -- squeak Shop.image\n"
+               "  st-spyctl record --image 'Shop*' --from 03:00 --to 03:15 --by process\n"
+               "  st-spyctl record --all --last 10m --by vm -f raw -o -\n",
+    .writes_profile = true,
+    .run = run,
+};

@@ -1,0 +1,72 @@
+#include "client/export.h"
+
+#include "client/query.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <time.h>
+
+const struct option_spec export_options[] = {
+    {"output", 'o', "FILE", "where to write; - is standard output, and .gz compresses"},
+    {"format", 'f', "FORMAT", "default: by the file's ending, else flamegraph"},
+    {"by", 0, "KEYS", "split by any of vm, thread, process and cpu, with commas"},
+    {"threads", 't', NULL, "the same as --by thread"},
+    {"full-filenames", 0, NULL, "show the whole paths of sources and libraries"},
+    {"nolineno", 0, NULL, "leave out line numbers"},
+    {0},
+};
+
+int export_parse(struct export *export, const struct arguments *arguments, struct error *error)
+{
+    *export = (struct export){
+        .path = arguments_value(arguments, "output"),
+        .options.full_filenames = arguments_have(arguments, "full-filenames"),
+        .options.no_line_numbers = arguments_have(arguments, "nolineno"),
+    };
+    ARRAY_FOREACH (option, &arguments->options) {
+        if (strcmp(option->spec->name, "threads") == 0)
+            group_keys_add(&export->options.by, GROUP_THREAD);
+        if (strcmp(option->spec->name, "by") == 0 && group_keys_parse(&export->options.by, option->value, error) < 0)
+            return -EINVAL;
+    }
+
+    const char *name = arguments_value(arguments, "format");
+    if (name && !(export->format = format_by_name(name, error)))
+        return -EINVAL;
+    if (!export->format && export->path)
+        export->format = format_by_path(export->path);
+    if (!export->format)
+        export->format = &formats[0];
+    return 0;
+}
+
+void export_add_to_query(const struct export *export, struct buffer *query)
+{
+    AUTO_BUFFER struct buffer keys = {0};
+    for (uint32_t i = 0; i < export->options.by.count; i++)
+        buffer_printf(&keys, "%s%s", i ? "," : "", group_key_name(export->options.by.keys[i]));
+    query_add(query, "format", export->format->name);
+    query_add(query, "by", keys.data);
+    query_add(query, "full_filenames", export->options.full_filenames ? "1" : NULL);
+    query_add(query, "nolineno", export->options.no_line_numbers ? "1" : NULL);
+}
+
+char *export_default_path(const struct export *export, const char *subject)
+{
+    AUTO_BUFFER struct buffer stem = {0};
+    for (const char *at = basename(subject); *at && stem.size < 60; at++) {
+        if (isalnum((unsigned char)*at) || (stem.size > 0 && strchr("._-", *at)))
+            buffer_append(&stem, at, 1);
+    }
+    char time_text[32];
+    struct tm local;
+    strftime(time_text, sizeof time_text, "%Y-%m-%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
+    buffer_printf(&stem, "%s-%s", stem.size ? "" : "profile", time_text);
+
+    char *path = xasprintf("%s%s", stem.data, export->format->endings[0]);
+    for (int number = 2; access(path, F_OK) == 0; number++) {
+        free(path);
+        path = xasprintf("%s-%d%s", stem.data, number, export->format->endings[0]);
+    }
+    return path;
+}

@@ -1,0 +1,25 @@
+/* A live recording, from arming it in the daemon to stopping it, with its progress on standard error. */
+#pragma once
+
+#include "client/api.h"
+#include "client/launch.h"
+
+struct recording {
+    struct connection *connection;
+    char *path;   /* in the API */
+    cJSON *state; /* the daemon's last word on it */
+    bool shows_progress;
+    size_t announced_vms;
+};
+
+int recording_start(struct recording *recording, const struct buffer *query, struct error *error);
+
+/* Returns when the recording has stopped: at its duration, at a signal, or at the end of the target. `launch` is
+ * zeroed where no command was launched. */
+int recording_follow(struct recording *recording, struct launch *launch, struct error *error);
+
+/* Also discards it in the daemon. */
+void recording_free(struct recording *recording);
+
+/* Says why a VM has no Smalltalk frames, if that is so. */
+void warn_if_not_sampled(const cJSON *vm);
