@@ -27,7 +27,7 @@ struct history_options {
 /* Fails only where the operator must decide: wrong options, a folder that cannot be used, a store of a newer version,
  * or one that another daemon holds. A full disk or a damaged store is no failure; history_status() tells of it.
  * It starts no thread, so capabilities can still be dropped afterwards. */
-int history_open(struct history **history, const struct history_options *options, struct error *error);
+int history_open(struct history **opened, const struct history_options *options, struct error *error);
 
 /* Starts the thread that writes. Then give history_sink() to engine_add_sink(). */
 int history_start(struct history *history, struct error *error);
@@ -99,9 +99,10 @@ enum history_state {
     HISTORY_DISK_FULL, /* new samples are dropped until there is room; stored ones can be read */
     HISTORY_RECOVERED, /* a damaged store was set aside, and a new one works */
     HISTORY_FAILED,    /* nothing is being stored; it is tried again at each flush */
+    HISTORY_DAMAGED,   /* some stored samples are unreadable and are left out; the rest works */
 };
 
-/* "ok", "disk_full", "recovered" or "failed" */
+/* "ok", "disk_full", "recovered", "failed" or "damaged" */
 const char *history_state_name(enum history_state state);
 
 struct history_status {

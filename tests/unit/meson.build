@@ -1,2 +1,3 @@
 subdir('profile')
+subdir('store')
 subdir('util')

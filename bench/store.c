@@ -1,0 +1,165 @@
+/* Fills a store with generated samples, and times what an operator would ask of it.
+ * Usage: bench-store FOLDER [HOURS [VMS]]   The folder must be empty. It exits with 1 if a target is missed. */
+#include "daemon/store/store.h"
+#include "profile/format.h"
+#include "tests/unit/store/workload.h"
+#include "util/clock.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#define HOUR_NS (3600 * NS_PER_S)
+#define START_NS (1700002800 * NS_PER_S)
+
+enum {
+    RATE_HZ = 99,
+    FLUSH_SAMPLES = 8 * RATE_HZ,
+    BATCH_SAMPLES = 24, /* of one VM, between two readings of the clock */
+    METHODS = 4000,
+    REPEAT_FLUSHES = 25,
+    MAX_DEPTH = 512,
+};
+
+struct setting {
+    const char *name;
+    bool repeats; /* the same 200 s over and over, which keeps the whole range within the limits of an exact profile */
+    uint64_t hours, vm_count;
+};
+
+static void check(int result, const struct error *error)
+{
+    if (result < 0) {
+        log_error("%s", error->message);
+        exit(1);
+    }
+}
+
+static double seconds_since(uint64_t start_ns, clockid_t clock)
+{
+    return (double)(clock_ns(clock) - start_ns) / NS_PER_S;
+}
+
+/* Returns the CPU seconds that the store took, without those of the generator. */
+static double record_batch(struct store *store, struct workload *workload, const struct vm_info *vm, uint64_t first)
+{
+    static struct {
+        struct sample sample;
+        struct sample_frame frames[MAX_DEPTH];
+    } batch[BATCH_SAMPLES];
+    for (size_t i = 0; i < BATCH_SAMPLES; i++) {
+        struct sample *sample = &batch[i].sample;
+        *sample = workload_sample(workload, vm, START_NS + (first + i) * NS_PER_S / RATE_HZ);
+        sample->frames = memcpy(batch[i].frames, sample->frames, sample->frame_count * sizeof *sample->frames);
+    }
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (size_t i = 0; i < BATCH_SAMPLES; i++)
+        recorder_add_sample(store->recorder, &batch[i].sample);
+    return seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void fill(struct store *store, const struct setting *setting)
+{
+    struct workload *workload = workload_new(1, METHODS);
+    uint64_t count = setting->hours * 3600 * RATE_HZ;
+    double sink_s = 0, flush_s = 0;
+    size_t heap_before = mallinfo2().uordblks, most_heap = 0;
+    for (uint64_t first = 0; first < count; first += BATCH_SAMPLES) {
+        for (uint32_t pid = 1; pid <= setting->vm_count; pid++) {
+            struct vm_info vm = workload_vm(pid, 0, START_NS);
+            sink_s += record_batch(store, workload, &vm, first);
+        }
+        uint64_t done = first + BATCH_SAMPLES;
+        if (done % FLUSH_SAMPLES)
+            continue;
+        uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        store_flush(store);
+        store_expire(store, START_NS + first * NS_PER_S / RATE_HZ);
+        while (store_shrink(store))
+            continue;
+        flush_s += seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
+        struct mallinfo2 heap = mallinfo2();
+        most_heap = heap.uordblks + heap.hblkhd > most_heap ? heap.uordblks + heap.hblkhd : most_heap;
+        if (setting->repeats && done / FLUSH_SAMPLES % REPEAT_FLUSHES == 0) {
+            workload_free(workload);
+            workload = workload_new(1, METHODS);
+        }
+    }
+    workload_free(workload);
+
+    struct history_status status;
+    store_status(store, ENGINE_ALL_USERS, 0, &status);
+    double samples = (double)status.samples;
+    printf("%s stacks: %.0f samples, %.2f bytes each; CPU for each: %.2f us in the sink, %.2f us to write; heap %.1f "
+           "MiB\n",
+           setting->name, samples, (double)status.file_bytes / samples, 1e6 * sink_s / samples, 1e6 * flush_s / samples,
+           (double)(most_heap - heap_before) / (1 << 20));
+}
+
+static bool time_flamegraph(struct store *store, const char *name, uint64_t from_ns, uint64_t to_ns, double limit_s)
+{
+    struct error error;
+    struct profile *profile;
+    FILE *out = tmpfile();
+    if (!out)
+        return false;
+    uint64_t start_ns = monotonic_ns();
+    check(store_profile(store, &(struct history_query){.from_ns = from_ns, .to_ns = to_ns}, HISTORY_TOTALS, &profile,
+                        &error),
+          &error);
+    double query_s = seconds_since(start_ns, CLOCK_MONOTONIC);
+    check(format_write(format_by_name("flamegraph", NULL), profile, &(struct format_options){0}, out, &error), &error);
+    double total_s = seconds_since(start_ns, CLOCK_MONOTONIC);
+    printf("  %s flamegraph: %.2f s, of which the query %.2f s (target %.0f s); %zu nodes, %s\n", name, total_s,
+           query_s, limit_s, profile->stacks.count, profile->labels.count ? "thinned" : "exact");
+    fclose(out);
+    profile_free(profile);
+    return total_s < limit_s;
+}
+
+static void time_timeline(struct store *store, uint64_t hours)
+{
+    struct error error;
+    struct history_timeline timeline;
+    uint64_t start_ns = monotonic_ns();
+    check(store_timeline(store, &(struct history_query){.from_ns = START_NS, .to_ns = START_NS + hours * HOUR_NS}, 1000,
+                         &timeline, &error),
+          &error);
+    printf("  timeline of %llu h: %.1f ms\n", (unsigned long long)hours,
+           1e3 * seconds_since(start_ns, CLOCK_MONOTONIC));
+    history_timeline_free(&timeline);
+}
+
+static bool run(const char *folder, const struct setting *setting)
+{
+    struct error error;
+    struct store *store;
+    AUTO_FREE char *state_dir = xasprintf("%s/%s", folder, setting->name);
+    if (access(state_dir, F_OK) == 0)
+        check(error_set(&error, -1, "%s exists; name an empty folder", state_dir), &error);
+    check(store_open(&store, &(struct history_options){state_dir, RATE_HZ, HOUR_NS * 24 * 7, 1 << 30, NULL}, &error),
+          &error);
+    fill(store, setting);
+    uint64_t middle_ns = START_NS + setting->hours / 2 * HOUR_NS;
+    bool has_passed = time_flamegraph(store, "an hour's", middle_ns, middle_ns + HOUR_NS, 1);
+    has_passed &= time_flamegraph(store, "the whole range's", START_NS, START_NS + setting->hours * HOUR_NS, 5);
+    time_timeline(store, 1);
+    time_timeline(store, 168);
+    store_close(store);
+    return has_passed;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t hours = argc > 2 ? strtoull(argv[2], NULL, 10) : 24, vm_count = argc > 3 ? strtoull(argv[3], NULL, 10) : 1;
+    if (argc < 2 || argc > 4 || !hours || !vm_count) {
+        log_error("usage: bench-store FOLDER [HOURS [VMS]]");
+        return 2;
+    }
+    bool has_passed = run(argv[1], &(struct setting){"varied", false, hours, vm_count});
+    has_passed &= run(argv[1], &(struct setting){"repeating", true, hours, vm_count});
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("peak resident memory, with the queries: %ld MiB\n", usage.ru_maxrss >> 10);
+    /* The targets are for a day of one VM. */
+    return has_passed || hours != 24 || vm_count != 1 ? 0 : 1;
+}

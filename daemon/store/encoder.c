@@ -1,0 +1,219 @@
+#include "daemon/store/encoder.h"
+
+#include "daemon/store/call_graph.h"
+#include "daemon/store/record.h"
+#include "util/clock.h"
+#include "util/map.h"
+
+enum {
+    SPARE_SERIALS = 1024,
+    NO_GC = UINT32_MAX,
+};
+
+struct known_record {
+    uint32_t offset, size, id;
+};
+
+struct level {
+    uint64_t serial;
+    uint32_t frame;
+};
+
+struct encoder {
+    struct block block;
+    struct call_graph graph;
+    uint32_t track_count;
+
+    struct buffer record_bytes, scratch;
+    ARRAY(struct known_record) records;
+    struct map record_by_hash; /* an index of `records` + 1 */
+    struct map frame_by_serial;
+
+    /* The previous sample. */
+    ARRAY(struct level) stack;
+    uint32_t first_gc_level, track, cpu;
+    uint64_t time;
+};
+
+struct encoder *encoder_new(uint64_t time_unit_ns)
+{
+    struct encoder *encoder = xcalloc(1, sizeof *encoder);
+    encoder->block.time_unit_ns = time_unit_ns;
+    encoder->first_gc_level = NO_GC;
+    call_graph_add_frame(&encoder->graph);
+    return encoder;
+}
+
+void encoder_free(struct encoder *encoder)
+{
+    if (!encoder)
+        return;
+    block_free(&encoder->block);
+    call_graph_free(&encoder->graph);
+    buffer_free(&encoder->record_bytes);
+    buffer_free(&encoder->scratch);
+    ARRAY_FREE(&encoder->records);
+    map_free(&encoder->record_by_hash);
+    map_free(&encoder->frame_by_serial);
+    ARRAY_FREE(&encoder->stack);
+    free(encoder);
+}
+
+/* The id of the record in `scratch`, which is `new_id` if the segment does not have it yet. */
+static uint32_t intern_record(struct encoder *encoder, uint32_t new_id)
+{
+    const struct buffer *record = &encoder->scratch;
+    uint64_t key = hash_bytes(0, record->data, record->size);
+    for (uint64_t found; (found = map_get(&encoder->record_by_hash, key)); key++) {
+        const struct known_record *known = &encoder->records.items[found - 1];
+        if (known->size == record->size &&
+            memcmp(encoder->record_bytes.data + known->offset, record->data, record->size) == 0)
+            return known->id;
+    }
+    ARRAY_PUSH(&encoder->records, (struct known_record){encoder->record_bytes.size, record->size, new_id});
+    map_put(&encoder->record_by_hash, key, encoder->records.count);
+    buffer_append(&encoder->record_bytes, record->data, record->size);
+    put_varint(&encoder->block.names, record->size);
+    buffer_append(&encoder->block.names, record->data, record->size);
+    return new_id;
+}
+
+static uint32_t frame_id(struct encoder *encoder, const struct sample_frame *frame)
+{
+    uint32_t id = map_get(&encoder->frame_by_serial, frame->serial);
+    if (id)
+        return id;
+
+    size_t frame_count = encoder->graph.callers.count;
+    record_write_frame(&encoder->scratch, frame->frame);
+    id = intern_record(encoder, frame_count);
+    if (id == frame_count)
+        call_graph_add_frame(&encoder->graph);
+    /* One frame may come under ever new serials. */
+    if (encoder->frame_by_serial.count > 2 * frame_count + SPARE_SERIALS)
+        map_free(&encoder->frame_by_serial);
+    map_put(&encoder->frame_by_serial, frame->serial, id);
+    return id;
+}
+
+static uint32_t track_id(struct encoder *encoder, const struct profile_track *track)
+{
+    record_write_track(&encoder->scratch, track);
+    uint32_t id = intern_record(encoder, encoder->track_count);
+    encoder->track_count += id == encoder->track_count;
+    return id;
+}
+
+struct steps {
+    uint32_t caller, run;
+    uint32_t unused_frame; /* the first that no call has named yet */
+};
+
+static void put_call(struct encoder *encoder, struct steps *steps, uint32_t frame)
+{
+    struct buffer *columns = encoder->block.columns;
+    struct callees *callees = &encoder->graph.callers.items[steps->caller];
+    bool is_new_frame = frame == steps->unused_frame;
+    uint32_t rank = is_new_frame ? callees->count : 0;
+    while (rank < callees->count && callees->items[rank].frame != frame)
+        rank++;
+
+    uint32_t symbol;
+    if (rank == callees->count) {
+        symbol = STEP_NEW_CALL;
+        put_varint(&columns[COLUMN_VALUES], is_new_frame ? 0 : frame + 1);
+        steps->unused_frame += is_new_frame;
+        call_graph_add_call(&encoder->graph, steps->caller, frame);
+    } else {
+        symbol = rank + 1 < STEP_FAR_RANK ? rank + 1 : STEP_FAR_RANK;
+        if (symbol == STEP_FAR_RANK)
+            put_varint(&columns[COLUMN_VALUES], rank + 1 - STEP_FAR_RANK);
+        callees_use(callees, rank);
+    }
+
+    steps->caller = frame;
+    if (symbol == 1 && steps->run < STEP_MAX_RUN && frame != STACK_END) {
+        steps->run++;
+    } else {
+        put_byte(&columns[COLUMN_STEPS], steps->run << 4 | symbol);
+        steps->run = 0;
+    }
+}
+
+static void put_stack(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
+{
+    ARRAY_RESERVE(&encoder->stack, depth + 1);
+    struct level *stack = encoder->stack.items;
+    uint32_t shared = 0;
+    while (shared < depth && shared < encoder->stack.count && stack[shared].serial == frames[shared].serial)
+        shared++;
+    put_varint(&encoder->block.columns[COLUMN_SHARED], shared);
+    if (encoder->first_gc_level >= shared)
+        encoder->first_gc_level = NO_GC;
+
+    struct steps steps = {.caller = shared ? stack[shared - 1].frame : STACK_END,
+                          .unused_frame = encoder->graph.callers.count};
+    /* Apart from the loop below, these look-ups do not wait for each other's cache misses. */
+    for (uint32_t level = shared; level < depth; level++) {
+        stack[level] = (struct level){frames[level].serial, frame_id(encoder, &frames[level])};
+        if (encoder->first_gc_level == NO_GC && frames[level].frame->kind == FRAME_GC)
+            encoder->first_gc_level = level;
+    }
+    for (uint32_t level = shared; level < depth; level++)
+        put_call(encoder, &steps, stack[level].frame);
+    put_call(encoder, &steps, STACK_END);
+    encoder->stack.count = depth;
+}
+
+static void put_attributes(struct encoder *encoder, const struct sample *sample)
+{
+    struct buffer *columns = encoder->block.columns;
+    uint32_t track = track_id(encoder, &sample->track);
+    uint32_t changes = (track != encoder->track ? CHANGE_TRACK : 0) | (sample->cpu != encoder->cpu ? CHANGE_CPU : 0) |
+                       (sample->weight != 1 ? CHANGE_WEIGHT : 0);
+    put_varint(&columns[COLUMN_CHANGES], (uint32_t)sample->flags << CHANGE_BITS | changes);
+    if (changes & CHANGE_TRACK)
+        put_varint(&columns[COLUMN_VALUES], encoder->track = track);
+    if (changes & CHANGE_CPU)
+        put_varint(&columns[COLUMN_VALUES], encoder->cpu = sample->cpu);
+    if (changes & CHANGE_WEIGHT)
+        put_varint(&columns[COLUMN_VALUES], sample->weight);
+}
+
+void encoder_add(struct encoder *encoder, const struct sample *sample)
+{
+    struct block *block = &encoder->block;
+    put_attributes(encoder, sample);
+    put_stack(encoder, sample->frames, sample->frame_count);
+    block->entry_count++;
+    if (!block->time_unit_ns)
+        return;
+
+    uint64_t time = sample->time_ns / block->time_unit_ns, time_ns = time * block->time_unit_ns;
+    put_difference(&block->columns[COLUMN_TIMES], time, encoder->time);
+    encoder->time = time;
+    block_span_extend(&block->span, &(struct block_span){time_ns, time_ns + 1, sample->weight});
+    uint64_t gc_samples = encoder->first_gc_level == NO_GC ? 0 : sample->weight;
+    activity_add(&block->seconds, (struct activity_slot){time_ns / NS_PER_S, sample->weight, gc_samples});
+}
+
+const struct block *encoder_block(const struct encoder *encoder)
+{
+    return &encoder->block;
+}
+
+struct block encoder_cut(struct encoder *encoder)
+{
+    struct block cut = encoder->block;
+    encoder->block = (struct block){.sequence = cut.sequence + 1, .time_unit_ns = cut.time_unit_ns};
+    return cut;
+}
+
+size_t encoder_memory(const struct encoder *encoder)
+{
+    const size_t smallest_allocation = 32;
+    return encoder->record_bytes.size + encoder->records.count * sizeof(struct known_record) +
+           (encoder->record_by_hash.capacity + encoder->frame_by_serial.capacity) * sizeof(struct map_entry) +
+           encoder->graph.callers.count * (sizeof(struct callees) + smallest_allocation) +
+           encoder->graph.call_count * sizeof(struct callee);
+}

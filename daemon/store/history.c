@@ -1,0 +1,197 @@
+/* Gives the store a sink, a clock and a thread. The thread sleeps without a timer until the sink is given something. */
+#include "daemon/store/history.h"
+
+#include "daemon/store/store.h"
+#include "util/clock.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+/* With the engine's batches and one step of shrinking, a sample is on disk within 10 s. */
+#define FLUSH_DELAY_NS (8 * NS_PER_S)
+
+struct history {
+    struct sink sink; /* first, so that a callback can cast it */
+    struct store *store;
+    pthread_t thread;
+    bool has_thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    _Atomic uint64_t flush_due_ns; /* monotonic; 0 while nothing waits */
+    bool is_closing;
+};
+
+static void schedule_flush(struct history *history, bool is_urgent)
+{
+    if (history->flush_due_ns && !is_urgent)
+        return;
+    uint64_t due_ns = monotonic_ns() + (is_urgent ? 0 : FLUSH_DELAY_NS);
+    pthread_mutex_lock(&history->lock);
+    if (!history->flush_due_ns || due_ns < history->flush_due_ns) {
+        history->flush_due_ns = due_ns;
+        pthread_cond_signal(&history->changed);
+    }
+    pthread_mutex_unlock(&history->lock);
+}
+
+static bool wants_every_vm(struct sink *sink, const struct vm_info *vm)
+{
+    (void)sink;
+    (void)vm;
+    return true;
+}
+
+static void on_vm(struct sink *sink, const struct vm_info *vm)
+{
+    struct history *history = (struct history *)sink;
+    schedule_flush(history, recorder_note_vm(history->store->recorder, vm));
+}
+
+static void on_sample(struct sink *sink, const struct sample *sample)
+{
+    struct history *history = (struct history *)sink;
+    schedule_flush(history, recorder_add_sample(history->store->recorder, sample));
+}
+
+/* Returns false when it is time to stop. */
+static bool wait_for_work(struct history *history, bool is_shrinking, bool *is_flush_due)
+{
+    pthread_mutex_lock(&history->lock);
+    for (;;) {
+        uint64_t due_ns = history->flush_due_ns;
+        *is_flush_due = due_ns && monotonic_ns() >= due_ns;
+        if (*is_flush_due || is_shrinking || history->is_closing)
+            break;
+        struct timespec due = {.tv_sec = (time_t)(due_ns / NS_PER_S), .tv_nsec = (long)(due_ns % NS_PER_S)};
+        if (due_ns)
+            pthread_cond_clockwait(&history->changed, &history->lock, CLOCK_MONOTONIC, &due);
+        else
+            pthread_cond_wait(&history->changed, &history->lock);
+    }
+    if (*is_flush_due)
+        history->flush_due_ns = 0;
+    bool goes_on = !history->is_closing;
+    pthread_mutex_unlock(&history->lock);
+    return goes_on;
+}
+
+static void *write_history(void *argument)
+{
+    struct history *history = argument;
+    pthread_setname_np(pthread_self(), "history");
+    store_expire(history->store, unix_ns());
+    /* The limit may be lower than it was for the last daemon, so it begins by shrinking. */
+    for (bool is_shrinking = true, is_flush_due; wait_for_work(history, is_shrinking, &is_flush_due);) {
+        if (is_flush_due) {
+            store_flush(history->store);
+            store_expire(history->store, unix_ns());
+        }
+        is_shrinking = store_shrink(history->store);
+    }
+    return NULL;
+}
+
+int history_open(struct history **opened, const struct history_options *options, struct error *error)
+{
+    struct store *store;
+    int result = store_open(&store, options, error);
+    if (result < 0)
+        return result;
+    struct history *history = xcalloc(1, sizeof *history);
+    history->sink =
+        (struct sink){.rate_hz = options->rate_hz, .wants = wants_every_vm, .on_vm = on_vm, .on_sample = on_sample};
+    history->store = store;
+    pthread_mutex_init(&history->lock, NULL);
+    pthread_cond_init(&history->changed, NULL);
+    *opened = history;
+    return 0;
+}
+
+int history_start(struct history *history, struct error *error)
+{
+    int result = pthread_create(&history->thread, NULL, write_history, history);
+    if (result)
+        return error_set(error, -result, "cannot start the thread that writes history: %s", strerror(result));
+    history->has_thread = true;
+    return 0;
+}
+
+struct sink *history_sink(struct history *history)
+{
+    return &history->sink;
+}
+
+void history_close(struct history *history)
+{
+    if (!history)
+        return;
+    pthread_mutex_lock(&history->lock);
+    history->is_closing = true;
+    pthread_cond_signal(&history->changed);
+    pthread_mutex_unlock(&history->lock);
+    if (history->has_thread)
+        pthread_join(history->thread, NULL);
+    store_close(history->store);
+    pthread_cond_destroy(&history->changed);
+    pthread_mutex_destroy(&history->lock);
+    free(history);
+}
+
+static uint64_t oldest_kept_ns(const struct history *history, uint64_t now_ns)
+{
+    return now_ns > history->store->retention_ns ? now_ns - history->store->retention_ns : 0;
+}
+
+/* Brings the database up to date, since with no VM nothing else does, and gives the range an end. */
+static struct history_query prepare(struct history *history, const struct history_query *query)
+{
+    store_flush(history->store);
+    uint64_t now_ns = unix_ns();
+    store_expire(history->store, now_ns);
+    struct history_query prepared = *query;
+    prepared.to_ns = query->to_ns ?: now_ns;
+    return prepared;
+}
+
+int history_vms(struct history *history, const struct history_query *query, struct history_vm **vms, size_t *count,
+                struct error *error)
+{
+    struct history_query prepared = prepare(history, query);
+    prepared.to_ns = query->to_ns ?: UINT64_MAX;
+    return store_vms(history->store, &prepared, vms, count, error);
+}
+
+int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
+                    struct profile **profile, struct error *error)
+{
+    struct history_query prepared = prepare(history, query);
+    /* A segment expires as a whole, so its first samples stay on disk a little longer than they may be shown. */
+    uint64_t oldest_ns = oldest_kept_ns(history, unix_ns());
+    if (prepared.from_ns < oldest_ns)
+        prepared.from_ns = oldest_ns < prepared.to_ns ? oldest_ns : prepared.to_ns;
+    return store_profile(history->store, &prepared, detail, profile, error);
+}
+
+int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,
+                     struct history_timeline *timeline, struct error *error)
+{
+    struct history_query prepared = prepare(history, query);
+    return store_timeline(history->store, &prepared, max_buckets, timeline, error);
+}
+
+const char *history_state_name(enum history_state state)
+{
+    static const char *const names[] = {
+        [HISTORY_OK] = "ok",         [HISTORY_DISK_FULL] = "disk_full", [HISTORY_RECOVERED] = "recovered",
+        [HISTORY_FAILED] = "failed", [HISTORY_DAMAGED] = "damaged",
+    };
+    return names[state];
+}
+
+void history_status(struct history *history, uint32_t uid, struct history_status *status)
+{
+    uint64_t now_ns = unix_ns();
+    store_expire(history->store, now_ns);
+    store_status(history->store, uid, oldest_kept_ns(history, now_ns), status);
+}

@@ -1,0 +1,15 @@
+/* Rewrites a segment with coarser windows: equal samples within a window become one, without time and CPU. */
+#pragma once
+
+#include "daemon/store/block.h"
+
+/* The store keeps these numbers. */
+enum segment_level {
+    LEVEL_EXACT,
+    LEVEL_MINUTES,
+    LEVEL_COARSE, /* ten minutes, with rare stacks thinned */
+    LEVEL_COUNT,
+};
+
+/* Returns false if `blocks` are damaged; `merged` then holds what came before the damage. */
+bool merge_segment(const struct packed_blocks *blocks, enum segment_level level, struct packed_blocks *merged);

@@ -1,0 +1,30 @@
+store_sources = files(
+  'activity.c',
+  'block.c',
+  'database.c',
+  'decoder.c',
+  'encoder.c',
+  'history.c',
+  'merge.c',
+  'profile_builder.c',
+  'query_profile.c',
+  'query_status.c',
+  'query_timeline.c',
+  'query_vms.c',
+  'record.c',
+  'recorder.c',
+  'retention.c',
+  'schema.c',
+  'segment_table.c',
+  'store.c',
+  'store_file.c',
+  'thinner.c',
+  'vm_table.c',
+)
+store_dependencies = [profile_dep, dependency('sqlite3', version: '>= 3.36'), dependency('libzstd')]
+store_dep = declare_dependency(
+  link_with: static_library('store', store_sources, dependencies: store_dependencies),
+  dependencies: store_dependencies,
+)
+
+executable('bench-store', '../../bench/store.c', '../../tests/unit/store/workload.c', dependencies: store_dep)

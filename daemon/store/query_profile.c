@@ -1,0 +1,215 @@
+/* A profile of a range. It is exact if it fits the builder's limits. If not, how far the attempt came tells how much
+ * to thin the next one. */
+#include "daemon/store/profile_builder.h"
+#include "daemon/store/segment_table.h"
+#include "daemon/store/store.h"
+#include "daemon/store/thinner.h"
+#include "util/duration.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    MAX_TOTALED_SAMPLES = 10000000, /* bounds the time where stacks repeat; a day at 99 Hz is less */
+    MAX_STRIDE = 1 << 20,
+};
+
+struct attempt {
+    const struct history_query *query;
+    struct profile_builder builder;
+    struct thinner thinner;
+    uint64_t samples_read;
+    uint32_t segment_rate_hz;
+    uint64_t rate_remainder;
+    struct block_span windows; /* of those that were read */
+    bool has_thinned_windows, has_other_rates, has_damage;
+};
+
+static void keep(struct attempt *attempt, const struct decoder *decoder, const struct stored_sample *sample)
+{
+    if (!sample)
+        return;
+    uint64_t weight = sample->weight;
+    uint32_t rate_hz = attempt->builder.profile->rate_hz;
+    if (attempt->segment_rate_hz != rate_hz) {
+        uint64_t scaled = weight * rate_hz + attempt->rate_remainder;
+        weight = scaled / attempt->segment_rate_hz;
+        attempt->rate_remainder = scaled % attempt->segment_rate_hz;
+        attempt->has_other_rates = true;
+    }
+    profile_builder_add(&attempt->builder, decoder, sample, weight);
+}
+
+static void read_block(struct attempt *attempt, struct decoder *decoder)
+{
+    const struct history_query *query = attempt->query;
+    const struct block *block = &decoder->block;
+    bool takes_whole =
+        !block->time_unit_ns && block->span.end_ns > query->from_ns && block->span.start_ns < query->to_ns;
+    if (takes_whole) {
+        block_span_extend(&attempt->windows, &block->span);
+        attempt->has_thinned_windows |= block->is_thinned;
+    }
+    const struct stored_sample *sample;
+    while (!profile_builder_is_full(&attempt->builder) && (sample = decoder_next_sample(decoder))) {
+        if (takes_whole || (sample->time_ns >= query->from_ns && sample->time_ns < query->to_ns)) {
+            attempt->samples_read += sample->weight;
+            keep(attempt, decoder, thinner_add(&attempt->thinner, sample));
+        }
+    }
+}
+
+static void read_segment(struct attempt *attempt, const struct packed_blocks *blocks, struct block_packer *packer)
+{
+    struct decoder decoder;
+    decoder_init(&decoder, blocks, packer);
+    profile_builder_begin_segment(&attempt->builder);
+    while (!profile_builder_is_full(&attempt->builder) && decoder_next_block(&decoder))
+        read_block(attempt, &decoder);
+    keep(attempt, &decoder, thinner_finish(&attempt->thinner));
+    attempt->has_damage |= decoder.is_damaged;
+    decoder_free(&decoder);
+}
+
+static int read_segments(struct store *store, uint64_t *generation, const struct segments *segments,
+                         struct attempt *attempt, struct error *error)
+{
+    int result = 0;
+    struct block_packer *packer = block_packer_new();
+    ARRAY_FOREACH (segment, &segments->all) {
+        struct packed_blocks blocks;
+        segment_table_load(store_lock(store, generation), segment->row, attempt->query->to_ns, &blocks);
+        result = store_unlock(store, error);
+        attempt->segment_rate_hz = segment->rate_hz;
+        attempt->rate_remainder = segment->rate_hz / 2;
+        read_segment(attempt, &blocks, packer);
+        packed_blocks_free(&blocks);
+        if (result < 0 || profile_builder_is_full(&attempt->builder))
+            break;
+    }
+    block_packer_free(packer);
+    thinner_free(&attempt->thinner);
+    return result;
+}
+
+__attribute__((format(printf, 2, 3))) static void add_note(struct profile *profile, const char *format, ...)
+{
+    char note[400];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    profile_add_label(profile, HISTORY_NOTE, note);
+}
+
+static void describe_windows(const struct attempt *attempt, struct profile *profile)
+{
+    const struct block_span *windows = &attempt->windows;
+    add_note(profile,
+             "%" PRIu64
+             " of these samples were merged into windows of 1 or 10 minutes to save room: their order and CPUs are no "
+             "longer known%s.",
+             windows->samples, attempt->has_thinned_windows ? ", and rare stacks were thinned" : "");
+    if (windows->start_ns < profile->start_ns) {
+        add_note(profile, "The range was widened: it starts %s earlier than asked, where a merged window starts.",
+                 duration_format(profile->start_ns - windows->start_ns).text);
+        profile->start_ns = windows->start_ns;
+    }
+    if (windows->end_ns > profile->end_ns) {
+        add_note(profile, "The range was widened: it ends %s later than asked, where a merged window ends.",
+                 duration_format(windows->end_ns - profile->end_ns).text);
+        profile->end_ns = windows->end_ns;
+    }
+}
+
+static void describe(const struct attempt *attempt, struct profile *profile)
+{
+    profile->start_ns = attempt->query->from_ns;
+    profile->end_ns = attempt->query->to_ns;
+    if (attempt->windows.end_ns)
+        describe_windows(attempt, profile);
+    if (attempt->thinner.stride > 1)
+        add_note(profile,
+                 "The range holds too much for one profile, so one sample in %" PRIu64 " was drawn at random to stand "
+                 "for the others. Each VM's total is exact. A shorter range shows every sample.",
+                 attempt->thinner.stride);
+    if (attempt->has_other_rates)
+        add_note(profile, "Some samples were taken at a lower rate, and were scaled to %" PRIu32 " Hz.",
+                 profile->rate_hz);
+    if (attempt->has_damage)
+        add_note(profile, "Some stored samples of this range are damaged, and were left out.");
+}
+
+/* As if each segment's samples were spread evenly. */
+static double estimate_samples(const struct segments *segments, const struct history_query *query)
+{
+    double samples = 0;
+    ARRAY_FOREACH (segment, &segments->all) {
+        const struct block_span *span = &segment->span;
+        uint64_t start_ns = span->start_ns > query->from_ns ? span->start_ns : query->from_ns;
+        uint64_t end_ns = span->end_ns < query->to_ns ? span->end_ns : query->to_ns;
+        if (start_ns < end_ns)
+            samples += (double)span->samples * (double)(end_ns - start_ns) / (double)(span->end_ns - span->start_ns);
+    }
+    return samples;
+}
+
+static uint64_t at_most_max_stride(double stride)
+{
+    return stride < MAX_STRIDE ? (uint64_t)stride + 1 : MAX_STRIDE;
+}
+
+static int build(struct store *store, uint64_t *generation, const struct segments *segments,
+                 const struct history_query *query, enum history_detail detail, struct profile **built,
+                 struct error *error)
+{
+    uint32_t rate_hz = segments->all.count ? 0 : store->rate_hz;
+    ARRAY_FOREACH (segment, &segments->all)
+        rate_hz = segment->rate_hz > rate_hz ? segment->rate_hz : rate_hz;
+    double samples = estimate_samples(segments, query);
+
+    for (uint64_t stride = at_most_max_stride(samples / MAX_TOTALED_SAMPLES); stride < MAX_STRIDE;) {
+        struct attempt attempt = {
+            .query = query,
+            .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = detail},
+            .thinner = {.stride = stride},
+        };
+        int result = read_segments(store, generation, segments, &attempt, error);
+        bool is_full = profile_builder_is_full(&attempt.builder);
+        struct profile *profile = profile_builder_finish(&attempt.builder);
+        if (attempt.has_damage)
+            store_note_damaged_samples(store);
+        if (result == 0 && !is_full) {
+            describe(&attempt, profile);
+            *built = profile;
+            return 0;
+        }
+        profile_free(profile);
+        if (result < 0)
+            return result;
+        /* The margin is for the rest of the range being more varied than its start. */
+        const double margin = 1.5;
+        double times_too_many = samples / (double)(attempt.samples_read + 1);
+        stride = at_most_max_stride((double)stride * margin * (times_too_many > 1 ? times_too_many : 1));
+    }
+    return error_set(error, -E2BIG,
+                     "the range holds too many different VMs for one profile; ask for fewer, or for a shorter range");
+}
+
+int store_profile(struct store *store, const struct history_query *query, enum history_detail detail,
+                  struct profile **profile, struct error *error)
+{
+    uint64_t generation = 0;
+    struct segments segments;
+    segment_table_select(store_lock(store, &generation), query, &segments);
+    int result = store_unlock(store, error);
+    if (result == 0 && !segments.vm_count)
+        result = error_set(error, -ENOENT,
+                           "history has no such VM in that range; `st-spyctl list --past` shows those that it has");
+    if (result == 0)
+        result = build(store, &generation, &segments, query, detail, profile, error);
+    ARRAY_FREE(&segments.all);
+    return result;
+}

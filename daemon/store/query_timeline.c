@@ -1,0 +1,178 @@
+/* The CPU timeline. Buckets of a minute or more need one row for each segment, so a week is as quick as its rows. */
+#include "daemon/store/segment_table.h"
+#include "daemon/store/store.h"
+
+#include <errno.h>
+
+#define MINUTE_NS (60 * NS_PER_S)
+#define DAY_NS (86400 * NS_PER_S)
+
+struct vm_load {
+    int64_t row;
+    double cpu_seconds;
+};
+
+static uint64_t buckets_needed(const struct history_query *query, uint64_t bucket_ns)
+{
+    return (query->to_ns - 1) / bucket_ns - query->from_ns / bucket_ns + 1;
+}
+
+static uint64_t choose_bucket(const struct history_query *query, uint32_t max_buckets)
+{
+    static const uint32_t round_seconds[] = {1,   2,   5,    10,   15,   30,    60,    120,  300,
+                                             600, 900, 1800, 3600, 7200, 10800, 21600, 43200};
+    for (size_t i = 0; i < COUNT_OF(round_seconds); i++) {
+        if (buckets_needed(query, round_seconds[i] * NS_PER_S) <= max_buckets)
+            return round_seconds[i] * NS_PER_S;
+    }
+    uint64_t bucket_ns = DAY_NS;
+    while (buckets_needed(query, bucket_ns) > max_buckets)
+        bucket_ns *= 2;
+    return bucket_ns;
+}
+
+static int compare_loads(const void *left, const void *right)
+{
+    double a = ((const struct vm_load *)left)->cpu_seconds, b = ((const struct vm_load *)right)->cpu_seconds;
+    return (a < b) - (a > b);
+}
+
+static void add_series(struct history_timeline *timeline, const struct vm_info *vm)
+{
+    struct history_series series = {.pid = vm->pid, .buckets = xcalloc(timeline->bucket_count, sizeof *series.buckets)};
+    memcpy(series.vm_id, vm->id, sizeof series.vm_id);
+    memcpy(series.image, vm->image, sizeof series.image);
+    ARRAY_PUSH(&timeline->series, series);
+}
+
+/* Gives a series to each of the busiest VMs, and one to all the others. `series_by_vm` gets their indexes + 1. */
+static void make_series(struct database *database, const struct segments *segments, struct history_timeline *timeline,
+                        struct map *series_by_vm)
+{
+    ARRAY(struct vm_load) loads = {0};
+    ARRAY_RESERVE(&loads, segments->vm_count + 1);
+    ARRAY_FOREACH (segment, &segments->all) {
+        if (!map_get(series_by_vm, segment->vm)) {
+            ARRAY_PUSH(&loads, (struct vm_load){.row = segment->vm});
+            map_put(series_by_vm, segment->vm, loads.count);
+        }
+        loads.items[map_get(series_by_vm, segment->vm) - 1].cpu_seconds +=
+            (double)segment->span.samples / segment->rate_hz;
+    }
+    qsort(loads.items, loads.count, sizeof *loads.items, compare_loads);
+    for (size_t i = 0; i < loads.count; i++) {
+        if (i <= HISTORY_MAX_SERIES) {
+            struct history_vm vm = {0};
+            if (i < HISTORY_MAX_SERIES)
+                vm_table_read(database, loads.items[i].row, &vm);
+            add_series(timeline, &vm.info);
+        }
+        map_put(series_by_vm, loads.items[i].row, timeline->series.count);
+    }
+    ARRAY_FREE(&loads);
+}
+
+/* Where a slot is wider than a bucket, it is spread evenly over the part of it that the segment covers. */
+static void add_slot(const struct history_timeline *timeline, struct history_bucket *buckets,
+                     const struct segment *segment, const struct activity_slot *slot, uint64_t slot_ns)
+{
+    uint64_t start_ns = slot->index * slot_ns, end_ns = start_ns + slot_ns;
+    start_ns = start_ns > segment->span.start_ns ? start_ns : segment->span.start_ns;
+    end_ns = end_ns < segment->span.end_ns ? end_ns : segment->span.end_ns;
+    for (uint64_t at_ns = start_ns > timeline->start_ns ? start_ns : timeline->start_ns; at_ns < end_ns;) {
+        uint64_t index = (at_ns - timeline->start_ns) / timeline->bucket_ns;
+        if (index >= timeline->bucket_count)
+            return;
+        uint64_t next_ns = timeline->start_ns + (index + 1) * timeline->bucket_ns;
+        next_ns = next_ns < end_ns ? next_ns : end_ns;
+        double seconds_a_sample = (double)(next_ns - at_ns) / (double)(end_ns - start_ns) / segment->rate_hz;
+        buckets[index].cpu_seconds += (float)(seconds_a_sample * (double)slot->samples);
+        buckets[index].gc_seconds += (float)(seconds_a_sample * (double)slot->gc_samples);
+        at_ns = next_ns;
+    }
+}
+
+static void add_segment(struct database *database, const struct history_timeline *timeline,
+                        struct history_bucket *buckets, const struct segment *segment)
+{
+    struct activity activity = {0};
+    uint64_t slot_ns = timeline->bucket_ns < MINUTE_NS && segment->level == LEVEL_EXACT ? NS_PER_S : MINUTE_NS;
+    if (slot_ns == MINUTE_NS)
+        segment_table_load_minutes(database, segment->row, &activity);
+    else
+        segment_table_load_seconds(database, segment->row, timeline->start_ns,
+                                   timeline->start_ns + timeline->bucket_count * timeline->bucket_ns, &activity);
+    ARRAY_FOREACH (slot, &activity.slots)
+        add_slot(timeline, buckets, segment, slot, slot_ns);
+    ARRAY_FREE(&activity.slots);
+}
+
+static double total_of(const struct history_series *series, uint32_t bucket_count)
+{
+    double total = 0;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        total += series->buckets[i].cpu_seconds;
+    return total;
+}
+
+/* The series were chosen by whole segments, which reach past the range. */
+static void order_series(struct history_timeline *timeline)
+{
+    struct vm_load loads[HISTORY_MAX_SERIES + 1];
+    size_t count = timeline->series.count;
+    for (size_t i = 0; i < count; i++)
+        loads[i] = (struct vm_load){(int64_t)i, total_of(&timeline->series.items[i], timeline->bucket_count)};
+    qsort(loads, count < HISTORY_MAX_SERIES ? count : HISTORY_MAX_SERIES, sizeof *loads, compare_loads);
+
+    AUTO_FREE struct history_series *unordered = timeline->series.items;
+    memset(&timeline->series, 0, sizeof timeline->series);
+    for (size_t i = 0; i < count; i++) {
+        if (loads[i].cpu_seconds > 0)
+            ARRAY_PUSH(&timeline->series, unordered[loads[i].row]);
+        else
+            free(unordered[loads[i].row].buckets);
+    }
+}
+
+int store_timeline(struct store *store, const struct history_query *query, uint32_t max_buckets,
+                   struct history_timeline *timeline, struct error *error)
+{
+    *timeline = (struct history_timeline){0};
+    if (max_buckets < 2 || max_buckets > HISTORY_MAX_BUCKETS)
+        return error_set(error, -EINVAL, "a timeline has from 2 to %d buckets", HISTORY_MAX_BUCKETS);
+    if (query->from_ns >= query->to_ns || query->to_ns > INT64_MAX)
+        return error_set(error, -EINVAL, "the range must end after it starts, and before the year 2262");
+    timeline->bucket_ns = choose_bucket(query, max_buckets);
+    timeline->bucket_count = buckets_needed(query, timeline->bucket_ns);
+    timeline->start_ns = query->from_ns - query->from_ns % timeline->bucket_ns;
+    struct history_query whole_buckets = *query;
+    whole_buckets.from_ns = timeline->start_ns;
+    whole_buckets.to_ns = timeline->start_ns + timeline->bucket_count * timeline->bucket_ns;
+
+    uint64_t generation = 0;
+    struct segments segments;
+    struct map series_by_vm = {0};
+    struct database *database = store_lock(store, &generation);
+    segment_table_select(database, &whole_buckets, &segments);
+    make_series(database, &segments, timeline, &series_by_vm);
+    int result = store_unlock(store, error);
+    for (size_t i = 0; result == 0 && i < segments.all.count; i++) {
+        const struct segment *segment = &segments.all.items[i];
+        struct history_bucket *buckets = timeline->series.items[map_get(&series_by_vm, segment->vm) - 1].buckets;
+        add_segment(store_lock(store, &generation), timeline, buckets, segment);
+        result = store_unlock(store, error);
+    }
+    map_free(&series_by_vm);
+    ARRAY_FREE(&segments.all);
+    order_series(timeline);
+    if (result < 0)
+        history_timeline_free(timeline);
+    return result;
+}
+
+void history_timeline_free(struct history_timeline *timeline)
+{
+    ARRAY_FOREACH (series, &timeline->series)
+        free(series->buckets);
+    ARRAY_FREE(&timeline->series);
+}

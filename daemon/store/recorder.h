@@ -1,0 +1,77 @@
+/* The queue between the engine and the disk. It encodes each VM's samples as they come, and holds the blocks until a
+ * flush takes them. Its lock is never held during I/O. */
+#pragma once
+
+#include "daemon/engine/sample.h"
+#include "daemon/store/block.h"
+
+enum {
+    /* Past this many bytes, a VM's samples are dropped unless it has less than RECORDER_VM_RESERVE queued. */
+    RECORDER_QUEUE_LIMIT = 4 << 20,
+    RECORDER_VM_RESERVE = 64 << 10,
+    RECORDER_MAX_VMS = 2048, /* with those that have ended and are not yet written */
+};
+
+struct recorder;
+
+struct segment_limits {
+    uint64_t time_unit_ns, span_ns, entries;
+};
+
+struct recorder *recorder_new(const struct segment_limits *limits);
+void recorder_free(struct recorder *recorder);
+
+/* Both return true when the queue is filling, and a flush should not wait for its turn. */
+bool recorder_note_vm(struct recorder *recorder, const struct vm_info *vm);
+bool recorder_add_sample(struct recorder *recorder, const struct sample *sample);
+
+struct recorder_status {
+    struct block_span queued;
+    uint64_t dropped_samples;
+};
+
+/* `uid` may be ENGINE_ALL_USERS. */
+struct recorder_status recorder_status(struct recorder *recorder, uint32_t uid);
+
+/* What follows is for one thread at a time. */
+
+/* Where a VM's next block goes. Only the flush touches it. */
+struct segment_tail {
+    int64_t row;
+    struct buffer recent_names;
+    struct activity minutes;
+};
+
+struct queued_block {
+    struct block block;
+    uint32_t uid;
+    bool is_stored;
+};
+
+struct queued_blocks {
+    ARRAY(struct queued_block) all;
+};
+
+struct batch_item {
+    struct vm_info info;
+    bool is_changed;
+    struct queued_blocks blocks;
+    struct segment_tail *tail;
+    struct recorded_vm *vm;
+};
+
+struct batch {
+    ARRAY(struct batch_item) vms;
+};
+
+/* Takes all that is queued. */
+void recorder_take(struct recorder *recorder, struct batch *batch);
+
+/* Frees the batch. Blocks that were not stored count as dropped, and their VMs begin new segments. */
+void recorder_finish(struct recorder *recorder, struct batch *batch, bool is_committed);
+
+/* Ends the segment that continues this row, or with 0 every segment. Returns whether there was one. */
+bool recorder_end_segment(struct recorder *recorder, int64_t row);
+
+/* For a new, empty database: every VM is written again, and begins a new segment. */
+void recorder_restart(struct recorder *recorder);

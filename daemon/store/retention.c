@@ -1,0 +1,173 @@
+/* What goes when. Room is always taken from the user who has the most, so nobody falls below an equal share because of
+ * another. Within that user's part, exact samples keep up to a half and minute windows up to a quarter; the oldest move
+ * on to the next level, and only the coarsest are dropped. */
+#include "daemon/store/schema.h"
+#include "daemon/store/segment_table.h"
+#include "daemon/store/store.h"
+
+enum {
+    LOG_RESERVE = 64 << 10,
+    HEADROOM_SHARE = 16, /* of the limit, for what arrives before room has been made */
+};
+
+struct user_usage {
+    uint32_t uid;
+    uint64_t level_bytes[LEVEL_COUNT], vm_bytes;
+};
+
+struct step {
+    enum {
+        STEP_NONE,
+        STEP_MERGE,
+        STEP_DROP_SEGMENT,
+        STEP_DROP_VM,
+    } action;
+    int64_t row;
+    enum segment_level level; /* to merge into */
+};
+
+static uint64_t target_pages(const struct store *store)
+{
+    return (store->max_bytes - store->max_bytes / HEADROOM_SHARE - LOG_RESERVE) / SCHEMA_PAGE_SIZE;
+}
+
+static uint64_t free_pages(struct database *database)
+{
+    return database_run(database, "PRAGMA freelist_count", SQL_NO_VALUES);
+}
+
+static uint64_t all_pages(struct database *database)
+{
+    return database_run(database, "PRAGMA page_count", SQL_NO_VALUES);
+}
+
+void store_expire(struct store *store, uint64_t now_ns)
+{
+    if (now_ns <= store->retention_ns)
+        return;
+    uint64_t cutoff_ns = now_ns - store->retention_ns;
+    struct database *database = store_lock(store, NULL);
+    database_begin(database);
+    database_run(database, "DELETE FROM segments WHERE start_ns < ?1 AND end_ns <= ?1", SQL_VALUES(SQL_INT(cutoff_ns)));
+    database_run(database, "DELETE FROM vms WHERE ended_ns > 0 AND ended_ns < ?", SQL_VALUES(SQL_INT(cutoff_ns)));
+    database_end(database);
+    store_unlock(store, NULL);
+}
+
+static struct user_usage read_usage(struct database *database, uint32_t uid)
+{
+    struct user_usage usage = {.uid = uid};
+    AUTO_ROWS sqlite3_stmt *rows =
+        database_query(database, "SELECT level, bytes FROM usage WHERE uid = ?", SQL_VALUES(SQL_INT(uid)));
+    while (database_next(database, rows)) {
+        uint64_t level = column_number(rows, 0);
+        *(level < LEVEL_COUNT ? &usage.level_bytes[level] : &usage.vm_bytes) += column_number(rows, 1);
+    }
+    return usage;
+}
+
+static struct step step_for_level(struct database *database, uint32_t uid, enum segment_level level)
+{
+    AUTO_ROWS sqlite3_stmt *rows =
+        database_query(database, "SELECT row, kind FROM segments WHERE uid = ? AND level = ? ORDER BY start_ns LIMIT 1",
+                       SQL_VALUES(SQL_INT(uid), SQL_INT(level)));
+    if (!database_next(database, rows))
+        return (struct step){STEP_NONE, 0, level};
+    bool can_merge = level < LEVEL_COARSE && column_number(rows, 1) == 0;
+    return (struct step){can_merge ? STEP_MERGE : STEP_DROP_SEGMENT, sqlite3_column_int64(rows, 0), level + 1};
+}
+
+static struct step step_for_user(struct database *database, const struct user_usage *usage)
+{
+    const uint64_t *bytes = usage->level_bytes;
+    uint64_t segment_bytes = bytes[LEVEL_EXACT] + bytes[LEVEL_MINUTES] + bytes[LEVEL_COARSE];
+    /* Where VMs come and go and leave few samples, merging would not help. */
+    if (usage->vm_bytes > segment_bytes) {
+        uint64_t row =
+            database_run(database, "SELECT row FROM vms WHERE ended_ns > 0 AND uid = ? ORDER BY ended_ns LIMIT 1",
+                         SQL_VALUES(SQL_INT(usage->uid)));
+        if (row)
+            return (struct step){.action = STEP_DROP_VM, .row = (int64_t)row};
+    }
+    enum segment_level level = bytes[LEVEL_EXACT] > segment_bytes / 2     ? LEVEL_EXACT
+                               : bytes[LEVEL_MINUTES] > segment_bytes / 4 ? LEVEL_MINUTES
+                                                                          : LEVEL_COARSE;
+    return step_for_level(database, usage->uid, level);
+}
+
+static struct step choose_step(struct database *database)
+{
+    struct step step = {.action = STEP_NONE};
+    AUTO_ROWS sqlite3_stmt *users =
+        database_query(database, "SELECT uid FROM usage GROUP BY uid ORDER BY sum(bytes) DESC", SQL_NO_VALUES);
+    while (step.action == STEP_NONE && database_next(database, users)) {
+        struct user_usage usage = read_usage(database, column_number(users, 0));
+        step = step_for_user(database, &usage);
+    }
+    return step;
+}
+
+static int merge(struct store *store, uint64_t *generation, const struct step *step)
+{
+    struct packed_blocks blocks, merged;
+    segment_table_load(store_lock(store, generation), step->row, UINT64_MAX, &blocks);
+    int result = store_unlock(store, NULL);
+    if (!merge_segment(&blocks, step->level, &merged))
+        store_note_damaged_samples(store);
+    packed_blocks_free(&blocks);
+    if (result == 0) {
+        struct database *database = store_lock(store, generation);
+        database_begin(database);
+        segment_table_replace(database, step->row, step->level, &merged);
+        database_end(database);
+        result = store_unlock(store, NULL);
+    }
+    packed_blocks_free(&merged);
+    return result;
+}
+
+static int drop(struct store *store, uint64_t *generation, const struct step *step)
+{
+    struct database *database = store_lock(store, generation);
+    database_begin(database);
+    if (step->action == STEP_DROP_SEGMENT) {
+        uint64_t vm =
+            database_run(database, "DELETE FROM segments WHERE row = ? RETURNING vm", SQL_VALUES(SQL_INT(step->row)));
+        database_run(
+            database,
+            "DELETE FROM vms WHERE row = ?1 AND ended_ns > 0 AND NOT EXISTS (SELECT 1 FROM segments WHERE vm = ?1)",
+            SQL_VALUES(SQL_INT(vm)));
+    } else {
+        database_run(database, "DELETE FROM vms WHERE row = ?", SQL_VALUES(SQL_INT(step->row)));
+    }
+    database_end(database);
+    return store_unlock(store, NULL);
+}
+
+/* New blocks fill free pages, so a few are worth keeping. Returns whether it gave any back to the file system. */
+static bool release_pages(struct store *store, struct database *database)
+{
+    uint64_t spare = free_pages(database), all = all_pages(database);
+    if (!spare || (all <= target_pages(store) && spare < all / 4))
+        return false;
+    database_run(database, "PRAGMA incremental_vacuum(1024)", SQL_NO_VALUES);
+    database_run(database, "PRAGMA wal_checkpoint(TRUNCATE)", SQL_NO_VALUES);
+    return free_pages(database) < spare;
+}
+
+bool store_shrink(struct store *store)
+{
+    uint64_t generation = 0;
+    struct database *database = store_lock(store, &generation);
+    struct step step = {.action = STEP_NONE};
+    if (all_pages(database) - free_pages(database) > target_pages(store))
+        step = choose_step(database);
+    bool has_released = step.action == STEP_NONE && release_pages(store, database);
+    bool was_open = (step.action == STEP_MERGE || step.action == STEP_DROP_SEGMENT) &&
+                    recorder_end_segment(store->recorder, step.row);
+    if (store_unlock(store, NULL) < 0 || (was_open && !store_flush(store)))
+        return false;
+    if (step.action == STEP_NONE)
+        return has_released;
+    return (step.action == STEP_MERGE ? merge(store, &generation, &step) : drop(store, &generation, &step)) == 0;
+}

@@ -1,0 +1,66 @@
+#include "daemon/store/schema.h"
+
+/* Without a sync at each commit, a killed process loses nothing, and a power cut loses the log's last 32 pages. */
+static const char settings[] = "PRAGMA journal_mode = WAL;"
+                               "PRAGMA synchronous = NORMAL;"
+                               "PRAGMA wal_autocheckpoint = 32;"
+                               "PRAGMA journal_size_limit = 49152;"
+                               "PRAGMA cache_size = -1024;"
+                               "PRAGMA temp_store = MEMORY;"
+                               "PRAGMA secure_delete = FAST;"
+                               "PRAGMA cell_size_check = ON;";
+
+static const char tables[] =
+    "CREATE TABLE vms (row INTEGER PRIMARY KEY AUTOINCREMENT, bytes INTEGER, seen_ns INTEGER, id TEXT UNIQUE,"
+    " uid INTEGER, started_ns INTEGER, ended_ns INTEGER, pid INTEGER, inner_pid INTEGER, pid_namespace INTEGER,"
+    " vm_ancestor INTEGER, status INTEGER, is_stand_in INTEGER, taken INTEGER, lost INTEGER, incomplete INTEGER,"
+    " truncated INTEGER, reason TEXT, user TEXT, image TEXT, executable TEXT, command_line TEXT, container TEXT,"
+    " vm_version TEXT, labels TEXT, daemon_labels TEXT, ancestors TEXT);"
+    "CREATE INDEX vms_by_end ON vms (ended_ns);"
+
+    "CREATE TABLE segments (row INTEGER PRIMARY KEY AUTOINCREMENT, kind INTEGER, vm INTEGER, uid INTEGER,"
+    " level INTEGER, rate_hz INTEGER, start_ns INTEGER, end_ns INTEGER, samples INTEGER, bytes INTEGER, activity BLOB);"
+    "CREATE INDEX segments_by_time ON segments (start_ns);"
+    "CREATE INDEX segments_by_user ON segments (uid, level, start_ns);"
+    "CREATE INDEX segments_by_vm ON segments (vm);"
+
+    "CREATE TABLE blocks (segment INTEGER, sequence INTEGER, start_ns INTEGER, end_ns INTEGER, samples INTEGER,"
+    " activity BLOB, names BLOB, data BLOB, UNIQUE (segment, sequence));"
+
+    "CREATE TABLE usage (uid INTEGER, level INTEGER, bytes INTEGER, samples INTEGER, PRIMARY KEY (uid, level))"
+    " WITHOUT ROWID;";
+
+/* Triggers keep `usage` in step, so that status and retention never add up whole tables. */
+#define ADD_USAGE(uid, level, bytes, samples)                                                                          \
+    " INSERT INTO usage VALUES (" uid ", " level ", " bytes ", " samples ") ON CONFLICT DO UPDATE"                     \
+    " SET bytes = bytes + excluded.bytes, samples = samples + excluded.samples;"
+#define ADD_SEGMENT ADD_USAGE("new.uid", "new.level", "new.bytes", "new.samples")
+#define REMOVE_SEGMENT ADD_USAGE("old.uid", "old.level", "-old.bytes", "-old.samples")
+#define ADD_VM ADD_USAGE("new.uid", "100", "new.bytes", "0")
+#define REMOVE_VM ADD_USAGE("old.uid", "100", "-old.bytes", "0")
+_Static_assert(USAGE_OF_VMS == 100, "the triggers spell it out");
+
+static const char triggers[] =
+    "CREATE TRIGGER vm_added AFTER INSERT ON vms BEGIN" ADD_VM " END;"
+    "CREATE TRIGGER vm_changed AFTER UPDATE ON vms BEGIN" REMOVE_VM ADD_VM " END;"
+    "CREATE TRIGGER vm_removed AFTER DELETE ON vms BEGIN" REMOVE_VM " DELETE FROM segments WHERE vm = old.row; END;"
+    "CREATE TRIGGER segment_added AFTER INSERT ON segments BEGIN" ADD_SEGMENT " END;"
+    "CREATE TRIGGER segment_changed AFTER UPDATE ON segments BEGIN" REMOVE_SEGMENT ADD_SEGMENT " END;"
+    "CREATE TRIGGER segment_removed AFTER DELETE ON segments BEGIN" REMOVE_SEGMENT
+    " DELETE FROM blocks WHERE segment = old.row; END;";
+
+void schema_prepare(struct database *database, bool is_empty)
+{
+    if (is_empty) {
+        AUTO_FREE char *layout = xasprintf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", SCHEMA_PAGE_SIZE);
+        AUTO_FREE char *identity =
+            xasprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+        database_run_script(database, layout);
+        database_begin(database);
+        database_run_script(database, identity);
+        database_run_script(database, tables);
+        database_run_script(database, triggers);
+        database_end(database);
+    }
+    database_run_script(database, settings);
+}

@@ -1,0 +1,14 @@
+/* The tables. docs/store-format.md says what may change without a new version. */
+#pragma once
+
+#include "daemon/store/database.h"
+
+enum {
+    SCHEMA_APPLICATION_ID = 0x53547370, /* "STsp" */
+    SCHEMA_VERSION = 1,
+    SCHEMA_PAGE_SIZE = 1024, /* small, because a block is a few kilobytes, and the end of its last page is wasted */
+    USAGE_OF_VMS = 100,      /* a `level` in `usage`, beside those of enum segment_level */
+};
+
+/* Sets up the connection, and makes the tables if the database is empty. */
+void schema_prepare(struct database *database, bool is_empty);

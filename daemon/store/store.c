@@ -1,0 +1,243 @@
+#include "daemon/store/store.h"
+
+#include "daemon/store/segment_table.h"
+#include "util/text.h"
+
+#include <errno.h>
+
+enum {
+    MAX_SEGMENT_ENTRIES = 1 << 17, /* 22 minutes of a busy VM at 99 Hz, which decode in some milliseconds */
+    MIN_SEGMENTS = 8,
+    USUAL_SAMPLE_BYTES = 8,
+};
+
+static void report(struct store_trouble *trouble, enum history_state state, const struct error *error)
+{
+    if (trouble->state != state || state == HISTORY_RECOVERED)
+        log_warning("%s", error->message);
+    *trouble = (struct store_trouble){state, *error};
+}
+
+/* Nothing that this code writes breaks a constraint in a sound database. */
+static bool is_damage(int code)
+{
+    return code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_CONSTRAINT;
+}
+
+static void forget_database(struct store *store)
+{
+    database_close(&store->database);
+    recorder_restart(store->recorder);
+    store->generation++;
+}
+
+static bool set_aside(struct store *store, const char *cause)
+{
+    forget_database(store);
+    AUTO_FREE char *aside = store_file_set_aside(&store->file);
+    if (!aside)
+        return false;
+    struct error error;
+    error_set(&error, 0,
+              "the store was damaged (%s), so history starts anew; the old store is kept as %s, which you may delete",
+              cause, aside);
+    report(&store->damage, HISTORY_RECOVERED, &error);
+    return true;
+}
+
+static void report_failure(struct store *store, const struct database_failure *failure)
+{
+    struct error error;
+    if (failure->code == SQLITE_FULL) {
+        error_set(&error, 0,
+                  "the disk that holds %s is full, so new samples are not kept; make room there, or lower --max-store",
+                  store->file.path);
+        report(&store->failure, HISTORY_DISK_FULL, &error);
+    } else {
+        error_set(&error, 0, "cannot use %s (%s), so new samples are not kept; check the disk and the folder",
+                  store->file.path, failure->message);
+        report(&store->failure, HISTORY_FAILED, &error);
+    }
+}
+
+static struct database_failure take_failure(struct store *store)
+{
+    struct database_failure failure = store->database.failure;
+    store->database.failure.code = 0;
+    return failure;
+}
+
+/* Fails only where store_file_open() does. */
+static int open_database(struct store *store, struct error *error)
+{
+    int result = store_file_open(&store->file, &store->database, error);
+    struct database_failure failure = take_failure(store);
+    if (result == 0 && is_damage(failure.code) && set_aside(store, failure.message)) {
+        result = store_file_open(&store->file, &store->database, error);
+        failure = take_failure(store);
+    }
+    if (result == 0 && failure.code)
+        report_failure(store, &failure);
+    return result;
+}
+
+static void reopen_if_needed(struct store *store)
+{
+    int has_moved = 0;
+    if (store->database.connection)
+        sqlite3_file_control(store->database.connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (has_moved) {
+        log_warning("%s was removed, so history starts anew", store->file.path);
+        forget_database(store);
+    }
+    struct error error;
+    if (!store->database.connection && open_database(store, &error) < 0)
+        report(&store->failure, HISTORY_FAILED, &error);
+}
+
+struct database *store_lock(struct store *store, uint64_t *generation)
+{
+    pthread_mutex_lock(&store->lock);
+    if (generation && !*generation)
+        *generation = store->generation;
+    if (generation && *generation != store->generation)
+        database_fail(&store->database, SQLITE_ABORT, "the store has just been replaced");
+    return &store->database;
+}
+
+int store_unlock(struct store *store, struct error *error)
+{
+    struct database_failure failure = take_failure(store);
+    if (is_damage(failure.code) && set_aside(store, failure.message))
+        reopen_if_needed(store);
+    else if (failure.code && failure.code != SQLITE_ABORT)
+        report_failure(store, &failure);
+    pthread_mutex_unlock(&store->lock);
+    if (!failure.code)
+        return 0;
+    return error_set(error, -EIO, "cannot read history: %s; `st-spyctl status` tells more", failure.message);
+}
+
+void store_note_damaged_samples(struct store *store)
+{
+    struct error error;
+    error_set(&error, 0, "some samples in %s are damaged, and profiles leave them out; check the disk",
+              store->file.path);
+    pthread_mutex_lock(&store->lock);
+    report(&store->damage, HISTORY_DAMAGED, &error);
+    pthread_mutex_unlock(&store->lock);
+}
+
+static void write_vm(struct store *store, struct batch_item *item)
+{
+    struct database *database = &store->database;
+    int64_t vm = item->is_changed ? 0 : vm_table_find(database, item->info.id);
+    if (!vm) {
+        vm_table_write(database, &item->info, store->labels, unix_ns());
+        vm = vm_table_find(database, item->info.id);
+    }
+    ARRAY_FOREACH (queued, &item->blocks.all)
+        queued->is_stored = segment_table_append(database, store->packer, vm, store->rate_hz, queued, item->tail);
+}
+
+bool store_flush(struct store *store)
+{
+    struct database *database = store_lock(store, NULL);
+    reopen_if_needed(store);
+    struct batch batch;
+    recorder_take(store->recorder, &batch);
+    bool has_samples = false;
+
+    database_begin(database);
+    if (!store->has_ended_old_vms)
+        vm_table_end_all(database);
+    ARRAY_FOREACH (item, &batch.vms) {
+        write_vm(store, item);
+        has_samples |= item->blocks.all.count > 0;
+    }
+    bool is_committed = database_end(database);
+
+    recorder_finish(store->recorder, &batch, is_committed);
+    store->has_ended_old_vms |= is_committed;
+    if (is_committed && has_samples && store->failure.state != HISTORY_OK) {
+        log_info("history is being kept again");
+        store->failure.state = HISTORY_OK;
+    }
+    store_unlock(store, NULL);
+    return is_committed;
+}
+
+static int check_options(const struct history_options *options, struct error *error)
+{
+    if (options->rate_hz < 1 || options->rate_hz > ENGINE_MAX_RATE_HZ)
+        return error_set(error, -EINVAL, "--rate must be from 1 to %d", ENGINE_MAX_RATE_HZ);
+    if (options->retention_ns < NS_PER_S)
+        return error_set(error, -EINVAL, "--retention must be at least 1s");
+    if (options->max_bytes < HISTORY_MIN_BYTES)
+        return error_set(error, -EINVAL, "--max-store must be at least %dMiB", HISTORY_MIN_BYTES >> 20);
+    if (options->labels && strlen(options->labels) >= HISTORY_LABELS_SIZE)
+        return error_set(error, -EINVAL, "the labels together must be shorter than %d bytes", HISTORY_LABELS_SIZE);
+    return 0;
+}
+
+/* Retention works on whole segments, so each must be small beside both of its limits. */
+static struct segment_limits segment_limits_for(const struct history_options *options)
+{
+    uint64_t span_ns = options->retention_ns / MIN_SEGMENTS;
+    uint64_t entries = options->max_bytes / MIN_SEGMENTS / USUAL_SAMPLE_BYTES;
+    uint64_t time_unit_ns = NS_PER_MS;
+    while (time_unit_ns * options->rate_hz > NS_PER_S / 5)
+        time_unit_ns /= 10;
+    return (struct segment_limits){
+        .time_unit_ns = time_unit_ns,
+        .span_ns = span_ns < SEGMENT_MAX_SPAN_NS ? span_ns : SEGMENT_MAX_SPAN_NS,
+        .entries = entries < MAX_SEGMENT_ENTRIES ? entries : MAX_SEGMENT_ENTRIES,
+    };
+}
+
+static void free_store(struct store *store)
+{
+    store_file_close(&store->database);
+    store_file_release(&store->file);
+    recorder_free(store->recorder);
+    block_packer_free(store->packer);
+    pthread_mutex_destroy(&store->lock);
+    free(store);
+}
+
+int store_open(struct store **opened, const struct history_options *options, struct error *error)
+{
+    int result = check_options(options, error);
+    if (result < 0)
+        return result;
+    struct segment_limits limits = segment_limits_for(options);
+    struct store *store = xcalloc(1, sizeof *store);
+    store->recorder = recorder_new(&limits);
+    store->rate_hz = options->rate_hz;
+    store->retention_ns = options->retention_ns;
+    store->max_bytes = options->max_bytes;
+    text_copy_clean(store->labels, sizeof store->labels, options->labels ?: "");
+    pthread_mutex_init(&store->lock, NULL);
+    store->packer = block_packer_new();
+    store->generation = 1;
+
+    result = store_file_claim(&store->file, options->state_dir, error);
+    if (result == 0)
+        result = open_database(store, error);
+    if (result < 0) {
+        free_store(store);
+        return result;
+    }
+    store_flush(store); /* gives an end to the last daemon's VMs */
+    *opened = store;
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    recorder_end_segment(store->recorder, 0);
+    store_flush(store);
+    free_store(store);
+}

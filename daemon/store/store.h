@@ -1,0 +1,66 @@
+/* The store proper: samples in, profiles out. It has no thread and does not know the engine; history.c adds both.
+ *
+ * Samples wait in the recorder until a flush. One lock guards the database, and is held only while rows are read or
+ * written: decoding and merging happen outside it. Every function may be called from any thread. */
+#pragma once
+
+#include "daemon/store/history.h"
+#include "daemon/store/recorder.h"
+#include "daemon/store/store_file.h"
+
+#include <pthread.h>
+
+struct store {
+    struct recorder *recorder; /* give it the samples */
+    uint32_t rate_hz;
+    uint64_t retention_ns, max_bytes;
+    char labels[HISTORY_LABELS_SIZE];
+
+    pthread_mutex_t lock;
+    struct store_file file;
+    struct database database; /* while it is closed, it reads as empty */
+    struct block_packer *packer;
+    uint64_t generation; /* grows when the database is replaced, and its rows mean something else */
+    bool has_ended_old_vms;
+    /* A failure lasts until a write works. Damage is shown for the rest of the run. */
+    struct store_trouble {
+        enum history_state state;
+        struct error error;
+    } failure, damage;
+};
+
+int store_open(struct store **opened, const struct history_options *options, struct error *error);
+
+/* Flushes first. */
+void store_close(struct store *store);
+
+/* Writes all that the recorder holds in one transaction. Returns false if that failed; store_status() says why. */
+bool store_flush(struct store *store);
+
+/* Drops what is older than the retention. */
+void store_expire(struct store *store, uint64_t now_ns);
+
+/* If the store is near its size limit, merges or drops one thing and returns true. For one thread at a time. */
+bool store_shrink(struct store *store);
+
+/* As in history.h, but they see only what is flushed, and a range must have both ends. */
+int store_vms(struct store *store, const struct history_query *query, struct history_vm **vms, size_t *count,
+              struct error *error);
+int store_profile(struct store *store, const struct history_query *query, enum history_detail detail,
+                  struct profile **profile, struct error *error);
+int store_timeline(struct store *store, const struct history_query *query, uint32_t max_buckets,
+                   struct history_timeline *timeline, struct error *error);
+
+/* With what is not yet flushed. Samples before `from_ns` have expired. */
+void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status);
+
+/* The rest is for the files of this folder. */
+
+/* A piece of work that takes the lock several times keeps one `generation`, at first 0, and fails if the database is
+ * replaced in between. */
+struct database *store_lock(struct store *store, uint64_t *generation);
+
+/* Deals with a failure of the database, and returns it as -EIO. */
+int store_unlock(struct store *store, struct error *error);
+
+void store_note_damaged_samples(struct store *store);

@@ -1,0 +1,165 @@
+#include "daemon/store/store_file.h"
+
+#include "daemon/store/schema.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum {
+    /* Checking a larger store would delay the start. Its damage shows when the page is read. */
+    MAX_CHECKED_SIZE = 32 << 20,
+    HEADER_WORDS = 25,
+    USER_VERSION_WORD = 15,
+    APPLICATION_ID_WORD = 17,
+};
+
+static const char *const companions[] = {"-wal", "-journal"};
+
+static int make_folders(const char *folder)
+{
+    AUTO_FREE char *path = xstrdup(folder);
+    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+    return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+int store_file_claim(struct store_file *file, const char *folder, struct error *error)
+{
+    *file = (struct store_file){.folder_fd = -1};
+    int result = make_folders(folder);
+    if (result == 0 && (file->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        result = -errno;
+    AUTO_FREE char *full_path = result == 0 ? realpath(folder, NULL) : NULL;
+    if (!full_path) {
+        result = result ?: -errno;
+        return error_set(error, result, "cannot use %s for history: %s; name another folder with --state-dir", folder,
+                         strerror(-result));
+    }
+    if (flock(file->folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(error, -EBUSY,
+                         "another st-spyd keeps its history in %s; stop it, or name another folder with --state-dir",
+                         folder);
+    file->path = xasprintf("%s/history.db", full_path);
+    return 0;
+}
+
+void store_file_release(struct store_file *file)
+{
+    close_at_scope_end(&file->folder_fd);
+    free(file->path);
+}
+
+static int refuse_if_newer(const struct store_file *file, uint64_t application, uint64_t version, struct error *error)
+{
+    if (application != SCHEMA_APPLICATION_ID || version <= SCHEMA_VERSION)
+        return 0;
+    return error_set(error, -EPROTONOSUPPORT,
+                     "%s was written by a newer st-spy (its format is version %llu, and this one reads version %d), "
+                     "and was left untouched; upgrade st-spy, or name another folder with --state-dir",
+                     file->path, (unsigned long long)version, SCHEMA_VERSION);
+}
+
+/* Makes the file, for SQLite would let all users read it. Reads the version, for SQLite would make a log. */
+static int create_and_inspect(const struct store_file *file, struct database *database, struct error *error)
+{
+    AUTO_CLOSE int fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (fd < 0 && (errno == ENOSPC || errno == EDQUOT)) {
+        database_fail(database, SQLITE_FULL, strerror(errno));
+        return 0;
+    }
+    if (fd < 0)
+        return error_set(error, -errno, "cannot open %s: %s; name another folder with --state-dir", file->path,
+                         strerror(errno));
+    uint32_t header[HEADER_WORDS];
+    if (pread(fd, header, sizeof header, 0) != sizeof header)
+        return 0;
+    return refuse_if_newer(file, be32toh(header[APPLICATION_ID_WORD]), be32toh(header[USER_VERSION_WORD]), error);
+}
+
+static void make_private(const struct store_file *file)
+{
+    chmod(file->path, 0600);
+    for (size_t i = 0; i < COUNT_OF(companions); i++) {
+        AUTO_FREE char *path = xasprintf("%s%s", file->path, companions[i]);
+        chmod(path, 0600);
+    }
+}
+
+static void check_pages(struct database *database)
+{
+    AUTO_ROWS sqlite3_stmt *rows = database_query(database, "PRAGMA quick_check(1)", SQL_NO_VALUES);
+    if (database_next(database, rows) && strcmp((const char *)sqlite3_column_text(rows, 0) ?: "", "ok") != 0)
+        database_fail(database, SQLITE_CORRUPT, "its pages do not fit together");
+}
+
+int store_file_open(const struct store_file *file, struct database *database, struct error *error)
+{
+    int result = create_and_inspect(file, database, error);
+    if (result < 0 || database->failure.code)
+        return result;
+
+    database_open(database, file->path);
+    /* The log may hold a later version than the header does. */
+    uint64_t application = database_run(database, "PRAGMA application_id", SQL_NO_VALUES);
+    uint64_t version = database_run(database, "PRAGMA user_version", SQL_NO_VALUES);
+    result = refuse_if_newer(file, application, version, error);
+    if (result == 0 && database->failure.code == SQLITE_BUSY)
+        result = error_set(error, -EBUSY, "another program has %s open; close it there", file->path);
+    if (result == 0) {
+        make_private(file);
+        bool is_empty = database_run(database, "SELECT count(*) FROM sqlite_schema", SQL_NO_VALUES) == 0;
+        if (!is_empty && (application != SCHEMA_APPLICATION_ID || version != SCHEMA_VERSION))
+            database_fail(database, SQLITE_NOTADB, "it is not a store of st-spy");
+        if (!is_empty && store_file_size(file) <= MAX_CHECKED_SIZE)
+            check_pages(database);
+        schema_prepare(database, is_empty);
+    }
+    if (result < 0 || database->failure.code)
+        database_close(database);
+    return result;
+}
+
+void store_file_close(struct database *database)
+{
+    if (database->connection)
+        sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    database_close(database);
+}
+
+char *store_file_set_aside(const struct store_file *file)
+{
+    char stamp[32];
+    struct tm now;
+    strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
+    char *aside = xasprintf("%s.damaged-%s", file->path, stamp);
+    for (int copy = 2; access(aside, F_OK) == 0; copy++) {
+        free(aside);
+        aside = xasprintf("%s.damaged-%s-%d", file->path, stamp, copy);
+    }
+    /* These go first: SQLite would delete a log that it finds beside a new database. */
+    for (size_t i = 0; i < COUNT_OF(companions); i++) {
+        AUTO_FREE char *from = xasprintf("%s%s", file->path, companions[i]);
+        AUTO_FREE char *to = xasprintf("%s%s", aside, companions[i]);
+        rename(from, to);
+    }
+    if (rename(file->path, aside) == 0)
+        return aside;
+    free(aside);
+    return NULL;
+}
+
+uint64_t store_file_size(const struct store_file *file)
+{
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    struct stat database, log;
+    return (stat(file->path, &database) == 0 ? database.st_size : 0) + (stat(log_path, &log) == 0 ? log.st_size : 0);
+}

@@ -1,0 +1,27 @@
+/* The store's files: claiming the folder, opening the database, and setting a damaged one aside. */
+#pragma once
+
+#include "daemon/store/database.h"
+#include "util/log.h"
+
+struct store_file {
+    char *path;
+    int folder_fd; /* holds the lock */
+};
+
+/* Makes the folder if need be, and locks it against other daemons. Call store_file_release() even if it fails. */
+int store_file_claim(struct store_file *file, const char *folder, struct error *error);
+void store_file_release(struct store_file *file);
+
+/* Returns a negative errno where the operator must act, and then has changed nothing. Other trouble, such as damage or
+ * a full disk, is left in `database->failure`. */
+int store_file_open(const struct store_file *file, struct database *database, struct error *error);
+
+/* Folds the log into the database first, which database_close() alone does not. */
+void store_file_close(struct database *database);
+
+/* Renames the closed database. Returns its new path to free(), or NULL with errno set. */
+char *store_file_set_aside(const struct store_file *file);
+
+/* The database and its log. */
+uint64_t store_file_size(const struct store_file *file);

@@ -1,0 +1,11 @@
+store_fixture = static_library('store_fixture', 'fixture.c', 'workload.c', dependencies: [store_dep, cmocka_dep])
+foreach name : ['faults', 'format', 'history', 'kills', 'queries', 'retention']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    c_args: '-DRELEASED_STORE="@0@"'.format(meson.current_source_dir() / 'version-1.sql'),
+    link_with: store_fixture,
+    dependencies: [store_dep, cmocka_dep, cc.find_library('m')],
+  )
+  test(name, program, suite: 'store', timeout: 120)
+endforeach
