@@ -3,6 +3,7 @@
 
 #include "daemon/store/store.h"
 #include "util/clock.h"
+#include "util/duration.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -166,11 +167,21 @@ int history_profile(struct history *history, const struct history_query *query, 
                     struct profile **profile, struct error *error)
 {
     struct history_query prepared = prepare(history, query);
+    uint64_t now_ns = unix_ns(), oldest_ns = oldest_kept_ns(history, now_ns);
     /* A segment expires as a whole, so its first samples stay on disk a little longer than they may be shown. */
-    uint64_t oldest_ns = oldest_kept_ns(history, unix_ns());
-    if (prepared.from_ns < oldest_ns)
-        prepared.from_ns = oldest_ns < prepared.to_ns ? oldest_ns : prepared.to_ns;
-    return store_profile(history->store, &prepared, detail, profile, error);
+    prepared.from_ns = query->from_ns > oldest_ns ? query->from_ns : oldest_ns;
+    prepared.to_ns = prepared.to_ns < now_ns ? prepared.to_ns : now_ns;
+    if (prepared.from_ns > prepared.to_ns)
+        prepared.from_ns = prepared.to_ns;
+    int result = store_profile(history->store, &prepared, detail, profile, error);
+
+    /* The margin spares a range that is exactly as long as the retention. */
+    if (result == 0 && query->from_ns && query->from_ns + FLUSH_DELAY_NS < oldest_ns) {
+        AUTO_FREE char *note = xasprintf("The range was cut at its start: history keeps only the last %s.",
+                                         duration_format(history->store->retention_ns).text);
+        profile_add_label(*profile, HISTORY_NOTE, note);
+    }
+    return result;
 }
 
 int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "profile/summary.h"
 
 enum {
     HISTORY_LABELS_SIZE = 1024,
@@ -66,8 +67,8 @@ enum history_detail {
  *
  * Memory is bounded whatever the range: past the limits in docs/history.md the samples are thinned, with each VM's
  * total kept. Where that happened, or coarse windows widened the range (`start_ns` and `end_ns` are the real edges),
- * or damaged data was left out, the profile has one label HISTORY_NOTE for each: a sentence to show to the user. */
-#define HISTORY_NOTE "note"
+ * or samples are missing, the profile has one label HISTORY_NOTE for each: a sentence to show to the user. */
+#define HISTORY_NOTE PROFILE_NOTE_KEY
 int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
                     struct profile **profile, struct error *error);
 

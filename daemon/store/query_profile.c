@@ -142,6 +142,14 @@ static void describe(const struct attempt *attempt, struct profile *profile)
         add_note(profile, "Some stored samples of this range are damaged, and were left out.");
 }
 
+static void describe_gaps(struct store *store, const struct history_query *query, struct profile *profile)
+{
+    struct block_span dropped = recorder_status(store->recorder, query->uid).dropped;
+    if (dropped.start_ns < query->to_ns && dropped.end_ns > query->from_ns)
+        add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it could not be stored.",
+                 dropped.samples);
+}
+
 /* As if each segment's samples were spread evenly. */
 static double estimate_samples(const struct segments *segments, const struct history_query *query)
 {
@@ -183,6 +191,7 @@ static int build(struct store *store, uint64_t *generation, const struct segment
             store_note_damaged_samples(store);
         if (result == 0 && !is_full) {
             describe(&attempt, profile);
+            describe_gaps(store, query, profile);
             *built = profile;
             return 0;
         }

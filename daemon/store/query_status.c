@@ -60,7 +60,7 @@ void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct hi
     *status = (struct history_status){
         .max_bytes = store->max_bytes,
         .retention_ns = store->retention_ns,
-        .dropped_samples = recorder.dropped_samples,
+        .dropped_samples = recorder.dropped.samples,
     };
     if (store->failure.state == HISTORY_OK) {
         status->samples = recorder.queued.samples;

@@ -35,8 +35,7 @@ struct recorder {
     struct segment_limits limits;
     ARRAY(struct vm_slot) slots;
     size_t queued_bytes, ended_vms;
-    struct map dropped_by_uid;
-    uint64_t dropped;
+    struct map dropped_by_uid; /* a struct block_span each */
 };
 
 struct recorder *recorder_new(const struct segment_limits *limits)
@@ -47,10 +46,13 @@ struct recorder *recorder_new(const struct segment_limits *limits)
     return recorder;
 }
 
-static void count_dropped(struct recorder *recorder, uint32_t uid, uint64_t samples)
+static void count_dropped(struct recorder *recorder, uint32_t uid, const struct block_span *span)
 {
-    map_put(&recorder->dropped_by_uid, uid, map_get(&recorder->dropped_by_uid, uid) + samples);
-    recorder->dropped += samples;
+    struct block_span *dropped = map_get_pointer(&recorder->dropped_by_uid, uid);
+    if (dropped)
+        block_span_extend(dropped, span);
+    else
+        map_put_pointer(&recorder->dropped_by_uid, uid, xmemdup(span, sizeof *span));
 }
 
 /* Returns whether any block was lost. */
@@ -59,7 +61,7 @@ static bool free_blocks(struct recorder *recorder, struct queued_blocks *blocks,
     bool has_lost = false;
     ARRAY_FOREACH (queued, &blocks->all) {
         if (!is_committed || !queued->is_stored) {
-            count_dropped(recorder, queued->uid, queued->block.span.samples);
+            count_dropped(recorder, queued->uid, &queued->block.span);
             has_lost = true;
         }
         block_free(&queued->block);
@@ -107,6 +109,8 @@ void recorder_free(struct recorder *recorder)
     ARRAY_FOREACH (slot, &recorder->slots)
         free_vm(recorder, slot->vm);
     ARRAY_FREE(&recorder->slots);
+    MAP_FOREACH (entry, &recorder->dropped_by_uid)
+        free(entry->pointer);
     map_free(&recorder->dropped_by_uid);
     pthread_mutex_destroy(&recorder->lock);
     free(recorder);
@@ -194,7 +198,8 @@ bool recorder_add_sample(struct recorder *recorder, const struct sample *sample)
     if (vm && (recorder->queued_bytes < RECORDER_QUEUE_LIMIT || vm->queued_bytes < RECORDER_VM_RESERVE))
         queue_sample(recorder, vm, sample);
     else
-        count_dropped(recorder, sample->vm->uid, sample->weight);
+        count_dropped(recorder, sample->vm->uid,
+                      &(struct block_span){sample->time_ns, sample->time_ns + 1, sample->weight});
     bool is_urgent = is_filling(recorder);
     pthread_mutex_unlock(&recorder->lock);
     return is_urgent;
@@ -203,9 +208,11 @@ bool recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 struct recorder_status recorder_status(struct recorder *recorder, uint32_t uid)
 {
     pthread_mutex_lock(&recorder->lock);
-    struct recorder_status status = {
-        .dropped_samples = uid == ENGINE_ALL_USERS ? recorder->dropped : map_get(&recorder->dropped_by_uid, uid),
-    };
+    struct recorder_status status = {0};
+    MAP_FOREACH (entry, &recorder->dropped_by_uid) {
+        if (uid == ENGINE_ALL_USERS || uid == entry->key)
+            block_span_extend(&status.dropped, entry->pointer);
+    }
     ARRAY_FOREACH (slot, &recorder->slots) {
         const struct recorded_vm *vm = slot->vm;
         ARRAY_FOREACH (queued, &vm->queue.all) {

@@ -26,8 +26,7 @@ bool recorder_note_vm(struct recorder *recorder, const struct vm_info *vm);
 bool recorder_add_sample(struct recorder *recorder, const struct sample *sample);
 
 struct recorder_status {
-    struct block_span queued;
-    uint64_t dropped_samples;
+    struct block_span queued, dropped;
 };
 
 /* `uid` may be ENGINE_ALL_USERS. */

@@ -234,6 +234,11 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
     assert_int_equal(status.samples + status.dropped_samples, 12000);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), status.samples);
     assert_int_equal(status_of(fixture, BOB).dropped_samples, 0);
+    for (uint64_t seconds = 30; seconds <= 120; seconds += 90) {
+        struct profile *profile = query(fixture, ALICE, T0, T0 + seconds * NS_PER_S, HISTORY_TOTALS);
+        assert_int_equal(has_note(profile, "may have gaps"), seconds > 30);
+        profile_free(profile);
+    }
 
     reopen(fixture);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), status.samples);

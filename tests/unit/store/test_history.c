@@ -53,6 +53,12 @@ STORE_TEST(queries_see_what_is_not_yet_flushed_and_not_what_is_too_old)
     assert_int_equal(status.samples, 80);
     assert_in_range(status.oldest_ns, now_ns - HOUR_NS, now_ns - 59 * MINUTE_NS);
     assert_int_equal(samples_in(history), 50);
+    struct profile *profile;
+    struct history_query too_wide = {.from_ns = vm.started_ns, .to_ns = now_ns + HOUR_NS, .uid = ALICE};
+    assert_int_equal(history_profile(history, &too_wide, HISTORY_TOTALS, &profile, NULL), 0);
+    assert_true(has_note(profile, "keeps only the last 1h 00m"));
+    assert_int_equal(profile->end_ns - profile->start_ns, HOUR_NS);
+    profile_free(profile);
     give_samples(fixture, sink, &vm, now_ns - MINUTE_NS, 7);
     history_close(history);
 
