@@ -29,7 +29,7 @@ static int read_token(struct connection *connection, const struct arguments *arg
         int result = fd < 0 ? -errno : buffer_read(&file, fd, LONGEST_TOKEN);
         if (result < 0)
             return error_set(error, result, "cannot read a token from %s: %s", path, strerror(-result));
-        text = file.data;
+        text = file.data ? file.data : "";
     } else if (!text || !*text) {
         return error_set(error, -EACCES,
                          "%s needs a token: run 'st-spyctl open --print-token' on its host, and give the result in "
@@ -162,6 +162,13 @@ int connection_open(struct connection *connection, const struct arguments *argum
     curl_easy_setopt(connection->curl, CURLOPT_PROXY, "");
     curl_easy_setopt(connection->curl, CURLOPT_UNIX_SOCKET_PATH, connection->socket_path);
     return result;
+}
+
+int connection_require_local(const struct connection *connection, struct error *error)
+{
+    if (connection->socket_path)
+        return 0;
+    return error_set(error, -EINVAL, "a launched command needs this host's daemon on its socket, not a URL");
 }
 
 void connection_close(struct connection *connection)

@@ -28,4 +28,7 @@ int connection_open(struct connection *connection, const struct arguments *argum
                     struct error *error);
 void connection_close(struct connection *connection);
 
+/* A launched command can only be seen by this host's daemon. */
+int connection_require_local(const struct connection *connection, struct error *error);
+
 #define AUTO_CONNECTION __attribute__((cleanup(connection_close)))

@@ -1,10 +1,14 @@
 client_sources = files(
   'api.c',
   'arguments.c',
+  'browser.c',
   'caller.c',
+  'commands/dump.c',
   'commands/list.c',
+  'commands/open.c',
   'commands/record.c',
   'commands/status.c',
+  'commands/top.c',
   'connection.c',
   'export.c',
   'help.c',
@@ -15,9 +19,12 @@ client_sources = files(
   'private_daemon.c',
   'query.c',
   'recording.c',
+  'recursion.c',
   'signals.c',
   'table.c',
   'target.c',
+  'top/rows.c',
+  'top/screen.c',
 )
 
 st_spyctl = executable(
@@ -27,6 +34,7 @@ st_spyctl = executable(
     profile_dep,
     dependency('libcjson'),
     dependency('libcurl', version: '>= 7.84'),
+    dependency('ncursesw'),
     dependency('zlib'),
   ],
   install: true,

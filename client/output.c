@@ -34,7 +34,7 @@ struct output {
 
 static int failed(const struct output *output, int code, struct error *error)
 {
-    return error_set(error, -code, "cannot write %s: %s", output->name, strerror(code));
+    return error_set(error, -code, "cannot write %s: %s", output->name, code == EINTR ? "interrupted" : strerror(code));
 }
 
 /* These may lead to a file that the shell has opened, which must not be replaced under it. */

@@ -9,7 +9,7 @@
 struct output;
 
 /* Refuses a path that could not be written, and creates nothing. */
-int output_new(struct output **output, const char *path, struct error *error);
+int output_new(struct output **result, const char *path, struct error *error);
 
 /* Discards what was begun and not committed. */
 void output_free(struct output *output);

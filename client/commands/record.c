@@ -196,10 +196,9 @@ static int record_live(struct job *job)
         .shows_progress = isatty(STDERR_FILENO) && !arguments_have(job->arguments, "hideprogress") &&
                           (!command || arguments_have(job->arguments, "capture")),
     };
-    int result =
-        command && !job->connection.socket_path
-            ? error_set(&error, -EINVAL, "a launched command needs this host's daemon on its socket, not a URL")
-            : recording_start(&recording, &job->query, &error);
+    int result = command ? connection_require_local(&job->connection, &error) : 0;
+    if (result == 0)
+        result = recording_start(&recording, &job->query, &error);
     if (result == 0) {
         signals_protect_work();
         announce(job, recording.state);

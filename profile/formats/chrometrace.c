@@ -13,24 +13,39 @@
 /* Above any real thread id, for the lanes that share a thread. */
 #define FIRST_MADE_UP_TID 10000000u
 
+/* A trace has tens of events a sample, so they are put together from ready pieces and written in blocks. */
+#define BLOCK_SIZE 65536
+
 struct writer {
     FILE *out;
-    ARRAY(char *) event_starts; /* by frame, up to the phase's letter */
-    char lane_fields[48];       /* from after that letter to the time */
-    char event_end[96];         /* from after that letter to the end */
+    ARRAY(struct buffer) event_starts; /* by frame, up to the phase's letter */
+    char lane_fields[48];              /* from after that letter to the time */
+    struct buffer event_end;           /* from that letter on */
+    struct buffer block;
 };
 
 static void set_time(struct writer *writer, uint64_t ns)
 {
-    snprintf(writer->event_end, sizeof writer->event_end, "%s%" PRIu64 ".%03u}", writer->lane_fields,
-             (uint64_t)(ns / NS_PER_US), (unsigned)(ns % NS_PER_US));
+    writer->event_end.size = 0;
+    buffer_printf(&writer->event_end, "?%s%" PRIu64 ".%03u}", writer->lane_fields, (uint64_t)(ns / NS_PER_US),
+                  (unsigned)(ns % NS_PER_US));
+}
+
+static void write_block(struct writer *writer)
+{
+    if (writer->block.size > 0)
+        fwrite(writer->block.data, 1, writer->block.size, writer->out);
+    writer->block.size = 0;
 }
 
 static void write_event(struct writer *writer, uint32_t frame, char phase)
 {
-    fputs_unlocked(writer->event_starts.items[frame], writer->out);
-    fputc_unlocked(phase, writer->out);
-    fputs_unlocked(writer->event_end, writer->out);
+    const struct buffer *start = &writer->event_starts.items[frame];
+    buffer_append(&writer->block, start->data, start->size);
+    buffer_append(&writer->block, writer->event_end.data, writer->event_end.size);
+    writer->block.data[writer->block.size - writer->event_end.size] = phase;
+    if (writer->block.size >= BLOCK_SIZE)
+        write_block(writer);
 }
 
 static void write_begin(void *context, uint32_t frame, uint32_t depth __attribute__((unused)))
@@ -71,6 +86,7 @@ static void write_lane(struct writer *writer, const struct timeline *timeline, c
             timeline_walk_to(&walker, 0);
         }
     }
+    write_block(writer);
     ARRAY_FREE(&walker.path);
 }
 
@@ -81,8 +97,9 @@ void chrometrace_write(const struct profile *profile, const struct format_option
     struct writer writer = {.out = out};
     ARRAY_FOREACH (frame, &timeline.frames) {
         AUTO_FREE char *name = quote_json((*frame)->name);
-        ARRAY_PUSH(&writer.event_starts,
-                   xasprintf(",\n{\"name\":%s,\"cat\":\"%s\",\"ph\":\"", name, frame_kind_name((*frame)->kind)));
+        struct buffer start = {0};
+        buffer_printf(&start, ",\n{\"name\":%s,\"cat\":\"%s\",\"ph\":\"", name, frame_kind_name((*frame)->kind));
+        ARRAY_PUSH(&writer.event_starts, start);
     }
 
     fputs("{\"traceEvents\":[", out);
@@ -102,7 +119,9 @@ void chrometrace_write(const struct profile *profile, const struct format_option
 
     map_free(&used_threads);
     ARRAY_FOREACH (start, &writer.event_starts)
-        free(*start);
+        buffer_free(start);
+    buffer_free(&writer.event_end);
+    buffer_free(&writer.block);
     ARRAY_FREE(&writer.event_starts);
     timeline_free(&timeline);
 }

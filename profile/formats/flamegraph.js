@@ -261,7 +261,11 @@
     root.addEventListener("mouseleave", () => (tooltip.hidden = true));
     reset.addEventListener("click", () => zoom(all));
     search.addEventListener("input", runSearch);
+    let legendX = data.margin;
     for (const legend of legends) {
+        // The file could only guess the width of the text.
+        legend.setAttribute("transform", legend.getAttribute("transform")?.replace(/\d+/, String(legendX)) ?? "");
+        legendX += Math.round(legend.getBoundingClientRect().width) + 24;
         legend.addEventListener("click", () => {
             search.value = "";
             const kind = legend.getAttribute("data-kind");

@@ -17,9 +17,10 @@ struct writer {
     FILE *out;
     const struct profile *profile;
     struct timeline timeline;
+    ARRAY(char *) numbers; /* by frame, as text: printf for each use would take most of the time */
     struct buffer stack_text;
     ARRAY(size_t) size_at_depth;
-    uint64_t at;
+    char event_end[32];
     bool has_events;
 };
 
@@ -32,7 +33,9 @@ static void append_frame(void *context, uint32_t frame, uint32_t depth)
 {
     struct writer *writer = context;
     writer->stack_text.size = depth ? writer->size_at_depth.items[depth - 1] : 0;
-    buffer_printf(&writer->stack_text, depth ? ",%u" : "%u", frame);
+    if (depth)
+        buffer_append_text(&writer->stack_text, ",");
+    buffer_append_text(&writer->stack_text, writer->numbers.items[frame]);
     writer->size_at_depth.count = depth;
     ARRAY_PUSH(&writer->size_at_depth, writer->stack_text.size);
 }
@@ -60,10 +63,8 @@ static void write_samples(struct writer *writer, const struct timeline_lane *lan
 static void write_event(struct writer *writer, const char *opening, uint32_t frame)
 {
     fputs_unlocked(opening + (writer->has_events ? 0 : strlen(",")), writer->out);
-    write_decimal(writer->out, frame);
-    fputs_unlocked(",\"at\":", writer->out);
-    write_decimal(writer->out, writer->at);
-    fputc_unlocked('}', writer->out);
+    fputs_unlocked(writer->numbers.items[frame], writer->out);
+    fputs_unlocked(writer->event_end, writer->out);
     writer->has_events = true;
 }
 
@@ -81,14 +82,15 @@ static void write_events(struct writer *writer, const struct timeline_lane *lane
 {
     struct timeline_walker walker = {
         .timeline = &writer->timeline, .on_leave = write_close, .on_enter = write_open, .context = writer};
-    writer->at = 0;
+    uint64_t at = 0;
     writer->has_events = false;
     fputs("\"type\":\"evented\",\"events\":[", writer->out);
-    for (size_t i = 0; i < lane->spans.count && !ferror(writer->out); i++) {
-        timeline_walk_to(&walker, lane->spans.items[i].stack);
-        writer->at += value_of(writer, &lane->spans.items[i]);
+    for (size_t i = 0; i <= lane->spans.count && !ferror(writer->out); i++) {
+        const struct timeline_span *span = i < lane->spans.count ? &lane->spans.items[i] : &(struct timeline_span){0};
+        snprintf(writer->event_end, sizeof writer->event_end, ",\"at\":%" PRIu64 "}", at);
+        timeline_walk_to(&walker, span->stack);
+        at += value_of(writer, span);
     }
-    timeline_walk_to(&walker, 0);
     ARRAY_FREE(&walker.path);
 }
 
@@ -156,6 +158,7 @@ void speedscope_write(const struct profile *profile, const struct format_options
     for (size_t i = 0; i < timeline->frames.count; i++) {
         fputs(i ? "," : "", out);
         write_frame(timeline->frames.items[i], options, out);
+        ARRAY_PUSH(&writer.numbers, xasprintf("%zu", i));
     }
     fputs("]},\n\"profiles\":[", out);
     for (size_t i = 0; i < timeline->lanes.count; i++) {
@@ -167,6 +170,9 @@ void speedscope_write(const struct profile *profile, const struct format_options
         write_lane(&writer, &(struct timeline_lane){.vm_name = title, .name = "no samples"});
     fputs("]}\n", out);
 
+    ARRAY_FOREACH (number, &writer.numbers)
+        free(*number);
+    ARRAY_FREE(&writer.numbers);
     buffer_free(&writer.stack_text);
     ARRAY_FREE(&writer.size_at_depth);
     timeline_free(&writer.timeline);

@@ -1,3 +1,4 @@
+subdir('client')
 subdir('profile')
 subdir('store')
 subdir('util')

@@ -1,0 +1,1 @@
+executable('bench-export', 'export.c', dependencies: profile_dep)

@@ -1,0 +1,117 @@
+#include "client/api.h"
+#include "client/command.h"
+#include "client/recursion.h"
+#include "client/target.h"
+#include "profile/summary.h"
+#include "util/timestamp.h"
+
+#include <errno.h>
+
+static const struct option_spec options[] = {
+    {"json", 'j', NULL, "print JSON; an array unless the target is one VM"},
+    {"no-fold", 0, NULL, "print every frame of a long recursion"},
+    {"full-filenames", 0, NULL, "does nothing: a dump shows no files"},
+    {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
+    {0},
+};
+
+static void print_frames(const cJSON *list, const char *suffix, bool folds)
+{
+    ARRAY(const char *) frames = {0};
+    const cJSON *frame;
+    cJSON_ArrayForEach (frame, list)
+        ARRAY_PUSH(&frames, cJSON_IsString(frame) ? frame->valuestring : "?");
+    for (size_t at = 0; at < frames.count;) {
+        struct repetition run = folds ? repetition_at(frames.items + at, frames.count - at) : (struct repetition){1, 1};
+        for (size_t i = 0; i < run.length; i++)
+            printf("    %s%s\n", frames.items[at + i], suffix);
+        if (run.times > 1 && run.length == 1)
+            printf("    ... the frame above, %s more times\n", count_format(run.times - 1).text);
+        else if (run.times > 1)
+            printf("    ... the %zu frames above, %s more times\n", run.length, count_format(run.times - 1).text);
+        at += run.length * run.times;
+    }
+    ARRAY_FREE(&frames);
+}
+
+static void print_dump(const cJSON *dump, bool folds)
+{
+    const cJSON *processes = json_field(dump, "processes"), *process, *note;
+    int count = cJSON_GetArraySize(processes);
+    printf("%s (pid %.0f) at %s: %d Process%s\n", json_text(dump, "image"), json_number(dump, "pid"),
+           timestamp_format(json_ns(dump, "time")).text, count, count == 1 ? "" : "es");
+    cJSON_ArrayForEach (note, json_field(dump, "notes"))
+        printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
+    cJSON_ArrayForEach (process, processes) {
+        if (*json_text(process, "name"))
+            printf("\nProcess \"%s\"", json_text(process, "name"));
+        else
+            printf(json_number(process, "id") > 0 ? "\nProcess #%.0f" : "\nProcess", json_number(process, "id"));
+        printf(", priority %.0f, %s\n", json_number(process, "priority"), json_text(process, "state"));
+        print_frames(json_field(process, "native_frames"), "  (native)", folds);
+        print_frames(json_field(process, "frames"), "", folds);
+    }
+}
+
+/* One VM that fails does not hide the others. Returns how many did. */
+static int collect_dumps(struct connection *connection, const cJSON *vms, cJSON *dumps)
+{
+    int failures = 0;
+    const cJSON *vm;
+    cJSON_ArrayForEach (vm, vms) {
+        struct error error;
+        cJSON *dump;
+        AUTO_FREE char *path = xasprintf("vms/%s/dump", json_text(vm, "id"));
+        int result = api_call(connection, "GET", path, NULL, &dump, &error);
+        if (result == 0) {
+            cJSON_AddItemToArray(dumps, dump);
+            continue;
+        }
+        failures++;
+        log_error("cannot dump pid %.0f: %s", json_number(vm, "pid"), error.message);
+        if (result == -EINTR)
+            break;
+    }
+    return failures;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct error error;
+    struct target target;
+    AUTO_BUFFER struct buffer query = {0};
+    if (target_parse_required(&target, arguments, &query, &error) < 0)
+        return command_misused(&error);
+
+    AUTO_CONNECTION struct connection connection = {0};
+    AUTO_JSON cJSON *vms = NULL, *dumps = cJSON_CreateArray();
+    if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
+        api_call(&connection, "GET", "vms", &query, &vms, &error) < 0)
+        return command_failed(&error);
+    if (cJSON_GetArraySize(vms) == 0) {
+        log_error("no running VM matches; 'st-spyctl list' shows them");
+        return EXIT_FAILURE;
+    }
+
+    int failures = collect_dumps(&connection, vms, dumps);
+    bool is_one = (target.pid || target.vm_id) && !arguments_have(arguments, "subprocesses") && !vms->child->next;
+    if (arguments_have(arguments, "json") && dumps->child)
+        json_print(is_one ? dumps->child : dumps);
+    for (const cJSON *dump = dumps->child; dump && !arguments_have(arguments, "json"); dump = dump->next) {
+        print_dump(dump, !arguments_have(arguments, "no-fold"));
+        if (dump->next)
+            putchar('\n');
+    }
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command dump_command = {
+    .name = "dump",
+    .summary = "Print every Smalltalk Process and its stack, without stopping the VM",
+    .synopsis = "TARGET [OPTION]...",
+    .options = {target_options, options},
+    .details = "Examples:\n"
+               "  st-spyctl dump -p 4242\n"
+               "  st-spyctl dump --image 'Shop*' --json\n",
+    .run = run,
+};

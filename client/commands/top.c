@@ -1,0 +1,242 @@
+#include "client/api.h"
+#include "client/command.h"
+#include "client/launch.h"
+#include "client/query.h"
+#include "client/recording.h"
+#include "client/signals.h"
+#include "client/table.h"
+#include "client/target.h"
+#include "client/top/screen.h"
+#include "util/text.h"
+#include "util/timestamp.h"
+
+#include <errno.h>
+#include <poll.h>
+
+enum {
+    PLAIN_ROWS = 20,
+    /* A filter can only find the rows that the daemon sends. */
+    REQUESTED_ROWS = 1000,
+    POLL_MS = 50,
+};
+
+static const struct option_spec options[] = {
+    {"delay", 0, "SECONDS", "the time between tables (default: 1)"},
+    {"window", 0, "DURATION|all", "how far back a table reaches (default: 10 s)"},
+    {"rate", 'r', "HZ", "samples a second (default: 99)"},
+    {"view", 0, "VIEW", "methods (the default), classes, processes or vms"},
+    {"sort", 0, "ORDER", "own (the default), total or name"},
+    {"filter", 0, "TEXT", "only the rows whose name holds this"},
+    {"count", 'n', "N", "print N plain tables, and quit"},
+    {"rows", 0, "N", "the rows of a plain table (default: 20)"},
+    {"plain", 0, NULL, "print plain tables on a terminal too"},
+    {"json", 'j', NULL, "print each table as a line of JSON"},
+    {"idle", 'i', NULL, "measure wall time, not CPU time"},
+    {"full-filenames", 0, NULL, "does nothing: the table shows no files"},
+    {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
+    {0},
+};
+
+struct top {
+    const struct arguments *arguments;
+    struct target target;
+    struct buffer query;
+    struct top_settings settings;
+    uint32_t most_tables, most_rows, printed;
+    struct connection connection;
+    struct launch launch;
+    struct screen *screen;
+    cJSON *last_table; /* once the target has ended */
+};
+
+/* Returns the index of the option's value among `names`, 0 if it is absent, or -EINVAL. */
+static int choice(const struct arguments *arguments, const char *option, const char *const *names, int count,
+                  struct error *error)
+{
+    const char *value = arguments_value(arguments, option);
+    AUTO_BUFFER struct buffer known = {0};
+    for (int i = 0; i < count; i++) {
+        if (!value || strcmp(value, names[i]) == 0)
+            return i;
+        buffer_printf(&known, "%s%s", i ? ", " : "", names[i]);
+    }
+    return error_set(error, -EINVAL, "--%s is one of %s, not '%.40s'", option, known.data, value);
+}
+
+static int parse(struct top *top, struct error *error)
+{
+    const struct arguments *arguments = top->arguments;
+    const char *window = arguments_value(arguments, "window"), *filter = arguments_value(arguments, "filter");
+    int view = choice(arguments, "view", top_view_names, TOP_VIEW_COUNT, error);
+    int order = choice(arguments, "sort", top_order_names, TOP_ORDER_COUNT, error);
+    uint64_t ns;
+    uint32_t rate;
+    top->most_rows = PLAIN_ROWS;
+    if (view < 0 || order < 0 || target_parse_required(&top->target, arguments, &top->query, error) < 0 ||
+        arguments_duration(arguments, "delay", &ns, error) < 0 ||
+        (window && strcmp(window, "all") != 0 && arguments_duration(arguments, "window", &ns, error) < 0) ||
+        arguments_number(arguments, "rate", &rate, error) < 0 ||
+        arguments_number(arguments, "count", &top->most_tables, error) < 0 ||
+        arguments_number(arguments, "rows", &top->most_rows, error) < 0)
+        return -EINVAL;
+
+    top->settings = (struct top_settings){.view = view, .order = order};
+    text_copy_clean(top->settings.filter, sizeof top->settings.filter, filter ? filter : "");
+    query_add(&top->query, "stream", "1");
+    query_add(&top->query, "delay", arguments_value(arguments, "delay"));
+    query_add(&top->query, "window", window);
+    query_add(&top->query, "rate", arguments_value(arguments, "rate"));
+    query_add(&top->query, "mode", arguments_have(arguments, "idle") ? "wall" : NULL);
+    query_add_number(&top->query, "limit", REQUESTED_ROWS);
+    return 0;
+}
+
+static void print_rows(const struct top *top, const cJSON *table)
+{
+    bool has_gc = top_view_has_gc(top->settings.view);
+    struct table text = {.alignment = has_gc ? "rrrrrl" : "rrrrl"};
+    static const char *const headings[] = {"OWN%", "TOTAL%", "OWN", "TOTAL", "GC%"};
+    for (size_t i = 0; i < strlen(text.alignment) - 1; i++)
+        table_add(&text, "%6s", headings[i]);
+    table_add(&text, "%s", top_view_headings[top->settings.view]);
+
+    top_rows rows = top_rows_of(table, &top->settings);
+    for (size_t i = 0; i < rows.count && i < top->most_rows; i++) {
+        table_add(&text, "%.1f", rows.items[i].own_percent);
+        table_add(&text, "%.1f", rows.items[i].total_percent);
+        table_add(&text, "%.2fs", rows.items[i].own_s);
+        table_add(&text, "%.2fs", rows.items[i].total_s);
+        if (has_gc)
+            table_add(&text, "%.1f", rows.items[i].gc_percent);
+        table_add(&text, "%s", rows.items[i].name);
+    }
+    table_print(&text, stdout);
+    top_rows_free(&rows);
+}
+
+static void print_table(struct top *top, const cJSON *table)
+{
+    const cJSON *vm;
+    cJSON_ArrayForEach (vm, json_field(table, "vms")) {
+        if (top->printed == 0)
+            warn_if_not_sampled(vm);
+    }
+    if (arguments_have(top->arguments, "json")) {
+        json_print(table);
+    } else {
+        AUTO_FREE char *title = top_title(table), *summary = top_summary(table);
+        printf("%s%s  %s\n%s\n", top->printed ? "\n" : "", timestamp_format(json_ns(table, "time")).text, title,
+               summary);
+        print_rows(top, table);
+    }
+    fflush(stdout);
+    top->printed++;
+}
+
+static enum screen_wish wish_of_user(struct top *top)
+{
+    launch_update(&top->launch);
+    if (signals_ask_to_stop() || ferror(stdout) || (top->most_tables && top->printed == top->most_tables))
+        return SCREEN_QUIT;
+    return top->screen ? screen_update(top->screen) : SCREEN_CONTINUE;
+}
+
+static void wait_a_moment(const struct top *top)
+{
+    poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, top->screen != NULL, POLL_MS);
+}
+
+static void take_table(struct top *top, cJSON *table)
+{
+    if (json_flag(table, "target_ended"))
+        top->last_table = cJSON_Duplicate(table, true);
+    if (top->screen) {
+        screen_show(top->screen, table);
+    } else {
+        print_table(top, table);
+        cJSON_Delete(table);
+    }
+}
+
+static int follow(struct top *top, struct error *error)
+{
+    int result = 0;
+    struct api_stream *stream = NULL;
+    for (enum screen_wish wish; result >= 0 && !top->last_table && (wish = wish_of_user(top)) != SCREEN_QUIT;) {
+        if (!stream || wish == SCREEN_RESET) {
+            api_stream_close(stream);
+            stream = api_stream_open(&top->connection, "top", &top->query);
+        }
+        cJSON *table;
+        result = api_stream_next(stream, top->screen ? STDIN_FILENO : -1, &table, error);
+        if (result > 0)
+            take_table(top, table);
+        /* A launched command is no VM yet. */
+        if (top->launch.pid && (result == -ENOEXEC || result == -ENOENT) && !top->launch.has_exited) {
+            api_stream_close(stream);
+            stream = NULL;
+            result = 0;
+            wait_a_moment(top);
+        }
+    }
+    api_stream_close(stream);
+    if (top->launch.has_exited && (result == -ENOEXEC || result == -ENOENT))
+        return error_set(error, result, "%s ended before a VM was seen", top->launch.name);
+    while (top->last_table && top->screen && screen_is_held(top->screen) && wish_of_user(top) != SCREEN_QUIT)
+        wait_a_moment(top);
+    return result < 0 ? result : 0;
+}
+
+static int show(struct top *top)
+{
+    struct error error;
+    if (parse(top, &error) < 0)
+        return command_misused(&error);
+    if (connection_open(&top->connection, top->arguments, ANY_DAEMON, &error) < 0)
+        return command_failed(&error);
+
+    bool wants_screen = !top->most_tables && !arguments_have(top->arguments, "plain") &&
+                        !arguments_have(top->arguments, "json") && isatty(STDOUT_FILENO);
+    if (top->target.command) {
+        enum launch_output output = wants_screen ? LAUNCH_DETACHED : LAUNCH_TO_STDERR;
+        if (connection_require_local(&top->connection, &error) < 0 ||
+            launch_start(&top->launch, top->target.command, output, top->connection.private_daemon.pid, &error) < 0)
+            return command_failed(&error);
+        query_add_number(&top->query, "pid", top->launch.pid);
+    }
+
+    top->screen = wants_screen ? screen_open(&top->settings) : NULL;
+    int result = follow(top, &error);
+    screen_close(top->screen);
+    /* The screen is gone, and with it the only sight of the end. */
+    if (top->last_table && top->screen)
+        print_table(top, top->last_table);
+    if (top->last_table)
+        log_info("the VM has ended");
+    int status = result < 0 ? command_failed(&error) : EXIT_SUCCESS;
+    int command_status = launch_finish(&top->launch, result == 0 && !top->last_table);
+    return command_status ? command_status : status;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct top top = {.arguments = arguments};
+    int status = show(&top);
+    cJSON_Delete(top.last_table);
+    connection_close(&top.connection);
+    buffer_free(&top.query);
+    return status;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Show live where the time goes, by method, class, Process or VM",
+    .synopsis = "TARGET [OPTION]...\n       st-spyctl top [OPTION]... -- COMMAND...",
+    .operands = OPERANDS_PROGRAM,
+    .options = {target_options, options},
+    .details = "Keys: 1-4 or Tab view, s sort, / filter, Space pause, r reset, arrows scroll, q quit\n\n"
+               "Examples:\n"
+               "  st-spyctl top -p 4242\n"
+               "  st-spyctl top --all --view processes --delay 5 -n 1\n",
+    .run = run,
+};

@@ -1,0 +1,104 @@
+#include "client/top/rows.h"
+
+#include "profile/summary.h"
+#include "util/buffer.h"
+#include "util/duration.h"
+
+const char *const top_view_names[TOP_VIEW_COUNT] = {"methods", "classes", "processes", "vms"};
+const char *const top_order_names[TOP_ORDER_COUNT] = {"own", "total", "name"};
+const char *const top_view_headings[TOP_VIEW_COUNT] = {"METHOD", "CLASS", "PROCESS", "VM"};
+
+bool top_view_has_gc(enum top_view view)
+{
+    return view == TOP_PROCESSES || view == TOP_VMS;
+}
+
+static char *name_of(const cJSON *table, const cJSON *row, enum top_view view)
+{
+    struct buffer name = {0};
+    const char *text = json_text(row, "name");
+    if (view == TOP_PROCESSES && !*text)
+        buffer_printf(&name, json_number(row, "id") > 0 ? "Process #%.0f" : "Process", json_number(row, "id"));
+    buffer_append_text(&name, text);
+    if (view == TOP_PROCESSES && json_number(row, "priority") > 0)
+        buffer_printf(&name, " (priority %.0f)", json_number(row, "priority"));
+    else if (view == TOP_PROCESSES)
+        buffer_append_text(&name, " (outside Smalltalk)");
+    if (view == TOP_VMS || (view == TOP_PROCESSES && cJSON_GetArraySize(json_field(table, "vms")) > 1))
+        buffer_printf(&name, " (pid %.0f)", json_number(row, "pid"));
+    if (view == TOP_VMS && *json_text(row, "reason"))
+        buffer_printf(&name, " %s: %s", json_text(row, "status"), json_text(row, "reason"));
+    return buffer_take(&name);
+}
+
+static int falling(double a, double b)
+{
+    return (a < b) - (a > b);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct top_row *a = left, *b = right;
+    enum top_order order = *(const enum top_order *)context;
+    int own = falling(a->own_s, b->own_s), total = falling(a->total_s, b->total_s);
+    int first = order == TOP_BY_OWN ? own : total, second = order == TOP_BY_OWN ? total : own;
+    if (order == TOP_BY_NAME || (!first && !second))
+        return strcmp(a->name, b->name);
+    return first ? first : second;
+}
+
+static double percent(double part, double whole)
+{
+    return whole <= 0 ? 0 : part >= whole ? 100 : 100 * part / whole;
+}
+
+top_rows top_rows_of(const cJSON *table, const struct top_settings *settings)
+{
+    top_rows rows = {0};
+    double all_s = json_number(table, "cpu") * json_number(table, "seconds");
+    const cJSON *item;
+    cJSON_ArrayForEach (item, json_field(table, top_view_names[settings->view])) {
+        struct top_row row = {
+            .name = name_of(table, item, settings->view),
+            .kind = json_text(item, "kind"),
+            .own_s = json_number(item, "own"),
+            .total_s = json_number(item, "total"),
+            .own_percent = percent(json_number(item, "own"), all_s),
+            .total_percent = percent(json_number(item, "total"), all_s),
+            .gc_percent = percent(json_number(item, "gc"), json_number(item, "total")),
+        };
+        if (strcasestr(row.name, settings->filter))
+            ARRAY_PUSH(&rows, row);
+        else
+            free(row.name);
+    }
+    if (rows.count > 1)
+        qsort_r(rows.items, rows.count, sizeof *rows.items, compare_rows, (void *)&settings->order);
+    return rows;
+}
+
+void top_rows_free(top_rows *rows)
+{
+    ARRAY_FOREACH (row, rows)
+        free(row->name);
+    ARRAY_FREE(rows);
+}
+
+char *top_title(const cJSON *table)
+{
+    const cJSON *vms = json_field(table, "vms"), *vm = cJSON_GetArrayItem(vms, 0);
+    int count = cJSON_GetArraySize(vms);
+    if (count == 1)
+        return xasprintf("%s (pid %.0f)", basename(json_text(vm, "name")), json_number(vm, "pid"));
+    return count ? xasprintf("%d VMs", count) : xstrdup("No VM");
+}
+
+char *top_summary(const cJSON *table)
+{
+    const cJSON *samples = json_field(table, "samples");
+    return xasprintf("CPU %.1f%%  GC %.1f%%  %s samples in %s at %.0f Hz, %s lost, %s incomplete",
+                     100 * json_number(table, "cpu"), 100 * json_number(table, "gc_share"),
+                     count_format(json_count(samples, "taken")).text, duration_format(json_ns(table, "seconds")).text,
+                     json_number(table, "rate"), count_format(json_count(samples, "lost")).text,
+                     count_format(json_count(samples, "incomplete")).text);
+}
