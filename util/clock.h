@@ -23,3 +23,8 @@ static inline uint64_t unix_ns(void)
 {
     return clock_ns(CLOCK_REALTIME);
 }
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
+}

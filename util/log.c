@@ -7,7 +7,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static bool is_verbose;
+static bool is_verbose, is_quiet;
+
+void log_set_quiet(bool quiet)
+{
+    is_quiet = quiet;
+}
 
 void log_set_verbose(bool verbose)
 {
@@ -39,7 +44,8 @@ void log_debug(const char *format, ...)
 
 void log_info(const char *format, ...)
 {
-    WRITE_LINE("");
+    if (!is_quiet)
+        WRITE_LINE("");
 }
 
 void log_warning(const char *format, ...)

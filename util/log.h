@@ -6,6 +6,8 @@
 #define LOG_FORMAT __attribute__((format(printf, 1, 2)))
 
 void log_set_verbose(bool verbose);
+/* Leaves out all but warnings and errors. */
+void log_set_quiet(bool quiet);
 void log_debug(const char *format, ...) LOG_FORMAT;
 void log_info(const char *format, ...) LOG_FORMAT;
 void log_warning(const char *format, ...) LOG_FORMAT;

@@ -1,0 +1,55 @@
+#include "daemon/capabilities.h"
+
+#include "util/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+/* docs/security.md says what each is for. */
+static const cap_value_t needed[] = {
+    CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE, CAP_DAC_READ_SEARCH,
+};
+
+static bool has(cap_t set, cap_value_t capability, cap_flag_t flag)
+{
+    cap_flag_value_t value;
+    return cap_get_flag(set, capability, flag, &value) == 0 && value == CAP_SET;
+}
+
+static bool is_needed(cap_t held, cap_value_t capability)
+{
+    /* It stands in for the newer ones, which some container runtimes cannot grant. */
+    if (capability == CAP_SYS_ADMIN)
+        return !has(held, CAP_BPF, CAP_PERMITTED) || !has(held, CAP_PERFMON, CAP_PERMITTED) ||
+               !has(held, CAP_CHECKPOINT_RESTORE, CAP_PERMITTED);
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        if (needed[i] == capability)
+            return true;
+    }
+    return false;
+}
+
+static int keep_only_needed(cap_t held, cap_t kept)
+{
+    for (cap_value_t capability = 0; capability < cap_max_bits(); capability++) {
+        if (has(held, capability, CAP_PERMITTED) && is_needed(held, capability)) {
+            cap_set_flag(kept, CAP_PERMITTED, 1, &capability, CAP_SET);
+            cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);
+        } else if (has(held, CAP_SETPCAP, CAP_EFFECTIVE) && cap_drop_bound(capability) < 0) {
+            return -errno;
+        }
+    }
+    /* Without no_new_privs, root would get them back with its next exec. */
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && cap_set_proc(kept) == 0 ? 0 : -errno;
+}
+
+int capabilities_drop(struct error *error)
+{
+    cap_t held = cap_get_proc(), kept = cap_init();
+    int result = held && kept ? keep_only_needed(held, kept) : -ENOMEM;
+    cap_free(held);
+    cap_free(kept);
+    return result < 0 ? error_set(error, result, "cannot give up capabilities: %s", strerror(-result)) : 0;
+}

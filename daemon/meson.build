@@ -1,0 +1,16 @@
+subdir('store')
+subdir('serve')
+
+daemon_dependencies = [serve_dep, dependency('libcap')]
+daemon_dep = declare_dependency(
+  link_with: static_library(
+    'daemon',
+    files('capabilities.c', 'config_file.c', 'daemon.c', 'options.c'),
+    dependencies: daemon_dependencies,
+  ),
+  dependencies: daemon_dependencies,
+)
+
+if is_variable('engine_dep')
+  executable('st-spyd', 'main.c', dependencies: [daemon_dep, engine_dep], install: true)
+endif

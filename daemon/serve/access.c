@@ -1,0 +1,85 @@
+#include "daemon/serve/access.h"
+
+#include "daemon/serve/routes.h"
+#include "daemon/serve/tokens.h"
+#include "util/clock.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+
+static char *name_in(const char *host)
+{
+    if (host[0] == '[')
+        return xasprintf("%.*s", (int)strcspn(host + 1, "]"), host + 1);
+    size_t length = strcspn(host, ":");
+    return xasprintf("%.*s", (int)(length && host[length - 1] == '.' ? length - 1 : length), host);
+}
+
+static bool is_in_list(const char *name, const char *list)
+{
+    AUTO_FREE char *names = xstrdup(list);
+    for (char *rest = names; rest && *name;) {
+        if (strcasecmp(strsep(&rest, ","), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A page reaches us under its own origin only through a name that its owner points at this host. No one can do that
+ * with an address, so every address passes. So does any port, for the sake of tunnels. */
+static bool is_our_name(const struct service *service, const char *name, bool on_socket)
+{
+    struct in6_addr address;
+    if (inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1)
+        return true;
+    /* Clients of a Unix socket make a name up. */
+    if (on_socket && !strchr(name, '.'))
+        return true;
+    return strcasecmp(name, "localhost") == 0 || strcasecmp(name, service->host) == 0 ||
+           is_in_list(name, service->allowed_hosts);
+}
+
+int access_check_site(const struct service *service, const char *host, const char *origin, bool on_socket,
+                      struct error *error)
+{
+    AUTO_FREE char *name = host ? name_in(host) : NULL;
+    if (name && !is_our_name(service, name, on_socket))
+        return error_set(error, -EPERM,
+                         "the daemon does not answer to the name '%.100s'; use its address, or start it with "
+                         "--allow-host and that name",
+                         name);
+    /* The scheme may differ from ours behind a proxy that ends TLS. */
+    const char *authority = origin ? strstr(origin, "://") : NULL;
+    if (origin && (!authority || !host || strcasecmp(authority + strlen("://"), host) != 0))
+        return error_set(
+            error, -EPERM,
+            "requests from the page at '%.100s' are refused; a proxy must pass the Host header on unchanged", origin);
+    return 0;
+}
+
+int access_check_token(struct request *request)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = request_header(request, "Authorization");
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return error_set(&request->error, -EKEYREJECTED,
+                         "a token is needed; get one with 'st-spyctl open' on the daemon's host, and send it as "
+                         "'Authorization: Bearer TOKEN'");
+    const char *start = header + strlen(scheme) + strspn(header + strlen(scheme), " ");
+    AUTO_FREE char *token = xasprintf("%.*s", (int)strcspn(start, " \t"), start);
+    struct token_claims claims;
+    int result = tokens_verify(request->service->tokens, token, unix_ns() / NS_PER_S, &claims, &request->error);
+    if (result == 0)
+        request->caller = (struct caller){.uid = claims.uid, .read_only = claims.read_only};
+    return result;
+}
+
+int access_check_route(struct request *request)
+{
+    if (request->route->access == ROUTE_SOCKET_ONLY && !request->caller.on_socket)
+        return error_set(&request->error, -EPERM, "this route works only on the daemon's Unix socket");
+    if (request->caller.read_only && strcmp(request->route->method, "GET") != 0)
+        return error_set(&request->error, -EPERM,
+                         "this token is read-only; use GET /api/v1/profile?seconds=N, or another token");
+    return 0;
+}

@@ -1,0 +1,98 @@
+#include "daemon/serve/download.h"
+
+#include "daemon/serve/counts.h"
+#include "daemon/serve/reply.h"
+#include "profile/summary.h"
+#include "util/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <malloc.h>
+
+struct transfer {
+    struct download download;
+    const struct profile *profile;
+    struct profile *own_profile; /* one of these two keeps `profile` alive */
+    struct recording *recording;
+};
+
+int download_parse(struct download *download, struct request *request, const struct format *format)
+{
+    const struct parameters *parameters = &request->parameters;
+    const char *name = parameter_text(parameters, "format"), *by = parameter_text(parameters, "by");
+    struct error *error = &request->error;
+    if (!format)
+        format = name ? format_by_name(name, error) : &formats[0];
+    *download = (struct download){.format = format};
+    if (!format || (by && group_keys_parse(&download->options.by, by, error) < 0) ||
+        parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
+        parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
+        return -EINVAL;
+    return 0;
+}
+
+static int write_transfer(FILE *out, void *context)
+{
+    const struct transfer *transfer = context;
+    return format_write(transfer->download.format, transfer->profile, &transfer->download.options, out, NULL);
+}
+
+static void free_transfer(void *context)
+{
+    struct transfer *transfer = context;
+    profile_free(transfer->own_profile);
+    recording_unref(transfer->recording);
+    free(transfer);
+    /* An export is the daemon's peak of memory, which it should not keep for the days that follow. */
+    malloc_trim(0);
+}
+
+static void add_time_header(struct request *request, const char *name, uint64_t ns)
+{
+    reply_header(request, name, "%llu.%03llu", ns / NS_PER_S, ns % NS_PER_S / NS_PER_MS);
+}
+
+static void add_headers(struct request *request, const struct profile *profile, const struct format *format)
+{
+    struct sample_counts counts = sample_counts_of(profile);
+    reply_header(request, "St-Spy-Samples", "%" PRIu64, counts.taken);
+    reply_header(request, "St-Spy-Lost", "%" PRIu64, counts.lost);
+    reply_header(request, "St-Spy-Incomplete", "%" PRIu64, counts.incomplete);
+    reply_header(request, "St-Spy-Truncated", "%" PRIu64, counts.truncated);
+    reply_header(request, "St-Spy-Rate", "%u", profile->rate_hz);
+    add_time_header(request, "St-Spy-From", profile->start_ns);
+    add_time_header(request, "St-Spy-To", profile->end_ns);
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
+            reply_header(request, "St-Spy-Note", "%s", label->value);
+    }
+    if (!format->endings[0])
+        return;
+    char start[32];
+    time_t seconds = (time_t)(profile->start_ns / NS_PER_S);
+    strftime(start, sizeof start, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &(struct tm){0}));
+    reply_header(request, "Content-Disposition", "attachment; filename=\"st-spy-%s%s\"", start, format->endings[0]);
+}
+
+static int send_transfer(struct request *request, const struct transfer *transfer)
+{
+    struct reply_stream stream = {transfer->download.format->content_type, write_transfer, free_transfer,
+                                  xmemdup(transfer, sizeof *transfer)};
+    int result = reply_stream(request, &stream);
+    if (result == 0)
+        add_headers(request, transfer->profile, transfer->download.format);
+    return result;
+}
+
+int download_recording(const struct download *download, struct request *request, struct recording *recording)
+{
+    return send_transfer(request, &(struct transfer){.download = *download,
+                                                     .profile = recording_profile(recording),
+                                                     .recording = recording_ref(recording)});
+}
+
+int download_profile(const struct download *download, struct request *request, struct profile *profile)
+{
+    return send_transfer(request,
+                         &(struct transfer){.download = *download, .profile = profile, .own_profile = profile});
+}

@@ -1,0 +1,25 @@
+/* Sends a profile in one of the formats, from a recording or from history. */
+#pragma once
+
+#include "daemon/serve/recording.h"
+#include "daemon/serve/request.h"
+#include "profile/format.h"
+
+#define DOWNLOAD_PARAMETERS "format by full_filenames nolineno"
+
+struct download {
+    const struct format *format;
+    struct format_options options;
+};
+
+/* With a `format`, the parameter of that name is not read. */
+int download_parse(struct download *download, struct request *request, const struct format *format);
+
+/* The recording must have stopped. The reply takes a reference of its own. */
+int download_recording(const struct download *download, struct request *request, struct recording *recording);
+
+/* Takes the profile over. */
+int download_profile(const struct download *download, struct request *request, struct profile *profile);
+
+/* The page's tree in JSON. It is no file format, and so not in the table of those. */
+extern const struct format call_tree_format;

@@ -1,0 +1,91 @@
+#include "daemon/serve/download.h"
+#include "daemon/serve/live.h"
+#include "daemon/serve/range.h"
+#include "daemon/serve/recordings.h"
+#include "daemon/serve/routes.h"
+#include "util/clock.h"
+
+#include <errno.h>
+
+enum {
+    /* How soon the end of the target is noticed. */
+    POLL_MS = 100,
+};
+
+static int wait_until_stopped(struct request *request, uint64_t duration_ns)
+{
+    struct hangup hangup = request_hangup(request);
+    uint64_t end_ns = monotonic_ns() + duration_ns;
+    int result = 0;
+    while (result == 0 && recording_advance(request->recording)) {
+        uint64_t now = monotonic_ns(), left_ns = end_ns > now ? end_ns - now : 0;
+        result = hangup_wait(&hangup, left_ns < POLL_MS * NS_PER_MS ? left_ns : POLL_MS * NS_PER_MS, &request->error);
+    }
+    return result;
+}
+
+static int send_live(struct request *request, struct target *target, const struct download *download)
+{
+    struct recordings *recordings = request->service->recordings;
+    struct recording_options options;
+    int result = live_parse(&options, &request->parameters, &request->error);
+    if (result < 0)
+        return result;
+    if (!options.duration_ns)
+        return error_set(&request->error, -EINVAL,
+                         "say when: seconds=DURATION from now on, or from history last=DURATION or from=TIME&to=TIME");
+    result = recordings_start(recordings, &request->recording, target, &options, KEPT_BY_REQUEST, &request->error);
+    if (result == 0)
+        result = wait_until_stopped(request, options.duration_ns);
+    return result < 0 ? result : download_recording(download, request, request->recording);
+}
+
+static int check_history_parameters(struct request *request, const struct target *target)
+{
+    if (parameter_text(&request->parameters, "seconds"))
+        return error_set(&request->error, -EINVAL, "'seconds' records from now on; leave it out to read history");
+    if (parameter_text(&request->parameters, "rate"))
+        return error_set(&request->error, -EINVAL, "history was sampled at the daemon's rate; leave 'rate' out");
+    if (target->subprocesses)
+        return error_set(&request->error, -EINVAL,
+                         "'subprocesses' does not apply to history; select the VMs by image or label");
+    return live_check_mode(&request->parameters, &request->error);
+}
+
+static int send_past(struct request *request, const struct target *target, const struct download *download)
+{
+    struct history_query query;
+    int result = check_history_parameters(request, target);
+    if (result == 0)
+        result = range_parse(&query, &request->parameters, target, unix_ns(), &request->error);
+    if (result == 0)
+        result = range_begin_reading(request);
+    if (result < 0)
+        return result;
+
+    struct profile *profile;
+    enum history_detail detail = download->format->needs_sample_times ? HISTORY_TIMED : HISTORY_TOTALS;
+    result = range_read_profile(request, &query, detail, &profile);
+    return result < 0 ? result : download_profile(download, request, profile);
+}
+
+static int send_profile(struct request *request, const struct format *format)
+{
+    AUTO_TARGET struct target target = {0};
+    struct download download;
+    if (target_require(&target, &request->parameters, &request->caller, &request->error) < 0 ||
+        download_parse(&download, request, format) < 0)
+        return -EINVAL;
+    return range_is_given(&request->parameters) ? send_past(request, &target, &download)
+                                                : send_live(request, &target, &download);
+}
+
+int route_get_profile(struct request *request)
+{
+    return send_profile(request, NULL);
+}
+
+int route_get_call_tree(struct request *request)
+{
+    return send_profile(request, &call_tree_format);
+}

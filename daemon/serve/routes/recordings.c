@@ -1,0 +1,129 @@
+#include "daemon/serve/recordings.h"
+
+#include "daemon/serve/client_limits.h"
+#include "daemon/serve/download.h"
+#include "daemon/serve/json.h"
+#include "daemon/serve/live.h"
+#include "daemon/serve/reply.h"
+#include "daemon/serve/routes.h"
+
+#include <errno.h>
+
+static cJSON *json_of_recording(const struct request *request, struct recording *recording)
+{
+    struct recording_progress progress;
+    recording_progress(recording, &progress);
+    bool is_stopped = progress.stop_reason != NOT_STOPPED;
+
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "id", recording_id(recording));
+    cJSON_AddStringToObject(json, "state", is_stopped ? "stopped" : "recording");
+    cJSON_AddStringToObject(json, "stop_reason", stop_reason_name(progress.stop_reason));
+    cJSON_AddBoolToObject(json, "target_ended", progress.target_ended);
+    cJSON_AddStringToObject(json, "mode", "cpu");
+    json_add_count(json, "rate", progress.options.rate_hz);
+    json_add_time(json, "started", progress.started_ns);
+    json_add_time(json, "stopped", is_stopped ? progress.started_ns + progress.elapsed_ns : 0);
+    json_add_duration(json, "elapsed", progress.elapsed_ns);
+    json_add_time(json, "seconds", progress.options.duration_ns);
+    json_add_samples(json, &progress.counts);
+    cJSON *vms = cJSON_AddArrayToObject(json, "vms");
+    ARRAY_FOREACH (vm, &progress.vms)
+        cJSON_AddItemToArray(vms, json_of_vm(vm, request->service->labels, &request->caller));
+    ARRAY_FREE(&progress.vms);
+    return json;
+}
+
+int route_start_recording(struct request *request)
+{
+    AUTO_TARGET struct target target = {0};
+    AUTO_RECORDING struct recording *recording = NULL;
+    struct recording_options options;
+    int result = target_require(&target, &request->parameters, &request->caller, &request->error);
+    if (result == 0)
+        result = live_parse(&options, &request->parameters, &request->error);
+    if (result == 0)
+        result =
+            recordings_start(request->service->recordings, &recording, &target, &options, KEPT_BY_ID, &request->error);
+    if (result < 0)
+        return result;
+    result = reply_json(request, 201, json_of_recording(request, recording));
+    reply_header(request, "Location", "/api/v1/recordings/%s", recording_id(recording));
+    return result;
+}
+
+int route_list_recordings(struct request *request)
+{
+    size_t count;
+    AUTO_FREE struct recording **recordings = recordings_list(request->service->recordings, &request->caller, &count);
+    cJSON *array = cJSON_CreateArray();
+    for (size_t i = 0; i < count; i++) {
+        cJSON_AddItemToArray(array, json_of_recording(request, recordings[i]));
+        recording_unref(recordings[i]);
+    }
+    return reply_json(request, 200, array);
+}
+
+/* A reference, or NULL and the error. */
+static struct recording *find_recording(struct request *request)
+{
+    struct recording *recording = recordings_find(request->service->recordings, request->argument, &request->caller);
+    if (recording)
+        recording_advance(recording);
+    else
+        error_set(&request->error, -ENOENT,
+                  "there is no recording '%.60s'; one that nobody asks about for %d s is discarded, and none outlives "
+                  "the daemon",
+                  request->argument, LIMIT_ABANDONED_SECONDS);
+    return recording;
+}
+
+int route_get_recording(struct request *request)
+{
+    AUTO_RECORDING struct recording *recording = find_recording(request);
+    return recording ? reply_json(request, 200, json_of_recording(request, recording)) : -ENOENT;
+}
+
+int route_stop_recording(struct request *request)
+{
+    AUTO_RECORDING struct recording *recording = find_recording(request);
+    if (!recording)
+        return -ENOENT;
+    recording_stop(recording, STOP_REQUEST);
+    return reply_json(request, 200, json_of_recording(request, recording));
+}
+
+int route_delete_recording(struct request *request)
+{
+    AUTO_RECORDING struct recording *recording = find_recording(request);
+    if (!recording)
+        return -ENOENT;
+    recordings_remove(request->service->recordings, recording);
+    return reply_no_content(request);
+}
+
+static int send_recording(struct request *request, const struct format *format)
+{
+    struct download download;
+    if (download_parse(&download, request, format) < 0)
+        return -EINVAL;
+    AUTO_RECORDING struct recording *recording = find_recording(request);
+    if (!recording)
+        return -ENOENT;
+    if (!recording_profile(recording))
+        return error_set(&request->error, -EBUSY,
+                         "the recording is still running; POST /api/v1/recordings/%s/stop first",
+                         recording_id(recording));
+    int result = request_begin_query(request);
+    return result < 0 ? result : download_recording(&download, request, recording);
+}
+
+int route_get_recording_profile(struct request *request)
+{
+    return send_recording(request, NULL);
+}
+
+int route_get_recording_call_tree(struct request *request)
+{
+    return send_recording(request, &call_tree_format);
+}

@@ -1,0 +1,139 @@
+#include "daemon/serve/live.h"
+#include "daemon/serve/recordings.h"
+#include "daemon/serve/reply.h"
+#include "daemon/serve/routes.h"
+#include "daemon/serve/top_json.h"
+#include "util/clock.h"
+
+#include <errno.h>
+
+enum {
+    DEFAULT_RATE_HZ = 99,
+    DEFAULT_ROWS = 200,
+    MAX_ROWS = 5000,
+    MIN_DELAY_MS = 100,
+    MAX_DELAY_SECONDS = 60,
+    DEFAULT_WINDOW_SECONDS = 10,
+    MAX_WINDOW_DELAYS = 600,
+};
+
+struct top {
+    struct caller caller;
+    struct hangup hangup;
+    uint32_t rate_hz, row_limit, window;
+    uint64_t delay_ns;
+    bool streams;
+
+    struct recording *recording;
+    struct top_table *table;
+    uint64_t sliced_ns; /* monotonic */
+};
+
+static int parse_window(struct top *top, const struct parameters *parameters, struct error *error)
+{
+    const char *text = parameter_text(parameters, "window");
+    if (text && strcmp(text, "all") == 0)
+        return 0;
+    uint64_t window_ns = DEFAULT_WINDOW_SECONDS * NS_PER_S;
+    if (parameter_duration(parameters, "window", NS_PER_MS, MAX_WINDOW_DELAYS * top->delay_ns, &window_ns, error) < 0)
+        return -EINVAL;
+    top->window = (window_ns + top->delay_ns - 1) / top->delay_ns;
+    return 0;
+}
+
+static int parse_top(struct top *top, struct request *request)
+{
+    const struct parameters *parameters = &request->parameters;
+    const char *accept = request_header(request, "Accept");
+    struct error *error = &request->error;
+    *top = (struct top){.caller = request->caller,
+                        .hangup = request_hangup(request),
+                        .rate_hz = DEFAULT_RATE_HZ,
+                        .row_limit = DEFAULT_ROWS,
+                        .delay_ns = NS_PER_S,
+                        .streams = accept && strstr(accept, "text/event-stream")};
+    if (parameter_number(parameters, "rate", 1, ENGINE_MAX_RATE_HZ, &top->rate_hz, error) < 0 ||
+        parameter_number(parameters, "limit", 1, MAX_ROWS, &top->row_limit, error) < 0 ||
+        parameter_flag(parameters, "stream", &top->streams, error) < 0 ||
+        parameter_duration(parameters, "delay", MIN_DELAY_MS * NS_PER_MS, MAX_DELAY_SECONDS * NS_PER_S, &top->delay_ns,
+                           error) < 0 ||
+        parse_window(top, parameters, error) < 0)
+        return -EINVAL;
+    return live_check_mode(parameters, error);
+}
+
+static cJSON *json_of_table(const struct top *top)
+{
+    struct recording_progress progress;
+    recording_progress(top->recording, &progress);
+    cJSON *json = json_of_top(top->table, &progress, top->row_limit, &top->caller);
+    ARRAY_FREE(&progress.vms);
+    return json;
+}
+
+/* Waits out the delay and adds its samples to the table. Returns 1 while the recording goes on, then 0. */
+static int sample_for_delay(struct top *top, struct error *error)
+{
+    uint64_t due_ns = top->sliced_ns + top->delay_ns, now = monotonic_ns();
+    int result = hangup_wait(&top->hangup, due_ns > now ? due_ns - now : 0, error);
+    if (result < 0)
+        return result;
+    bool goes_on = recording_advance(top->recording);
+    struct profile *slice = recording_take_slice(top->recording);
+    now = monotonic_ns();
+    top_table_add_slice(top->table, slice, now - top->sliced_ns);
+    top->sliced_ns = now;
+    profile_free(slice);
+    return goes_on;
+}
+
+static int write_events(FILE *out, void *context)
+{
+    struct top *top = context;
+    /* A comment, so that the client and any proxy see the stream begin. */
+    fputs(":\n\n", out);
+    int result = 1;
+    while (result > 0 && fflush(out) == 0 && (result = sample_for_delay(top, NULL)) >= 0) {
+        cJSON *json = json_of_table(top);
+        AUTO_FREE char *text = cJSON_PrintUnformatted(json);
+        cJSON_Delete(json);
+        fprintf(out, "data: %s\n\n", text);
+    }
+    return result < 0 ? result : 0;
+}
+
+static void free_top(void *context)
+{
+    struct top *top = context;
+    recording_unref(top->recording);
+    top_table_free(top->table);
+    free(top);
+}
+
+int route_get_top(struct request *request)
+{
+    AUTO_TARGET struct target target = {0};
+    struct top parsed;
+    int result = target_require(&target, &request->parameters, &request->caller, &request->error);
+    if (result == 0)
+        result = parse_top(&parsed, request);
+    if (result < 0)
+        return result;
+    struct recording_options options = {.rate_hz = parsed.rate_hz, .in_slices = true};
+    result = recordings_start(request->service->recordings, &request->recording, &target, &options, KEPT_BY_REQUEST,
+                              &request->error);
+    if (result < 0)
+        return result;
+
+    struct top *top = xmemdup(&parsed, sizeof parsed);
+    top->recording = recording_ref(request->recording);
+    top->table = top_table_new(top->window);
+    top->sliced_ns = monotonic_ns();
+    if (top->streams)
+        return reply_stream(request, &(struct reply_stream){"text/event-stream", write_events, free_top, top});
+    result = sample_for_delay(top, &request->error);
+    if (result >= 0)
+        result = reply_json(request, 200, json_of_table(top));
+    free_top(top);
+    return result;
+}

@@ -1,0 +1,20 @@
+/* What the routes work with. It is filled in before the first request, and constant from then on. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+struct service {
+    struct engine *engine;
+    struct history *history; /* NULL when history is off */
+    struct recordings *recordings;
+    struct quota *queries, *decoders;
+    struct tokens *tokens;     /* NULL when TCP is off */
+    const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */
+    const char *web_dir;       /* NULL if the page was not built */
+    const char *allowed_hosts; /* names for the Host header besides this host's, with commas */
+    char host[256];
+    char url[320];    /* of the page; empty when TCP is off */
+    uint32_t rate_hz; /* of history */
+    uint64_t started_ns;
+    int stop_fd; /* readable once the daemon is stopping */
+};

@@ -1,0 +1,27 @@
+/* Tokens for TCP. A token is its claims in plain text and their HMAC, so the daemon keeps no list of them. Each user
+ * has a key of their own in the state folder, and removing it revokes all of that user's tokens. */
+#pragma once
+
+#include "util/log.h"
+
+#include <stdint.h>
+
+struct token_claims {
+    uint32_t uid;
+    bool read_only;
+    uint64_t expires_s; /* Unix time; 0 for never */
+};
+
+struct tokens;
+
+int tokens_open(struct tokens **tokens, const char *state_dir, struct error *error);
+void tokens_close(struct tokens *tokens);
+
+/* Free the token. */
+int tokens_mint(struct tokens *tokens, const struct token_claims *claims, char **token, struct error *error);
+
+/* Returns 0 or -EKEYREJECTED. */
+int tokens_verify(struct tokens *tokens, const char *token, uint64_t now_s, struct token_claims *claims,
+                  struct error *error);
+
+int tokens_revoke(struct tokens *tokens, uint32_t uid, struct error *error);

@@ -1,0 +1,98 @@
+#include "daemon/serve/top_json.h"
+
+#include "daemon/serve/json.h"
+#include "profile/summary.h"
+#include "util/clock.h"
+
+struct source {
+    const struct top_table *table;
+    const struct recording_progress *progress;
+    uint32_t row_limit;
+    const struct caller *caller;
+};
+
+/* To four places, which in seconds is one sample at the highest rate. */
+static void add_ratio(cJSON *json, const char *name, double part, double whole)
+{
+    cJSON_AddNumberToObject(json, name, whole > 0 ? (double)(uint64_t)(part / whole * 10000 + 0.5) / 10000 : 0);
+}
+
+static const struct vm_info *vm_of(const struct recording_progress *progress, const char *id)
+{
+    ARRAY_FOREACH (vm, &progress->vms) {
+        if (strcmp(vm->id, id) == 0)
+            return vm;
+    }
+    return NULL;
+}
+
+static void add_row(const struct source *source, cJSON *array, enum top_view view, const struct top_row *row)
+{
+    const struct vm_info *vm = *row->vm_id ? vm_of(source->progress, row->vm_id) : NULL;
+    uint32_t rate_hz = source->progress->options.rate_hz;
+    cJSON *json = json_append_object(array);
+    cJSON_AddStringToObject(json, "name", view == TOP_VMS && vm ? vm->image : row->name);
+    if (view == TOP_METHODS)
+        cJSON_AddStringToObject(json, "kind", frame_kind_name(row->kind));
+    if (view == TOP_PROCESSES) {
+        json_add_count(json, "priority", row->priority);
+        json_add_count(json, "id", row->process_id);
+    }
+    if (view == TOP_PROCESSES || view == TOP_VMS) {
+        cJSON_AddStringToObject(json, "vm", row->vm_id);
+        json_add_count(json, "pid", vm ? caller_shown_pid(source->caller, vm) : row->pid);
+        add_ratio(json, "gc", (double)row->amounts.gc, rate_hz);
+    }
+    if (view == TOP_VMS) {
+        cJSON_AddStringToObject(json, "status", vm_status_name(vm ? vm->status : VM_SAMPLED));
+        cJSON_AddStringToObject(json, "reason", vm ? vm->reason : "");
+    }
+    add_ratio(json, "own", (double)row->amounts.own, rate_hz);
+    add_ratio(json, "total", (double)row->amounts.total, rate_hz);
+}
+
+/* A VM without samples is listed too: it may be idle, or its status may say why it has none. */
+static void add_quiet_vms(const struct source *source, cJSON *array, const struct top_row **rows, size_t count)
+{
+    size_t listed = count;
+    ARRAY_FOREACH (vm, &source->progress->vms) {
+        size_t at = 0;
+        while (at < count && strcmp(rows[at]->vm_id, vm->id) != 0)
+            at++;
+        if (at < count || vm->ended_ns || listed++ >= source->row_limit)
+            continue;
+        struct top_row row = {.name = ""};
+        memcpy(row.vm_id, vm->id, sizeof row.vm_id);
+        add_row(source, array, TOP_VMS, &row);
+    }
+}
+
+static void add_view(const struct source *source, cJSON *json, enum top_view view)
+{
+    static const char *const names[TOP_VIEW_COUNT] = {"methods", "classes", "processes", "vms"};
+    cJSON *array = cJSON_AddArrayToObject(json, names[view]);
+    size_t count;
+    AUTO_FREE const struct top_row **rows = top_table_rows(source->table, view, source->row_limit, &count);
+    for (size_t i = 0; i < count; i++)
+        add_row(source, array, view, rows[i]);
+    if (view == TOP_VMS)
+        add_quiet_vms(source, array, rows, count);
+}
+
+cJSON *json_of_top(const struct top_table *table, const struct recording_progress *progress, uint32_t row_limit,
+                   const struct caller *caller)
+{
+    struct top_totals totals = top_table_totals(table);
+    double samples = (double)(totals.counts.taken + totals.counts.lost);
+    cJSON *json = cJSON_CreateObject();
+    json_add_time(json, "time", unix_ns());
+    json_add_duration(json, "seconds", totals.covered_ns);
+    json_add_count(json, "rate", progress->options.rate_hz);
+    cJSON_AddBoolToObject(json, "target_ended", progress->target_ended);
+    json_add_samples(json, &totals.counts);
+    add_ratio(json, "cpu", samples / progress->options.rate_hz, (double)totals.covered_ns / NS_PER_S);
+    add_ratio(json, "gc_share", (double)totals.gc, samples);
+    for (int view = 0; view < TOP_VIEW_COUNT; view++)
+        add_view(&(struct source){table, progress, row_limit, caller}, json, view);
+    return json;
+}

@@ -1,0 +1,17 @@
+/* The daemon's Unix socket. A lock file beside it tells a second daemon from a socket that a dead one left behind. */
+#pragma once
+
+#include "util/log.h"
+
+#include <sys/types.h>
+
+struct unix_socket;
+
+/* Takes the lock, which a forked child does not inherit. */
+int unix_socket_claim(struct unix_socket **claim, const char *path, struct error *error);
+
+/* Returns a listening descriptor. It changes the umask for a moment, so call it before there are threads. */
+int unix_socket_listen(struct unix_socket *claim, mode_t mode, struct error *error);
+
+/* Removes the socket and the lock file. */
+void unix_socket_release(struct unix_socket *claim);
