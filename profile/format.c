@@ -13,6 +13,7 @@ const struct format formats[] = {
     {"speedscope", {".speedscope.json", ".json"}, JSON, "for speedscope", true, speedscope_write},
     {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, raw_write},
     {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, chrometrace_write},
+    {"pprof", {".pprof", ".pb", ".prof"}, "application/octet-stream", "for go tool pprof", false, pprof_write},
 };
 
 const size_t format_count = COUNT_OF(formats);

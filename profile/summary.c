@@ -92,6 +92,71 @@ void profile_write_metadata(const struct profile *profile, FILE *out)
     fputs("}", out);
 }
 
+void profile_list_facts(const struct profile *profile, void (*add)(void *context, const char *name, const char *value),
+                        void *context)
+{
+    add(context, "mode", profile_mode_name(profile->mode));
+    if (profile->rate_hz) {
+        AUTO_FREE char *rate = xasprintf("%u Hz", profile->rate_hz);
+        add(context, "rate", rate);
+    }
+    if (profile->host && *profile->host)
+        add(context, "host", profile->host);
+
+    struct profile_summary summary = profile_summarize(profile);
+    static const char *const names[] = {"total", "lost", "incomplete", "truncated"};
+    const uint64_t weights[] = {summary.total, summary.lost, summary.incomplete, summary.truncated};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *weight = xasprintf("%" PRIu64 " %s", weights[i], profile_unit_name(profile->mode));
+        add(context, names[i], weight);
+    }
+
+    size_t count;
+    AUTO_FREE const struct profile_track **vms = profile_vms(profile, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *id = vms[i]->vm_id ? vms[i]->vm_id : "", *image = vms[i]->image ? vms[i]->image : "";
+        AUTO_FREE char *vm = xasprintf("%s%spid %u%s%s", id, *id ? ", " : "", vms[i]->pid, *image ? ", " : "", image);
+        add(context, "vm", vm);
+    }
+    ARRAY_FOREACH (label, &profile->labels) {
+        AUTO_FREE char *text = xasprintf("%s=%s", label->key, label->value);
+        add(context, "label", text);
+    }
+}
+
+static int compare_by_track(const void *left, const void *right)
+{
+    const struct profile_sample *a = left, *b = right;
+    if (a->track != b->track)
+        return a->track < b->track ? -1 : 1;
+    return a->cpu != b->cpu ? a->cpu - b->cpu : (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+struct profile_sample *profile_sum_samples(const struct profile *profile, bool by_cpu, size_t *count)
+{
+    ARRAY(struct profile_sample) sums = {0};
+    ARRAY_RESERVE(&sums, 1);
+    struct map places = {0};
+    ARRAY_FOREACH (sample, &profile->samples) {
+        if (sample->weight == 0)
+            continue;
+        struct profile_sample sum = {
+            .stack = sample->stack, .track = sample->track, .cpu = by_cpu ? sample->cpu : PROFILE_NO_CPU};
+        uint64_t key = hash_word((uint64_t)sum.track << 32 | sum.stack, sum.cpu), found;
+        while ((found = map_get(&places, key)) && compare_by_track(&sums.items[found - 1], &sum) != 0)
+            key++;
+        if (!found) {
+            ARRAY_PUSH(&sums, sum);
+            map_put(&places, key, found = sums.count);
+        }
+        sums.items[found - 1].weight += sample->weight;
+    }
+    map_free(&places);
+    qsort(sums.items, sums.count, sizeof *sums.items, compare_by_track);
+    *count = sums.count;
+    return sums.items;
+}
+
 const char *profile_mode_name(enum profile_mode mode)
 {
     static const char *const names[] = {"cpu", "wall", "alloc"};

@@ -22,6 +22,14 @@ const struct profile_track **profile_vms(const struct profile *profile, size_t *
 /* Writes one JSON object: the mode, rate, times, host, labels, notes, VMs and the summary. */
 void profile_write_metadata(const struct profile *profile, FILE *out);
 
+/* The same but for the times, for the formats that hold lines of text: "mode", "rate", "host", "total", "lost",
+ * "incomplete" and "truncated", a "vm" for each VM and a "label" (KEY=VALUE) for each label. */
+void profile_list_facts(const struct profile *profile, void (*add)(void *context, const char *name, const char *value),
+                        void *context);
+
+/* One sample with no time or flags for each stack of each track, in the order of the tracks, as an array to free(). */
+struct profile_sample *profile_sum_samples(const struct profile *profile, bool by_cpu, size_t *count);
+
 const char *profile_mode_name(enum profile_mode mode); /* cpu, wall, alloc */
 const char *profile_unit_name(enum profile_mode mode); /* samples, microseconds, bytes */
 const char *frame_kind_name(enum frame_kind kind);     /* smalltalk, vm, gc, library, kernel, missing, group */

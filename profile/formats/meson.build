@@ -14,6 +14,7 @@ profile_sources += files(
   'chrometrace.c',
   'flamegraph.c',
   'flamegraph_header.c',
+  'pprof.c',
   'raw.c',
   'speedscope.c',
 )

@@ -1,0 +1,58 @@
+"""pprof files, as `go tool pprof` reads them and as Parca requires them."""
+
+import gzip
+import re
+import shutil
+import tempfile
+
+import pytest
+
+from support.processes import run
+
+
+def go_pprof(*arguments):
+    """What `go tool pprof` prints. It must have nothing to warn of."""
+    if not shutil.which("go"):
+        pytest.skip("NO GO: run scripts/setup test")
+    with tempfile.TemporaryDirectory() as downloads:
+        result = run(["go", "tool", "pprof", *arguments], env={"PPROF_TMPDIR": downloads}, timeout=300)
+    assert not re.sub(r"(Fetching|Please wait|Saved profile).*\n", "", result.stderr), result.stderr
+    return result.stdout
+
+
+def pprof_top(source, *flags):
+    """The total in samples, and {name: (own, total)} by falling own."""
+    text = go_pprof("-top", "-nodefraction=0", "-nodecount=100000", "-sample_index=samples", *flags, source)
+    rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*)$", text, re.MULTILINE)
+    return int(re.search(r" of (\d+) total", text)[1]), {name: (int(own), int(total)) for own, total, name in rows}
+
+
+def _varint(data, at):
+    value = shift = 0
+    while data[at] & 0x80:
+        value, shift, at = value | (data[at] & 0x7F) << shift, shift + 7, at + 1
+    return value | data[at] << shift, at + 1
+
+
+def fields(data):
+    """{field number: [values]} of one message."""
+    found, at = {}, 0
+    while at < len(data):
+        tag, at = _varint(data, at)
+        value, at = _varint(data, at)
+        assert tag & 7 in (0, 2)
+        if tag & 7 == 2:
+            value, at = data[at:at + value], at + value
+        found.setdefault(tag >> 3, []).append(value)
+    return found
+
+
+def check_parca_rules(data):
+    profile = fields(gzip.decompress(data))
+    assert profile[6][0] == b"", "the first string is empty"
+    for table in (3, 4, 5):
+        ids = [fields(entry)[1][0] for entry in profile.get(table, [])]
+        assert ids == list(range(1, len(ids) + 1)), "ids run in sequence from 1"
+    for sample in profile.get(2, []):
+        (values,) = fields(sample)[2]
+        assert sum(byte < 0x80 for byte in values) == len(profile[1]), "one value for each type"
