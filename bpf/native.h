@@ -51,7 +51,7 @@ static __always_inline void plan_native(struct lane *lane)
 {
     const struct cog_walk *walk = &lane->walk;
     u64 sp = lane->native.registers.value[REG_SP], end = walk->stack.native_end;
-    u64 inner_end = !end ? sp + NATIVE_THREAD_BYTES : walk->signal_end ? walk->signal_end : end;
+    u64 inner_end = !end ? sp + NATIVE_INNER_BYTES : walk->signal_end ? walk->signal_end : end;
     lane->native.inner_size = cog_at_most(inner_end - sp, NATIVE_INNER_BYTES);
 
     u64 rest = walk->signal_end ? walk->registers.value[REG_SP] : sp + lane->native.inner_size;

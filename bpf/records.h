@@ -14,7 +14,6 @@ enum {
     /* A longer C stack keeps both ends: the JIT compiler has a large buffer in the middle. */
     NATIVE_INNER_BYTES = 28 * 1024,
     NATIVE_OUTER_BYTES = 4 * 1024,
-    NATIVE_THREAD_BYTES = 16 * 1024, /* where the stack's end is not known */
     THREAD_NAME_SIZE = 16,
     KERNEL_NAME_SIZE = 256,
 };

@@ -2,6 +2,8 @@
 
 #include "util/text.h"
 
+#include <stdatomic.h>
+
 enum {
     MAX_TRAMPOLINES = 256,
     MAX_SUPERCLASSES = 8,
@@ -50,6 +52,7 @@ static u32 find_process_name_slot(const struct cog_vm *vm)
 
 static void read_trampolines(struct cog_image *image, const struct cog_vm *vm)
 {
+    static _Atomic u64 last_serial;
     struct {
         u64 name, address;
     } table[MAX_TRAMPOLINES];
@@ -64,6 +67,7 @@ static void read_trampolines(struct cog_image *image, const struct cog_vm *vm)
         ARRAY_PUSH(&image->trampolines,
                    (struct cog_trampoline){
                        .address = table[i].address,
+                       .serial = atomic_fetch_add(&last_serial, 1),
                        /* The last row only marks the end of the one before it. */
                        .frame_name = name[0] && strcmp(name, "methodZoneBase") != 0 ? xasprintf("Cog %s", clean) : NULL,
                        .is_primitive_return = strstr(name, "cePrimReturnEnterCogCode") == name,

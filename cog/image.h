@@ -6,6 +6,7 @@
 
 struct cog_trampoline {
     u64 address;
+    u64 serial; /* equal serials mean equal names, among all images */
     char *frame_name;
     /* A primitive that may move its own method returns here, and so has been found through `newMethod`. */
     bool is_primitive_return;

@@ -104,8 +104,8 @@ struct spur_context {
     u64 header, sender, pc, stack_pointer, method, closure;
 };
 
-/* Also the header of an inline cache. An embedded block's header has the first two words alone, with the distance to
- * its home in the low 16 bits of the first. */
+/* Also the header of an inline cache. An embedded block's header has the first 12 bytes alone, with the distance to
+ * its home in the low 16 bits of the first word. */
 struct cog_method {
     u64 object_header;
     u32 flags;

@@ -100,7 +100,7 @@ static size_t define(struct cog_names *names, const u8 *bytes, size_t available)
     if (*slot)
         ARRAY_PUSH(&names->replaced, *slot);
     *slot = xreallocarray(NULL, sizeof **slot + names->text.size + 1, 1);
-    (*slot)->serial = last_serial += 2;
+    (*slot)->serial = atomic_fetch_add(&last_serial, 2);
     (*slot)->flags = definition.flags;
     memcpy((*slot)->text, names->text.data, names->text.size + 1);
     return size;
@@ -174,14 +174,4 @@ const struct cog_frames *cog_names_decode(struct cog_names *names, const void *w
     decoded->frames = names->frames.items;
     decoded->count = names->frames.count;
     return decoded;
-}
-
-const char *cog_end_reason(enum cog_end end)
-{
-    static const char *const reasons[COG_END_COUNT] = {
-        [COG_END_UNREADABLE] = "unreadable memory", [COG_END_UNSETTLED] = "between frames",
-        [COG_END_BAD_FRAME] = "inconsistent frame", [COG_END_BAD_CONTEXT] = "inconsistent context",
-        [COG_END_RETURNED] = "sender has returned", [COG_END_HEAP_COMPACTION] = "heap compaction",
-    };
-    return reasons[end];
 }

@@ -29,8 +29,5 @@ void cog_names_free(struct cog_names *names);
 /* `walked` is a `struct cog_stack` and its items. Malformed ones end the stack as COG_END_UNREADABLE. */
 const struct cog_frames *cog_names_decode(struct cog_names *names, const void *walked, size_t size);
 
-/* The REASON of `[incomplete: REASON]`, or NULL. */
-const char *cog_end_reason(enum cog_end end);
-
 /* Appends the text of a String or Symbol. `text` is its size with the COG_TEXT_ bits. */
 void cog_append_text(struct buffer *name, const u8 *bytes, u32 text);

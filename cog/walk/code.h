@@ -20,7 +20,7 @@ COG_ROUTINE int cog_read_unit(struct cog_walk *walk, u64 address)
     unit->flags = unit->header.flags;
     if (unit->header.object_header != COG_METHOD_HEADER) {
         u64 home_offset = unit->header.object_header & 0xFFFF;
-        if (unit->header.object_header >> 32 || unit->header.block_size || !cog_method_is_live(unit->flags))
+        if (unit->header.object_header >> 32 || !cog_method_is_live(unit->flags))
             return false;
         unit->home -= home_offset;
         cog_host_read(walk, &unit->header, sizeof unit->header, unit->home);
@@ -66,7 +66,7 @@ static long scan_back_for_header(u32 index __attribute__((unused)), struct cog_l
         walk->found = cog_host_read(walk, &walk->unit.header, sizeof walk->unit.header, address);
         return COG_STOP;
     }
-    bool may_be_block = first && !(first >> 32) && first % WORD == 0 && !(second >> 32);
+    bool may_be_block = first && !(first >> 32) && first % WORD == 0 && cog_method_is_live(second);
     if (first != COG_METHOD_HEADER && !may_be_block)
         return COG_AGAIN;
     walk->found = cog_read_unit(walk, address);

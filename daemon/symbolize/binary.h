@@ -1,0 +1,49 @@
+/* An executable or a library that a VM maps, held by descriptor, so that it outlives its path and its process. */
+#pragma once
+
+#include "cog/functions.h"
+#include "daemon/symbolize/spawner.h"
+#include "util/array.h"
+
+#include <stdatomic.h>
+
+struct native_function {
+    u64 start, end, entry;
+    u64 serial;
+    char *name;
+    enum cog_function_role role;
+    u32 row_count;
+    struct unwind_row rows[];
+};
+
+struct binary {
+    /* Fixed once it is shared. */
+    atomic_uint references;
+    struct spawner *spawner;
+    int fd, debug_fd;
+    char *path;
+    bool has_dwarf;
+    u32 segment_count;
+    struct code_segment segments[MAX_CODE_SEGMENTS];
+    struct elf_facts *vm_facts; /* NULL unless it is a VM */
+
+    /* daemon/symbolize/functions.c's, under the engine's lock. */
+    ARRAY(struct native_function *) functions; /* ascending, and apart */
+    size_t function_bytes;
+    u32 parser_failures;
+};
+
+/* Takes both descriptors. */
+struct binary *binary_new(struct spawner *spawner, int fd, int debug_fd, const char *path,
+                          const struct elf_facts *facts);
+struct binary *binary_hold(struct binary *binary);
+void binary_release(struct binary *binary);
+
+/* Asks a parser, and waits. */
+int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_facts *facts);
+
+/* How far from its linked address the code lies that is mapped at `start` from `offset` in the file. */
+bool binary_bias(const struct binary *binary, u64 start, u64 end, u64 offset, u64 *bias);
+
+/* 0 if no code lies at that address. */
+u64 binary_file_offset(const struct binary *binary, u64 address);

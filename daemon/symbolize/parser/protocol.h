@@ -1,0 +1,90 @@
+/* What the daemon and a parser say to each other: one packet a request, one a reply. A parser may have been taken
+ * over by the file that it read, so the daemon checks every count and ends every text of a reply. */
+#pragma once
+
+#include "cog/build.h"
+#include "cog/x86_64.h"
+
+enum parser_operation {
+    PARSER_FACTS,    /* struct elf_facts */
+    PARSER_FUNCTION, /* struct function_reply, as far as its rows go */
+    PARSER_SOURCE,   /* struct source_reply, as far as its frames go */
+};
+
+struct parser_request {
+    u64 operation, address;
+};
+
+enum {
+    PARSER_TIME_LIMIT_S = 5, /* for one request */
+    MAX_CODE_SEGMENTS = 8,
+    MAX_BUILD_ID = 40,
+    MAX_FUNCTION_ROWS = 512,
+    MAX_INLINE_DEPTH = 16,
+    MAX_NATIVE_NAME = 1024,
+};
+
+struct code_segment {
+    u64 address, offset, size;
+};
+
+struct elf_facts {
+    bool is_foreign; /* 32-bit, or for another processor */
+    bool is_32_bit;
+    bool has_debug_file; /* the one offered belongs to it */
+    bool has_dwarf;
+    u32 segment_count, build_id_size;
+    struct code_segment segments[MAX_CODE_SEGMENTS];
+    u8 build_id[MAX_BUILD_ID];
+    char debug_link[256];
+    struct cog_build build;
+};
+
+enum saved_base {
+    SAVED_NOWHERE, /* the register is unchanged */
+    SAVED_BESIDE_CFA,
+    SAVED_BESIDE_FP,
+    SAVED_LOST,
+};
+
+enum rule_kind {
+    RULE_UNKNOWN,
+    RULE_CALL,
+    RULE_CALL_CFA_IN_MEMORY, /* the function realigned its stack */
+    RULE_SIGNAL,
+    RULE_OUTERMOST,
+    RULE_PLT, /* as RULE_CALL, with one more word pushed from the 11th byte of each 16 */
+};
+
+/* The registers that a rule restores. */
+static const u8 unwound_registers[] = {REG_PC, REG_FP, REG_BX, REG_12, REG_13, REG_14, REG_15};
+
+struct unwind_rule {
+    s32 cfa_offset;
+    u8 kind, cfa_register;
+    u8 saved_base[sizeof unwound_registers];
+    s16 saved_offset[sizeof unwound_registers];
+};
+
+/* It holds from `offset` bytes after the reply's start until the next row. */
+struct unwind_row {
+    u32 offset;
+    struct unwind_rule rule;
+};
+
+/* A function, or a part of one with too many rows. It always covers the address that was asked for. */
+struct function_reply {
+    u64 start, end, entry;
+    u32 row_count;
+    char name[MAX_NATIVE_NAME]; /* empty without a symbol */
+    struct unwind_row rows[MAX_FUNCTION_ROWS];
+};
+
+struct source_reply {
+    u32 count;
+    struct source_frame {
+        u32 line;
+        char name[MAX_NATIVE_NAME]; /* empty in the outermost, which its symbol names */
+        char file[512];
+    } frames[MAX_INLINE_DEPTH]; /* outermost first */
+};

@@ -1,0 +1,18 @@
+/* The parts of a record from the kernel (bpf/records.h). */
+#pragma once
+
+#include "bpf/records.h"
+
+#include <stddef.h>
+
+struct record {
+    const struct record_header *header;
+    const struct cog_stack *stack; /* its items follow */
+    size_t walked_size;
+    const u64 *kernel_frames;
+    const struct native_header *native; /* NULL if the pc was in generated code, or there was none */
+    const u8 *inner_stack, *outer_stack;
+};
+
+/* For a sample or an anchor. False if its sizes do not add up. */
+bool record_parse(struct record *record, const void *bytes, size_t size);

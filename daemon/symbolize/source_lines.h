@@ -1,0 +1,9 @@
+/* Gives a profile's native frames their files, lines and inlined calls. */
+#pragma once
+
+#include "daemon/symbolize/binary.h"
+#include "profile/profile.h"
+
+/* `binaries` has an entry for each frame: the file that its address belongs to, or NULL. Returns a new profile, which
+ * has taken the samples of the old one. It waits for parsers, a bounded time in all. */
+struct profile *source_lines_add(struct profile *profile, struct binary *const *binaries);

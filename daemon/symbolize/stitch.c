@@ -1,0 +1,258 @@
+#include "daemon/symbolize/stitch.h"
+
+/* Serials come from several counters, so the low bits say from which. */
+enum serial_source {
+    SERIAL_CONSTANT,
+    SERIAL_SMALLTALK,
+    SERIAL_TRAMPOLINE,
+    SERIAL_NATIVE,
+    SERIAL_COLLECTOR,
+    SERIAL_KERNEL,
+    SERIAL_SOURCES = 8,
+};
+
+/* What the C frames say. */
+struct findings {
+    u32 shown;           /* the frames from `interpret` outwards stand for the Smalltalk method, and are left out */
+    u32 collector_count; /* so many of the innermost belong to the collector */
+    u64 generated_pc;
+    enum cog_function_role activity;
+    bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch;
+};
+
+#define INCOMPLETE(reason)                                                                                             \
+    {                                                                                                                  \
+        reason, "[incomplete: " reason "]"                                                                             \
+    }
+static const struct {
+    const char *reason, *frame;
+} incomplete_names[INCOMPLETE_REASON_COUNT] = {
+    [COG_END_UNREADABLE] = INCOMPLETE("unreadable memory"),
+    [COG_END_UNSETTLED] = INCOMPLETE("between frames"),
+    [COG_END_BAD_FRAME] = INCOMPLETE("inconsistent frame"),
+    [COG_END_BAD_CONTEXT] = INCOMPLETE("inconsistent context"),
+    [COG_END_RETURNED] = INCOMPLETE("sender has returned"),
+    [COG_END_HEAP_COMPACTION] = INCOMPLETE("heap compaction"),
+    [INCOMPLETE_NATIVE] = INCOMPLETE("native frames"),
+    [INCOMPLETE_UNNAMED_METHOD] = INCOMPLETE("unnamed method"),
+    [INCOMPLETE_UNNAMED_KERNEL_CODE] = INCOMPLETE("unnamed kernel code"),
+    [INCOMPLETE_CODE_COMPACTION] = INCOMPLETE("code compaction"),
+    [INCOMPLETE_SIGNAL] = INCOMPLETE("signal handler"),
+};
+
+const char *incomplete_reason_name(enum incomplete_reason reason)
+{
+    return incomplete_names[reason].reason;
+}
+
+static struct sample_frame *push(struct stitched *stack, const char *name, enum frame_kind kind, u64 number,
+                                 enum serial_source source)
+{
+    stack->details[stack->count] = (struct profile_frame){.name = name, .kind = kind};
+    stack->frames[stack->count] =
+        (struct sample_frame){.serial = number * SERIAL_SOURCES + source, .frame = &stack->details[stack->count]};
+    return &stack->frames[stack->count++];
+}
+
+/* `name` must be a literal: its address is its serial. */
+static void push_constant(struct stitched *stack, const char *name, enum frame_kind kind)
+{
+    push(stack, name, kind, (uintptr_t)name, SERIAL_CONSTANT);
+}
+
+static void push_incomplete(struct stitched *stack, enum incomplete_reason reason)
+{
+    push_constant(stack, incomplete_names[reason].frame, FRAME_MISSING);
+    stack->flags |= SAMPLE_INCOMPLETE;
+    stack->reason = stack->reason ? stack->reason : reason;
+}
+
+static void push_truncated(struct stitched *stack)
+{
+    push_constant(stack, "[truncated]", FRAME_MISSING);
+    stack->flags |= SAMPLE_TRUNCATED;
+}
+
+static void push_method(struct stitched *stack, const struct cog_frame *frame)
+{
+    if (frame->name)
+        push(stack, frame->name, frame->is_pic ? FRAME_VM : FRAME_SMALLTALK, frame->serial, SERIAL_SMALLTALK);
+    else
+        push_incomplete(stack, INCOMPLETE_UNNAMED_METHOD);
+}
+
+static struct findings examine(const struct stitch_input *input)
+{
+    const struct native_stack *native = input->native;
+    u8 flags = input->record->stack->flags;
+    struct findings found = {
+        .is_whole = !native || native->end == UNWIND_WHOLE,
+        .generated_pc = native ? native->generated_pc : input->record->header->pc,
+        .activity = flags & COG_IN_FULL_GC    ? COG_FUNCTION_FULL_GC
+                    : flags & COG_IN_SCAVENGE ? COG_FUNCTION_SCAVENGE
+                                              : COG_FUNCTION_PLAIN,
+    };
+    bool runs_smalltalk = input->smalltalk->stack.end != COG_END_NO_SMALLTALK;
+    for (; native && found.shown < native->count; found.shown++) {
+        const struct native_frame *frame = &native->frames[found.shown];
+        enum cog_function_role role = frame->function->role;
+        if (role == COG_FUNCTION_INTERPRETER && runs_smalltalk) {
+            found.has_interpreter = found.is_whole = true;
+            found.generated_pc = 0;
+            break;
+        }
+        found.has_callback |= role == COG_FUNCTION_CALLBACK;
+        found.has_process_switch |= role == COG_FUNCTION_PROCESS_SWITCH;
+        found.has_primitive |= frame->runtime_entry == input->smalltalk->stack.primitive_function;
+        if (role >= COG_FUNCTION_IDLE && role > found.activity)
+            found.activity = role;
+        if (role >= COG_FUNCTION_SCAVENGE)
+            found.collector_count = found.shown + 1;
+    }
+    return found;
+}
+
+/* Whether the C stack contradicts what the kernel assumed when it chose the innermost frame. */
+static enum incomplete_reason refute(const struct stitch_input *input, const struct findings *found)
+{
+    const struct cog_stack *walked = &input->smalltalk->stack;
+    if (!input->native || !found->is_whole || walked->end == COG_END_NO_SMALLTALK)
+        return INCOMPLETE_NONE;
+    if (input->native->crossed_signal != !!(input->record->stack->flags & COG_IN_SIGNAL))
+        return INCOMPLETE_SIGNAL;
+    if ((walked->flags & COG_IN_FAST_PRIMITIVE && found->generated_pc != walked->entry_pc) ||
+        (walked->flags & COG_FP_FROM_INTERPRETER && !found->has_interpreter))
+        return (enum incomplete_reason)COG_END_UNSETTLED;
+    return INCOMPLETE_NONE;
+}
+
+static const struct cog_trampoline *trampoline_at(const struct stitch_input *input, u64 pc)
+{
+    return pc && pc < input->record->stack->method_zone_start ? cog_image_trampoline(input->image, pc) : NULL;
+}
+
+static const struct cog_frame *choose_leaf(const struct stitch_input *input, const struct findings *found)
+{
+    const struct cog_frames *smalltalk = input->smalltalk;
+    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
+    if (found->has_callback)
+        return NULL;
+    if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc)
+        return &smalltalk->entry_leaf;
+    bool returns_as_primitive =
+        trampoline && trampoline->is_primitive_return && input->native && trampoline->address == found->generated_pc;
+    if (smalltalk->new_method_leaf.name && (found->has_primitive || returns_as_primitive))
+        return &smalltalk->new_method_leaf;
+    return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
+}
+
+static void push_smalltalk(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
+{
+    const struct cog_frames *smalltalk = input->smalltalk;
+    enum cog_end end = smalltalk->stack.end;
+    enum incomplete_reason refuted = refute(input, found);
+    stack->knows_process = !found->has_process_switch;
+    if (end >= COG_END_FIRST_INCOMPLETE && found->activity == COG_FUNCTION_CODE_COMPACTION)
+        refuted = INCOMPLETE_CODE_COMPACTION;
+    if (refuted) {
+        push_incomplete(stack, refuted);
+        return;
+    }
+
+    if (end >= COG_END_FIRST_INCOMPLETE)
+        push_incomplete(stack, (enum incomplete_reason)end);
+    else if (end == COG_END_TRUNCATED)
+        push_truncated(stack);
+    for (u32 i = smalltalk->count; i-- > 0;)
+        push_method(stack, &smalltalk->frames[i]);
+    const struct cog_frame *leaf = choose_leaf(input, found);
+    if (leaf)
+        push_method(stack, leaf);
+    if (leaf ? leaf == &smalltalk->new_method_leaf && found->has_interpreter
+             : smalltalk->stack.flags & COG_TOP_INTERPRETED)
+        stack->flags |= SAMPLE_INTERPRETED;
+}
+
+static void push_generated(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
+{
+    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
+    bool is_walked = input->smalltalk->stack.end != COG_END_NO_SMALLTALK;
+    bool has_no_name =
+        found->generated_pc && (found->generated_pc < input->record->stack->method_zone_start || !is_walked);
+    if (trampoline)
+        push(stack, trampoline->frame_name, FRAME_VM, trampoline->serial, SERIAL_TRAMPOLINE);
+    else if (has_no_name || (!found->is_whole && input->native->end == UNWIND_GENERATED_CODE))
+        push_constant(stack, "JIT frame", FRAME_VM);
+}
+
+static void push_native(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
+{
+    /* Without Smalltalk frames, generated code is as far out as a stack can go. */
+    bool ends_at_jit =
+        input->native->end == UNWIND_GENERATED_CODE && input->smalltalk->stack.end == COG_END_NO_SMALLTALK;
+    if (!found->is_whole && input->native->end == UNWIND_CUT)
+        push_truncated(stack);
+    else if (!found->is_whole && !ends_at_jit)
+        push_incomplete(stack, INCOMPLETE_NATIVE);
+    push_generated(stack, input, found);
+
+    for (u32 i = found->shown; i-- > 0;) {
+        const struct native_frame *native = &input->native->frames[i];
+        bool is_vm = native->binary->vm_facts != NULL, is_collector = is_vm && i < found->collector_count;
+        enum frame_kind kind = is_collector ? FRAME_GC : is_vm ? FRAME_VM : FRAME_LIBRARY;
+        struct sample_frame *frame = push(stack, native->function->name, kind, native->function->serial,
+                                          is_collector ? SERIAL_COLLECTOR : SERIAL_NATIVE);
+        frame->binary = native->binary;
+        frame->address = native->address;
+        stack->details[stack->count - 1].library = native->binary->path;
+    }
+}
+
+static void push_kernel(struct stitched *stack, const struct stitch_input *input)
+{
+    u32 count = input->record->header->kernel_frames;
+    if (count >= MAX_KERNEL_FRAMES)
+        push_truncated(stack);
+    for (u32 i = count < MAX_KERNEL_FRAMES ? count : MAX_KERNEL_FRAMES; i-- > 0;) {
+        /* A return address may already lie in the next function. */
+        u64 address = input->record->kernel_frames[i] - (i > 0);
+        const struct kernel_symbol *symbol = kernel_names_find(input->kernel_names, address);
+        if (symbol)
+            push(stack, symbol->name, FRAME_KERNEL, symbol->serial, SERIAL_KERNEL);
+        else
+            push_incomplete(stack, INCOMPLETE_UNNAMED_KERNEL_CODE);
+    }
+}
+
+static void begin(struct stitched *stack)
+{
+    stack->count = stack->flags = 0;
+    stack->reason = INCOMPLETE_NONE;
+    stack->knows_process = false;
+}
+
+void stitch(struct stitched *stack, const struct stitch_input *input)
+{
+    begin(stack);
+    if (input->record->header->flags & RECORD_HAS_USER_STATE) {
+        struct findings found = examine(input);
+        push_smalltalk(stack, input, &found);
+        const char *marker = cog_activity_marker(found.activity);
+        if (marker)
+            push_constant(stack, marker, found.activity >= COG_FUNCTION_SCAVENGE ? FRAME_GC : FRAME_VM);
+        if (input->native)
+            push_native(stack, input, &found);
+        else
+            push_generated(stack, input, &found);
+    }
+    push_kernel(stack, input);
+    if (stack->count == 0)
+        push_incomplete(stack, (enum incomplete_reason)COG_END_UNSETTLED);
+}
+
+void stitch_lost(struct stitched *stack)
+{
+    begin(stack);
+    push_constant(stack, "[lost]", FRAME_MISSING);
+    stack->flags = SAMPLE_LOST;
+}
