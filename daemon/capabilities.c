@@ -18,11 +18,12 @@ static bool has(cap_t set, cap_value_t capability, cap_flag_t flag)
     return cap_get_flag(set, capability, flag, &value) == 0 && value == CAP_SET;
 }
 
-static bool is_needed(cap_t held, cap_value_t capability)
+static bool is_needed(cap_t held, cap_value_t capability, bool uprobes)
 {
-    /* It stands in for the newer ones, which some container runtimes cannot grant. */
+    /* Recent kernels, stable ones included, ask for it to set a uprobe. It also stands in for the newer ones, which
+     * some container runtimes cannot grant. */
     if (capability == CAP_SYS_ADMIN)
-        return !has(held, CAP_BPF, CAP_PERMITTED) || !has(held, CAP_PERFMON, CAP_PERMITTED) ||
+        return uprobes || !has(held, CAP_BPF, CAP_PERMITTED) || !has(held, CAP_PERFMON, CAP_PERMITTED) ||
                !has(held, CAP_CHECKPOINT_RESTORE, CAP_PERMITTED);
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         if (needed[i] == capability)
@@ -31,10 +32,10 @@ static bool is_needed(cap_t held, cap_value_t capability)
     return false;
 }
 
-static int keep_only_needed(cap_t held, cap_t kept)
+static int keep_only_needed(cap_t held, cap_t kept, bool uprobes)
 {
     for (cap_value_t capability = 0; capability < cap_max_bits(); capability++) {
-        if (has(held, capability, CAP_PERMITTED) && is_needed(held, capability)) {
+        if (has(held, capability, CAP_PERMITTED) && is_needed(held, capability, uprobes)) {
             cap_set_flag(kept, CAP_PERMITTED, 1, &capability, CAP_SET);
             cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);
         } else if (has(held, CAP_SETPCAP, CAP_EFFECTIVE) && cap_drop_bound(capability) < 0) {
@@ -45,10 +46,10 @@ static int keep_only_needed(cap_t held, cap_t kept)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && cap_set_proc(kept) == 0 ? 0 : -errno;
 }
 
-int capabilities_drop(struct error *error)
+int capabilities_drop(bool uprobes, struct error *error)
 {
     cap_t held = cap_get_proc(), kept = cap_init();
-    int result = held && kept ? keep_only_needed(held, kept) : -ENOMEM;
+    int result = held && kept ? keep_only_needed(held, kept, uprobes) : -ENOMEM;
     cap_free(held);
     cap_free(kept);
     return result < 0 ? error_set(error, result, "cannot give up capabilities: %s", strerror(-result)) : 0;

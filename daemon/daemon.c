@@ -143,8 +143,8 @@ int daemon_start(struct daemon **result, const struct options *options, struct e
     struct daemon *daemon = xcalloc(1, sizeof *daemon);
     *daemon = (struct daemon){.options = options, .service.stop_fd = -1, .socket_fd = -1, .tcp_fd = -1};
     int code = open_all(daemon, error);
-    if (code < 0 || (code = capabilities_drop(error)) < 0 || (code = start_sampling(daemon, error)) < 0 ||
-        (code = start_serving(daemon, error)) < 0) {
+    if (code < 0 || (code = capabilities_drop(!options->engine.no_uprobes, error)) < 0 ||
+        (code = start_sampling(daemon, error)) < 0 || (code = start_serving(daemon, error)) < 0) {
         daemon_stop(daemon);
         return code;
     }

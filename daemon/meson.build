@@ -1,3 +1,4 @@
+subdir('engine')
 subdir('store')
 subdir('serve')
 
@@ -11,6 +12,4 @@ daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,
 )
 
-if is_variable('engine_dep')
-  executable('st-spyd', 'main.c', dependencies: [daemon_dep, engine_dep], install: true)
-endif
+executable('st-spyd', 'main.c', dependencies: [daemon_dep, engine_dep], install: true)

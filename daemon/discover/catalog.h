@@ -1,0 +1,26 @@
+/* What is known of the files that processes map. Each is parsed once. Safe from any thread; a call may block. */
+#pragma once
+
+#include "daemon/discover/task.h"
+#include "daemon/symbolize/binary.h"
+
+struct catalog;
+
+struct catalog *catalog_new(struct spawner *spawner);
+void catalog_free(struct catalog *catalog);
+
+/* One line of /proc/PID/maps. */
+struct mapped_file {
+    u64 start, end, offset;
+    const char *path;
+};
+
+/* 1 if it is a VM, 0 if not, or a negative errno. Of a file that is none, only that answer is kept. */
+int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file);
+
+/* A held binary, or NULL if the file cannot be opened. */
+struct binary *catalog_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file);
+
+/* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. Returns whether
+ * any are left. */
+bool catalog_expire(struct catalog *catalog);

@@ -1,0 +1,160 @@
+/* What /proc tells of a VM's process. */
+#include "daemon/discover/task.h"
+
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+enum {
+    MAX_FILE = 1 << 20,
+    STAT_PARENT = 4,
+    STAT_START_TIME = 22,
+    STAT_START_OF_STACK = 28,
+    CONTAINER_ID_LENGTH = 64,
+    SHORT_CONTAINER_ID_LENGTH = 12,
+};
+
+#define LABELS_VARIABLE "ST_SPY_LABELS="
+
+static void read_small_file(const char *path, struct buffer *text)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    buffer_append(text, "", 0);
+    if (fd >= 0)
+        buffer_read(text, fd, MAX_FILE);
+}
+
+/* Numbered as in proc(5). The second field is a name that may hold anything, so count from its end. */
+static uint64_t stat_field(const char *stat, int number)
+{
+    const char *field = strrchr(stat, ')');
+    for (int at = 2; field && at < number; at++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+/* The id is the same for a later daemon. An exec moves the stack, and so starts a new run. */
+static void describe_run(const struct task *process, const char *own_stat, struct vm_info *info)
+{
+    uint64_t start_ticks = stat_field(own_stat, STAT_START_TIME);
+    info->started_ns = unix_ns() - (clock_ns(CLOCK_BOOTTIME) - start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+
+    struct stat executable = {0};
+    fstatat(process->folder, "exe", &executable, 0);
+    AUTO_BUFFER struct buffer run = {0};
+    read_small_file("/proc/sys/kernel/random/boot_id", &run);
+    buffer_printf(&run, "%lu %lu", stat_field(own_stat, STAT_START_OF_STACK), executable.st_ino);
+    snprintf(info->id, sizeof info->id, "vm-%u-%lx%08lx", process->pid, start_ticks,
+             crc32_z(0, (const Bytef *)run.data, run.size));
+}
+
+static void describe_ancestors(const char *own_stat, struct vm_info *info)
+{
+    uint32_t pid = stat_field(own_stat, STAT_PARENT);
+    while (pid && info->ancestor_count < VM_MAX_ANCESTORS) {
+        info->ancestors[info->ancestor_count++] = pid;
+        AUTO_FREE char *path = xasprintf("/proc/%u/stat", pid);
+        AUTO_BUFFER struct buffer stat = {0};
+        read_small_file(path, &stat);
+        pid = stat_field(stat.data, STAT_PARENT);
+    }
+}
+
+static void describe_owner(const struct task *process, const char *status, struct vm_info *info)
+{
+    char *next = strstr(status, "\nUid:");
+    uint32_t uids[3] = {0};
+    next = next ? next + strlen("\nUid:") : NULL;
+    for (size_t i = 0; next && i < COUNT_OF(uids); i++)
+        uids[i] = strtoul(next, &next, 10);
+    /* The kernel gives the files of a process that its user may not trace to root. */
+    struct stat file;
+    bool is_traceable = fstatat(process->folder, "status", &file, 0) == 0 && file.st_uid == uids[0];
+    info->uid = is_traceable && uids[0] == uids[1] && uids[0] == uids[2] ? uids[0] : 0;
+
+    struct passwd entry, *found = NULL;
+    char room[4096];
+    if (getpwuid_r(uids[1], &entry, room, sizeof room, &found) == 0 && found)
+        text_copy_clean(info->user, sizeof info->user, found->pw_name);
+    else
+        snprintf(info->user, sizeof info->user, "%u", uids[1]);
+}
+
+static void describe_namespace(const struct task *process, const char *status, struct vm_info *info)
+{
+    info->inner_pid = process->pid;
+    const char *line = strstr(status, "\nNSpid:");
+    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+    if (last)
+        info->inner_pid = strtoul(last, NULL, 10);
+    struct stat file;
+    if (fstatat(process->folder, "ns/pid", &file, 0) == 0)
+        info->pid_namespace = file.st_ino;
+}
+
+/* Docker, Podman and Kubernetes put the container's id into its cgroup's path. */
+static void describe_container(const struct task *process, struct vm_info *info)
+{
+    AUTO_BUFFER struct buffer groups = {0};
+    task_read_file(process, "cgroup", &groups, MAX_FILE);
+    for (const char *at = groups.data; *at; at++) {
+        size_t length = strspn(at, "0123456789abcdef");
+        if (length == CONTAINER_ID_LENGTH)
+            snprintf(info->container, sizeof info->container, "%.*s", SHORT_CONTAINER_ID_LENGTH, at);
+        at += length ? length - 1 : 0;
+    }
+    struct stat own;
+    if (!info->container[0] && stat("/proc/self/ns/pid", &own) == 0 && own.st_ino != info->pid_namespace)
+        snprintf(info->container, sizeof info->container, "pid:[%lu]", info->pid_namespace);
+}
+
+static void describe_command(const struct task *process, struct vm_info *info)
+{
+    char path[PATH_MAX] = "";
+    if (readlinkat(process->folder, "exe", path, sizeof path - 1) > 0)
+        text_copy_clean(info->executable, sizeof info->executable, path);
+
+    AUTO_BUFFER struct buffer line = {0};
+    task_read_file(process, "cmdline", &line, sizeof info->command_line);
+    for (size_t at = 0, length; at < line.size; at += length + 1) {
+        const char *argument = line.data + at, *ending = strrchr(argument, '.');
+        length = strlen(argument);
+        if (!info->image[0] && ending && strcmp(ending, ".image") == 0)
+            text_copy_clean(info->image, sizeof info->image, argument);
+        if (at + length + 1 < line.size)
+            line.data[at + length] = ' ';
+    }
+    text_copy_clean(info->command_line, sizeof info->command_line, line.data);
+
+    AUTO_BUFFER struct buffer variables = {0};
+    task_read_file(process, "environ", &variables, MAX_FILE);
+    for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1) {
+        if (strncmp(variables.data + at, LABELS_VARIABLE, strlen(LABELS_VARIABLE)) == 0)
+            text_copy_clean(info->labels, sizeof info->labels, variables.data + at + strlen(LABELS_VARIABLE));
+    }
+}
+
+bool task_describe(const struct task *process, struct vm_info *info)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    AUTO_BUFFER struct buffer status = {0};
+    if (task_read_file(process, "stat", &stat, MAX_FILE) < 0 ||
+        task_read_file(process, "status", &status, MAX_FILE) < 0)
+        return false;
+    info->pid = process->pid;
+    describe_ancestors(stat.data, info);
+    describe_owner(process, status.data, info);
+    describe_namespace(process, status.data, info);
+    describe_container(process, info);
+    describe_command(process, info);
+    describe_run(process, stat.data, info);
+    return true;
+}

@@ -1,0 +1,34 @@
+/* One process, held so that a reused pid cannot take its place. Its memory and its /proc files can block for as long
+ * as the process likes, so they are read only by jobs (daemon/engine/jobs.h), or by the thread of a request. */
+#pragma once
+
+#include "cog/memory.h"
+#include "daemon/engine/vm_info.h"
+#include "util/buffer.h"
+
+#include <stdatomic.h>
+
+struct task {
+    struct cog_memory memory; /* first, so that its callback finds the rest */
+    atomic_uint references;
+    uint32_t pid;
+    int pidfd, folder;
+    int memory_fd; /* open from task_open_memory() on; it never follows an exec */
+};
+
+/* NULL if it is gone. */
+struct task *task_open(uint32_t pid);
+int task_open_memory(struct task *process);
+struct task *task_hold(struct task *process);
+void task_release(struct task *process);
+
+bool task_has_exited(const struct task *process);
+
+/* Appends a file of /proc/PID, or as much as `limit` allows. */
+int task_read_file(const struct task *process, const char *name, struct buffer *text, size_t limit);
+
+/* Calls `visit` with each number that is a name in `path` under `folder`: the processes, or a process's threads. */
+void visit_numbered_entries(int folder, const char *path, void (*visit)(void *context, uint32_t id), void *context);
+
+/* describe.c: fills in what /proc tells. False if the process is gone. */
+bool task_describe(const struct task *process, struct vm_info *info);

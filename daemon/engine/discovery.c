@@ -1,0 +1,195 @@
+/* Decides which processes to look at, and holds the jobs that do. */
+#include "daemon/engine/internal.h"
+
+#include "daemon/discover/examine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    MAX_PLAIN_MAPPINGS = 32768,
+    MAX_UNEXAMINED = 4096,
+};
+
+static void on_watch_event(void *context, const struct watch_event *event)
+{
+    struct engine *engine = context;
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, event->pid);
+    if (event->parent_pid) {
+        if (!map_get(&engine->vm_by_pid, event->parent_pid))
+            return;
+    } else if (vm) {
+        if (event->time_ns < vm->space->taken_ns)
+            return;
+        vm->stale_ns = vm->stale_ns && vm->stale_ns < event->time_ns ? vm->stale_ns : event->time_ns;
+        vm->last_mapping_ns = vm->last_mapping_ns > event->time_ns ? vm->last_mapping_ns : event->time_ns;
+    } else if (!event->inode || map_get(&engine->plain_mappings, event->file_key)) {
+        return;
+    } else if (engine->unexamined.count < MAX_UNEXAMINED) {
+        ARRAY_PUSH(&engine->unexamined,
+                   (struct unexamined_file){event->pid, event->start, event->inode, event->file_key});
+    }
+    jobs_submit(engine->jobs, discovery_examine_job, event->pid);
+}
+
+void discovery_read_watch(struct engine *engine)
+{
+    engine->watched_ns = monotonic_ns();
+    engine->needs_sweep |= !watch_read(engine->watch, on_watch_event, engine);
+}
+
+static void submit_examination(void *engine, uint32_t pid)
+{
+    jobs_submit(((struct engine *)engine)->jobs, discovery_examine_job, pid);
+}
+
+void discovery_sweep(struct engine *engine)
+{
+    engine->needs_sweep = false;
+    engine->swept_ns = monotonic_ns();
+    visit_numbered_entries(AT_FDCWD, "/proc", submit_examination, engine);
+}
+
+struct examination {
+    uint32_t pid;
+    ARRAY(struct unexamined_file) plain;
+};
+
+static void note_plain(void *context, u64 start, u64 inode)
+{
+    struct examination *examination = context;
+    ARRAY_PUSH(&examination->plain, (struct unexamined_file){.start = start, .inode = inode});
+}
+
+/* The watch and /proc name files differently on some file systems, so they are matched by where they are mapped. */
+static void learn_plain_mappings(struct engine *engine, const struct examination *examination)
+{
+    if (engine->plain_mappings.count >= MAX_PLAIN_MAPPINGS)
+        map_free(&engine->plain_mappings);
+    size_t kept = 0;
+    ARRAY_FOREACH (file, &engine->unexamined) {
+        if (file->pid != examination->pid) {
+            engine->unexamined.items[kept++] = *file;
+            continue;
+        }
+        ARRAY_FOREACH (plain, &examination->plain) {
+            if (plain->start == file->start && plain->inode == file->inode)
+                map_put(&engine->plain_mappings, file->key, true);
+        }
+    }
+    engine->unexamined.count = kept;
+}
+
+/* Brings a known VM up to date. Returns false, and leaves `space` to the caller, if the pid is not or no longer one. */
+static bool refresh_known(struct engine *engine, uint32_t pid, struct address_space *space)
+{
+    if (!map_get(&engine->vm_by_pid, pid))
+        return false;
+    /* Samples until now belong to the old space. */
+    discovery_read_watch(engine);
+    sampler_drain(engine->sampler);
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
+    if (!vm)
+        return false;
+    const struct mapping *code = space ? address_space_find(space, vm->code_address) : NULL;
+    if (!code || code->binary != vm->binary || code->bias != vm->bias || task_has_exited(vm->process) ||
+        !sampler_knows_pid(engine->sampler, pid)) {
+        vm_stop(engine, vm);
+        return false;
+    }
+    vm_replace_space(vm, space);
+    return true;
+}
+
+static void start_new(struct engine *engine, struct task *process, struct address_space *space)
+{
+    struct vm_info info = {0};
+    struct stat executable;
+    if (task_open_memory(process) < 0 || !task_describe(process, &info) ||
+        fstatat(process->folder, "exe", &executable, 0) != 0) {
+        address_space_free(space);
+        return;
+    }
+    pthread_mutex_lock(&engine->lock);
+    sampler_always_ring_for(engine->sampler, (struct executable_key){executable.st_ino, executable.st_size});
+    vm_start(engine, process, &info, space);
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, process->pid);
+    /* What it mapped while it was not yet known as a VM went unnoticed, and so did an exec. */
+    if (vm)
+        vm->stale_ns = vm->last_mapping_ns = vm->found_ns;
+    engine->holds_files = true;
+    pthread_mutex_unlock(&engine->lock);
+    jobs_submit(engine->jobs, discovery_examine_job, process->pid);
+    jobs_submit(engine->jobs, discovery_read_image_job, process->pid);
+    jobs_submit(engine->jobs, discovery_maintain_job, 0);
+}
+
+void discovery_examine_job(void *context, uint32_t pid)
+{
+    struct engine *engine = context;
+    struct examination examination = {.pid = pid};
+    struct address_space *space = NULL;
+    struct task *process = task_open(pid);
+    int status = process ? examine_process(engine->catalog, process, &space, note_plain, &examination) : -ESRCH;
+    if (status < 0 && status != -ESRCH && status != -ENOENT)
+        log_debug("cannot examine pid %u: %s", pid, strerror(-status));
+
+    pthread_mutex_lock(&engine->lock);
+    learn_plain_mappings(engine, &examination);
+    bool is_known = status == 0 && refresh_known(engine, pid, space);
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
+    if (status < 0 && vm)
+        vm->stale_ns = 0;
+    pthread_mutex_unlock(&engine->lock);
+
+    if (space && !is_known)
+        start_new(engine, process, space);
+    if (space || vm)
+        loop_wake(engine);
+    ARRAY_FREE(&examination.plain);
+    task_release(process);
+}
+
+void discovery_read_image_job(void *context, uint32_t pid)
+{
+    struct engine *engine = context;
+    pthread_mutex_lock(&engine->lock);
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
+    if (!vm || vm->image.is_loaded) {
+        pthread_mutex_unlock(&engine->lock);
+        return;
+    }
+    struct task *process = task_hold(vm->process);
+    struct binary *binary = binary_hold(vm->binary);
+    struct cog_vm reader = {&binary->vm_facts->build, vm->bias, &process->memory};
+    pthread_mutex_unlock(&engine->lock);
+
+    uint64_t read_ns = monotonic_ns();
+    struct cog_image image;
+    cog_image_read(&image, &reader);
+
+    pthread_mutex_lock(&engine->lock);
+    vm = map_get_pointer(&engine->vm_by_pid, pid);
+    if (vm && vm->process == process) {
+        vm->image_read_ns = read_ns;
+        vm_replace_image(engine, vm, &image);
+        if (vm->backlog.size)
+            loop_wake(engine);
+    } else {
+        cog_image_clear(&image);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    task_release(process);
+    binary_release(binary);
+}
+
+void discovery_maintain_job(void *context, uint32_t argument __attribute__((unused)))
+{
+    struct engine *engine = context;
+    bool holds_files = executables_maintain(engine->executables);
+    holds_files |= catalog_expire(engine->catalog);
+    pthread_mutex_lock(&engine->lock);
+    engine->holds_files = holds_files || engine->vms.count > 0;
+    pthread_mutex_unlock(&engine->lock);
+}

@@ -1,0 +1,126 @@
+/* What the engine's own files share. Everything here is guarded by the engine's lock, and each function expects it
+ * held, apart from the jobs, which take it themselves. */
+#pragma once
+
+#include "daemon/discover/catalog.h"
+#include "daemon/discover/watch.h"
+#include "daemon/engine/engine.h"
+#include "daemon/engine/jobs.h"
+#include "daemon/sample/executables.h"
+#include "daemon/sample/timers.h"
+#include "daemon/symbolize/stitch.h"
+#include "util/clock.h"
+#include "util/map.h"
+
+#include <pthread.h>
+
+/* Threads are thinned apart, so that two which take turns cannot hide one another. */
+enum {
+    CREDIT_LANES = 8
+};
+
+struct subscription {
+    struct sink *sink;
+    uint64_t since_ns, until_ns;
+    uint64_t credit_ns[CREDIT_LANES]; /* CPU time that has not yet made a whole sample at the sink's rate */
+};
+
+struct tally {
+    struct sample_counts counts;
+    uint64_t incomplete[INCOMPLETE_REASON_COUNT];
+};
+
+struct vm {
+    struct vm_info info;
+    struct tally *user_tally;
+    struct task *process;
+    struct binary *binary;
+    uint64_t code_address, bias, serial, found_ns;
+
+    struct vm_slot *slot;
+    int fp_table;
+    struct timers timers;
+    ARRAY(struct subscription) subscriptions;
+    uint64_t lost_samples, lost_ns; /* the slot's, when they were last delivered */
+
+    /* Samples before `switched_ns` belong to the previous space. Those from `stale_ns` on wait for the next. */
+    struct address_space *space, *previous_space;
+    uint64_t switched_ns, stale_ns, last_mapping_ns;
+
+    struct cog_image image;
+    uint64_t image_read_ns;
+
+    struct cog_names *names[2]; /* by record kind */
+    const struct cog_frames *anchor;
+    struct buffer backlog; /* records that wait, in order, each after its size */
+    size_t backlog_start;
+    uint64_t backlog_moved_ns;
+
+    bool is_ending; /* it is gone, and only its backlog is left */
+};
+
+struct unexamined_file {
+    uint32_t pid;
+    uint64_t start, inode, key;
+};
+
+struct engine {
+    pthread_mutex_t lock;
+    pthread_t thread;
+    bool has_thread, is_stopping;
+    int epoll, wakeup;
+
+    struct spawner *spawner;
+    struct sampler *sampler;
+    struct executables *executables;
+    struct catalog *catalog;
+    struct watch *watch;
+    struct jobs *jobs;
+    struct function_finder *finder;
+    struct kernel_names *kernel_names;
+
+    ARRAY(struct vm *) vms;
+    struct vm *vm_by_slot[MAX_VMS];
+    struct map vm_by_pid; /* without those that are ending */
+    ARRAY(struct sink *) sinks;
+    struct map tallies; /* by uid */
+
+    struct map plain_mappings; /* file keys of the watch that are known to be no VM */
+    ARRAY(struct unexamined_file) unexamined;
+    uint64_t watched_ns, doorbell_ns, swept_ns, maintained_ns;
+    bool needs_sweep, cpus_changed, holds_files;
+
+    uint64_t unix_offset_ns;
+    struct native_stack native;
+    struct stitched stitched;
+};
+
+/* loop.c */
+void loop_wake(struct engine *engine);
+void loop_step(struct engine *engine);
+void *loop_run(void *engine);
+void loop_on_doorbell(void *engine, enum doorbell reason);
+
+/* discovery.c */
+void discovery_read_watch(struct engine *engine);
+void discovery_sweep(struct engine *engine);
+job_function discovery_examine_job, discovery_read_image_job, discovery_maintain_job;
+
+/* vm.c */
+void vm_start(struct engine *engine, struct task *process, const struct vm_info *info, struct address_space *space);
+void vm_replace_space(struct vm *vm, struct address_space *space);
+void vm_replace_image(struct engine *engine, struct vm *vm, struct cog_image *image);
+void vm_stop(struct engine *engine, struct vm *vm);
+void vm_finish(struct engine *engine, struct vm *vm);
+
+/* pipeline.c */
+void pipeline_on_record(void *engine, const void *record, size_t size);
+void pipeline_resume(struct engine *engine, struct vm *vm);
+bool pipeline_has_older(const struct vm *vm, uint64_t time_ns);
+
+/* sinks.c */
+void sinks_offer(struct engine *engine, struct vm *vm);
+void sinks_close(struct vm *vm, const struct sink *sink);
+void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink);
+void sinks_notify(const struct vm *vm);
+void sinks_deliver(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t cpu_time_ns);

@@ -1,0 +1,226 @@
+#include "daemon/sample/sampler.h"
+
+#include "util/clock.h"
+#include "util/memory.h"
+
+#include "sampler.skel.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+/* PROC_PID_INIT_INO */
+#define HOST_PID_NAMESPACE 0xEFFFFFFCU
+
+#define SLOTS_BYTES (MAX_VMS * sizeof(struct vm_slot))
+#define FP_RANGES_BYTES (sizeof(struct cog_fp_range) * FP_TABLES * COG_MAX_FP_RANGES)
+
+struct sampler {
+    struct sampler_handlers handlers;
+    struct sampler_bpf *programs;
+    struct ring_buffer *rings;
+    struct vm_slot *slots;
+    struct cog_fp_range *fp_ranges;
+    u32 name_table_users[NAME_TABLES];
+    u64 last_serial, drain_start_ns;
+};
+
+__attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level, const char *format,
+                                                            va_list arguments)
+{
+    AUTO_FREE char *text = NULL;
+    if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+        return 0;
+    /* A verifier's log says what is wrong at its end. */
+    enum {
+        TAIL = 4000
+    };
+    char *rest = text + (strlen(text) > TAIL ? strlen(text) - TAIL : 0);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        if (line[0])
+            log_debug("%s", line);
+    }
+    return 0;
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+    struct sampler *sampler = context;
+    sampler->handlers.on_record(sampler->handlers.context, record, size);
+    /* libbpf consumes the record, and stops. */
+    return ((const struct record_header *)record)->time_ns > sampler->drain_start_ns ? -EINTR : 0;
+}
+
+static int on_doorbell(void *context, void *reason, size_t size __attribute__((unused)))
+{
+    struct sampler *sampler = context;
+    sampler->handlers.on_doorbell(sampler->handlers.context, *(u64 *)reason);
+    return 0;
+}
+
+static void *map_array(const struct bpf_map *map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int load(struct sampler *sampler, struct error *error)
+{
+    struct sampler_bpf *programs = sampler->programs = sampler_bpf__open();
+    if (!programs)
+        return error_set(error, -errno, "cannot open the BPF programs: %m");
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != HOST_PID_NAMESPACE)
+        programs->rodata->daemon_pid_namespace = namespace.st_ino;
+    bpf_map__set_max_entries(programs->maps.lanes, ANCHOR_LANES + libbpf_num_possible_cpus());
+    if (sampler_bpf__load(programs) != 0)
+        return error_set(error, -errno, "the kernel refused the BPF programs: %m; --verbose shows its reasons");
+
+    programs->links.after_exec = bpf_program__attach(programs->progs.after_exec);
+    programs->links.after_fork = programs->links.after_exec ? bpf_program__attach(programs->progs.after_fork) : NULL;
+    if (!programs->links.after_fork)
+        return error_set(error, -errno,
+                         "cannot attach to the scheduler's tracepoints: %m; they need CONFIG_BPF_EVENTS");
+    /* A kernel without this tracepoint has no CPU hotplug. */
+    programs->links.after_cpu_hotplug = bpf_program__attach(programs->progs.after_cpu_hotplug);
+    return 0;
+}
+
+static int map_all(struct sampler *sampler, struct error *error)
+{
+    struct sampler_bpf *programs = sampler->programs;
+    sampler->slots = map_array(programs->maps.vm_slots, SLOTS_BYTES);
+    sampler->fp_ranges = map_array(programs->maps.fp_ranges, FP_RANGES_BYTES);
+    sampler->rings = ring_buffer__new(bpf_map__fd(programs->maps.doorbell), on_doorbell, sampler, NULL);
+    if (!sampler->slots || !sampler->fp_ranges || !sampler->rings ||
+        ring_buffer__add(sampler->rings, bpf_map__fd(programs->maps.records), on_record, sampler) != 0)
+        return error_set(error, -errno, "cannot map the BPF buffers: %m");
+    return 0;
+}
+
+int sampler_new(struct sampler **sampler, const struct sampler_handlers *handlers, struct error *error)
+{
+    libbpf_set_print(log_libbpf);
+    struct sampler *made = xcalloc(1, sizeof *made);
+    made->handlers = *handlers;
+    int status = load(made, error);
+    status = status < 0 ? status : map_all(made, error);
+    if (status < 0)
+        sampler_free(made);
+    else
+        *sampler = made;
+    return status;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ring_buffer__free(sampler->rings);
+    if (sampler->slots)
+        munmap(sampler->slots, SLOTS_BYTES);
+    if (sampler->fp_ranges)
+        munmap(sampler->fp_ranges, FP_RANGES_BYTES);
+    sampler_bpf__destroy(sampler->programs);
+    free(sampler);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+    return ring_buffer__epoll_fd(sampler->rings);
+}
+
+void sampler_drain(struct sampler *sampler)
+{
+    sampler->drain_start_ns = monotonic_ns();
+    ring_buffer__consume(sampler->rings);
+}
+
+struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, const struct cog_target *target, u32 fp_table)
+{
+    u32 index = 0, name_table = 0;
+    while (index < MAX_VMS && sampler->slots[index].serial)
+        index++;
+    if (index == MAX_VMS)
+        return NULL;
+    for (u32 table = 0; table < NAME_TABLES; table++)
+        name_table = sampler->name_table_users[table] < sampler->name_table_users[name_table] ? table : name_table;
+
+    struct vm_slot *slot = &sampler->slots[index];
+    *slot = (struct vm_slot){
+        .is_cog = target != NULL,
+        .name_table = name_table,
+        .fp_table = fp_table,
+        .smalltalk_tid = pid,
+    };
+    if (target)
+        slot->target = *target;
+    if (getrandom(slot->salt, sizeof slot->salt, 0) != sizeof slot->salt ||
+        bpf_map_update_elem(bpf_map__fd(sampler->programs->maps.slot_by_pid), &pid, &index, BPF_ANY) != 0)
+        return NULL;
+    slot->serial = ++sampler->last_serial;
+    sampler->name_table_users[name_table]++;
+    return slot;
+}
+
+void sampler_forget_pid(struct sampler *sampler, u32 pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(sampler->programs->maps.slot_by_pid), &pid);
+}
+
+void sampler_free_slot(struct sampler *sampler, struct vm_slot *slot)
+{
+    sampler->name_table_users[slot->name_table]--;
+    slot->serial = 0;
+}
+
+u32 sampler_slot_index(const struct sampler *sampler, const struct vm_slot *slot)
+{
+    return slot - sampler->slots;
+}
+
+bool sampler_knows_pid(struct sampler *sampler, u32 pid)
+{
+    u32 index;
+    return bpf_map_lookup_elem(bpf_map__fd(sampler->programs->maps.slot_by_pid), &pid, &index) == 0;
+}
+
+void sampler_set_fp_table(struct sampler *sampler, u32 table, const struct cog_build *build)
+{
+    memcpy(sampler->fp_ranges + (size_t)table * COG_MAX_FP_RANGES, build->fp_ranges,
+           build->fp_range_count * sizeof *build->fp_ranges);
+}
+
+void sampler_always_ring_for(struct sampler *sampler, struct executable_key executable)
+{
+    bpf_map_update_elem(bpf_map__fd(sampler->programs->maps.executable_runs), &executable, &(u32){RING_ALWAYS},
+                        BPF_ANY);
+}
+
+void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t name_size)
+{
+    struct sampler_bpf *programs = ((struct sampler *)sampler)->programs;
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
+    if (bpf_prog_test_run_opts(bpf_program__fd(programs->progs.name_kernel_address), &run) == 0)
+        snprintf(name, name_size, "%s", programs->bss->kernel_name);
+}
+
+int sampler_timer_program(const struct sampler *sampler)
+{
+    return bpf_program__fd(sampler->programs->progs.take_sample);
+}
+
+const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind)
+{
+    return kind == ANCHOR_FULL_GC ? sampler->programs->progs.before_full_gc
+                                  : sampler->programs->progs.before_code_compaction;
+}
+
+void sampler_run_time(const struct sampler *sampler, uint64_t *runs, uint64_t *time_ns)
+{
+    struct bpf_prog_info info = {0};
+    bpf_obj_get_info_by_fd(sampler_timer_program(sampler), &info, &(u32){sizeof info});
+    *runs = info.run_cnt;
+    *time_ns = info.run_time_ns;
+}

@@ -1,0 +1,47 @@
+/* The loaded kernel programs and their maps. Use it under the engine's lock, except where noted. */
+#pragma once
+
+#include "bpf/records.h"
+#include "cog/build.h"
+#include "util/log.h"
+
+#include <stdint.h>
+
+struct bpf_program;
+struct sampler;
+
+struct sampler_handlers {
+    void (*on_record)(void *context, const void *record, size_t size);
+    void (*on_doorbell)(void *context, enum doorbell reason);
+    void *context;
+};
+
+int sampler_new(struct sampler **sampler, const struct sampler_handlers *handlers, struct error *error);
+void sampler_free(struct sampler *sampler);
+
+/* Readable when the doorbell rings or the ring is filling. */
+int sampler_fd(const struct sampler *sampler);
+
+/* Hands over the records made until now. It returns in bounded time, though more keep coming. */
+void sampler_drain(struct sampler *sampler);
+
+/* From now on the kernel programs know `pid` as a VM. `target` is NULL without Smalltalk frames. Returns its slot, or
+ * NULL if all are taken. */
+struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, const struct cog_target *target, u32 fp_table);
+void sampler_forget_pid(struct sampler *sampler, u32 pid);
+void sampler_free_slot(struct sampler *sampler, struct vm_slot *slot);
+u32 sampler_slot_index(const struct sampler *sampler, const struct vm_slot *slot);
+
+/* False once the process has called exec. */
+bool sampler_knows_pid(struct sampler *sampler, u32 pid);
+
+void sampler_always_ring_for(struct sampler *sampler, struct executable_key executable);
+
+/* A `kernel_lookup`. */
+void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t name_size);
+
+/* These are safe from any thread. */
+void sampler_set_fp_table(struct sampler *sampler, u32 table, const struct cog_build *build);
+int sampler_timer_program(const struct sampler *sampler);
+const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind);
+void sampler_run_time(const struct sampler *sampler, uint64_t *runs, uint64_t *time_ns);

@@ -1,0 +1,103 @@
+#include "daemon/sample/timers.h"
+
+#include "util/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+enum {
+    MAX_THREADS = 256,
+    MAX_ATTEMPTS = 4,
+};
+
+struct threads {
+    uint32_t count, ids[MAX_THREADS];
+};
+
+static void add_thread(void *context, uint32_t tid)
+{
+    struct threads *threads = context;
+    if (threads->count < MAX_THREADS)
+        threads->ids[threads->count++] = tid;
+}
+
+static void list_threads(const struct task *process, struct threads *threads)
+{
+    *threads = (struct threads){0};
+    visit_numbered_entries(process->folder, "task", add_thread, threads);
+}
+
+/* Past this limit the kernel drops ticks without a word. A longer period keeps the weights right. */
+static uint64_t shortest_period_ns(void)
+{
+    char text[32] = "";
+    AUTO_CLOSE int fd = open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
+    uint64_t rate = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strtoull(text, NULL, 10) : 0;
+    return rate ? NS_PER_S / rate * 5 / 4 : 0;
+}
+
+static int open_timers(struct timers *timers, const struct threads *threads, int program_fd, uint64_t period_ns)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attributes,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = period_ns,
+        .disabled = 1,
+        .inherit = 1,
+        .inherit_thread = 1,
+        .remove_on_exec = 1,
+    };
+    for (uint32_t i = 0; i < threads->count; i++) {
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, threads->ids[i], -1, -1, PERF_FLAG_FD_CLOEXEC);
+        if (fd < 0 && errno == ESRCH)
+            continue;
+        if (fd < 0)
+            return -errno;
+        ARRAY_PUSH(&timers->fds, fd);
+        if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
+            return -errno;
+    }
+    return 0;
+}
+
+int timers_set(struct timers *timers, const struct task *process, int program_fd, uint64_t period_ns)
+{
+    uint64_t shortest_ns = shortest_period_ns();
+    struct timers fresh = {0};
+    struct threads before, after;
+    list_threads(process, &after);
+    /* A thread that starts meanwhile may or may not have inherited a timer, so then begin again. */
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        before = after;
+        timers_stop(&fresh);
+        int status = open_timers(&fresh, &before, program_fd, period_ns > shortest_ns ? period_ns : shortest_ns);
+        if (status < 0) {
+            timers_stop(&fresh);
+            return status;
+        }
+        list_threads(process, &after);
+        if (memcmp(&before, &after, sizeof before) == 0)
+            break;
+    }
+
+    ARRAY_FOREACH (fd, &timers->fds)
+        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+    ARRAY_FOREACH (fd, &fresh.fds)
+        ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+    timers_stop(timers);
+    *timers = fresh;
+    timers->period_ns = period_ns;
+    return 0;
+}
+
+void timers_stop(struct timers *timers)
+{
+    ARRAY_FOREACH (fd, &timers->fds)
+        close(*fd);
+    ARRAY_FREE(&timers->fds);
+    timers->period_ns = 0;
+}
