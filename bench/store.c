@@ -22,7 +22,7 @@ enum {
 
 struct setting {
     const char *name;
-    bool repeats; /* the same 200 s over and over, which keeps the whole range within the limits of an exact profile */
+    bool repeats; /* the same 200 s over and over, which keeps the call tree within its limit */
     uint64_t hours, vm_count;
 };
 

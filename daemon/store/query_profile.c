@@ -12,7 +12,9 @@
 #include <stdio.h>
 
 enum {
-    MAX_TOTALED_SAMPLES = 10000000, /* bounds the time where stacks repeat; a day at 99 Hz is less */
+    /* Bounds the time where stacks repeat and the builder never fills. What is hard to predict takes both bytes on
+     * disk and look-ups in the call tree, so bytes tell the work better than samples do. */
+    MAX_UNTHINNED_BYTES = 12 << 20,
     MAX_STRIDE = 1 << 20,
 };
 
@@ -150,18 +152,23 @@ static void describe_gaps(struct store *store, const struct history_query *query
                  dropped.samples);
 }
 
+struct estimate {
+    double samples, bytes;
+};
+
 /* As if each segment's samples were spread evenly. */
-static double estimate_samples(const struct segments *segments, const struct history_query *query)
+static struct estimate estimate_range(const struct segments *segments, const struct history_query *query)
 {
-    double samples = 0;
+    struct estimate estimate = {0};
     ARRAY_FOREACH (segment, &segments->all) {
         const struct block_span *span = &segment->span;
         uint64_t start_ns = span->start_ns > query->from_ns ? span->start_ns : query->from_ns;
         uint64_t end_ns = span->end_ns < query->to_ns ? span->end_ns : query->to_ns;
-        if (start_ns < end_ns)
-            samples += (double)span->samples * (double)(end_ns - start_ns) / (double)(span->end_ns - span->start_ns);
+        double share = start_ns < end_ns ? (double)(end_ns - start_ns) / (double)(span->end_ns - span->start_ns) : 0;
+        estimate.samples += share * (double)span->samples;
+        estimate.bytes += share * (double)segment->bytes;
     }
-    return samples;
+    return estimate;
 }
 
 static uint64_t at_most_max_stride(double stride)
@@ -176,9 +183,9 @@ static int build(struct store *store, uint64_t *generation, const struct segment
     uint32_t rate_hz = segments->all.count ? 0 : store->rate_hz;
     ARRAY_FOREACH (segment, &segments->all)
         rate_hz = segment->rate_hz > rate_hz ? segment->rate_hz : rate_hz;
-    double samples = estimate_samples(segments, query);
+    struct estimate range = estimate_range(segments, query);
 
-    for (uint64_t stride = at_most_max_stride(samples / MAX_TOTALED_SAMPLES); stride < MAX_STRIDE;) {
+    for (uint64_t stride = at_most_max_stride(range.bytes / MAX_UNTHINNED_BYTES); stride < MAX_STRIDE;) {
         struct attempt attempt = {
             .query = query,
             .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = detail},
@@ -200,7 +207,7 @@ static int build(struct store *store, uint64_t *generation, const struct segment
             return result;
         /* The margin is for the rest of the range being more varied than its start. */
         const double margin = 1.5;
-        double times_too_many = samples / (double)(attempt.samples_read + 1);
+        double times_too_many = range.samples / (double)(attempt.samples_read + 1);
         stride = at_most_max_stride((double)stride * margin * (times_too_many > 1 ? times_too_many : 1));
     }
     return error_set(error, -E2BIG,

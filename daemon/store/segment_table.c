@@ -77,13 +77,13 @@ void segment_table_select(struct database *database, const struct history_query 
     uint64_t earliest_ns = query->from_ns > 2 * SEGMENT_MAX_SPAN_NS ? query->from_ns - 2 * SEGMENT_MAX_SPAN_NS : 0;
     AUTO_ROWS sqlite3_stmt *rows = database_query(
         database,
-        "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples FROM segments WHERE start_ns >= ?"
+        "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes FROM segments WHERE start_ns >= ?"
         " AND start_ns < ? AND end_ns > ? AND kind = 0 AND rate_hz > 0 AND (? OR uid = ?) ORDER BY start_ns",
         SQL_VALUES(SQL_INT(earliest_ns), SQL_INT(query->to_ns), SQL_INT(query->from_ns),
                    SQL_INT(query->uid == ENGINE_ALL_USERS), SQL_INT(query->uid)));
     while (database_next(database, rows)) {
         struct segment segment = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1), column_number(rows, 2),
-                                  column_number(rows, 3), column_span(rows, 4)};
+                                  column_number(rows, 3),        column_span(rows, 4),          column_number(rows, 7)};
         if (map_get(&is_accepted, segment.vm) && segment.rate_hz)
             ARRAY_PUSH(&found->all, segment);
     }

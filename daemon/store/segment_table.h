@@ -13,6 +13,7 @@ struct segment {
     enum segment_level level;
     uint32_t rate_hz;
     struct block_span span;
+    uint64_t bytes;
 };
 
 struct segments {
