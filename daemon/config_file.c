@@ -87,9 +87,9 @@ static int read_text(const char *path, struct buffer *text, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     int result = fd < 0 ? -errno : buffer_read(text, fd, MAX_FILE_SIZE);
+    buffer_append_text(text, "");
     if (result < 0)
         return error_set(error, result, "cannot read the config file %s: %s", path, strerror(-result));
-    buffer_append_text(text, "");
     if (strlen(text->data) != text->size)
         return error_set(error, -EINVAL, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
     replace_no_break_spaces(text->data);

@@ -112,7 +112,10 @@ static int start_serving(struct daemon *daemon, struct error *error)
     service->queries = quota_new(LIMIT_QUERIES_PER_USER, LIMIT_QUERIES);
     service->decoders = quota_new(LIMIT_DECODERS_PER_USER, LIMIT_DECODERS);
     daemon->connections = connections_new();
-    int result = recordings_new(&service->recordings, service, LIMIT_ABANDONED_SECONDS * NS_PER_S, error);
+    struct recordings_limits limits = {.abandoned_after_ns = LIMIT_ABANDONED_SECONDS * NS_PER_S,
+                                       .bytes = (uint64_t)LIMIT_RECORDED_MIB << 20,
+                                       .bytes_per_user = (uint64_t)LIMIT_RECORDED_MIB_PER_USER << 20};
+    int result = recordings_new(&service->recordings, service, &limits, error);
     if (result == 0 && daemon->tcp_fd >= 0) {
         struct server_options tcp = {.listen_fd = take_fd(&daemon->tcp_fd),
                                      .tls_certificate = daemon->tls.certificate.data,

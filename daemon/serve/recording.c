@@ -92,21 +92,24 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     pthread_mutex_unlock(&recording->lock);
 }
 
+/* Arming and stopping take a moment, but the profile holds just the time that it states. */
+static bool is_in_time(const struct recording_progress *progress, uint64_t time_ns)
+{
+    uint64_t duration = progress->options.duration_ns;
+    return progress->started_ns && (!duration || (time_ns >= progress->started_ns && time_ns < progress->started_ns + duration));
+}
+
 static void on_sample(struct sink *sink, const struct sample *sample)
 {
     struct recording *recording = (struct recording *)sink;
-    struct recording_progress *progress = &recording->progress;
-    /* Stopping comes a little late, but the profile holds just the time that was asked for. */
-    if (progress->options.duration_ns && sample->time_ns >= progress->started_ns + progress->options.duration_ns)
-        return;
-    if (!caller_sees(&recording->selection.target.caller, sample->vm->uid))
-        return;
     pthread_mutex_lock(&recording->lock);
-    collector_add(recording->collector, sample);
-    sample_counts_add(&progress->counts, sample->weight, sample->flags);
-    const struct profile *profile = collector_profile(recording->collector);
-    recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
-                              profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
+    if (is_in_time(&recording->progress, sample->time_ns) && caller_sees(&recording->selection.target.caller, sample->vm->uid)) {
+        collector_add(recording->collector, sample);
+        sample_counts_add(&recording->progress.counts, sample->weight, sample->flags);
+        const struct profile *profile = collector_profile(recording->collector);
+        recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
+                                  profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
+    }
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -130,11 +133,13 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->references = 1;
     recording->collector = collector_new(options->rate_hz, !options->in_slices);
     recording->progress.options = *options;
-    recording->progress.started_ns = unix_ns();
-    recording->started_monotonic_ns = monotonic_ns();
     recording->sink =
         (struct sink){.rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
     engine_add_sink(service->engine, &recording->sink);
+    pthread_mutex_lock(&recording->lock);
+    recording->progress.started_ns = unix_ns();
+    recording->started_monotonic_ns = monotonic_ns();
+    pthread_mutex_unlock(&recording->lock);
     *result = recording;
     return 0;
 }

@@ -34,7 +34,7 @@ struct recording_progress {
 struct recording;
 
 /* Takes the target over. The recording is armed when this returns, and the caller holds one reference. */
-int recording_new(struct recording **recording, struct target *target, const struct recording_options *options,
+int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
                   const struct service *service, struct error *error);
 struct recording *recording_ref(struct recording *recording);
 void recording_unref(struct recording *recording);

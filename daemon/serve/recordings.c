@@ -19,7 +19,7 @@ struct entry {
 
 struct recordings {
     const struct service *service;
-    uint64_t abandoned_after_ns;
+    struct recordings_limits limits;
     struct quota *places;
     pthread_t thread;
 
@@ -38,9 +38,8 @@ static bool is_out_of_memory(const struct recordings *recordings, uint32_t uid)
         total += bytes;
         own += recording_uid(entry->recording) == uid ? bytes : 0;
     }
-    uint64_t share =
-        total >> 20 >= LIMIT_RECORDED_MIB ? LIMIT_RECORDED_MIB / LIMIT_RECORDINGS : LIMIT_RECORDED_MIB_PER_USER;
-    return own >> 20 >= share;
+    const struct recordings_limits *limits = &recordings->limits;
+    return own >= (total >= limits->bytes ? limits->bytes / LIMIT_RECORDINGS : limits->bytes_per_user);
 }
 
 /* Called with the lock, which it lets go of while it waits for the engine. */
@@ -48,7 +47,7 @@ static void look_after(struct recordings *recordings, const struct entry *entry)
 {
     struct recording *recording = recording_ref(entry->recording);
     bool is_abandoned =
-        entry->keeper == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->abandoned_after_ns;
+        entry->keeper == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->limits.abandoned_after_ns;
     bool is_too_large = is_out_of_memory(recordings, recording_uid(recording));
     pthread_mutex_unlock(&recordings->lock);
 
@@ -81,12 +80,12 @@ static void *keep_house(void *context)
     return NULL;
 }
 
-int recordings_new(struct recordings **result, const struct service *service, uint64_t abandoned_after_ns,
+int recordings_new(struct recordings **result, const struct service *service, const struct recordings_limits *limits,
                    struct error *error)
 {
     struct recordings *recordings = xcalloc(1, sizeof *recordings);
     recordings->service = service;
-    recordings->abandoned_after_ns = abandoned_after_ns;
+    recordings->limits = *limits;
     pthread_mutex_init(&recordings->lock, NULL);
     pthread_cond_init(&recordings->changed, NULL);
     int code = pthread_create(&recordings->thread, NULL, keep_house, recordings);
@@ -123,7 +122,7 @@ static int take_place(struct recordings *recordings, uint32_t uid, struct error 
     pthread_mutex_unlock(&recordings->lock);
     if (is_full)
         return error_set(error, -EDQUOT, "recordings hold too much memory (at most %d MiB a user, %d MiB in all); %s",
-                         LIMIT_RECORDED_MIB_PER_USER, LIMIT_RECORDED_MIB, cure);
+                         (int)(recordings->limits.bytes_per_user >> 20), (int)(recordings->limits.bytes >> 20), cure);
     if (!quota_take(recordings->places, uid, 0))
         return error_set(error, -EDQUOT, "too many recordings at once (at most %d a user, %d in all); %s",
                          LIMIT_RECORDINGS_PER_USER, LIMIT_RECORDINGS, cure);

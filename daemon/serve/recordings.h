@@ -5,7 +5,12 @@
 
 struct recordings;
 
-int recordings_new(struct recordings **recordings, const struct service *service, uint64_t abandoned_after_ns,
+struct recordings_limits {
+    uint64_t abandoned_after_ns;
+    uint64_t bytes, bytes_per_user;
+};
+
+int recordings_new(struct recordings **result, const struct service *service, const struct recordings_limits *limits,
                    struct error *error);
 void recordings_free(struct recordings *recordings);
 

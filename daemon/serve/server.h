@@ -12,7 +12,7 @@ struct server_options {
     const char *tls_certificate, *tls_key; /* PEM text that outlives the server; NULL for plain HTTP */
 };
 
-int server_start(struct server **server, const struct server_options *options, const struct service *service,
+int server_start(struct server **result, const struct server_options *options, const struct service *service,
                  struct connections *connections, struct error *error);
 
 /* Returns when every request has ended. Make `service->stop_fd` readable first. */

@@ -14,7 +14,7 @@ struct token_claims {
 
 struct tokens;
 
-int tokens_open(struct tokens **tokens, const char *state_dir, struct error *error);
+int tokens_open(struct tokens **result, const char *state_dir, struct error *error);
 void tokens_close(struct tokens *tokens);
 
 /* Free the token. */

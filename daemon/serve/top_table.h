@@ -43,7 +43,7 @@ struct top_table;
 struct top_table *top_table_new(uint32_t window);
 void top_table_free(struct top_table *table);
 
-void top_table_add_slice(struct top_table *table, const struct profile *slice, uint64_t length_ns);
+void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
 
 struct top_totals top_table_totals(const struct top_table *table);
 

@@ -8,7 +8,7 @@
 struct unix_socket;
 
 /* Takes the lock, which a forked child does not inherit. */
-int unix_socket_claim(struct unix_socket **claim, const char *path, struct error *error);
+int unix_socket_claim(struct unix_socket **result, const char *path, struct error *error);
 
 /* Returns a listening descriptor. It changes the umask for a moment, so call it before there are threads. */
 int unix_socket_listen(struct unix_socket *claim, mode_t mode, struct error *error);

@@ -1,4 +1,5 @@
 subdir('client')
 subdir('profile')
+subdir('serve')
 subdir('store')
 subdir('util')

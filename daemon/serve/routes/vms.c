@@ -64,7 +64,6 @@ static int list_vms(struct listing *listing, struct request *request, const stru
         range_parse(&query, &request->parameters, target, unix_ns(), &request->error) < 0)
         return -EINVAL;
 
-    *listing = (struct listing){0};
     add_running(listing, request->service, target, has_range ? query.to_ns : UINT64_MAX);
     if (!has_range)
         query.to_ns = 0;
@@ -79,9 +78,9 @@ static int list_vms(struct listing *listing, struct request *request, const stru
 int route_get_vms(struct request *request)
 {
     AUTO_TARGET struct target target = {0};
-    struct listing listing;
+    struct listing listing = {0};
     int result = target_parse(&target, &request->parameters, &request->caller, &request->error);
-    if (result == 0)
+    if (result >= 0)
         result = list_vms(&listing, request, &target);
     if (result < 0)
         return result;
@@ -95,9 +94,9 @@ int route_get_vms(struct request *request)
 int route_get_vm(struct request *request)
 {
     AUTO_TARGET struct target target = {0};
-    struct listing listing;
+    struct listing listing = {0};
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
-    if (result == 0)
+    if (result >= 0)
         result = list_vms(&listing, request, &target);
     if (result < 0)
         return result;

@@ -1,0 +1,120 @@
+#include "tests/unit/unit.h"
+
+#include "daemon/serve/top_table.h"
+#include "util/buffer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static enum frame_kind kind_of(const char *name)
+{
+    if (strstr(name, ">>"))
+        return FRAME_SMALLTALK;
+    if (strstr(name, "scavenge"))
+        return FRAME_GC;
+    return strcmp(name, "[truncated]") == 0 || strcmp(name, "[lost]") == 0 ? FRAME_MISSING : FRAME_VM;
+}
+
+static void add(struct profile *profile, const char *process, const char *folded, uint64_t weight)
+{
+    AUTO_FREE char *names = xstrdup(folded);
+    uint32_t stack = PROFILE_EMPTY_STACK;
+    for (char *rest = names; rest;) {
+        const char *name = strsep(&rest, ";");
+        struct profile_frame frame = {.name = name, .kind = kind_of(name)};
+        stack = profile_stack_id(profile, stack, profile_frame_id(profile, &frame));
+    }
+    struct profile_track track = {.vm_id = "vm", .thread_name = "thread", .process_name = process, .priority = process ? 40 : 0};
+    profile_add_sample(profile, &(struct profile_sample){.weight = weight,
+                                                         .stack = stack,
+                                                         .track = profile_track_id(profile, &track),
+                                                         .flags = strcmp(folded, "[lost]") == 0 ? SAMPLE_LOST : 0});
+}
+
+static void add_slice_of(struct top_table *table, const char *folded, uint64_t weight)
+{
+    struct profile *profile = profile_new(PROFILE_CPU, 100);
+    add(profile, "p", folded, weight);
+    top_table_add_slice(table, profile, 1000);
+    profile_free(profile);
+}
+
+/* Each row is NAME OWN/TOTAL. */
+static void assert_view(const struct top_table *table, enum top_view view, size_t limit, const char *expected)
+{
+    size_t count;
+    AUTO_FREE const struct top_row **rows = top_table_rows(table, view, limit, &count);
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&text, "%s%s %" PRIu64 "/%" PRIu64, i ? ", " : "", rows[i]->name, rows[i]->amounts.own,
+                      rows[i]->amounts.total);
+    assert_string_equal(text.data, expected);
+}
+
+TEST(each_view_charges_own_and_total_time)
+{
+    struct profile *profile = profile_new(PROFILE_CPU, 100);
+    add(profile, "p", "A>>main;B>>fib;B>>fib;[] in B>>fib;B>>fib", 50);
+    add(profile, "p", "A>>main;A class>>new;primitiveNew", 20);
+    add(profile, "q", "[truncated];A class>>new;[scavenge];scavengeLoop", 10);
+    add(profile, NULL, "heartbeat;nanosleep", 4);
+    add(profile, NULL, "[lost]", 3);
+    struct top_table *table = top_table_new(1);
+    top_table_add_slice(table, profile, 1000);
+    profile_free(profile);
+
+    assert_view(table, TOP_METHODS, 99,
+                "B>>fib 50/50, A class>>new 20/30, [scavenge] 10/10, nanosleep 4/4, [lost] 3/3, A>>main 0/70, "
+                "[] in B>>fib 0/50, [truncated] 0/10");
+    assert_view(table, TOP_METHODS, 1, "B>>fib 50/50, A>>main 0/70");
+    assert_view(table, TOP_CLASSES, 99, "B 50/50, A class 30/30, A 0/70");
+    assert_view(table, TOP_PROCESSES, 99, "p 70/70, thread 7/7, q 0/10");
+    assert_view(table, TOP_VMS, 99, " 77/87");
+    struct top_totals totals = top_table_totals(table);
+    assert_int_equal(totals.gc, 10);
+    assert_int_equal(totals.counts.taken, 84);
+    assert_int_equal(totals.counts.lost, 3);
+    top_table_free(table);
+}
+
+TEST(a_window_forgets_and_no_window_does_not)
+{
+    struct top_table *tables[] = {top_table_new(2), top_table_new(0)};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        add_slice_of(tables[i], "A>>main;A>>old", 1);
+        add_slice_of(tables[i], "A>>main;A>>new", 2);
+        add_slice_of(tables[i], "A>>main;A>>new", 4);
+    }
+    assert_view(tables[0], TOP_METHODS, 99, "A>>new 6/6, A>>main 0/6");
+    assert_view(tables[1], TOP_METHODS, 99, "A>>new 6/6, A>>old 1/1, A>>main 0/7");
+    assert_int_equal(top_table_totals(tables[0]).covered_ns, 2000);
+    assert_int_equal(top_table_totals(tables[1]).covered_ns, 3000);
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        top_table_free(tables[i]);
+}
+
+TEST(endless_names_share_a_row)
+{
+    struct profile *profile = profile_new(PROFILE_CPU, 100);
+    for (int i = 0; i < TOP_MAX_ROWS + 7; i++) {
+        AUTO_FREE char *name = xasprintf("A>>m%d", i);
+        add(profile, "p", name, 1);
+    }
+    struct top_table *table = top_table_new(1);
+    top_table_add_slice(table, profile, 1000);
+    profile_free(profile);
+    assert_view(table, TOP_METHODS, 1, TOP_OTHER_NAME " 7/7");
+    add_slice_of(table, "A>>next", 1);
+    assert_view(table, TOP_METHODS, 99, "A>>next 1/1");
+    top_table_free(table);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_view_charges_own_and_total_time),
+        cmocka_unit_test(a_window_forgets_and_no_window_does_not),
+        cmocka_unit_test(endless_names_share_a_row),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
