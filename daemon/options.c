@@ -44,7 +44,8 @@ static int parse_retention(struct options *options, void *field, const char *tex
         return -EINVAL;
     /* Someone who means days would lose their history at once. */
     if (!text[strspn(text, "0123456789.")] && options->retention_ns < 3600 * NS_PER_S)
-        return error_set(error, -EINVAL, "'%.60s' would be seconds; give a unit, as in %.60sd or %.60ss", text, text, text);
+        return error_set(error, -EINVAL, "'%.60s' would be seconds; give a unit, as in %.60sd or %.60ss", text, text,
+                         text);
     if (options->retention_ns < NS_PER_S)
         return error_set(error, -EINVAL, "'%.60s' is less than a second; --no-history keeps none", text);
     return 0;

@@ -96,14 +96,16 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
 static bool is_in_time(const struct recording_progress *progress, uint64_t time_ns)
 {
     uint64_t duration = progress->options.duration_ns;
-    return progress->started_ns && (!duration || (time_ns >= progress->started_ns && time_ns < progress->started_ns + duration));
+    return progress->started_ns &&
+           (!duration || (time_ns >= progress->started_ns && time_ns < progress->started_ns + duration));
 }
 
 static void on_sample(struct sink *sink, const struct sample *sample)
 {
     struct recording *recording = (struct recording *)sink;
     pthread_mutex_lock(&recording->lock);
-    if (is_in_time(&recording->progress, sample->time_ns) && caller_sees(&recording->selection.target.caller, sample->vm->uid)) {
+    if (is_in_time(&recording->progress, sample->time_ns) &&
+        caller_sees(&recording->selection.target.caller, sample->vm->uid)) {
         collector_add(recording->collector, sample);
         sample_counts_add(&recording->progress.counts, sample->weight, sample->flags);
         const struct profile *profile = collector_profile(recording->collector);

@@ -32,7 +32,8 @@ TEST(other_sites_are_refused)
     };
     const struct service service = {.host = "shop-1", .allowed_hosts = "a.example,b.example"};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        if ((access_check_site(&service, cases[i].host, cases[i].origin, cases[i].on_socket, NULL) == 0) != cases[i].passes)
+        if ((access_check_site(&service, cases[i].host, cases[i].origin, cases[i].on_socket, NULL) == 0) !=
+            cases[i].passes)
             fail_msg("case %zu", i);
     }
 }
@@ -119,10 +120,8 @@ TEST(keys_that_others_can_reach_are_refused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(other_sites_are_refused),
-        CASE(a_token_carries_its_claims_until_it_expires),
-        CASE(no_changed_or_cut_token_passes),
-        CASE(revoking_ends_one_users_tokens_for_good),
+        cmocka_unit_test(other_sites_are_refused),    CASE(a_token_carries_its_claims_until_it_expires),
+        CASE(no_changed_or_cut_token_passes),         CASE(revoking_ends_one_users_tokens_for_good),
         CASE(keys_that_others_can_reach_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

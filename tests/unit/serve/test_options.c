@@ -14,7 +14,8 @@ static int parse(const char *config, const char *flags)
 {
     AUTO_CLOSE int fd = memfd_create("config", 0);
     assert_true(!config || write(fd, config, strlen(config)) >= 0);
-    AUTO_FREE char *line = config ? xasprintf("st-spyd %s --config /dev/fd/%d", flags, fd) : xasprintf("st-spyd %s", flags);
+    AUTO_FREE char *line =
+        config ? xasprintf("st-spyd %s --config /dev/fd/%d", flags, fd) : xasprintf("st-spyd %s", flags);
     char *words[32], *rest;
     int count = 0;
     for (char *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
@@ -59,15 +60,20 @@ TEST(beyond_loopback_needs_tls_or_a_waiver)
     assert_refused(NULL, "--listen [::]:1", "--insecure-http");
     assert_refused("listen = 192.0.2.1:1", "", "--insecure-http");
     assert_refused(NULL, "--listen 0.0.0.0:1 --tls-cert a", "give both");
-    static const char *const allowed[] = {"--listen 0.0.0.0:1 --insecure-http", "--listen 0.0.0.0:1 --tls-cert a --tls-key b",
-                                          "--listen [::1]:1", "--listen :1", "--listen 127.9.9.9:1", "--listen=off"};
+    static const char *const allowed[] = {"--listen 0.0.0.0:1 --insecure-http",
+                                          "--listen 0.0.0.0:1 --tls-cert a --tls-key b",
+                                          "--listen [::1]:1",
+                                          "--listen :1",
+                                          "--listen 127.9.9.9:1",
+                                          "--listen=off"};
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         assert_int_equal(parse(NULL, allowed[i]), 0);
 }
 
 TEST(flags_override_the_file_and_add_to_its_labels)
 {
-    assert_int_equal(parse("rate = 49\nretention = 2h\nno-uprobes\nlabel = a=1", "--rate 19 --no-uprobes=false --label b=2"), 0);
+    assert_int_equal(
+        parse("rate = 49\nretention = 2h\nno-uprobes\nlabel = a=1", "--rate 19 --no-uprobes=false --label b=2"), 0);
     assert_int_equal(options.rate_hz, 19);
     assert_int_equal(options.retention_ns, 7200 * NS_PER_S);
     assert_false(options.engine.no_uprobes);

@@ -24,7 +24,8 @@ static void add(struct profile *profile, const char *process, const char *folded
         struct profile_frame frame = {.name = name, .kind = kind_of(name)};
         stack = profile_stack_id(profile, stack, profile_frame_id(profile, &frame));
     }
-    struct profile_track track = {.vm_id = "vm", .thread_name = "thread", .process_name = process, .priority = process ? 40 : 0};
+    struct profile_track track = {
+        .vm_id = "vm", .thread_name = "thread", .process_name = process, .priority = process ? 40 : 0};
     profile_add_sample(profile, &(struct profile_sample){.weight = weight,
                                                          .stack = stack,
                                                          .track = profile_track_id(profile, &track),

@@ -24,8 +24,8 @@ TEST(sizes_have_binary_and_decimal_units)
     static const struct {
         const char *text;
         uint64_t bytes;
-    } sizes[] = {{"123", 123},        {"7B", 7},           {"2k", 2048},      {"1GiB", 1 << 30},
-                 {"1.5 gib", 3 << 29}, {"500MB", 500000000}, {"2T", 2ULL << 40}};
+    } sizes[] = {{"123", 123},         {"7B", 7},         {"2k", 2048}, {"1GiB", 1 << 30}, {"1.5 gib", 3 << 29},
+                 {"500MB", 500000000}, {"2T", 2ULL << 40}};
     uint64_t bytes;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         assert_int_equal(setting_parse_size(sizes[i].text, &bytes, NULL), 0);
