@@ -5,7 +5,7 @@
 
 With no exclamation mark in it, this file is both a script for Cuis and a single chunk for Squeak."
 
-| class seconds |
+| class seconds done |
 class := Object subclass: #MixedWorkload
 	instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'StSpy-Examples'.
 
@@ -46,5 +46,9 @@ class := Object subclass: #MixedWorkload
 
 seconds := ((3 to: 4) collect: [:index | Smalltalk getSystemAttribute: index])
 	detect: [:argument | argument notNil and: [argument first isDigit]] ifNone: ['5'].
-class new runFor: seconds asNumber.
+
+"In a Process of its own, the stacks begin here and not in the image's start-up code."
+done := Semaphore new.
+[class new runFor: seconds asNumber. done signal] fork.
+done wait.
 Smalltalk quitPrimitive

@@ -51,6 +51,10 @@ def test_the_stand_in_is_profiled_while_cpus_come_and_go(results, recording):
     subjects.check_stand_in(profile)
 
 
+def test_history_holds_the_run(results):
+    assert "StandIn>>spin" in Folded((results / "history.folded").read_text()).methods
+
+
 @pytest.mark.parametrize("name", REAL_VMS or [None])
 def test_a_real_vm_is_profiled(results, name):
     if not name:
