@@ -13,6 +13,7 @@
 #include "util/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
 
@@ -136,6 +137,10 @@ static void announce(const struct daemon *daemon)
         log_warning("there is no page, since st-spyd was built without npm; the API and st-spyctl work without it");
     if (options->listens && !options->tls_key && !tcp_address_is_loopback(&options->address))
         log_warning("tokens and profiles cross the network in the clear");
+    /* Root could still write there when the store was opened. */
+    if (service->history && faccessat(AT_FDCWD, options->state_dir, W_OK, AT_EACCESS) < 0)
+        log_warning("%s is another user's, so a damaged store could not be replaced; give the folder to uid %u",
+                    options->state_dir, geteuid());
     if (service->history)
         log_info("sampling every VM at %u Hz into %s", options->rate_hz, options->state_dir);
     log_info("ready on %s%s%s", options->socket, options->listens ? " and " : "", service->url);

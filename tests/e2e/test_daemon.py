@@ -102,3 +102,8 @@ def test_without_privileges_it_says_what_to_run(st_spyd, user):
                  user=user, check=False)
     assert result.returncode == 1 and "sudo" in result.stderr
     assert not list(user.home.iterdir())
+
+
+def test_a_state_folder_of_another_user_gets_a_warning(start_daemon, user):
+    assert f"warning: {user.home} is another user's" in \
+        start_daemon(state_dir=user.home).process.wait_for("ready on").output()
