@@ -16,6 +16,32 @@ const struct option_spec export_options[] = {
     {0},
 };
 
+const struct option_spec filter_options[] = {
+    {"focus", 0, "PATTERN", "only the samples with such a frame: text, with * | ^ and $"},
+    {"ignore", 0, "PATTERN", "leave out the samples with such a frame"},
+    {"keep", 0, "PATTERN", "only such frames"},
+    {"hide", 0, "PATTERN", "leave out such frames; their time goes to their callers"},
+    {"smalltalk-only", 0, NULL, "only Smalltalk frames"},
+    {"fold-recursion", 0, NULL, "show one turn of each recursion"},
+    {"invert", 0, NULL, "start stacks at their innermost frames"},
+    {0},
+};
+
+static int parse_filter(struct profile_filter *filter, const struct arguments *arguments, struct error *error)
+{
+    filter->smalltalk_only = arguments_have(arguments, "smalltalk-only");
+    filter->fold_recursion = arguments_have(arguments, "fold-recursion");
+    filter->invert = arguments_have(arguments, "invert");
+    ARRAY_FOREACH (option, &arguments->options) {
+        for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++) {
+            if (strcmp(option->spec->name, filter_pattern_name(which)) == 0 &&
+                filter_add_pattern(filter, which, option->value, error) < 0)
+                return -EINVAL;
+        }
+    }
+    return 0;
+}
+
 int export_parse(struct export *export, const struct arguments *arguments, struct error *error)
 {
     *export = (struct export){
@@ -37,7 +63,7 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
         export->format = format_by_path(export->path);
     if (!export->format)
         export->format = &formats[0];
-    return 0;
+    return parse_filter(&export->options.filter, arguments, error);
 }
 
 void export_add_to_query(const struct export *export, struct buffer *query)
@@ -49,6 +75,13 @@ void export_add_to_query(const struct export *export, struct buffer *query)
     query_add(query, "by", keys.data);
     query_add(query, "full_filenames", export->options.full_filenames ? "1" : NULL);
     query_add(query, "nolineno", export->options.no_line_numbers ? "1" : NULL);
+
+    const struct profile_filter *filter = &export->options.filter;
+    for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++)
+        query_add(query, filter_pattern_name(which), *filter->patterns[which] ? filter->patterns[which] : NULL);
+    query_add(query, "smalltalk_only", filter->smalltalk_only ? "1" : NULL);
+    query_add(query, "fold_recursion", filter->fold_recursion ? "1" : NULL);
+    query_add(query, "invert", filter->invert ? "1" : NULL);
 }
 
 char *export_default_path(const struct export *export, const char *subject)

@@ -5,6 +5,8 @@
 #include "profile/format.h"
 
 extern const struct option_spec export_options[];
+/* export_parse() reads these too. */
+extern const struct option_spec filter_options[];
 
 struct export
 {

@@ -13,7 +13,10 @@ const struct format formats[] = {
     {"speedscope", {".speedscope.json", ".json"}, JSON, "for speedscope", true, speedscope_write},
     {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, raw_write},
     {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, chrometrace_write},
+    {"firefox", {".firefox.json"}, JSON, "for the Firefox Profiler", true, firefox_write},
+    {"cpuprofile", {".cpuprofile"}, JSON, "for Chrome's DevTools and VS Code", true, cpuprofile_write},
     {"pprof", {".pprof", ".pb", ".prof"}, "application/octet-stream", "for go tool pprof", false, pprof_write},
+    {"text", {".txt"}, TEXT, "the hottest methods, and a call tree", false, text_write},
 };
 
 const size_t format_count = COUNT_OF(formats);
@@ -58,8 +61,11 @@ const struct format *format_by_path(const char *path)
 int format_write(const struct format *format, const struct profile *profile, const struct format_options *options,
                  FILE *out, struct error *error)
 {
+    /* A report needs the stacks both ways up, so it filters for itself. */
+    struct profile *filtered = format->write == text_write ? NULL : filter_apply(&options->filter, profile);
     errno = 0;
-    format->write(profile, options, out);
+    format->write(filtered ? filtered : profile, options, out);
+    profile_free(filtered);
     if (fflush(out) == 0 && !ferror(out))
         return 0;
     int code = errno ? errno : EIO;

@@ -1,6 +1,7 @@
 /* The table of output formats. A format is one file in profile/formats/ and one row in format.c. */
 #pragma once
 
+#include "profile/filter.h"
 #include "profile/group.h"
 #include "profile/profile.h"
 #include "util/log.h"
@@ -13,6 +14,7 @@ struct format_options {
     bool full_filenames; /* whole paths of sources and libraries, not their last part */
     bool no_line_numbers;
     const char *title; /* NULL names the profile after its VMs */
+    struct profile_filter filter;
 };
 
 struct format {
@@ -34,6 +36,6 @@ const struct format *format_by_name(const char *name, struct error *error);
 /* The format whose ending matches the most of `path`, disregarding a last ".gz"; or NULL. */
 const struct format *format_by_path(const char *path);
 
-/* Streams the profile and flushes `out`. Returns 0 or a negative errno. */
+/* Streams the profile through the filter and flushes `out`. Returns 0 or a negative errno. */
 int format_write(const struct format *format, const struct profile *profile, const struct format_options *options,
                  FILE *out, struct error *error);

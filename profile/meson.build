@@ -1,9 +1,14 @@
 profile_sources = files(
   'call_tree.c',
+  'filter.c',
   'format.c',
   'group.c',
+  'invert.c',
+  'pattern.c',
   'profile.c',
+  'report.c',
   'summary.c',
+  'tally.c',
   'timeline.c',
 )
 subdir('formats')

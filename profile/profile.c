@@ -29,6 +29,13 @@ struct profile *profile_new_like(const struct profile *model)
     return profile;
 }
 
+struct profile *profile_new_without_samples(const struct profile *model)
+{
+    struct profile *profile = profile_new_like(model);
+    free(profile_copy_tracks(profile, model));
+    return profile;
+}
+
 void profile_free(struct profile *profile)
 {
     if (!profile)
@@ -45,6 +52,10 @@ void profile_free(struct profile *profile)
     ARRAY_FREE(&profile->stacks);
     ARRAY_FREE(&profile->tracks);
     ARRAY_FREE(&profile->samples);
+    ARRAY_FREE(&profile->markers);
+    ARRAY_FOREACH (counter, &profile->counters)
+        ARRAY_FREE(&counter->points);
+    ARRAY_FREE(&profile->counters);
     free(profile);
 }
 
@@ -155,4 +166,51 @@ uint32_t profile_stack_id(struct profile *profile, uint32_t parent, uint32_t fra
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
     ARRAY_PUSH(&profile->samples, *sample);
+}
+
+void profile_add_marker(struct profile *profile, const struct profile_marker *marker)
+{
+    struct profile_marker own = *marker;
+    own.name = profile_text(profile, marker->name);
+    ARRAY_PUSH(&profile->markers, own);
+}
+
+void profile_add_counter_point(struct profile *profile, const struct profile_counter *series,
+                               struct counter_point point)
+{
+    struct profile_counter own = {profile_text(profile, series->name), series->unit, .track = series->track};
+    ARRAY_FOREACH (counter, &profile->counters) {
+        if (counter->name == own.name && counter->unit == own.unit && counter->track == own.track) {
+            ARRAY_PUSH(&counter->points, point);
+            return;
+        }
+    }
+    ARRAY_PUSH(&own.points, point);
+    ARRAY_PUSH(&profile->counters, own);
+}
+
+uint32_t *profile_copy_frames(struct profile *profile, const struct profile *source)
+{
+    uint32_t *ids = xcalloc(source->frames.count + 1, sizeof *ids);
+    for (size_t i = 0; i < source->frames.count; i++)
+        ids[i] = profile_frame_id(profile, &source->frames.items[i]);
+    return ids;
+}
+
+uint32_t *profile_copy_tracks(struct profile *profile, const struct profile *source)
+{
+    uint32_t *ids = xcalloc(source->tracks.count + 1, sizeof *ids);
+    for (size_t i = 0; i < source->tracks.count; i++)
+        ids[i] = profile_track_id(profile, &source->tracks.items[i]);
+    ARRAY_FOREACH (original, &source->markers) {
+        struct profile_marker marker = *original;
+        marker.track = ids[marker.track];
+        profile_add_marker(profile, &marker);
+    }
+    ARRAY_FOREACH (counter, &source->counters) {
+        struct profile_counter series = {counter->name, counter->unit, .track = ids[counter->track]};
+        ARRAY_FOREACH (point, &counter->points)
+            profile_add_counter_point(profile, &series, *point);
+    }
+    return ids;
 }

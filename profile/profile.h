@@ -76,6 +76,31 @@ struct profile_label {
     const char *key, *value;
 };
 
+/* Something that was measured to happen on a track's thread, such as one collection. An instant ends as it starts. */
+struct profile_marker {
+    const char *name;
+    uint64_t start_ns, end_ns; /* Unix time */
+    uint32_t track;
+    enum frame_kind kind;
+};
+
+enum counter_unit {
+    COUNTER_NUMBER,
+    COUNTER_BYTES,
+};
+
+struct counter_point {
+    uint64_t time_ns, value;
+};
+
+/* A level of a track's VM over time, such as the size of its heap. */
+struct profile_counter {
+    const char *name;
+    enum counter_unit unit;
+    uint32_t track;
+    ARRAY(struct counter_point) points; /* in the order of time */
+};
+
 struct profile_index;
 
 struct profile {
@@ -88,12 +113,16 @@ struct profile {
     ARRAY(struct profile_stack) stacks;
     ARRAY(struct profile_track) tracks;
     ARRAY(struct profile_sample) samples;
+    ARRAY(struct profile_marker) markers;
+    ARRAY(struct profile_counter) counters;
     struct profile_index *index;
 };
 
 struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz);
 /* An empty profile with the mode, rate, times, host and labels of `model`. */
 struct profile *profile_new_like(const struct profile *model);
+/* The same with its tracks, under the same ids, and its markers and counters. */
+struct profile *profile_new_without_samples(const struct profile *model);
 void profile_free(struct profile *profile);
 
 /* A cleaned copy that lives as long as the profile. Equal texts give the same pointer; NULL gives NULL. */
@@ -108,3 +137,12 @@ uint32_t profile_track_id(struct profile *profile, const struct profile_track *t
 uint32_t profile_stack_id(struct profile *profile, uint32_t parent, uint32_t frame);
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+void profile_add_marker(struct profile *profile, const struct profile_marker *marker);
+/* Adds to the counter with the name, unit and track of `series`, whose own points are not read. */
+void profile_add_counter_point(struct profile *profile, const struct profile_counter *series,
+                               struct counter_point point);
+
+/* Each returns an array to free() that gives the id in `profile` for each id in `source`. The markers and counters
+ * come with the tracks. */
+uint32_t *profile_copy_frames(struct profile *profile, const struct profile *source);
+uint32_t *profile_copy_tracks(struct profile *profile, const struct profile *source);

@@ -1,11 +1,14 @@
 #include "profile/summary.h"
 
 #include "util/clock.h"
+#include "util/duration.h"
 #include "util/map.h"
 #include "util/quote.h"
 #include "util/text.h"
+#include "util/timestamp.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 
 struct profile_summary profile_summarize(const struct profile *profile)
 {
@@ -52,6 +55,50 @@ char *profile_title(const struct profile *profile, const struct format_options *
     if (count == 1)
         return xasprintf("%s (pid %u)", share_image ? basename(vms[0]->image) : "VM", vms[0]->pid);
     return share_image ? xasprintf("%s (%zu VMs)", basename(vms[0]->image), count) : xasprintf("%zu VMs", count);
+}
+
+char *profile_describe(const struct profile *profile)
+{
+    struct profile_summary summary = profile_summarize(profile);
+    struct duration_text time = duration_format(profile_weight_ns(profile, summary.total));
+    struct buffer facts = {0};
+    if (profile->mode == PROFILE_WALL)
+        buffer_printf(&facts, "%s of wall time", time.text);
+    else
+        buffer_printf(&facts, "%s %s", count_format(summary.total).text, profile_unit_name(profile->mode));
+    if (profile->mode == PROFILE_CPU && profile->rate_hz)
+        buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
+    if (profile->end_ns > profile->start_ns)
+        buffer_printf(&facts, " in %s", duration_format(profile->end_ns - profile->start_ns).text);
+    buffer_printf(&facts, " · %s lost, %s incomplete", count_format(summary.lost).text,
+                  count_format(summary.incomplete).text);
+    if (summary.truncated)
+        buffer_printf(&facts, ", %s truncated", count_format(summary.truncated).text);
+    if (profile->start_ns)
+        buffer_printf(&facts, " · %s", timestamp_format_with_zone(profile->start_ns).text);
+    if (profile->host && *profile->host)
+        buffer_printf(&facts, " · %s", profile->host);
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (strcmp(label->key, PROFILE_NOTE_KEY) != 0)
+            buffer_printf(&facts, " · %s=%s", label->key, label->value);
+    }
+    return buffer_take(&facts);
+}
+
+char *profile_describe_vm(const struct profile_track *vm)
+{
+    const char *id = vm->vm_id ? vm->vm_id : "", *image = vm->image ? vm->image : "";
+    return xasprintf("%s%spid %u%s%s", id, *id ? ", " : "", vm->pid, *image ? ", " : "", image);
+}
+
+void profile_add_note(struct profile *profile, const char *format, ...)
+{
+    char note[4 * PATTERN_MAX_SIZE + 256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    profile_add_label(profile, PROFILE_NOTE_KEY, note);
 }
 
 static void write_labels(const struct profile *profile, FILE *out)
@@ -114,8 +161,7 @@ void profile_list_facts(const struct profile *profile, void (*add)(void *context
     size_t count;
     AUTO_FREE const struct profile_track **vms = profile_vms(profile, &count);
     for (size_t i = 0; i < count; i++) {
-        const char *id = vms[i]->vm_id ? vms[i]->vm_id : "", *image = vms[i]->image ? vms[i]->image : "";
-        AUTO_FREE char *vm = xasprintf("%s%spid %u%s%s", id, *id ? ", " : "", vms[i]->pid, *image ? ", " : "", image);
+        AUTO_FREE char *vm = profile_describe_vm(vms[i]);
         add(context, "vm", vm);
     }
     ARRAY_FOREACH (label, &profile->labels) {
@@ -174,6 +220,13 @@ const char *frame_kind_name(enum frame_kind kind)
     static const char *const names[FRAME_KIND_COUNT] = {"smalltalk", "vm",      "gc",   "library",
                                                         "kernel",    "missing", "group"};
     return names[kind];
+}
+
+const char *frame_kind_title(enum frame_kind kind)
+{
+    static const char *const titles[FRAME_KIND_COUNT] = {
+        "Smalltalk", "VM", "Garbage collector", "Plugin or library", "Kernel", "Missing", "Group"};
+    return titles[kind];
 }
 
 bool profile_is_timed(const struct profile *profile)

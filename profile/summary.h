@@ -6,6 +6,8 @@
 /* A label with this key holds a sentence for the reader, such as that history was thinned. */
 #define PROFILE_NOTE_KEY "note"
 
+void profile_add_note(struct profile *profile, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* Sums of weights. `total` includes the others. */
 struct profile_summary {
     uint64_t total, lost, incomplete, truncated;
@@ -15,6 +17,10 @@ struct profile_summary profile_summarize(const struct profile *profile);
 
 /* The title of the options, or else one that names the VMs. To be freed. */
 char *profile_title(const struct profile *profile, const struct format_options *options);
+
+/* One line each, to be freed: the counts, rate, times, host and labels; and a VM's id, pid and image. */
+char *profile_describe(const struct profile *profile);
+char *profile_describe_vm(const struct profile_track *vm);
 
 /* One track for each VM, in the order of their first tracks, as an array to free(). */
 const struct profile_track **profile_vms(const struct profile *profile, size_t *count);
@@ -33,6 +39,7 @@ struct profile_sample *profile_sum_samples(const struct profile *profile, bool b
 const char *profile_mode_name(enum profile_mode mode); /* cpu, wall, alloc */
 const char *profile_unit_name(enum profile_mode mode); /* samples, microseconds, bytes */
 const char *frame_kind_name(enum frame_kind kind);     /* smalltalk, vm, gc, library, kernel, missing, group */
+const char *frame_kind_title(enum frame_kind kind);    /* for a legend */
 
 /* Whether weights stand for time: not bytes, nor samples at an unknown rate. */
 bool profile_is_timed(const struct profile *profile);

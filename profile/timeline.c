@@ -8,6 +8,9 @@
 /* How long a sample is drawn when its weight is not a time. */
 #define UNTIMED_SAMPLE_NS NS_PER_MS
 
+/* A lane with more weight than this would not fit in 64 bits of nanoseconds. */
+#define MOST_UNTIMED_SAMPLES (INT64_MAX / UNTIMED_SAMPLE_NS)
+
 /* Each map's values are an index + 1. */
 struct builder {
     struct timeline *timeline;
@@ -130,8 +133,18 @@ static void sort_spans(struct timeline_lane *lane)
     free(to);
 }
 
-/* A timer jitters, so a gap shorter than a period is no pause, and the span follows the last one directly. */
-static void place_spans(struct timeline_lane *lane, const struct profile *profile, uint64_t origin_ns)
+static uint64_t duration_of(const struct timeline_lane *lane, const struct profile *profile, uint64_t weight)
+{
+    if (profile_is_timed(profile))
+        return profile_weight_ns(profile, weight);
+    if (profile->mode == PROFILE_ALLOC)
+        return UNTIMED_SAMPLE_NS;
+    return lane->weight <= MOST_UNTIMED_SAMPLES ? weight * UNTIMED_SAMPLE_NS : weight;
+}
+
+/* A timer jitters, so a gap shorter than a period is no pause, and the span follows the last one directly. Returns
+ * where the last one ends. */
+static uint64_t place_spans(struct timeline_lane *lane, const struct profile *profile, uint64_t origin_ns)
 {
     uint64_t period_ns = profile->rate_hz ? NS_PER_S / profile->rate_hz : UNTIMED_SAMPLE_NS;
     uint64_t end_ns = 0;
@@ -139,18 +152,20 @@ static void place_spans(struct timeline_lane *lane, const struct profile *profil
     ARRAY_FOREACH (next, &lane->spans) {
         struct timeline_span span = *next, *last = kept ? &lane->spans.items[kept - 1] : NULL;
         span.start_ns = span.start_ns > origin_ns ? span.start_ns - origin_ns : 0;
-        span.duration_ns = profile_is_timed(profile) ? profile_weight_ns(profile, span.weight) : UNTIMED_SAMPLE_NS;
+        span.duration_ns = duration_of(lane, profile, span.weight);
         if (last && span.start_ns < end_ns + period_ns)
             span.start_ns = end_ns;
         if (last && span.start_ns == end_ns && span.stack == last->stack) {
             last->duration_ns += span.duration_ns;
             last->weight += span.weight;
+            last->sample_count++;
         } else {
             lane->spans.items[kept++] = span;
         }
         end_ns = span.start_ns + span.duration_ns;
     }
     lane->spans.count = kept;
+    return end_ns;
 }
 
 static int compare_lanes(const void *left, const void *right)
@@ -178,6 +193,7 @@ void timeline_build(struct timeline *timeline, const struct profile *profile, co
         .shown_stacks = xcalloc(profile->stacks.count, sizeof(uint32_t)),
     };
     builder.shown_stacks[PROFILE_EMPTY_STACK] = 1;
+    timeline->is_by_process = builder.by_process;
 
     ARRAY_FOREACH (sample, &profile->samples) {
         if (sample->weight == 0)
@@ -186,13 +202,16 @@ void timeline_build(struct timeline *timeline, const struct profile *profile, co
         lane->weight += sample->weight;
         ARRAY_PUSH(&lane->spans, (struct timeline_span){.start_ns = sample->time_ns,
                                                         .weight = sample->weight,
+                                                        .sample_count = 1,
                                                         .stack = stack_index(&builder, sample->stack)});
+        timeline->has_times |= sample->time_ns != 0;
         if (sample->time_ns && (!timeline->origin_ns || sample->time_ns < timeline->origin_ns))
             timeline->origin_ns = sample->time_ns;
     }
     ARRAY_FOREACH (lane, &timeline->lanes) {
         sort_spans(lane);
-        place_spans(lane, profile, timeline->origin_ns);
+        uint64_t end_ns = place_spans(lane, profile, timeline->origin_ns);
+        timeline->duration_ns = end_ns > timeline->duration_ns ? end_ns : timeline->duration_ns;
     }
     if (timeline->lanes.count > 1)
         qsort(timeline->lanes.items, timeline->lanes.count, sizeof *timeline->lanes.items, compare_lanes);

@@ -15,7 +15,7 @@ struct timeline_stack {
 struct timeline_span {
     uint64_t start_ns, duration_ns; /* since `origin_ns` */
     uint64_t weight;
-    uint32_t stack;
+    uint32_t stack, sample_count;
 };
 
 struct timeline_lane {
@@ -27,7 +27,10 @@ struct timeline_lane {
 };
 
 struct timeline {
-    uint64_t origin_ns; /* Unix time */
+    uint64_t origin_ns;   /* Unix time */
+    uint64_t duration_ns; /* to the end of the last span */
+    bool has_times;       /* otherwise spans just follow one another */
+    bool is_by_process;
     ARRAY(const struct profile_frame *) frames;
     ARRAY(struct timeline_stack) stacks;
     ARRAY(struct timeline_lane) lanes; /* the heaviest first */

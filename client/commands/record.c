@@ -254,7 +254,7 @@ const struct command record_command = {
     .summary = "Write a profile, from now on or from history",
     .synopsis = "TARGET [OPTION]...\n       st-spyctl record [OPTION]... -- COMMAND...",
     .operands = OPERANDS_PROGRAM,
-    .options = {target_options, live_options, range_options, export_options},
+    .options = {target_options, live_options, range_options, export_options, filter_options},
     .details = "Examples:\n"
                "  st-spyctl record -p 4242 -d 30 -o profile.svg\n"
                "  st-spyctl record -o profile.speedscope.json -- squeak Shop.image\n"

@@ -16,6 +16,19 @@ struct transfer {
     struct recording *recording;
 };
 
+static int parse_filter(struct profile_filter *filter, const struct parameters *parameters, struct error *error)
+{
+    for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++) {
+        const char *pattern = parameter_text(parameters, filter_pattern_name(which));
+        if (pattern && filter_add_pattern(filter, which, pattern, error) < 0)
+            return -EINVAL;
+    }
+    if (parameter_flag(parameters, "smalltalk_only", &filter->smalltalk_only, error) < 0 ||
+        parameter_flag(parameters, "fold_recursion", &filter->fold_recursion, error) < 0)
+        return -EINVAL;
+    return parameter_flag(parameters, "invert", &filter->invert, error);
+}
+
 int download_parse(struct download *download, struct request *request, const struct format *format)
 {
     const struct parameters *parameters = &request->parameters;
@@ -28,7 +41,7 @@ int download_parse(struct download *download, struct request *request, const str
         parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
-    return 0;
+    return parse_filter(&download->options.filter, parameters, error);
 }
 
 static int write_transfer(FILE *out, void *context)

@@ -5,7 +5,8 @@
 #include "daemon/serve/request.h"
 #include "profile/format.h"
 
-#define DOWNLOAD_PARAMETERS "format by full_filenames nolineno"
+#define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only fold_recursion invert"
+#define DOWNLOAD_PARAMETERS "format by full_filenames nolineno " FILTER_PARAMETERS
 
 struct download {
     const struct format *format;

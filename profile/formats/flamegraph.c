@@ -172,6 +172,12 @@ static void write_data(const struct writer *writer, unsigned top)
     ARRAY_FREE(&symbols);
 }
 
+static void write_fact(void *out, const char *name, const char *value)
+{
+    fprintf(out, "\n%s: ", name);
+    quote_write_xml(out, value);
+}
+
 void flamegraph_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct writer writer = {.out = out, .profile = profile, .options = options};
@@ -191,7 +197,9 @@ void flamegraph_write(const struct profile *profile, const struct format_options
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\">\n<title>",
             FLAMEGRAPH_WIDTH, height, FLAMEGRAPH_WIDTH, height);
     quote_write_xml(out, title);
-    fputs("</title>\n<style><![CDATA[\n" FLAMEGRAPH_CSS "]]></style>\n"
+    fputs("</title>\n<desc>", out);
+    profile_list_facts(profile, write_fact, out);
+    fputs("</desc>\n<style><![CDATA[\n" FLAMEGRAPH_CSS "]]></style>\n"
           "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n",
           out);
 

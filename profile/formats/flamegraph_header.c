@@ -1,9 +1,7 @@
 #include "profile/formats/flamegraph_header.h"
 
 #include "profile/summary.h"
-#include "util/duration.h"
 #include "util/quote.h"
-#include "util/timestamp.h"
 
 enum {
     TITLE_Y = 30,
@@ -17,13 +15,12 @@ enum {
 
 /* Shades run from one colour to the other. All are light enough for dark text. */
 static const struct {
-    const char *title;
     unsigned from, to;
 } kinds[FRAME_KIND_COUNT] = {
-    [FRAME_SMALLTALK] = {"Smalltalk", 0xfb9a62, 0xfcd97c},  [FRAME_VM] = {"VM", 0x82b8f0, 0xaad4f8},
-    [FRAME_GC] = {"Garbage collector", 0xbfa0f0, 0xd6c0f8}, [FRAME_LIBRARY] = {"Plugin or library", 0x7ccfa0, 0xb0e3ac},
-    [FRAME_KERNEL] = {"Kernel", 0xf08ea6, 0xf8b4c4},        [FRAME_MISSING] = {"Missing", 0xb0b0b0, 0xb0b0b0},
-    [FRAME_GROUP] = {"Group", 0xd9dee6, 0xd9dee6},
+    [FRAME_SMALLTALK] = {0xfb9a62, 0xfcd97c}, [FRAME_VM] = {0x82b8f0, 0xaad4f8},
+    [FRAME_GC] = {0xbfa0f0, 0xd6c0f8},        [FRAME_LIBRARY] = {0x7ccfa0, 0xb0e3ac},
+    [FRAME_KERNEL] = {0xf08ea6, 0xf8b4c4},    [FRAME_MISSING] = {0xb0b0b0, 0xb0b0b0},
+    [FRAME_GROUP] = {0xd9dee6, 0xd9dee6},
 };
 
 static unsigned shade_of(enum frame_kind kind, unsigned shade)
@@ -69,34 +66,6 @@ static void write_text(FILE *out, const char *class, unsigned y, const char *tex
     fputs("</text>\n", out);
 }
 
-static char *describe(const struct profile *profile)
-{
-    struct profile_summary summary = profile_summarize(profile);
-    struct duration_text time = duration_format(profile_weight_ns(profile, summary.total));
-    struct buffer facts = {0};
-    if (profile->mode == PROFILE_WALL)
-        buffer_printf(&facts, "%s of wall time", time.text);
-    else
-        buffer_printf(&facts, "%s %s", count_format(summary.total).text, profile_unit_name(profile->mode));
-    if (profile->mode == PROFILE_CPU && profile->rate_hz)
-        buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
-    if (profile->end_ns > profile->start_ns)
-        buffer_printf(&facts, " in %s", duration_format(profile->end_ns - profile->start_ns).text);
-    buffer_printf(&facts, " · %s lost, %s incomplete", count_format(summary.lost).text,
-                  count_format(summary.incomplete).text);
-    if (summary.truncated)
-        buffer_printf(&facts, ", %s truncated", count_format(summary.truncated).text);
-    if (profile->start_ns)
-        buffer_printf(&facts, " · %s", timestamp_format_with_zone(profile->start_ns).text);
-    if (profile->host && *profile->host)
-        buffer_printf(&facts, " · %s", profile->host);
-    ARRAY_FOREACH (label, &profile->labels) {
-        if (!is_note(label))
-            buffer_printf(&facts, " · %s=%s", label->key, label->value);
-    }
-    return buffer_take(&facts);
-}
-
 /* Each kind that occurs, with its share of the own time. */
 static void write_legend(const struct call_tree *tree, unsigned y, FILE *out)
 {
@@ -118,8 +87,8 @@ static void write_legend(const struct call_tree *tree, unsigned y, FILE *out)
                 "<title>The share in which the innermost frame is of this kind</title>"
                 "<rect y=\"-10\" width=\"12\" height=\"12\" rx=\"3\" fill=\"#%06x\"/>"
                 "<text x=\"17\"><tspan>%s</tspan> <tspan class=\"share\">%s</tspan></text></g>\n",
-                frame_kind_name(kind), x, y, shade_of(kind, SHADES / 2), kinds[kind].title, share);
-        x += 46 + LEGEND_CHARACTER_WIDTH * (double)(strlen(kinds[kind].title) + strlen(share));
+                frame_kind_name(kind), x, y, shade_of(kind, SHADES / 2), frame_kind_title(kind), share);
+        x += 46 + LEGEND_CHARACTER_WIDTH * (double)(strlen(frame_kind_title(kind)) + strlen(share));
     }
 }
 
@@ -127,7 +96,7 @@ void flamegraph_write_header(const struct profile *profile, const struct call_tr
 {
     fprintf(out, "<g id=\"header\">\n<rect class=\"paper\" width=\"100%%\" height=\"%u\"/>\n",
             flamegraph_header_height(profile) - 2);
-    AUTO_FREE char *facts = describe(profile);
+    AUTO_FREE char *facts = profile_describe(profile);
     write_text(out, "title", TITLE_Y, title);
     write_text(out, "facts", FACTS_Y, facts);
     unsigned y = FACTS_Y;

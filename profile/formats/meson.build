@@ -12,6 +12,10 @@ configure_file(output: 'flamegraph_assets.h', configuration: flamegraph_assets)
 
 profile_sources += files(
   'chrometrace.c',
+  'cpuprofile.c',
+  'firefox.c',
+  'firefox_events.c',
+  'firefox_tables.c',
   'flamegraph.c',
   'flamegraph_header.c',
   'pprof.c',

@@ -70,7 +70,7 @@ def test_speedscope_file_passes_the_schema(tmp_path, speedscope, stacks, kind):
     assert [profile["type"] for profile in file["profiles"]] == [kind]
 
 
-@pytest.mark.parametrize("format_name", ["speedscope", "chrometrace"])
+@pytest.mark.parametrize("format_name", ["speedscope", "chrometrace", "cpuprofile"])
 def test_speedscope_shows_the_names_and_times(tmp_path, speedscope, format_name):
     write(tmp_path, format_name)
     rows = sandwich_rows(speedscope)
@@ -91,7 +91,7 @@ def test_speedscope_opens_deep_and_empty_profiles(tmp_path, speedscope):
 def test_every_file_is_well_formed_whatever_the_names(tmp_path, stacks):
     ElementTree.parse(write(tmp_path, "flamegraph", stacks))
     assert Folded(write(tmp_path, "raw", stacks).read_text()).total == (1 if stacks else 0)
-    for format_name in ("speedscope", "chrometrace"):
+    for format_name in ("speedscope", "chrometrace", "cpuprofile", "firefox"):
         assert json.loads(write(tmp_path, format_name, stacks).read_text())
 
 

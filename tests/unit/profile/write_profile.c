@@ -1,6 +1,18 @@
-/* write-profile FORMAT RATE: turns lines of "WEIGHT FRAME|FRAME..." into a profile on standard output. */
+/* write-profile FORMAT RATE: turns lines of "WEIGHT FRAME|FRAME..." into a profile on standard output. With
+ * EVENTS set, the profile has a measured marker and a counter. */
 #include "tests/unit/profile/build_profile.h"
 #include "util/clock.h"
+
+static void add_events(struct profile *profile)
+{
+    uint64_t start_ns = profile->start_ns;
+    profile_add_marker(profile, &(struct profile_marker){"[full GC]", start_ns + 100 * NS_PER_MS,
+                                                         start_ns + 125 * NS_PER_MS, .kind = FRAME_GC});
+    const struct profile_counter heap = {.name = "Heap", .unit = COUNTER_BYTES};
+    static const uint64_t sizes[] = {1000, 5000, 2000};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        profile_add_counter_point(profile, &heap, (struct counter_point){start_ns + i * NS_PER_S, sizes[i]});
+}
 
 int main(int argc, char **argv)
 {
@@ -10,6 +22,9 @@ int main(int argc, char **argv)
     profile->start_ns = profile->end_ns = 1772334000 * NS_PER_S;
     profile->host = profile_text(profile, "<host>");
     profile_track_id(profile, &(struct profile_track){.vm_id = "a", .image = "/srv/R&D.image", .pid = 7, .tid = 7});
+
+    if (getenv("EVENTS"))
+        add_events(profile);
 
     AUTO_FREE char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;) {

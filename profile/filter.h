@@ -1,0 +1,31 @@
+/* The filters that every output can pass through. They apply in the order of the fields. */
+#pragma once
+
+#include "profile/pattern.h"
+#include "profile/profile.h"
+
+/* Stands for a stack of which a filter left nothing, so that the total stays. */
+#define HIDDEN_FRAME_NAME "[hidden]"
+
+enum filter_pattern {
+    FILTER_FOCUS,  /* only the samples with such a frame */
+    FILTER_IGNORE, /* only the samples with none */
+    FILTER_KEEP,   /* only such frames */
+    FILTER_HIDE,   /* only the other frames */
+    FILTER_PATTERN_COUNT,
+};
+
+/* A zeroed one changes nothing. It holds its texts, so it may be copied and kept. */
+struct profile_filter {
+    char patterns[FILTER_PATTERN_COUNT][PATTERN_MAX_SIZE + 1];
+    bool smalltalk_only, fold_recursion, invert;
+};
+
+/* focus, ignore, keep, hide */
+const char *filter_pattern_name(enum filter_pattern which);
+
+/* Adds `text` as another alternative. Returns 0 or -EINVAL. */
+int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which, const char *text, struct error *error);
+
+/* A new profile, with a note of what was done to it; or NULL where the filter would change nothing. */
+struct profile *filter_apply(const struct profile_filter *filter, const struct profile *profile);
