@@ -27,6 +27,24 @@ struct process {
 
 typedef ARRAY(struct process) process_array;
 
+/* Descriptors are given out from the lowest free one, so all of ours are within this. */
+static bool is_inherited[1024];
+
+void launch_note_inherited_descriptors(void)
+{
+    for (size_t fd = 0; fd < COUNT_OF(is_inherited); fd++)
+        is_inherited[fd] = fcntl((int)fd, F_GETFD) >= 0;
+}
+
+/* libcurl's sockets stay open across exec, and under sudo the daemon takes one of them for root. */
+static void hide_own_descriptors(void)
+{
+    for (size_t fd = STDERR_FILENO + 1; fd < COUNT_OF(is_inherited); fd++) {
+        if (!is_inherited[fd])
+            fcntl((int)fd, F_SETFD, FD_CLOEXEC);
+    }
+}
+
 static int redirect(const struct launch *launch, enum launch_output output)
 {
     if (output == LAUNCH_TO_STDERR)
@@ -43,6 +61,7 @@ __attribute__((noreturn)) static void run_child(const struct launch *launch, cha
                                                 int report_fd)
 {
     signals_restore();
+    hide_own_descriptors();
     int code = redirect(launch, output) < 0 ? errno : -caller_become();
     if (code == 0) {
         execvp(command[0], command);

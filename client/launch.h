@@ -23,6 +23,9 @@ struct launch {
     int exit_status;      /* as a shell gives it */
 };
 
+/* Call it before anything is opened. A command gets the descriptors that were open then, and no others. */
+void launch_note_inherited_descriptors(void);
+
 int launch_start(struct launch *launch, char **command, enum launch_output output, pid_t unrelated_child,
                  struct error *error);
 

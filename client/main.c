@@ -1,5 +1,6 @@
 #include "client/command.h"
 #include "client/help.h"
+#include "client/launch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -93,6 +94,7 @@ static void fill_closed_standard_streams(void)
 int main(int argc, char **argv)
 {
     fill_closed_standard_streams();
+    launch_note_inherited_descriptors();
     struct arguments arguments = {0};
     int status = run(&arguments, argc, argv);
     ARRAY_FREE(&arguments.options);

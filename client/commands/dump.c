@@ -75,6 +75,16 @@ static int collect_dumps(struct connection *connection, const cJSON *vms, cJSON 
     return failures;
 }
 
+/* Asked for one pid, the daemon says whether it is absent or is no VM. */
+static int explain_absence(struct connection *connection, const struct target *target)
+{
+    struct error error;
+    AUTO_FREE char *path = xasprintf("vms/%u", target->pid);
+    if (!target->pid || api_call(connection, "GET", path, NULL, NULL, &error) == 0)
+        error_set(&error, -ENOENT, "no running VM matches; 'st-spyctl list' shows them");
+    return command_failed(&error);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct error error;
@@ -88,10 +98,8 @@ static int run(const struct arguments *arguments)
     if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
         api_call(&connection, "GET", "vms", &query, &vms, &error) < 0)
         return command_failed(&error);
-    if (cJSON_GetArraySize(vms) == 0) {
-        log_error("no running VM matches; 'st-spyctl list' shows them");
-        return EXIT_FAILURE;
-    }
+    if (cJSON_GetArraySize(vms) == 0)
+        return explain_absence(&connection, &target);
 
     int failures = collect_dumps(&connection, vms, dumps);
     bool is_one = (target.pid || target.vm_id) && !arguments_have(arguments, "subprocesses") && !vms->child->next;

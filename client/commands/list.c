@@ -27,13 +27,13 @@ static void add_row(struct table *table, const cJSON *vm, bool with_past)
     table_add(table, "%s", timestamp_format(json_ns(vm, "started")).text);
     if (with_past)
         table_add(table, "%s", json_ns(vm, "ended") ? timestamp_format(json_ns(vm, "ended")).text : "running");
-    table_add(table, "%s", json_text(vm, "vm_version"));
     table_add(table, "%s%s%s", json_text(vm, "image"), labels.size ? "  " : "", labels.size ? labels.data : "");
+    table_add(table, "%s", json_text(vm, "vm_version"));
 }
 
 static void print_vms(const cJSON *vms, bool with_past)
 {
-    static const char *const titles[] = {"PID", "ID", "USER", "STATUS", "STARTED", "ENDED", "VERSION", "IMAGE"};
+    static const char *const titles[] = {"PID", "ID", "USER", "STATUS", "STARTED", "ENDED", "IMAGE", "VERSION"};
     struct table table = {.alignment = with_past ? "rlllllll" : "rllllll"};
     for (size_t i = 0; i < COUNT_OF(titles); i++) {
         if (with_past || strcmp(titles[i], "ENDED") != 0)

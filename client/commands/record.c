@@ -156,6 +156,9 @@ static void announce(const struct job *job, const cJSON *state)
                                   ? xasprintf("pid %.0f (%s)", json_number(vm, "pid"), basename(json_text(vm, "image")))
                               : count == 0 ? xstrdup("the VMs that start from now on")
                                            : xasprintf("%d VMs", count);
+    if (job->target.pid && count > 0 && json_number(vm, "pid") != job->target.pid &&
+        !arguments_have(job->arguments, "subprocesses"))
+        log_info("pid %u stands for the VM%s below it", job->target.pid, count == 1 ? "" : "s");
     if (json_number(state, "seconds") > 0)
         log_info("recording %s at %.0f Hz for %s", subject, json_number(state, "rate"),
                  duration_format(json_ns(state, "seconds")).text);

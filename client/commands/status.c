@@ -37,7 +37,11 @@ static void print_history(const cJSON *status)
             printf(", back to %s (%s)", timestamp_format(oldest_ns).text, time_since(status, oldest_ns).text);
         else
             printf(", empty so far");
-        printf("\n             %.0f Hz, %.1f of %.1f MiB, kept for %s", json_number(status, "rate"),
+        if (json_ns(history, "oldest_exact") > oldest_ns)
+            printf(", in coarser windows before %s", timestamp_format(json_ns(history, "oldest_exact")).text);
+        if (json_count(history, "dropped_samples"))
+            printf(", %s samples could not be stored", count_format(json_count(history, "dropped_samples")).text);
+        printf("\n             %.0f Hz, %.2f of %.0f MiB, kept for %s", json_number(status, "rate"),
                json_number(history, "bytes") / MIB, json_number(history, "max_bytes") / MIB,
                duration_format(json_ns(history, "retention")).text);
     }
