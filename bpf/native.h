@@ -46,12 +46,27 @@ static __always_inline u32 append_stack(struct lane *lane, u64 start, u64 end, b
     return lane->copy_from - start;
 }
 
+enum {
+    COMPILER_CALLS_BYTES = 4096,
+    VM_TEXT_BYTES = 8 << 20,
+};
+
+/* Near enough to `interpret` to be no plugin or library. */
+static __always_inline bool runs_in_vm(const struct cog_walk *walk)
+{
+    return walk->registers.value[REG_PC] - (walk->target.interpret_start - VM_TEXT_BYTES) < 2ULL * VM_TEXT_BYTES;
+}
+
 /* Chooses the parts of the C stack while the walker's state is whole, and leaves their sizes in lane->native. */
 static __always_inline void plan_native(struct lane *lane)
 {
     const struct cog_walk *walk = &lane->walk;
     u64 sp = lane->native.registers.value[REG_SP], end = walk->stack.native_end;
     u64 inner_end = !end ? sp + NATIVE_INNER_BYTES : walk->signal_end ? walk->signal_end : end;
+    /* The JIT compiler's buffers are most of its stack, and hold no frame. */
+    u64 buffer = walk->global[COG_COMPILER_BUFFER];
+    if (buffer - sp < COMPILER_CALLS_BYTES && buffer < inner_end && end && runs_in_vm(walk))
+        inner_end = buffer;
     lane->native.inner_size = cog_at_most(inner_end - sp, NATIVE_INNER_BYTES);
 
     u64 rest = walk->signal_end ? walk->registers.value[REG_SP] : sp + lane->native.inner_size;

@@ -74,10 +74,12 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
         vm->has_started = true;
         ring(DOORBELL_PROCESS);
     }
-    if (is_anchored(vm, walk))
-        walk->stack.end = COG_END_ANCHORED;
-    else
+    if (!is_anchored(vm, walk)) {
         cog_walk_stack(walk);
+        return;
+    }
+    walk->stack.end = COG_END_ANCHORED;
+    walk->stack.flags |= vm->anchor_kind == ANCHOR_FULL_GC ? COG_IN_FULL_GC : COG_IN_CODE_COMPACTION;
 }
 
 SEC("perf_event")

@@ -74,13 +74,15 @@ enum cog_stack_flag {
     COG_FP_FROM_INTERPRETER = 1 << 3, /* holds only if `interpret` is on the C stack */
     COG_IN_SCAVENGE = 1 << 4,
     COG_IN_FULL_GC = 1 << 5,
+    COG_IN_CODE_COMPACTION = 1 << 6, /* only an anchor shows this */
 };
 
 struct cog_stack {
     u64 code_start, method_zone_start, code_end;
     u64 native_end; /* the C frames that belong to this sample lie below; 0 if all do */
     u64 entry_pc, primitive_function;
+    u64 saved_fp; /* if not 0, the walk took this for what `interpret` holds in `fp_register` */
     u32 process_hash;
     u16 item_bytes;
-    u8 priority, end, flags;
+    u8 priority, end, flags, fp_register;
 };

@@ -23,6 +23,7 @@
     X(NEW_METHOD, "newMethod", true)                                                                                   \
     X(PRIMITIVE_FUNCTION, "primitiveFunctionPointer", false)                                                           \
     X(C_STACK_POINTER, "CStackPointer", true)                                                                          \
+    X(COMPILER_BUFFER, "abstractOpcodes", false)                                                                       \
     X(NIL, "nilObj", true)                                                                                             \
     X(SPECIAL_OBJECTS, "specialObjectsOop", true)                                                                      \
     X(CLASS_NAME_INDEX, "classNameIndex", true)                                                                        \

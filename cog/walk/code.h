@@ -40,6 +40,12 @@ COG_INLINE bool cog_unit_is_block(const struct cog_unit *unit)
     return unit->address != unit->home;
 }
 
+/* An inline cache that has been through a compaction has a method's header, but still no method object. */
+COG_INLINE bool cog_unit_is_pic(const struct cog_walk *walk)
+{
+    return walk->unit.header.method_object < walk->global[COG_HEAP_BASE];
+}
+
 COG_INLINE bool is_pic_header(const struct cog_walk *walk, u64 first, u64 second)
 {
     u64 size = second >> 32 & 0xFFFF;

@@ -24,6 +24,7 @@ static long halve_fp_ranges(u32 index __attribute__((unused)), struct cog_loop *
     return COG_AGAIN;
 }
 
+/* It leaves the number of the range in walk->cursor. */
 COG_INLINE struct cog_place cog_fp_place(struct cog_walk *walk, u64 pc)
 {
     walk->cursor = 0;
@@ -56,12 +57,22 @@ COG_ROUTINE int cog_runs_method(struct cog_walk *walk, u64 fp)
     return method && method == walk->global[COG_METHOD];
 }
 
+static long scan_registers_for_fp(u32 index, struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    walk->found = cog_runs_method(walk, cog_register(walk, index)) ? cog_register(walk, index) : 0;
+    return walk->found ? COG_STOP : COG_AGAIN;
+}
+
 /* With the pc in `interpret`. */
 COG_ROUTINE u64 cog_interpreter_fp(struct cog_walk *walk)
 {
     if (!walk)
         return 0;
     struct cog_place place = cog_fp_place(walk, walk->registers.value[REG_PC]), usual = walk->target.usual_fp_place;
+    bool is_entering = walk->cursor == 0 && place.kind == COG_PLACE_UNKNOWN && walk->target.fp_range_count > 1;
+    if (is_entering)
+        return walk->global[COG_FRAME_POINTER];
     u64 fp = cog_value_at(walk, place, cog_register(walk, place.reg));
     if (cog_runs_method(walk, fp))
         return fp;
@@ -75,6 +86,9 @@ COG_ROUTINE u64 cog_interpreter_fp(struct cog_walk *walk)
     /* A return restores the frame pointer before `method`. */
     if (in_stack_zone(walk, fp))
         return fp;
+    cog_host_repeat(walk, REG_PC, scan_registers_for_fp);
+    if (walk->found)
+        return walk->found;
     return cog_runs_method(walk, walk->global[COG_FRAME_POINTER]) ? walk->global[COG_FRAME_POINTER] : 0;
 }
 
@@ -116,28 +130,43 @@ COG_ROUTINE u64 cog_find_interpreter_call(struct cog_walk *walk)
     return walk->found;
 }
 
-/* With the pc in a function that `interpret` called, whose return address lies at `call`. 0 if it is not found. */
+/* The register is untouched, or a callee has pushed it: as a rule the first, among its first words. */
+COG_INLINE u64 cog_find_saved_fp(struct cog_walk *walk, u64 call, u64 live_value)
+{
+    walk->cursor = call;
+    walk->found = 0;
+    cog_host_repeat(walk, CALLEE_SAVED_COUNT, scan_for_saved_fp);
+    if (!walk->found && cog_runs_method(walk, live_value))
+        return live_value;
+    if (!walk->found)
+        cog_host_repeat(walk, C_BASE_WORDS, scan_for_saved_fp);
+    return walk->found;
+}
+
+/* With the pc in a function that `interpret` called, whose return address lies at `call`. 0 if `framePointer` is the
+ * better answer. */
 COG_ROUTINE u64 cog_interpreter_fp_at_call(struct cog_walk *walk, u64 call)
 {
     if (!walk)
         return 0;
-    struct cog_place place = cog_fp_place(walk, cog_peek(&walk->scan, call) - 1);
-    bool is_clobbered = place.kind == COG_PLACE_REGISTER && !(CALLEE_SAVED_MASK >> (place.reg & 31) & 1);
-    if (place.kind == COG_PLACE_UNKNOWN || is_clobbered)
-        place = walk->target.usual_fp_place;
-    if (place.kind != COG_PLACE_REGISTER) {
-        u64 own_frame = walk->global[COG_C_STACK_POINTER] - 2 * WORD;
-        u64 fp = cog_value_at(walk, place, place.reg == REG_SP ? call + WORD : own_frame);
-        return cog_runs_method(walk, fp) ? fp : 0;
-    }
+    /* What it calls through a pointer is a primitive or machine code, and it writes its state out for both. */
+    u64 return_pc = cog_peek(&walk->scan, call);
+    if (ends_indirect_call(cog_word(walk, return_pc - WORD)))
+        return 0;
 
-    /* The callee has pushed the register, or it is untouched, or a deeper function has pushed it. */
-    walk->cursor = call;
-    walk->found = 0;
-    cog_host_repeat(walk, CALLEE_SAVED_COUNT, scan_for_saved_fp);
-    if (!walk->found && cog_runs_method(walk, cog_register(walk, place.reg)))
-        return cog_register(walk, place.reg);
-    if (!walk->found)
-        cog_host_repeat(walk, C_BASE_WORDS, scan_for_saved_fp);
-    return walk->found;
+    struct cog_place place = cog_fp_place(walk, return_pc - 1);
+    bool is_clobbered = place.kind == COG_PLACE_REGISTER && !(CALLEE_SAVED_MASK >> (place.reg & 31) & 1);
+    if (place.kind == COG_PLACE_UNKNOWN || is_clobbered) {
+        if (cog_runs_method(walk, walk->global[COG_FRAME_POINTER]))
+            return 0;
+        place = walk->target.usual_fp_place;
+    }
+    if (place.kind == COG_PLACE_REGISTER) {
+        walk->stack.fp_register = place.reg;
+        walk->stack.saved_fp = cog_find_saved_fp(walk, call, cog_register(walk, place.reg));
+        return walk->stack.saved_fp;
+    }
+    u64 own_frame = walk->global[COG_C_STACK_POINTER] - 2 * WORD;
+    u64 fp = cog_value_at(walk, place, place.reg == REG_SP ? call + WORD : own_frame);
+    return cog_runs_method(walk, fp) ? fp : 0;
 }

@@ -1,7 +1,7 @@
 /* Turns a method, an inline cache or a Process into an item, and copies its text on first sight. */
 #pragma once
 
-#include "cog/walk/memory.h"
+#include "cog/walk/code.h"
 
 enum {
     MAX_BLOCK_NESTING = 64,
@@ -188,7 +188,7 @@ COG_INLINE u32 cog_emit_method(struct cog_walk *walk, u32 role, u64 method)
 COG_INLINE u32 cog_emit_unit(struct cog_walk *walk, u32 role)
 {
     const struct cog_method *header = &walk->unit.header;
-    if (header->object_header != COG_METHOD_HEADER)
+    if (cog_unit_is_pic(walk))
         return cog_emit_name(walk, role, header->selector, 0, COG_NAME_PIC);
     return cog_emit_name(walk, role, header->method_object, (header->method_header + (header->selector << 8)) | 1, 0);
 }

@@ -7,7 +7,7 @@
 #include "cog/walk/process.h"
 
 enum {
-    MAX_PRIMITIVE_CALL_WORDS = 20
+    MAX_ARGUMENT_WORDS = 24 /* a receiver, 15 arguments, and a frame's first words */
 };
 
 /* After a page's base frame has returned, the frame pointer is 0 until the next page is found. */
@@ -111,7 +111,7 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
         return false;
     walk->cursor = top;
     walk->found = 0;
-    cog_host_repeat(walk, MAX_PRIMITIVE_CALL_WORDS, scan_for_primitive_call);
+    cog_host_repeat(walk, MAX_ARGUMENT_WORDS, scan_for_primitive_call);
     if (!walk->found)
         return false;
     walk->stack.native_end = walk->found + WORD;
@@ -148,8 +148,9 @@ COG_ROUTINE int cog_start_at_frame_pointer(struct cog_walk *walk)
     }
     if (!cog_start_at(walk, fp))
         return false;
-    bool is_being_built = fp - sp < 3 * WORD;
-    return !is_being_built || cog_skip_frame(walk);
+    /* A frame is built after `framePointer` is set and before `stackPointer` is, and a return goes the other way. */
+    bool is_unfinished = sp - (fp + FRAME_FLAGS) - 1 < MAX_ARGUMENT_WORDS * WORD;
+    return !is_unfinished || cog_skip_frame(walk);
 }
 
 COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)

@@ -5,7 +5,7 @@
 #include "daemon/engine/internal.h"
 
 enum {
-    MAX_BACKLOG_BYTES = 4 << 20
+    MAX_BACKLOG_BYTES = 8 << 20
 };
 
 #define MAX_WAIT_NS (2 * NS_PER_S)
@@ -42,6 +42,9 @@ static void deliver(struct engine *engine, struct vm *vm, const struct record *r
         sample.track.process_id = walked->stack.process_hash;
         sample.track.priority = walked->stack.priority;
     }
+    if (engine->stitched.reason)
+        log_debug("%s: incomplete (%s) at %#llx", vm->info.id, incomplete_reason_name(engine->stitched.reason),
+                  header->pc - vm->bias);
     count(&vm->info.counts, sample.flags);
     count(&vm->user_tally->counts, sample.flags);
     vm->user_tally->incomplete[engine->stitched.reason]++;

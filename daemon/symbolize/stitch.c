@@ -81,16 +81,24 @@ static void push_method(struct stitched *stack, const struct cog_frame *frame)
         push_incomplete(stack, INCOMPLETE_UNNAMED_METHOD);
 }
 
+static enum cog_function_role activity_by_flags(u8 flags)
+{
+    if (flags & COG_IN_FULL_GC)
+        return COG_FUNCTION_FULL_GC;
+    if (flags & COG_IN_SCAVENGE)
+        return COG_FUNCTION_SCAVENGE;
+    return flags & COG_IN_CODE_COMPACTION ? COG_FUNCTION_CODE_COMPACTION : COG_FUNCTION_PLAIN;
+}
+
 static struct findings examine(const struct stitch_input *input)
 {
     const struct native_stack *native = input->native;
-    u8 flags = input->record->stack->flags;
+    /* The kernel steps over a probed instruction in a page of its own, where there is nothing to unwind. */
+    bool is_in_probe = native && !native->count && input->record->stack->end == COG_END_ANCHORED;
     struct findings found = {
-        .is_whole = !native || native->end == UNWIND_WHOLE,
+        .is_whole = !native || is_in_probe || native->end == UNWIND_WHOLE,
         .generated_pc = native ? native->generated_pc : input->record->header->pc,
-        .activity = flags & COG_IN_FULL_GC    ? COG_FUNCTION_FULL_GC
-                    : flags & COG_IN_SCAVENGE ? COG_FUNCTION_SCAVENGE
-                                              : COG_FUNCTION_PLAIN,
+        .activity = activity_by_flags(input->record->stack->flags),
     };
     bool runs_smalltalk = input->smalltalk->stack.end != COG_END_NO_SMALLTALK;
     for (; native && found.shown < native->count; found.shown++) {
@@ -116,11 +124,14 @@ static struct findings examine(const struct stitch_input *input)
 static enum incomplete_reason refute(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_stack *walked = &input->smalltalk->stack;
-    if (!input->native || !found->is_whole || walked->end == COG_END_NO_SMALLTALK)
+    if (!input->native || !input->native->count || !found->is_whole || walked->end == COG_END_NO_SMALLTALK)
         return INCOMPLETE_NONE;
     if (input->native->crossed_signal != !!(input->record->stack->flags & COG_IN_SIGNAL))
         return INCOMPLETE_SIGNAL;
-    if ((walked->flags & COG_IN_FAST_PRIMITIVE && found->generated_pc != walked->entry_pc) ||
+    bool has_wrong_fp =
+        walked->saved_fp && found->has_interpreter &&
+        input->native->interpreter_registers.value[walked->fp_register % REGISTER_COUNT] != walked->saved_fp;
+    if (has_wrong_fp || (walked->flags & COG_IN_FAST_PRIMITIVE && found->generated_pc != walked->entry_pc) ||
         (walked->flags & COG_FP_FROM_INTERPRETER && !found->has_interpreter))
         return (enum incomplete_reason)COG_END_UNSETTLED;
     return INCOMPLETE_NONE;
@@ -131,6 +142,13 @@ static const struct cog_trampoline *trampoline_at(const struct stitch_input *inp
     return pc && pc < input->record->stack->method_zone_start ? cog_image_trampoline(input->image, pc) : NULL;
 }
 
+/* Such a trampoline did not make the call. Its address was pushed in place of the method's own. */
+static bool returns_as_primitive(const struct stitch_input *input, const struct findings *found)
+{
+    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
+    return trampoline && trampoline->is_primitive_return && trampoline->address == found->generated_pc && found->shown;
+}
+
 static const struct cog_frame *choose_leaf(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_frames *smalltalk = input->smalltalk;
@@ -139,9 +157,7 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
         return NULL;
     if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc)
         return &smalltalk->entry_leaf;
-    bool returns_as_primitive =
-        trampoline && trampoline->is_primitive_return && input->native && trampoline->address == found->generated_pc;
-    if (smalltalk->new_method_leaf.name && (found->has_primitive || returns_as_primitive))
+    if (smalltalk->new_method_leaf.name && (found->has_primitive || returns_as_primitive(input, found)))
         return &smalltalk->new_method_leaf;
     return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }
@@ -179,6 +195,8 @@ static void push_generated(struct stitched *stack, const struct stitch_input *in
     bool is_walked = input->smalltalk->stack.end != COG_END_NO_SMALLTALK;
     bool has_no_name =
         found->generated_pc && (found->generated_pc < input->record->stack->method_zone_start || !is_walked);
+    if (returns_as_primitive(input, found))
+        return;
     if (trampoline)
         push(stack, trampoline->frame_name, FRAME_VM, trampoline->serial, SERIAL_TRAMPOLINE);
     else if (has_no_name || (!found->is_whole && input->native->end == UNWIND_GENERATED_CODE))

@@ -90,10 +90,20 @@ static bool step(struct native_stack *stack, struct cursor *cursor, const struct
     return stack->end == UNWIND_WHOLE;
 }
 
+/* While the kernel handles an entry uprobe, the pc is one byte on, and nothing has been pushed. */
+static bool is_after_breakpoint(const struct cursor *cursor, const struct native_frame *frame)
+{
+    bool is_probed =
+        frame->function->role == COG_FUNCTION_CODE_COMPACTION || frame->function->role == COG_FUNCTION_FULL_GC;
+    return is_probed && frame->address == frame->function->entry + 1 &&
+           cursor->registers.value[REG_SP] % CALL_ALIGNMENT != 0;
+}
+
 bool unwind(struct native_stack *stack, const struct record *record, const struct address_space *space,
             struct function_finder *finder)
 {
     struct cursor cursor = {.record = record, .registers = record->native->registers, .was_interrupted = true};
+    bool has_interpreter = false;
     stack->count = 0;
     stack->generated_pc = 0;
     stack->crossed_signal = false;
@@ -117,6 +127,12 @@ bool unwind(struct native_stack *stack, const struct record *record, const struc
         if (status < 0)
             return status != -EAGAIN;
         frame.runtime_entry = frame.function->entry + mapping->bias;
+        if (frame.function->role == COG_FUNCTION_INTERPRETER && !has_interpreter) {
+            has_interpreter = true;
+            stack->interpreter_registers = cursor.registers;
+        }
+        if (cursor.was_interrupted && is_after_breakpoint(&cursor, &frame))
+            frame.address--;
         if (!step(stack, &cursor, &frame))
             return true;
     }

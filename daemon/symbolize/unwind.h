@@ -27,6 +27,7 @@ struct native_stack {
     enum unwind_end end;
     u64 generated_pc; /* where the outermost frame returns into the code zone, or 0 */
     bool crossed_signal;
+    struct registers interpreter_registers; /* in the innermost `interpret`, where there is one */
     u32 count;
     struct native_frame frames[MAX_NATIVE_DEPTH]; /* innermost first */
 };

@@ -4,7 +4,8 @@
 #include <dwarf.h>
 
 enum {
-    PLT_EXPRESSION_LENGTH = 9
+    PLT_EXPRESSION_LENGTH = 9,
+    ENTRY_CODE_SIZE = 64,
 };
 
 static bool read_base(const Dwarf_Op *op, u8 *reg, __s64 *offset)
@@ -59,9 +60,14 @@ static enum saved_base read_saved(Dwarf_Frame *frame, int reg, s16 *saved_offset
     return last->atom == DW_OP_plus_uconst || last->atom == DW_OP_call_frame_cfa ? SAVED_BESIDE_CFA : SAVED_BESIDE_FP;
 }
 
-/* Some linkers give these stubs no call frame information. Each is one jump, so the caller's pc is on top. */
+/* For code that has no call frame information: the dynamic linker's entry point, and with some linkers the stubs, each
+ * of which is one jump. */
 static struct unwind_rule rule_for_stub(struct elf_file *file, u64 address)
 {
+    GElf_Ehdr file_header;
+    if (gelf_getehdr(file->elf, &file_header) && file_header.e_entry && address - file_header.e_entry < ENTRY_CODE_SIZE)
+        return (struct unwind_rule){.kind = RULE_OUTERMOST};
+
     static const char *const names[] = {".plt.got", ".plt.sec"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         GElf_Shdr header;
