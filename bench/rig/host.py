@@ -1,0 +1,147 @@
+"""A daemon that belongs to one benchmark, and the real VMs to run under it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build"))
+TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets"))
+IMAGE_TOOLS = Path(os.environ.get("STSPY_IMAGE_TOOLS", ROOT.parent / "shared/images"))
+
+Stack = tuple[str, ...]
+Command = Sequence[str | Path]
+
+# Cuis swallows an unhandled error and then idles for ever.
+CUIS_FRAME = """| say |
+say := [:text | StdIOWriteStream stdout nextPutAll: text; newLine; flush].
+[{body}] on: Error do: [:error | say value: 'error: ', error description. Smalltalk quitPrimitive: 70].
+Smalltalk quitPrimitive: 0
+"""
+
+
+@dataclass
+class Vm:
+    name: str
+    executable: Path
+
+    def command(self, image: Path, *arguments: str | Path, options: Sequence[str] = ()) -> list[str | Path]:
+        """Without the launcher script, whose time is not the VM's."""
+        return [self.executable, "-plugins", self.executable.parent, "-vm-display-null", "-vm-sound-null", *options,
+                image, *arguments]
+
+
+def real_vms(only: Sequence[str] = ()) -> list[Vm]:
+    vms = []
+    for folder in sorted(TARGETS.glob("vm/*")):
+        files = (path for path in sorted(folder.rglob("squeak")) if path.is_file())
+        executable = next((path for path in files if path.read_bytes().startswith(b"\x7fELF")), None)
+        if executable and (not only or folder.name in only):
+            vms.append(Vm(folder.name, executable))
+    if not vms or not (TARGETS / "image/Cuis.image").exists():
+        sys.exit(f"this needs real VMs and Cuis under {TARGETS}; see docs/testing.md")
+    return vms
+
+
+class Workspace:
+    """A folder for images and scripts."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._files = 0
+        for ending in ("image", "changes"):
+            shutil.copy(TARGETS / f"image/Cuis.{ending}", folder)
+
+    def new_file(self, ending: str, text: str = "") -> Path:
+        self._files += 1
+        path = self.folder / f"{self._files}.{ending}"
+        path.write_text(text)
+        return path
+
+    def cuis(self, vm: Vm, statements: str, options: Sequence[str] = (), image: Path | None = None) -> Command:
+        """`say value: 'text'` prints a line."""
+        script = self.new_file("st", CUIS_FRAME.format(body=statements))
+        return vm.command(image or self.folder / "Cuis.image", "-s", script, options=options)
+
+    def saved_cuis(self, vm: Vm, statements: str) -> Path:
+        """A copy of Cuis that has run the statements."""
+        image = self.new_file("image")
+        for ending in (".image", ".changes"):
+            shutil.copy((self.folder / "Cuis").with_suffix(ending), image.with_suffix(ending))
+        saving = f"{statements} [Smalltalk snapshot: true andQuit: true] fork. ^self"
+        subprocess.run(self.cuis(vm, saving, image=image), check=True, timeout=120)
+        return image
+
+    def full_block_image(self, source: str) -> Path:
+        image = self.new_file("image")
+        subprocess.run([sys.executable, "-B", IMAGE_TOOLS / "make-image", image, self.new_file("st", source)],
+                       check=True)
+        return image
+
+
+@contextlib.contextmanager
+def workspace() -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="st-spy-bench-") as folder:
+        yield Workspace(Path(folder))
+
+
+def parse_folded(text: str) -> Counter[Stack]:
+    stacks: Counter[Stack] = Counter()
+    for line in text.splitlines():
+        frames, count = line.rsplit(" ", 1)
+        stacks[tuple(frames.split(";"))] += int(count)
+    return stacks
+
+
+@dataclass
+class Daemon:
+    pid: int
+    folder: Path
+
+    def client(self, *arguments: str | Path) -> list[str | Path]:
+        return [BUILD / "client/st-spyctl", "--daemon", self.folder / "socket", *arguments]
+
+    def status(self) -> Any:
+        return json.loads(subprocess.run(self.client("status", "--json"), check=True, capture_output=True).stdout)
+
+    def record(self, command: Command, rate: int, *flags: str) -> tuple[Counter[Stack], str]:
+        """The stacks of a launched command, and what it printed."""
+        output = self.folder / "profile.txt"
+        done = subprocess.run(self.client("record", "-r", str(rate), "-f", "raw", "-o", output, *flags, "--", *command),
+                              capture_output=True, text=True, errors="replace")
+        if done.returncode != 0:
+            sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+        return parse_folded(output.read_text()), done.stdout
+
+
+@contextlib.contextmanager
+def daemon(*flags: str) -> Iterator[Daemon]:
+    with tempfile.TemporaryDirectory(prefix="st-spy-bench-") as name:
+        folder = Path(name)
+        command: Command = [BUILD / "daemon/st-spyd", "--socket", folder / "socket", "--state-dir", folder / "state",
+                            "--listen", "off", *flags]
+        with open(folder / "log", "w") as log, subprocess.Popen(command, stderr=log) as process:
+            try:
+                while not (folder / "socket").exists():
+                    if process.poll() is not None:
+                        sys.exit((folder / "log").read_text())
+                    time.sleep(0.02)
+                yield Daemon(process.pid, folder)
+            finally:
+                process.terminate()
+
+
+def print_table(title: str, head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in (head, ["---"] * len(head), *rows):
+        print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)
