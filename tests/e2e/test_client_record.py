@@ -155,6 +155,27 @@ def test_the_daemons_death_is_an_error_and_leaves_no_file(daemon, vm, spawn, tmp
     assert not list(tmp_path.iterdir())
 
 
+def test_a_launched_command_outlives_the_daemon(daemon, stand_in, spawn):
+    client = spawn(daemon.ctl_command("record", "-o", "/dev/null", "--", stand_in)).wait_for("ready")
+    launched, = children_of(client.pid)
+    daemon.stop(signal.SIGKILL)
+    client.wait_for("waiting for")
+    let_run(launched)
+    os.kill(launched, signal.SIGKILL)
+    assert client.wait(PATIENCE) == 128 + signal.SIGKILL
+
+
+def test_a_third_ctrl_c_gives_up_on_a_pipe_that_nobody_reads(daemon, vm, spawn, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-o", tmp_path / "fifo")).wait_for("recording")
+    for _ in range(2):
+        client.send_signal(signal.SIGINT)
+        let_run(vm.pid)
+    assert client.poll() is None
+    wait_until(lambda: client.send_signal(signal.SIGINT) or client.poll() is not None, "the client to give up")
+    assert client.returncode == 1 and "interrupted" in client.output()
+
+
 def test_wrong_targets_are_named(daemon, spawn, tmp_path):
     sleeper = spawn(["sleep", "60"])
     for arguments, complaint in [(["-p", 2 ** 22 + 1], str(2 ** 22 + 1)), (["-p", sleeper.pid], "VM"),
@@ -253,9 +274,9 @@ def test_a_private_daemon_is_private_and_dies_with_the_client(start_stand_in, sp
     client.wait_for("recording")
     private, = children_of(client.pid)
     opened = [os.readlink(link) for link in Path(f"/proc/{private}/fd").iterdir()]
-    tcp_inodes = {line.split()[9] for name in ("tcp", "tcp6") if Path("/proc/net", name).exists()
-                  for line in Path("/proc/net", name).read_text().splitlines()}
-    assert not [name for name in opened if name.startswith("/var/lib") or name[len("socket:["):-1] in tcp_inodes]
+    tcp_sockets = {f"socket:[{line.split()[9]}]" for name in ("tcp", "tcp6") if Path("/proc/net", name).exists()
+                   for line in Path("/proc/net", name).read_text().splitlines()}
+    assert not [name for name in opened if name.startswith("/var/lib") or name in tcp_sockets]
     assert not Path(Path(f"/proc/{private}/cmdline").read_text().split("\0")[3]).parent.exists()
     client.kill()
     wait_until(lambda: not is_running(private), "the private daemon to end")
