@@ -48,7 +48,7 @@ def test_a_file_that_is_rewritten_between_runs_is_read_again(daemon, spawn, stan
 def check_native_only(daemon, pid, cause):
     """The list and a recording both say why there are no Smalltalk frames. Returns the folded stacks."""
     vm = daemon.wait_for_vm(pid)
-    assert vm["status"] == "native-only" and re.search(cause, vm["reason"]), vm
+    assert vm["status"] == "native-only" and cause in vm["reason"], vm
     listing = daemon.ctl("list")
     assert vm["reason"] in listing.stdout + listing.stderr
     result = daemon.ctl("record", "--pid", pid, "-d", 0.5, "-f", "raw", "-o", "-")
@@ -59,7 +59,8 @@ def check_native_only(daemon, pid, cause):
 
 def test_a_stripped_vm_has_native_frames_and_says_why_it_has_no_others(daemon, subject, executable, spawn):
     strip(executable)
-    stacks = check_native_only(daemon, spawn([executable, *subject.arguments]).wait_for("ready").pid, "stripped")
+    process = spawn([executable, *subject.arguments]).wait_for("ready")
+    stacks = check_native_only(daemon, process.pid, "is stripped")
     assert re.search(r"\bprogram\+0x[0-9a-f]+", stacks), stacks
 
 
@@ -76,7 +77,7 @@ def test_the_debug_file_of_another_build_is_not_believed(daemon, stand_in, spawn
     strip(executable, debug_file)
     run(["objcopy", f"--add-gnu-debuglink={debug_file}", executable])
     run(["objcopy", "--only-keep-debug", built("stand-in-no-pie"), debug_file])
-    check_native_only(daemon, spawn([executable]).wait_for("ready").pid, "stripped")
+    check_native_only(daemon, spawn([executable]).wait_for("ready").pid, "is stripped")
 
 
 @pytest.mark.parametrize("holder", ["daemon", "container"])
@@ -102,4 +103,4 @@ def test_debian_s_interpreter_vm_is_listed_with_the_reason(daemon, spawn, tmp_pa
     process = spawn([executable, "-plugins", executable.parent, "-vm-display-null", "-vm-sound-null",
                      tmp_path / "Old.image"])
     wait_until(lambda: "vm-sound-null" in Path(f"/proc/{process.pid}/maps").read_text(), "the VM to start")
-    check_native_only(daemon, process.pid, "Cog")
+    check_native_only(daemon, process.pid, "not a Cog VM")

@@ -1,5 +1,6 @@
 """The whole path, from BPF to a file, on the stand-in: these run on a machine that has no Cog VM."""
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -17,8 +18,8 @@ def test_it_is_recorded_by_launch(daemon, stand_in):
     check_stand_in(daemon.record("--", stand_in, "--seconds", 1))
 
 
-def test_it_is_labelled_wherever_it_shows(daemon, start_stand_in):
-    pid = start_stand_in().pid
+def test_it_is_labelled_wherever_it_shows(daemon, stand_in, spawn, public):
+    pid = spawn([shutil.copy(stand_in, public.new_folder() / "program")]).wait_for("ready").pid
     vm = daemon.wait_for_vm(pid)
     assert (vm["stand_in"], vm["status"], vm["image"]) == (True, "sampled", "/StandIn.image")
     assert "stand-in" in vm["vm_version"]
