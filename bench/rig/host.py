@@ -73,13 +73,13 @@ class Workspace:
         script = self.new_file("st", CUIS_FRAME.format(body=statements))
         return vm.command(image or self.folder / "Cuis.image", "-s", script, options=options)
 
-    def saved_cuis(self, vm: Vm, statements: str) -> Path:
-        """A copy of Cuis that has run the statements."""
+    def saved_cuis(self, vm: Vm, statements: str, on_resuming: str) -> Path:
+        """A copy of Cuis that has run the statements, and when it is started runs `on_resuming` and quits."""
         image = self.new_file("image")
         for ending in (".image", ".changes"):
             shutil.copy((self.folder / "Cuis").with_suffix(ending), image.with_suffix(ending))
-        saving = f"{statements} [Smalltalk snapshot: true andQuit: true] fork. ^self"
-        subprocess.run(self.cuis(vm, saving, image=image), check=True, timeout=120)
+        saving = f"{statements} Smalltalk snapshotPrimitive ifTrue: [{on_resuming}]"
+        subprocess.run(self.cuis(vm, saving, image=image), check=True, timeout=30)
         return image
 
     def full_block_image(self, source: str) -> Path:

@@ -53,7 +53,8 @@ class Program:
                 deadline := System microseconds + {round(seconds * 1e6)}.
                 [System microseconds < deadline] whileTrue: [{STEP}] ] ]"""
 
-    def cuis_definitions(self) -> str:
+    def cuis_definitions(self, seconds: float) -> str:
+        """Statements after which `nil drive` runs the program."""
         lines = [f"{parent} subclass: #{name} instanceVariableNames: '{fields}' classVariableNames: '' "
                  "poolDictionaries: '' category: 'Generated'."
                  for parent, name, fields in [("Object", BASE, FIELDS),
@@ -63,12 +64,10 @@ class Program:
             sources = " ".join(f"'{pattern} {body}'" for pattern, body in methods)
             lines.append(f"#({sources}) do: [:each | (Smalltalk at: #{name}) {side} "
                          "compileSilently: each classified: 'generated'].")
-        return "\n".join(lines)
-
-    def cuis_driver(self, seconds: float) -> str:
-        return f"""| ring count deadline | {driver("[(ring at: 1) serve] forkAt: 60")}
-            deadline := Time localMillisecondClock + {round(seconds * 1000)}.
-            [Time localMillisecondClock < deadline] whileTrue: [{STEP}]"""
+        return "\n".join(lines) + f"""
+            Object compileSilently: 'drive | ring count deadline | {driver("[(ring at: 1) serve] forkAt: 60")}
+                deadline := Time localMillisecondClock + {round(seconds * 1000)}.
+                [Time localMillisecondClock < deadline] whileTrue: [{STEP}]' classified: 'generated'."""
 
 
 STEP = f"count := count + 1. (ring at: count \\\\ {len(CLASSES)} + 1) step: count // {len(CLASSES)}"

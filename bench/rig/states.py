@@ -33,7 +33,7 @@ class State:
 
 DECOMPILING = State("decompiling", DECOMPILE, 18000)
 INTERPRETER = State("interpreter only", DECOMPILE, 3500, ("-cogmaxlits", "0"))
-CODE_CHURN = State("code churn", DECOMPILE, 1200, ("-codesize", "64k"))
+CODE_CHURN = State("code churn", DECOMPILE, 250, ("-codesize", "64k"))
 FULL_GC = State("full GC", """kept := (1 to: 300000) collect: [:i | Array new: 3].
     step := [:count | count to: kept size by: 50 do: [:i | kept at: i put: (Array new: 3)]. Smalltalk garbageCollect]""",
                 30)

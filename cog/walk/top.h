@@ -122,17 +122,24 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
     return walk->fp != 0;
 }
 
+/* Whether the interpreter frame's stacked receiver is a closure that was made in the frame's method. */
+COG_INLINE bool cog_frame_has_own_closure(struct cog_walk *walk)
+{
+    u64 arguments = cog_frame_word(walk, FRAME_FLAGS) >> 8 & 0xFF;
+    u64 closure = cog_follow(walk, cog_frame_word(walk, 2 * WORD + arguments * WORD));
+    if (header_class_index(walk->header) != CLASS_INDEX_EMBEDDED_CLOSURE)
+        return false;
+    u64 home = cog_slot(walk, cog_slot(walk, closure, CLOSURE_OUTER_CONTEXT), CONTEXT_METHOD);
+    return home == cog_follow(walk, cog_frame_word(walk, FRAME_METHOD));
+}
+
 COG_ROUTINE int cog_start_in_interpreter(struct cog_walk *walk)
 {
     if (!walk || !cog_start_at(walk, cog_interpreter_fp(walk)))
         return false;
-    /* A new frame gets its flags last, so "is a block" may be left from an older one. A block has a closure. */
-    u64 flags = cog_frame_word(walk, FRAME_FLAGS);
-    if (flags & INTERPRETER_FRAME_IS_BLOCK) {
-        cog_follow(walk, cog_frame_word(walk, 2 * WORD + (flags >> 8 & 0xFF) * WORD));
-        if (header_class_index(walk->header) != CLASS_INDEX_EMBEDDED_CLOSURE)
-            walk->frames.words[0] = 0;
-    }
+    /* A method's new frame gets its flags last, so "is a block" may be left from an older one. */
+    if (cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_IS_BLOCK && !cog_frame_has_own_closure(walk))
+        walk->frames.words[0] = 0;
     return true;
 }
 
