@@ -46,6 +46,19 @@ struct native_header {
     u32 inner_size, outer_size;
 };
 
+/* A thread as the task iterator found it. The registers and frames hold only if it was, and stayed, off the CPU. */
+struct thread_state {
+    struct registers registers;
+    u64 switches; /* how often it has left a CPU */
+    u32 is_on_cpu, kernel_state, kernel_frame_count;
+    u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+/* Bits of `kernel_state`, which is 0 in a thread that could run: stopped by a signal, or by a tracer. */
+enum {
+    THREAD_HALTED = 4 | 8
+};
+
 enum anchor_kind {
     ANCHOR_NONE,
     ANCHOR_FULL_GC,

@@ -1,6 +1,7 @@
 /* The kernel programs. `take_sample` runs on each VM thread's own CPU-time timer. The two uprobes take the stack
  * before the VM moves methods. The tracepoints only tell the daemon when to look for VMs. */
 #include "bpf/native.h"
+#include "bpf/thread_state.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -27,11 +27,18 @@ static bool is_same(const char *a, const char *b)
     return a[0] == b[0] && strcmp(a, b) == 0;
 }
 
+/* A compiler may split a struct into a symbol for each field. Only first fields are read. */
+static bool names_global(const char *name, const char *global)
+{
+    size_t length = name[0] == global[0] ? strlen(global) : 0;
+    return length && strncmp(name, global, length) == 0 && (!name[length] || strcmp(name + length, ".0") == 0);
+}
+
 void cog_build_note_symbol(struct cog_build *build, const char *name, struct cog_symbol symbol)
 {
     /* Plugins are linked after the VM proper, and their file-local names may repeat its. */
     for (int i = 0; i < COG_GLOBAL_COUNT; i++) {
-        if (!build->globals[i].address && is_same(name, known_globals[i].symbol))
+        if (!build->globals[i].address && names_global(name, known_globals[i].symbol))
             build->globals[i] = symbol;
     }
     for (int i = 0; i < COG_LANDMARK_COUNT; i++) {
@@ -44,6 +51,11 @@ void cog_build_sanitize(struct cog_build *build)
 {
     if (build->fp_range_count > COG_MAX_FP_RANGES)
         build->fp_range_count = 0;
+}
+
+const char *cog_global_symbol(enum cog_global global)
+{
+    return known_globals[global].symbol;
 }
 
 bool cog_build_is_vm(const struct cog_build *build)

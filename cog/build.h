@@ -32,6 +32,8 @@ struct cog_build {
 void cog_build_note_symbol(struct cog_build *build, const char *name, struct cog_symbol symbol);
 void cog_build_sanitize(struct cog_build *build);
 
+const char *cog_global_symbol(enum cog_global global);
+
 bool cog_build_is_vm(const struct cog_build *build);
 
 /* Whether its Smalltalk frames can be walked. If not, `reason` gets the cause and the cure. */

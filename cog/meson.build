@@ -1,4 +1,13 @@
 cog_sources = files('build.c', 'functions.c', 'image.c', 'names.c', 'objects.c', 'walker.c')
+cog_sources += files(
+  'heap/classes.c',
+  'heap/epoch.c',
+  'heap/page_cache.c',
+  'heap/process_finder.c',
+  'heap/process_state.c',
+  'heap/processes.c',
+  'heap/scan.c',
+)
 cog_dep = declare_dependency(
   link_with: static_library('cog', cog_sources, dependencies: util_dep),
   dependencies: util_dep,

@@ -41,7 +41,17 @@
     X(TRAMPOLINES, "trampolineAddresses", false)                                                                       \
     X(TRAMPOLINE_WORDS, "trampolineTableIndex", false)                                                                 \
     X(IMAGE_NAME, "imageName", false)                                                                                  \
-    X(VERSION, "interpreterVersion", false)
+    X(VERSION, "interpreterVersion", false)                                                                            \
+    X(SEGMENTS, "segments", false)                                                                                     \
+    X(SEGMENT_COUNT, "numSegments", false)                                                                             \
+    X(FREE_OLD_BYTES, "totalFreeOldSpace", false)                                                                      \
+    X(PAST_START, "pastSpace", false)                                                                                  \
+    X(PAST_END, "pastSpaceStart", false)                                                                               \
+    X(EDEN_START, "eden", false)                                                                                       \
+    X(EDEN_END, "freeStart", false)                                                                                    \
+    X(HIDDEN_ROOTS, "hiddenRootsObj", false)                                                                           \
+    X(PROCESS_SWITCHES, "statProcessSwitch", false)                                                                    \
+    X(PAGE_DIVORCES, "statStackPageDivorce", false)
 
 #define COG_GLOBAL_ENUMERATOR(name, symbol, required) COG_##name,
 enum cog_global {

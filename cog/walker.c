@@ -90,3 +90,8 @@ const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 proce
     cog_walk_frames(walk);
     return decode(walker);
 }
+
+void cog_walker_forget_names(struct cog_walker *walker)
+{
+    memset(walker->name_cache, 0, sizeof walker->name_cache);
+}

@@ -18,3 +18,6 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
 
 /* The stack of a Process that is not running. */
 const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process);
+
+/* For when objects moved during a walk, so that the names which it copied cannot be trusted. */
+void cog_walker_forget_names(struct cog_walker *walker);

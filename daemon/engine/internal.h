@@ -116,6 +116,9 @@ void vm_finish(struct engine *engine, struct vm *vm);
 /* pipeline.c */
 void pipeline_on_record(void *engine, const void *record, size_t size);
 void pipeline_resume(struct engine *engine, struct vm *vm);
+/* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
+struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,
+                              const struct cog_frames *walked);
 bool pipeline_has_older(const struct vm *vm, uint64_t time_ns);
 
 /* sinks.c */

@@ -30,9 +30,17 @@ static void count(struct sample_counts *counts, uint16_t flags)
     counts->truncated += !!(flags & SAMPLE_TRUNCATED);
 }
 
-static void deliver(struct engine *engine, struct vm *vm, const struct record *record, const struct cog_frames *walked)
+struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,
+                              const struct cog_frames *walked)
 {
     const struct record_header *header = record->header;
+    stitch(&engine->stitched, &(struct stitch_input){
+                                  .record = record,
+                                  .smalltalk = walked,
+                                  .native = record->native ? &engine->native : NULL,
+                                  .image = &vm->image,
+                                  .kernel_names = engine->kernel_names,
+                              });
     struct sample sample = sample_for(engine, vm, header->time_ns);
     sample.cpu = header->cpu;
     sample.track.tid = header->tid;
@@ -42,6 +50,13 @@ static void deliver(struct engine *engine, struct vm *vm, const struct record *r
         sample.track.process_id = walked->stack.process_hash;
         sample.track.priority = walked->stack.priority;
     }
+    return sample;
+}
+
+static void deliver(struct engine *engine, struct vm *vm, const struct record *record, const struct cog_frames *walked)
+{
+    const struct record_header *header = record->header;
+    struct sample sample = pipeline_stitch(engine, vm, record, walked);
     if (engine->stitched.reason)
         log_debug("%s: incomplete (%s) at %#llx", vm->info.id, incomplete_reason_name(engine->stitched.reason),
                   header->pc - vm->bias);
@@ -81,13 +96,6 @@ static bool finish(struct engine *engine, struct vm *vm, const struct record *re
     const struct cog_frames *walked = cog_names_decode(vm->names[RECORD_SAMPLE], record->stack, record->walked_size);
     if (walked->stack.end == COG_END_ANCHORED && vm->anchor)
         walked = vm->anchor;
-    stitch(&engine->stitched, &(struct stitch_input){
-                                  .record = record,
-                                  .smalltalk = walked,
-                                  .native = record->native ? &engine->native : NULL,
-                                  .image = &vm->image,
-                                  .kernel_names = engine->kernel_names,
-                              });
     deliver(engine, vm, record, walked);
     return true;
 }

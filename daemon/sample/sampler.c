@@ -6,6 +6,7 @@
 #include "sampler.skel.h"
 
 #include <bpf/bpf.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -24,6 +25,7 @@ struct sampler {
     struct cog_fp_range *fp_ranges;
     u32 name_table_users[NAME_TABLES];
     u64 last_serial, drain_start_ns;
+    pthread_mutex_t iterator_lock;
 };
 
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level, const char *format,
@@ -104,6 +106,7 @@ int sampler_new(struct sampler **sampler, const struct sampler_handlers *handler
     libbpf_set_print(log_libbpf);
     struct sampler *made = xcalloc(1, sizeof *made);
     made->handlers = *handlers;
+    pthread_mutex_init(&made->iterator_lock, NULL);
     int status = load(made, error);
     status = status < 0 ? status : map_all(made, error);
     if (status < 0)
@@ -204,6 +207,30 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
     if (bpf_prog_test_run_opts(bpf_program__fd(programs->progs.name_kernel_address), &run) == 0)
         snprintf(name, name_size, "%s", programs->bss->kernel_name);
+}
+
+/* From Linux 6.1 on, an iterator can be kept to one thread. Before, it visits all, and the program picks. */
+static int link_thread_iterator(const struct sampler *sampler, u32 tid)
+{
+    int program = bpf_program__fd(sampler->programs->progs.read_thread_state);
+    union bpf_iter_link_info only = {.task.tid = tid};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &only, .iter_info_len = sizeof only);
+    int link = bpf_link_create(program, 0, BPF_TRACE_ITER, &options);
+    return link >= 0 ? link : bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
+}
+
+int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread_state *state)
+{
+    AUTO_CLOSE int link = link_thread_iterator(sampler, tid);
+    AUTO_CLOSE int iterator = link < 0 ? link : bpf_iter_create(link);
+    if (iterator < 0)
+        return iterator;
+    pthread_mutex_lock(&sampler->iterator_lock);
+    sampler->programs->bss->wanted_pid = pid;
+    sampler->programs->bss->wanted_tid = tid;
+    ssize_t size = read(iterator, state, sizeof *state);
+    pthread_mutex_unlock(&sampler->iterator_lock);
+    return size == sizeof *state ? 0 : -ESRCH;
 }
 
 int sampler_timer_program(const struct sampler *sampler)

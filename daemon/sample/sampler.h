@@ -42,6 +42,7 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
 
 /* These are safe from any thread. */
 void sampler_set_fp_table(struct sampler *sampler, u32 table, const struct cog_build *build);
+int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread_state *state); /* -ESRCH if gone */
 int sampler_timer_program(const struct sampler *sampler);
 const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind);
 void sampler_run_time(const struct sampler *sampler, uint64_t *runs, uint64_t *time_ns);

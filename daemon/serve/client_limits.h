@@ -13,6 +13,7 @@ enum {
     LIMIT_QUERIES = 32,
     LIMIT_QUERIES_PER_USER = 8,
     LIMIT_QUERY_WAIT_SECONDS = 3,
+    LIMIT_HEAP_SECONDS = 20, /* for one dump or one count of a heap */
     /* Of the queries, those that decode history take the most memory, so they wait their turn. */
     LIMIT_DECODERS = 3,
     LIMIT_DECODERS_PER_USER = 2,

@@ -21,6 +21,7 @@ serve_sources = files(
   'reply.c',
   'request.c',
   'routes.c',
+  'routes/dump.c',
   'routes/page.c',
   'routes/profile.c',
   'routes/recordings.c',

@@ -45,6 +45,11 @@ const char *incomplete_reason_name(enum incomplete_reason reason)
     return incomplete_names[reason].reason;
 }
 
+const char *incomplete_frame_name(enum incomplete_reason reason)
+{
+    return incomplete_names[reason].frame;
+}
+
 static struct sample_frame *push(struct stitched *stack, const char *name, enum frame_kind kind, u64 number,
                                  enum serial_source source)
 {

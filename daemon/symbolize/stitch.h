@@ -23,6 +23,9 @@ enum incomplete_reason {
 
 const char *incomplete_reason_name(enum incomplete_reason reason);
 
+/* As a frame: [incomplete: REASON] */
+const char *incomplete_frame_name(enum incomplete_reason reason);
+
 struct stitch_input {
     const struct record *record;
     const struct cog_frames *smalltalk; /* the record's, or its anchor's */

@@ -36,7 +36,7 @@ def test_every_reply_fits_the_description(start_daemon, start_stand_in):
         return reply
 
     recording = "/api/v1/recordings/" + call("POST", "/api/v1/recordings", pid=pid).json()["id"]
-    for path in ("vms", f"vms/{pid}", "recordings", "status", "openapi.json"):
+    for path in ("vms", f"vms/{pid}", f"vms/{pid}/dump", "recordings", "status", "openapi.json"):
         call("GET", "/api/v1/" + path)
     for path in ("profile", "calltree", "timeline"):
         call("GET", "/api/v1/" + path, pid=pid, last="1m")

@@ -45,9 +45,10 @@ static void make_cycles(const struct program *program)
 
 static void scramble_heap(const struct program *program)
 {
+    uintptr_t end = endOfMemory - totalFreeOldSpace;
     for (int i = 0; i < 2; i++) {
-        uintptr_t *word = (uintptr_t *)heapBase + random_word() % (endOfMemory - heapBase) / WORD_BYTES;
-        *word = plausible_word(heapBase, endOfMemory, program);
+        uintptr_t *word = (uintptr_t *)heapBase + random_word() % (end - heapBase) / WORD_BYTES;
+        *word = plausible_word(heapBase, end, program);
     }
 }
 
@@ -62,7 +63,7 @@ static void scramble_globals(const struct program *program)
         *victim = original;
     victim = globals[random_word() % (sizeof globals / sizeof globals[0])];
     original = *victim;
-    *victim = plausible_word(heapBase, endOfMemory, program);
+    *victim = plausible_word(heapBase, endOfMemory - totalFreeOldSpace, program);
 }
 
 static void unmap_heap(const struct program *program __attribute__((unused)))

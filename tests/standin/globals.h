@@ -16,7 +16,9 @@
     X(classNameIndex) X(thisClassIndex) X(metaclassNumSlots) \
     X(stackBasePlus1) X(pages) X(bytesPerPage) X(stackPage) \
     X(method) X(newMethod) X(primitiveFunctionPointer) \
-    X(gcPhaseInProgress) X(gcMode) X(statScavenges) X(statFullGCs) X(statCodeCompactionCount)
+    X(gcPhaseInProgress) X(gcMode) X(statScavenges) X(statFullGCs) X(statCodeCompactionCount) \
+    X(segments) X(numSegments) X(totalFreeOldSpace) X(pastSpace) X(pastSpaceStart) X(eden) X(freeStart) \
+    X(statProcessSwitch)
 /* clang-format on */
 
 #define DECLARE_GLOBAL(name) extern volatile uintptr_t name;

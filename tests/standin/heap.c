@@ -40,13 +40,24 @@ enum {
 static oop free_start, scheduler, class_page;
 static unsigned next_class_index = INDEX_FIRST_FREE;
 
+/* Old space is one segment: objects, one large free chunk, and room for a bridge. */
+static void free_the_rest(void)
+{
+    uint64_t *chunk = (uint64_t *)free_start, overflow = 255ULL << 56;
+    totalFreeOldSpace = endOfMemory - free_start;
+    assert(totalFreeOldSpace / WORD_BYTES > 256);
+    chunk[0] = overflow | (totalFreeOldSpace / WORD_BYTES - 2);
+    chunk[1] = overflow;
+}
+
 static oop new_object(unsigned class_index, unsigned format, size_t slot_count)
 {
     oop object = free_start;
     free_start += WORD_BYTES * (1 + (slot_count ? slot_count : 1));
-    assert(slot_count < 255 && free_start <= heapBase + HEAP_BYTES);
-    endOfMemory = free_start;
+    assert(slot_count < 255);
+    free_the_rest();
     *(uint64_t *)object = class_index | (uint64_t)format << 24 | (uint64_t)slot_count << 56;
+    slots_of(object)[0] = 0;
     for (size_t i = 0; format < FORMAT_BYTES && i < slot_count; i++)
         slots_of(object)[i] = nilObj;
     return object;
@@ -116,7 +127,13 @@ static oop new_process_class(void)
 
 void heap_create(void *memory)
 {
-    free_start = heapBase = oldSpaceStart = (oop)memory;
+    static uintptr_t segment[6];
+    heapBase = pastSpace = pastSpaceStart = eden = freeStart = (oop)memory;
+    free_start = oldSpaceStart = segment[0] = heapBase;
+    segment[1] = HEAP_BYTES;
+    endOfMemory = heapBase + HEAP_BYTES - 2 * WORD_BYTES;
+    segments = (uintptr_t)segment;
+    numSegments = 1;
     classNameIndex = CLASS_NAME;
     thisClassIndex = METACLASS_THIS_CLASS;
     metaclassNumSlots = METACLASS_SLOTS;
@@ -186,10 +203,17 @@ static void set_suspended_context(oop process, oop context)
 
 void switch_process(oop previous, oop context, oop next)
 {
+    statProcessSwitch++;
     if (previous)
         set_suspended_context(previous, context);
     slots_of(scheduler)[1] = next;
     set_suspended_context(next, nilObj);
+}
+
+void park(oop process, oop context, bool on_semaphore)
+{
+    slots_of(process)[PROCESS_SUSPENDED_CONTEXT] = context;
+    slots_of(process)[PROCESS_LIST] = on_semaphore ? new_pair(process, process) : nilObj;
 }
 
 void forward(oop object, oop to)

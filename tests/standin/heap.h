@@ -1,6 +1,7 @@
 /* Spur objects. The layouts are written out here again, not taken from cog/, so that a mistake there shows. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,6 +42,9 @@ oop new_process(const char *name, unsigned priority);
 
 /* Makes `next` the active Process. `previous`, unless it is 0, becomes runnable, and will go on in `context`. */
 void switch_process(oop previous, oop context, oop next);
+
+/* Leaves the Process waiting, or else suspended, in `context`. */
+void park(oop process, oop context, bool on_semaphore);
 
 /* Turns the object into a forwarder to another. */
 void forward(oop object, oop to);

@@ -87,9 +87,21 @@ static oop start_loop(struct stack_page *page, oop caller, oop code, struct cog_
     return start_page(page, caller, cog_method, after_check, trampolines);
 }
 
+/* Only a walk of the heap finds these. */
+static void create_parked_processes(void)
+{
+    oop class = new_class("StandInSleeper"), first = new_method(class, "live", 0);
+    park(new_process("stand-in waiter", 50), new_context(new_context(nilObj, first), new_method(class, "await", 0)),
+         true);
+    park(new_process("stand-in sleeper", 20), new_context(new_context(nilObj, first), new_method(class, "rest", 0)),
+         false);
+    new_process("stand-in terminated", 20);
+}
+
 struct program program_create(struct stack_zone *zone, const struct trampolines *trampolines, const char *class_name)
 {
     create_pages(zone);
+    create_parked_processes();
     oop class = new_class(class_name), work = new_method(class, "work", 0);
     struct program program = {
         .worker = {.object = new_process("stand-in worker", 40), .page = &zone->pages[0]},

@@ -9,6 +9,9 @@
  *                 StandIn>>spin
  *             StandIn class>>count    has no frame
  *             StandIn>>checksum       a primitive: primitiveStandInChecksum, which calls stir
+ *
+ * Three more never run. Below StandInSleeper>>live, one waits in >>await and one is suspended in >>rest. The third has
+ * terminated.
  */
 #pragma once
 

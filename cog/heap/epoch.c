@@ -1,0 +1,58 @@
+#include "cog/heap/epoch.h"
+
+struct cog_epoch cog_epoch_read(const struct cog_vm *vm)
+{
+    /* The flags come first: a collection that has ended by then shows in the counters. */
+    struct cog_epoch epoch;
+    epoch.gc_mode = cog_vm_global(vm, COG_GC_MODE);
+    epoch.gc_phase = cog_vm_global(vm, COG_GC_PHASE);
+    epoch.full_gcs = cog_vm_global(vm, COG_FULL_GCS);
+    epoch.scavenges = cog_vm_global(vm, COG_SCAVENGES);
+    epoch.code_compactions = cog_vm_global(vm, COG_CODE_COMPACTIONS);
+    epoch.process_switches = cog_vm_global(vm, COG_PROCESS_SWITCHES);
+    epoch.page_divorces = cog_vm_global(vm, COG_PAGE_DIVORCES);
+    epoch.past_start = cog_vm_global(vm, COG_PAST_START);
+    return epoch;
+}
+
+bool cog_epoch_is_collecting(const struct cog_epoch *epoch)
+{
+    return epoch->gc_mode || epoch->gc_phase;
+}
+
+bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch)
+{
+    for (bool should_pause = false; reader->may_go_on(reader, should_pause); should_pause = true) {
+        *epoch = cog_epoch_read(&reader->vm);
+        if (!cog_epoch_is_collecting(epoch))
+            return true;
+        /* Marking moves nothing, and a scavenge leaves forwarders. */
+        if (reader->is_frozen)
+            return epoch->gc_phase != GC_PHASE_COMPACTION;
+    }
+    return false;
+}
+
+bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after)
+{
+    return before->full_gcs == after->full_gcs && after->gc_phase != GC_PHASE_COMPACTION &&
+           (after->gc_mode != GC_MODE_FULL || before->gc_mode == GC_MODE_FULL);
+}
+
+bool cog_epoch_keeps_objects(const struct cog_epoch *before, const struct cog_epoch *after)
+{
+    return cog_epoch_keeps_old_objects(before, after) && before->scavenges == after->scavenges &&
+           before->past_start == after->past_start && before->gc_mode == after->gc_mode &&
+           before->gc_phase == after->gc_phase;
+}
+
+bool cog_epoch_keeps_code(const struct cog_epoch *before, const struct cog_epoch *after)
+{
+    return cog_epoch_keeps_objects(before, after) && before->code_compactions == after->code_compactions;
+}
+
+bool cog_epoch_keeps_waiting_stacks(const struct cog_epoch *before, const struct cog_epoch *after)
+{
+    return cog_epoch_keeps_code(before, after) && before->process_switches == after->process_switches &&
+           before->page_divorces == after->page_divorces;
+}

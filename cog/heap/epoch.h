@@ -1,0 +1,32 @@
+/* Tells whether a running VM has spoiled what was read of it: take an epoch, read, take another, and compare. */
+#pragma once
+
+#include "cog/objects.h"
+
+/* A VM that is read while it runs. */
+struct cog_reader {
+    struct cog_vm vm;
+    /* Asked between steps. Work that is told no returns with what it has. It first sleeps a moment if `should_pause`.
+     */
+    bool (*may_go_on)(struct cog_reader *reader, bool should_pause);
+    bool is_frozen; /* the VM is stopped, so a collection that it is in will not end */
+};
+
+struct cog_epoch {
+    u64 gc_mode, gc_phase;
+    u64 full_gcs, scavenges, code_compactions, process_switches, page_divorces;
+    u64 past_start; /* changes in every scavenge, also in those that are not counted */
+};
+
+struct cog_epoch cog_epoch_read(const struct cog_vm *vm);
+
+/* Waits for an epoch in which no objects move. False if the reader gave up first. */
+bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch);
+
+bool cog_epoch_is_collecting(const struct cog_epoch *epoch);
+
+/* Each includes the ones before it. */
+bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after);
+bool cog_epoch_keeps_objects(const struct cog_epoch *before, const struct cog_epoch *after);
+bool cog_epoch_keeps_code(const struct cog_epoch *before, const struct cog_epoch *after);
+bool cog_epoch_keeps_waiting_stacks(const struct cog_epoch *before, const struct cog_epoch *after);

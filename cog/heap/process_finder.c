@@ -1,0 +1,107 @@
+#include "cog/heap/process_finder.h"
+
+#include "cog/heap/classes.h"
+
+enum verdict {
+    UNKNOWN,
+    PROCESS,
+    OTHER,
+};
+
+struct spur_object cog_scheduler(const struct cog_vm *vm)
+{
+    return spur_slot(vm, spur_special_object(vm, SPECIAL_SCHEDULER), BINDING_VALUE);
+}
+
+static bool is_process_class(const struct cog_vm *vm, u32 class_index)
+{
+    struct spur_object class = spur_class_at(vm, class_index);
+    struct spur_object process_class = spur_special_object(vm, SPECIAL_CLASS_PROCESS);
+    /* The VM itself has no use for that special object, so an image may leave it nil. */
+    if (header_slots(process_class.header) == 0) {
+        struct spur_object active = spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS);
+        process_class = spur_class_at(vm, header_class_index(active.header));
+    }
+    return spur_inherits_from(vm, class, process_class);
+}
+
+static enum verdict judge(struct cog_process_finder *finder, u32 class_index)
+{
+    const struct cog_vm *vm = &finder->reader->vm;
+    for (struct cog_epoch before; cog_epoch_await(finder->reader, &before);) {
+        bool is_process = is_process_class(vm, class_index);
+        struct cog_epoch after = cog_epoch_read(vm);
+        if (cog_epoch_keeps_objects(&before, &after))
+            return is_process ? PROCESS : OTHER;
+    }
+    return UNKNOWN;
+}
+
+static bool has_process_shape(u64 header)
+{
+    return header_slots(header) > PROCESS_LIST && header_format(header) <= FORMAT_LAST_POINTERS &&
+           header_class_index(header) > CLASS_INDEX_LAST_HIDDEN;
+}
+
+static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_object object,
+                  u64 bytes __attribute__((unused)))
+{
+    struct cog_process_finder *finder = (struct cog_process_finder *)scan;
+    u32 class_index = header_class_index(object.header);
+    if (!has_process_shape(object.header))
+        return true;
+    while (finder->verdicts.count <= class_index)
+        ARRAY_PUSH(&finder->verdicts, UNKNOWN);
+    u8 *verdict = &finder->verdicts.items[class_index];
+    if (*verdict == UNKNOWN)
+        *verdict = judge(finder, class_index);
+    if (*verdict != PROCESS)
+        return *verdict == OTHER;
+    if (finder->addresses[space].count < COG_MAX_PROCESS_OBJECTS)
+        ARRAY_PUSH(&finder->addresses[space], object.oop);
+    else
+        finder->has_too_many = true;
+    return true;
+}
+
+static void forget(struct cog_scan *scan, enum cog_space space)
+{
+    struct cog_process_finder *finder = (struct cog_process_finder *)scan;
+    finder->addresses[space].count = 0;
+    if (space != COG_OLD_SPACE)
+        return;
+    /* A full collection frees class indices for other classes. */
+    finder->verdicts.count = 0;
+    finder->has_too_many = false;
+    finder->generation++;
+}
+
+struct cog_process_finder *cog_process_finder_new(void)
+{
+    struct cog_process_finder finder = {.scan = {.visit = visit, .forget = forget}};
+    return xmemdup(&finder, sizeof finder);
+}
+
+void cog_process_finder_free(struct cog_process_finder *finder)
+{
+    if (!finder)
+        return;
+    cog_scan_clear(&finder->scan);
+    for (int space = 0; space < COG_SPACE_COUNT; space++)
+        ARRAY_FREE(&finder->addresses[space]);
+    ARRAY_FREE(&finder->verdicts);
+    free(finder);
+}
+
+bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader)
+{
+    finder->reader = reader;
+    return cog_scan_update(&finder->scan, reader);
+}
+
+bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 header)
+{
+    u32 class_index = header_class_index(header);
+    return has_process_shape(header) && class_index < finder->verdicts.count &&
+           finder->verdicts.items[class_index] == PROCESS;
+}

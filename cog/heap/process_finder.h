@@ -1,0 +1,30 @@
+/* Knows where a VM's Processes are. The VM lists only the runnable ones, so this scans the heap; keep it, and later
+ * updates read only what has changed. */
+#pragma once
+
+#include "cog/heap/scan.h"
+
+enum {
+    COG_MAX_PROCESS_OBJECTS = 1 << 18 /* in each space, terminated ones included */
+};
+
+struct cog_process_finder {
+    struct cog_scan scan;                  /* first, so that its callbacks find the rest */
+    ARRAY(u64) addresses[COG_SPACE_COUNT]; /* the old ones are only added to while `generation` stays */
+    u64 generation;
+    bool has_too_many;
+
+    struct cog_reader *reader;
+    ARRAY(u8) verdicts; /* by class index */
+};
+
+struct cog_process_finder *cog_process_finder_new(void);
+void cog_process_finder_free(struct cog_process_finder *finder);
+
+/* As cog_scan_update(). */
+bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader);
+
+/* Whether an object with this header is of a class that has been found to be Process, or below it. */
+bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 header);
+
+struct spur_object cog_scheduler(const struct cog_vm *vm);

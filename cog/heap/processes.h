@@ -1,0 +1,75 @@
+/* Reads the state and the stack of every Smalltalk Process of a running VM.
+ *
+ * Each Process is read whole at one moment, and again if the VM spoiled that. The moments of two Processes may differ.
+ * An old Process keeps its address, so it is retried alone; the young ones must all be read between two scavenges. */
+#pragma once
+
+#include "cog/heap/page_cache.h"
+#include "cog/heap/process_finder.h"
+#include "cog/walker.h"
+#include "util/text_table.h"
+
+enum {
+    COG_MAX_PROCESSES = 20000,
+    COG_MAX_PROCESS_FRAMES = 1 << 20,     /* of all Processes together */
+    COG_MAX_PROCESS_NAME_BYTES = 4 << 20, /* of all different frame and Process names */
+};
+
+/* History keeps these numbers: add only at the end. */
+enum cog_process_state {
+    COG_RUNNING,
+    COG_RUNNABLE,
+    COG_WAITING,
+    COG_SUSPENDED,
+    COG_STATE_COUNT,
+};
+
+#define COG_NO_NAME UINT32_MAX
+#define COG_UNKNOWN_SWITCHES UINT64_MAX
+
+struct cog_process {
+    u64 oop;
+    u32 name, hash, priority; /* the name is an index into `names`, or COG_NO_NAME */
+    enum cog_process_state state;
+    /* The running Process has no frames here. Another one that could not be read has COG_END_UNSETTLED. */
+    enum cog_end end;
+    u32 first_frame, frame_count;
+};
+
+struct cog_processes {
+    /* The result. */
+    ARRAY(struct cog_process) all;
+    ARRAY(u32) frames; /* indices into `names`, innermost first; COG_NO_NAME for a method that has none */
+    struct text_table names;
+    u64 switches;       /* the VM's count of Process switches when the running one was seen to be so */
+    bool lacks_some;    /* the VM never held still for long enough, or its heap is damaged */
+    bool is_past_limit; /* Processes or frames were left out */
+
+    /* Whether to try for the stack of a running Process by waiting a moment for it to stop. */
+    bool awaits_running;
+
+    struct cog_reader *reader;
+    struct cog_process_finder *finder;
+    struct cog_page_cache *cache;
+    struct cog_walker *walker;
+    struct cog_vm cached_vm;
+    struct cog_epoch epoch; /* in which the cache was filled */
+    struct map name_by_serial;
+    size_t name_bytes;
+    u64 generation;
+    ARRAY(struct cog_process) old;
+    size_t old_read, old_frames; /* the finder's addresses that are done, and the frames that they gave */
+};
+
+/* The arguments must outlive it. */
+struct cog_processes *cog_processes_new(struct cog_reader *reader, struct cog_process_finder *finder,
+                                        const struct cog_target *target);
+void cog_processes_free(struct cog_processes *processes);
+
+/* Reads them all. Terminated Processes are left out. */
+void cog_processes_read(struct cog_processes *processes);
+
+/* Reads the young ones and the running one anew, and keeps the rest. */
+void cog_processes_refresh(struct cog_processes *processes);
+
+const char *cog_process_state_name(enum cog_process_state state);

@@ -1,0 +1,259 @@
+#include "cog/heap/scan.h"
+
+#include "cog/x86_64.h"
+
+enum {
+    MAX_READ_BYTES = 256 * 1024,
+    MAX_SEGMENTS = 16384,
+    MAX_GAPS = 256 * 1024,
+    MAX_REREADS = 3,
+    BRIDGE_BYTES = 2 * WORD, /* ends each segment */
+    SMALLEST_OBJECT = 2 * WORD,
+};
+
+#define OVERFLOW_COUNT_MASK ((1ULL << 56) - 1)
+
+struct segment_info {
+    u64 start, size, unused[4];
+};
+
+enum outcome {
+    DONE,
+    MOVED,
+    MALFORMED,
+    INTERRUPTED,
+};
+
+struct pass {
+    struct cog_scan *scan;
+    struct cog_reader *reader;
+    struct cog_epoch epoch;
+    u64 *words;
+};
+
+const char *cog_scan_missing_symbol(const struct cog_build *build)
+{
+    static const enum cog_global needed[] = {COG_SEGMENTS,   COG_SEGMENT_COUNT, COG_FREE_OLD_BYTES,
+                                             COG_PAST_START, COG_PAST_END,      COG_EDEN_START,
+                                             COG_EDEN_END,   COG_HIDDEN_ROOTS,  COG_PROCESS_SWITCHES};
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        if (!build->globals[needed[i]].address)
+            return cog_global_symbol(needed[i]);
+    }
+    return NULL;
+}
+
+static void note_gap(struct cog_scan *scan, u64 start, u64 end)
+{
+    if (scan->gaps.count < MAX_GAPS)
+        ARRAY_PUSH(&scan->gaps, (struct cog_range){start, end});
+    else
+        scan->has_lost_gaps = true;
+}
+
+/* Visits the objects that begin in a copy of the range's first `size` bytes, and moves its start past them. */
+static void visit_copy(struct cog_scan *scan, enum cog_space space, struct cog_range *range, const u64 *words, u64 size)
+{
+    u64 at = 0, base = range->start, room = range->end - base;
+    while (at + SMALLEST_OBJECT <= size) {
+        u64 header = words[at / WORD], slots = header_slots(header), prefix = 0;
+        if (slots == OVERFLOW_SLOTS) {
+            slots = header & OVERFLOW_COUNT_MASK;
+            /* A slim bridge fills one or two words that a shortened young object has left. */
+            if (slots <= 1 && space != COG_OLD_SPACE) {
+                at += (slots + 1) * WORD;
+                continue;
+            }
+            prefix = WORD;
+            header = words[at / WORD + 1];
+            if (header_slots(header) != OVERFLOW_SLOTS)
+                break;
+        }
+        u64 bytes = prefix + WORD + (slots ? slots : 1) * WORD;
+        if (!header || bytes > room - at)
+            break;
+        bool is_free = header_class_index(header) == CLASS_INDEX_FREE;
+        if (!is_free && !scan->visit(scan, space, (struct spur_object){base + at + prefix, header}, bytes))
+            break;
+        if (is_free && space == COG_OLD_SPACE)
+            note_gap(scan, base + at, base + at + bytes);
+        at += bytes;
+    }
+    range->start += at;
+}
+
+static bool has_moved(const struct pass *pass, enum cog_space space)
+{
+    struct cog_epoch now = cog_epoch_read(&pass->reader->vm);
+    return space == COG_OLD_SPACE ? !cog_epoch_keeps_old_objects(&pass->epoch, &now)
+                                  : !cog_epoch_keeps_objects(&pass->epoch, &now);
+}
+
+/* Reads grow while objects are small, and shrink again after one that is skipped. */
+static enum outcome scan_range(struct pass *pass, enum cog_space space, struct cog_range *range)
+{
+    struct cog_memory *memory = pass->reader->vm.memory;
+    u64 wanted = space == COG_OLD_SPACE ? MEMORY_PAGE_SIZE : MAX_READ_BYTES;
+    for (int rereads = 0; range->start + SMALLEST_OBJECT <= range->end;) {
+        u64 start = range->start, size = range->end - start < wanted ? range->end - start : wanted;
+        if (memory->read(memory, pass->words, size, start))
+            visit_copy(pass->scan, space, range, pass->words, size);
+        bool is_stuck = range->start == start;
+        if ((is_stuck || size == MAX_READ_BYTES) && has_moved(pass, space))
+            return MOVED;
+        /* The VM may have been about to write this header. */
+        rereads = is_stuck ? rereads + 1 : 0;
+        if (rereads > MAX_REREADS)
+            return MALFORMED;
+        if (!pass->reader->may_go_on(pass->reader, is_stuck))
+            return INTERRUPTED;
+        wanted = range->start - start > 2 * size ? MEMORY_PAGE_SIZE : wanted < MAX_READ_BYTES ? 2 * wanted : wanted;
+    }
+    return DONE;
+}
+
+static bool is_plausible(struct cog_range range)
+{
+    return is_pointer(range.start) && range.end % WORD == 0 && range.start <= range.end && range.end >> 56 == 0;
+}
+
+static bool is_known_segment(const struct cog_scan *scan, size_t likely_index, u64 start)
+{
+    for (size_t i = 0; i < scan->segments.count; i++) {
+        if (scan->segments.items[(likely_index + i) % scan->segments.count] == start)
+            return true;
+    }
+    return false;
+}
+
+/* The VM moves and shifts its table as it grows, so it counts only if it reads the same twice. */
+static enum outcome add_new_segments(struct cog_scan *scan, const struct cog_vm *vm)
+{
+    u64 count = cog_vm_global(vm, COG_SEGMENT_COUNT);
+    if (count == 0 || count > MAX_SEGMENTS)
+        return MALFORMED;
+    AUTO_FREE struct segment_info *table = xcalloc(2 * count, sizeof *table);
+    for (int copy = 0; copy < 2; copy++) {
+        if (!vm->memory->read(vm->memory, table + copy * count, count * sizeof *table, cog_vm_global(vm, COG_SEGMENTS)))
+            return MALFORMED;
+    }
+    if (memcmp(table, table + count, count * sizeof *table) != 0)
+        return MALFORMED;
+    for (u64 i = 0, previous_end = 0; i < count; i++) {
+        struct cog_range range = {table[i].start, table[i].start + table[i].size - BRIDGE_BYTES};
+        if (!is_plausible(range) || range.start < previous_end)
+            return MALFORMED;
+        previous_end = range.end;
+        if (is_known_segment(scan, i, range.start))
+            continue;
+        if (scan->segments.count == MAX_SEGMENTS)
+            return MALFORMED;
+        ARRAY_PUSH(&scan->segments, range.start);
+        ARRAY_PUSH(&scan->pending, range);
+    }
+    return DONE;
+}
+
+static void forget_old(struct cog_scan *scan)
+{
+    scan->knows_old = scan->knows_young = scan->has_lost_gaps = scan->is_damaged = false;
+    scan->segments.count = scan->pending.count = scan->gaps.count = 0;
+    for (int space = 0; space < COG_SPACE_COUNT; space++)
+        scan->forget(scan, space);
+}
+
+/* The VM sometimes joins a free chunk to the one before, which undoes a gap. So only a fault that a fresh scan meets
+ * again is damage. Returns whether to go on past it. */
+static bool accept_damage(struct cog_scan *scan)
+{
+    scan->is_damaged = scan->knows_old = scan->is_second_try;
+    scan->is_second_try = true;
+    return scan->is_damaged;
+}
+
+static enum outcome scan_pending(struct pass *pass)
+{
+    struct cog_scan *scan = pass->scan;
+    for (; scan->pending.count; scan->pending.count--) {
+        enum outcome outcome = scan_range(pass, COG_OLD_SPACE, &scan->pending.items[scan->pending.count - 1]);
+        if (outcome != DONE && (outcome != MALFORMED || !accept_damage(scan)))
+            return outcome;
+    }
+    return DONE;
+}
+
+static enum outcome update_old(struct pass *pass)
+{
+    struct cog_scan *scan = pass->scan;
+    u64 free_bytes = cog_vm_global(&pass->reader->vm, COG_FREE_OLD_BYTES);
+    bool has_grown = free_bytes != scan->free_old_bytes;
+    if (!scan->knows_old || !cog_epoch_keeps_old_objects(&scan->old_epoch, &pass->epoch) ||
+        (has_grown && scan->has_lost_gaps)) {
+        forget_old(scan);
+        scan->knows_old = has_grown = true;
+        scan->old_epoch = pass->epoch;
+    }
+    if (has_grown) {
+        scan->free_old_bytes = free_bytes;
+        ARRAY_FOREACH (gap, &scan->gaps)
+            ARRAY_PUSH(&scan->pending, *gap);
+        scan->gaps.count = 0;
+        if (add_new_segments(scan, &pass->reader->vm) != DONE && !accept_damage(scan))
+            return MALFORMED;
+    }
+    return scan_pending(pass);
+}
+
+static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)
+{
+    enum outcome outcome = is_plausible(*range) ? scan_range(pass, space, range) : MALFORMED;
+    if (outcome != MALFORMED)
+        return outcome;
+    if (has_moved(pass, space))
+        return MOVED;
+    /* An allocation takes its room before it writes its header, and the VM may have lost its CPU in between. */
+    pass->scan->is_damaged |= space != COG_EDEN || range->end - range->start > MAX_READ_BYTES;
+    return DONE;
+}
+
+static enum outcome update_young(struct pass *pass)
+{
+    struct cog_scan *scan = pass->scan;
+    const struct cog_vm *vm = &pass->reader->vm;
+    struct cog_range eden = {scan->eden_position, cog_vm_global(vm, COG_EDEN_END)};
+    if (!scan->knows_young || !cog_epoch_keeps_objects(&scan->epoch, &pass->epoch)) {
+        scan->forget(scan, COG_PAST_SPACE);
+        scan->forget(scan, COG_EDEN);
+        scan->epoch = pass->epoch;
+        eden.start = cog_vm_global(vm, COG_EDEN_START);
+        struct cog_range past = {pass->epoch.past_start, cog_vm_global(vm, COG_PAST_END)};
+        enum outcome outcome = scan_young_range(pass, COG_PAST_SPACE, &past);
+        scan->knows_young = outcome == DONE;
+        if (outcome != DONE)
+            return outcome;
+    }
+    enum outcome outcome = scan_young_range(pass, COG_EDEN, &eden);
+    scan->eden_position = eden.start;
+    return outcome;
+}
+
+bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader)
+{
+    AUTO_FREE u64 *words = xreallocarray(NULL, MAX_READ_BYTES, 1);
+    struct pass pass = {scan, reader, .words = words};
+    while (cog_epoch_await(reader, &pass.epoch)) {
+        if (update_old(&pass) == DONE && !has_moved(&pass, COG_EDEN) && update_young(&pass) == DONE &&
+            !has_moved(&pass, COG_EDEN)) {
+            scan->is_second_try = scan->is_damaged;
+            return true;
+        }
+    }
+    return false;
+}
+
+void cog_scan_clear(struct cog_scan *scan)
+{
+    ARRAY_FREE(&scan->segments);
+    ARRAY_FREE(&scan->pending);
+    ARRAY_FREE(&scan->gaps);
+}

@@ -1,0 +1,51 @@
+/* Visits every object of a running VM's heap once, in large reads, and keeps up with it afterwards.
+ *
+ * Between full collections old objects stay where they are, and new ones appear only in what was free. So the scan
+ * remembers the free chunks, and goes over those alone when objects have been tenured. Likewise eden only grows between
+ * scavenges. What a scavenge makes it repeat is therefore small enough to be done before the next. */
+#pragma once
+
+#include "cog/heap/epoch.h"
+#include "util/array.h"
+
+enum cog_space {
+    COG_OLD_SPACE,
+    COG_PAST_SPACE, /* young objects that have survived a scavenge */
+    COG_EDEN,
+    COG_SPACE_COUNT,
+};
+
+enum {
+    CLASS_INDEX_FREE = 0,
+    CLASS_INDEX_LAST_HIDDEN = 31, /* up to here an object is the VM's own */
+};
+
+struct cog_range {
+    u64 start, end;
+};
+
+/* Embed it, zeroed but for the callbacks. */
+struct cog_scan {
+    /* Returns false if the reader gave up meanwhile. The next update then offers the object again. */
+    bool (*visit)(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes);
+    /* All that was visited there has moved. */
+    void (*forget)(struct cog_scan *scan, enum cog_space space);
+
+    struct cog_epoch epoch; /* in which the young objects were visited */
+    bool is_damaged;        /* a part of the heap made no sense, and was left out */
+
+    struct cog_epoch old_epoch;
+    bool knows_old, knows_young, is_second_try, has_lost_gaps;
+    ARRAY(u64) segments;
+    ARRAY(struct cog_range) pending, gaps;
+    u64 free_old_bytes; /* when the gaps were last gone over */
+    u64 eden_position;
+};
+
+/* NULL if the build has all that a scan needs, or else a symbol that it lacks. */
+const char *cog_scan_missing_symbol(const struct cog_build *build);
+
+/* Returns true once the visited objects are those of the heap in `scan->epoch`. If the reader gives up first, a later
+ * call goes on from there. */
+bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader);
+void cog_scan_clear(struct cog_scan *scan);

@@ -1,0 +1,18 @@
+/* One stack of the thread that runs Smalltalk, whether it is on a CPU or not. */
+#pragma once
+
+#include "daemon/engine/inspection.h"
+#include "util/array.h"
+
+/* A zeroed one is empty. */
+struct running_stack {
+    ARRAY(char *) frames;   /* the root first */
+    size_t smalltalk_count; /* those that follow are native */
+    char *process_name;
+    uint32_t process_id, priority; /* priority 0: it was in no Process */
+    bool is_incomplete;
+};
+
+/* False if it could not be caught. */
+bool running_stack_take(struct running_stack *stack, struct inspection *inspection);
+void running_stack_free(struct running_stack *stack);

@@ -1,0 +1,99 @@
+#include "daemon/engine/dump.h"
+#include "daemon/engine/inspection.h"
+#include "daemon/serve/client_limits.h"
+#include "daemon/serve/reply.h"
+#include "daemon/serve/routes.h"
+#include "daemon/serve/selection.h"
+#include "util/clock.h"
+#include "util/quote.h"
+
+#include <errno.h>
+
+/* It is streamed, because the frames repeat their names. */
+struct dump_reply {
+    struct vm_info vm;
+    uint32_t shown_pid;
+    struct dump dump;
+};
+
+static void write_frames(FILE *out, const struct dump *dump, uint32_t first, uint32_t count)
+{
+    fputc('[', out);
+    for (uint32_t i = 0; i < count; i++) {
+        fputs(i ? "," : "", out);
+        quote_write_json(out, dump->names.texts.items[dump->frames.items[first + i]]);
+    }
+    fputc(']', out);
+}
+
+static void write_process(FILE *out, const struct dump *dump, const struct dumped_process *process)
+{
+    fputs("{\"name\":", out);
+    quote_write_json(out, dump->names.texts.items[process->name]);
+    fprintf(out, ",\"id\":%u,\"priority\":%u,\"state\":\"%s\",\"frames\":", process->id, process->priority,
+            cog_process_state_name(process->state));
+    write_frames(out, dump, process->first_frame + process->native_count, process->smalltalk_count);
+    fputs(",\"native_frames\":", out);
+    write_frames(out, dump, process->first_frame, process->native_count);
+    fputc('}', out);
+}
+
+static int write_reply(FILE *out, void *context)
+{
+    const struct dump_reply *reply = context;
+    const struct dump *dump = &reply->dump;
+    fprintf(out, "{\"pid\":%u,\"vm\":", reply->shown_pid);
+    quote_write_json(out, reply->vm.id);
+    fputs(",\"image\":", out);
+    quote_write_json(out, reply->vm.image);
+    fprintf(out, ",\"time\":%llu.%03llu,\"notes\":[", dump->time_ns / NS_PER_S, dump->time_ns % NS_PER_S / NS_PER_MS);
+    for (uint32_t note = 1, written = 0; dump_note_text(note); note <<= 1) {
+        if (dump->notes & note) {
+            fputs(written++ ? "," : "", out);
+            quote_write_json(out, dump_note_text(note));
+        }
+    }
+    fputs("],\"processes\":[", out);
+    for (size_t i = 0; i < dump->processes.count && !ferror(out); i++) {
+        fputs(i ? "," : "", out);
+        write_process(out, dump, &dump->processes.items[i]);
+    }
+    fputs("]}\n", out);
+    return 0;
+}
+
+static void free_reply(void *reply)
+{
+    dump_free(&((struct dump_reply *)reply)->dump);
+    free(reply);
+}
+
+static int dump_now(struct dump_reply *reply, struct request *request, struct target *target)
+{
+    const struct service *service = request->service;
+    AUTO_INSPECTION struct inspection inspection = {0};
+    int result = selection_find_one(target, service, &reply->vm, &request->error);
+    if (result < 0 || (result = request_begin_query(request)) < 0 ||
+        (result = inspection_open_heap(&inspection, service->engine, reply->vm.id, &request->error)) < 0)
+        return result;
+    inspection_allow(&inspection, &(struct patience){.deadline_ns = monotonic_ns() + LIMIT_HEAP_SECONDS * NS_PER_S,
+                                                     .stop_fd = &service->stop_fd});
+    reply->vm = inspection.info;
+    struct cog_process_finder *finder = cog_process_finder_new();
+    result = dump_take(&reply->dump, &inspection, finder, &request->error);
+    cog_process_finder_free(finder);
+    return result;
+}
+
+int route_get_dump(struct request *request)
+{
+    AUTO_TARGET struct target target = {0};
+    struct dump_reply *reply = xcalloc(1, sizeof *reply);
+    int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
+    if (result < 0 || (result = dump_now(reply, request, &target)) < 0) {
+        free_reply(reply);
+        return result;
+    }
+    reply->shown_pid = caller_shown_pid(&request->caller, &reply->vm);
+    return reply_stream(request, &(struct reply_stream){"application/json", write_reply, free_reply, reply});
+}
