@@ -19,6 +19,13 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_sep("!", f"{skipped} TESTS WERE SKIPPED AND PROVE NOTHING", yellow=True, bold=True)
 
 
+@pytest.fixture(autouse=True)
+def as_plain_root(monkeypatch):
+    """scripts/test comes through sudo, and st-spyctl would then launch commands as the user who ran it."""
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(scope="session")
 def public():
     folder = PublicFolder()
