@@ -62,6 +62,14 @@ static int open_history(struct daemon *daemon, struct error *error)
     return options->no_history ? 0 : history_open(&daemon->service.history, &wanted, error);
 }
 
+static int open_push(struct daemon *daemon, struct error *error)
+{
+    const struct options *options = daemon->options;
+    struct service *service = &daemon->service;
+    struct push_source source = {service->engine, service->history, options->state_dir, service->host};
+    return options->push.url ? push_open(&service->push, &options->push, &source, error) : 0;
+}
+
 static int open_tcp(struct daemon *daemon, struct error *error)
 {
     const struct options *options = daemon->options;
@@ -89,7 +97,7 @@ static int open_all(struct daemon *daemon, struct error *error)
     int result = unix_socket_claim(&daemon->claim, options->socket, error);
     if (result < 0 || (result = engine_new(&daemon->service.engine, &options->engine, error)) < 0 ||
         (result = describe_service(daemon, error)) < 0 || (result = open_history(daemon, error)) < 0 ||
-        (options->listens && (result = open_tcp(daemon, error)) < 0))
+        (result = open_push(daemon, error)) < 0 || (options->listens && (result = open_tcp(daemon, error)) < 0))
         return result;
     /* Clients that come before the server has started wait in the socket's queue. */
     daemon->socket_fd = unix_socket_listen(daemon->claim, options->is_private ? 0600 : 0666, error);
@@ -104,7 +112,7 @@ static int start_sampling(struct daemon *daemon, struct error *error)
         return result;
     engine_add_sink(service->engine, history_sink(service->history));
     daemon->feeds_history = true;
-    return 0;
+    return service->push ? push_start(service->push, error) : 0;
 }
 
 static int start_serving(struct daemon *daemon, struct error *error)
@@ -143,6 +151,8 @@ static void announce(const struct daemon *daemon)
                     options->state_dir, geteuid());
     if (service->history)
         log_info("sampling every VM at %u Hz into %s", options->rate_hz, options->state_dir);
+    if (service->push)
+        log_info("pushing to %s", options->push.url);
     log_info("ready on %s%s%s", options->socket, options->listens ? " and " : "", service->url);
 }
 
@@ -175,6 +185,7 @@ void daemon_stop(struct daemon *daemon)
 
     if (daemon->feeds_history)
         engine_remove_sink(service->engine, history_sink(service->history));
+    push_close(service->push);
     if (service->history)
         history_close(service->history);
     if (service->engine)

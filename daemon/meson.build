@@ -1,5 +1,6 @@
 subdir('engine')
 subdir('store')
+subdir('push')
 subdir('serve')
 
 daemon_dependencies = [serve_dep, dependency('libcap')]
@@ -12,4 +13,4 @@ daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,
 )
 
-executable('st-spyd', 'main.c', dependencies: [daemon_dep, engine_dep], install: true)
+st_spyd = executable('st-spyd', 'main.c', dependencies: [daemon_dep, engine_dep], install: true)

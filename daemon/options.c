@@ -91,6 +91,15 @@ static int parse_host(struct options *options __attribute__((unused)), void *fie
     return 0;
 }
 
+static int parse_period(struct options *options __attribute__((unused)), void *field, const char *text,
+                        struct error *error)
+{
+    if (duration_parse(text, field, error) < 0)
+        return -EINVAL;
+    uint64_t ns = *(uint64_t *)field;
+    return ns && ns % NS_PER_S == 0 ? 0 : error_set(error, -EINVAL, "'%.60s' is not 1, 2 or more whole seconds", text);
+}
+
 enum use {
     ONCE,
     REPEATED,
@@ -123,6 +132,15 @@ static const struct key keys[] = {
     {"insecure-http", NULL, parse_switch, AT(insecure_http), ONCE, NULL,
      "allow an address beyond loopback without TLS"},
     {"allow-host", "NAME", parse_host, AT(allowed_hosts), REPEATED, NULL, "answer to this name too; may be repeated"},
+    {"push", "URL", parse_path, AT(push.url), ONCE, NULL, "send history to this Pyroscope"},
+    {"push-auth-file", "FILE", parse_path, AT(push.auth_file), ONCE, NULL, "holds USER:PASSWORD, or a bearer token"},
+    {"push-tenant", "NAME", parse_path, AT(push.tenant), ONCE, NULL, "the tenant, sent as X-Scope-OrgID"},
+    {"push-ca-file", "FILE", parse_path, AT(push.ca_file), ONCE, NULL,
+     "the certificates to trust, if not the system's"},
+    {"push-insecure-http", NULL, parse_switch, AT(push.insecure_http), ONCE, NULL, "allow an http URL beyond loopback"},
+    {"push-interval", "DURATION", parse_period, AT(push.interval_ns), ONCE, "15s", "the time in one pushed profile"},
+    {"push-max-age", "DURATION", parse_period, AT(push.max_age_ns), ONCE, "1h", "the oldest that the server takes"},
+    {"push-by", "KEYS", parse_path, AT(push_by), ONCE, NULL, "label samples by any of vm, thread and process"},
     {"web-dir", "DIR", parse_path, AT(web_dir), ONCE, NULL, "the page's files, if not those built with st-spyd"},
     {"no-uprobes", NULL, parse_switch, AT(engine.no_uprobes), ONCE, NULL, "never patch an instruction of a VM"},
     {"allow-unsafe-kernel", NULL, parse_switch, AT(engine.allow_unsafe_kernel), ONCE, NULL,
@@ -203,12 +221,36 @@ static void set_defaults(struct options *options)
     }
 }
 
+static int check_push(struct options *options, struct error *error)
+{
+    struct push_options *push = &options->push;
+    if (!push->url)
+        return 0;
+    if (strncasecmp(push->url, "http://", strlen("http://")) != 0 &&
+        strncasecmp(push->url, "https://", strlen("https://")) != 0)
+        return error_set(error, -EINVAL, "--push: give the server's URL, as in https://pyroscope.example.com:4040");
+    if (options->no_history)
+        return error_set(error, -EINVAL, "--push sends history, so it does not go with --no-history or --private");
+    if (push->tenant && push->tenant[strspn(push->tenant, LETTERS_AND_DIGITS "!-_.*'()")])
+        return error_set(error, -EINVAL, "--push-tenant: a tenant's name has only letters, digits and ! - _ . * ' ( )");
+    if (push->interval_ns > 600 * NS_PER_S)
+        return error_set(error, -EINVAL, "--push-interval may be at most 10m");
+    if (push->max_age_ns < 4 * push->interval_ns || options->retention_ns < 4 * push->interval_ns)
+        return error_set(error, -EINVAL, "--push-max-age and --retention must be at least 4 times --push-interval");
+    if (options->push_by &&
+        (group_keys_parse(&push->by, options->push_by, NULL) < 0 || group_keys_have(&push->by, GROUP_CPU)))
+        return error_set(error, -EINVAL, "--push-by takes vm, thread and process, with commas");
+    return 0;
+}
+
 static int check_together(struct options *options, struct error *error)
 {
     if (options->is_private) {
         options->no_history = true;
         options->listens = false;
     }
+    if (check_push(options, error) < 0)
+        return -EINVAL;
     if (!options->tls_cert != !options->tls_key)
         return error_set(error, -EINVAL, "--tls-cert and --tls-key go together; give both");
     if (!options->listens || tcp_address_is_loopback(&options->address) || options->tls_key || options->insecure_http)
@@ -263,6 +305,8 @@ void options_print(const struct options *options, FILE *out)
             print_list(key, field, out);
         else if (key->use == ONCE && key->parse == parse_switch)
             fprintf(out, "%s = %s\n", key->name, *(const bool *)field ? "true" : "false");
+        else if (key->parse == parse_period && options->push.url)
+            fprintf(out, "%s = %llus\n", key->name, *(const uint64_t *)field / NS_PER_S);
         else if (key->use == ONCE && key->parse == parse_path && *(char *const *)field)
             fprintf(out, "%s = \"%s\"\n", key->name, *(char *const *)field);
     }
@@ -279,13 +323,14 @@ void options_print_help(FILE *out)
           out);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         AUTO_FREE char *usage = xasprintf("--%s %s", key->name, key->value_name ? key->value_name : "");
-        fprintf(out, "  %-24s%s", usage, key->help);
+        fprintf(out, "  %-26s%s", usage, key->help);
         fprintf(out, key->initial ? " (%s)\n" : "\n", key->initial);
     }
     fputs("\nExamples:\n"
           "  sudo st-spyd\n"
           "  sudo st-spyd --retention 30d --max-store 5GiB --label env=production\n"
           "  sudo st-spyd --listen 0.0.0.0:8710 --tls-cert host.pem --tls-key host.key --allow-host spy.example.com\n"
+          "  sudo st-spyd --push https://pyroscope.example.com --push-auth-file /etc/st-spy/push.auth\n"
           "  st-spyd --config /etc/st-spy/st-spyd.conf --check\n",
           out);
 }

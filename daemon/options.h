@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/push/push.h"
 #include "daemon/serve/tcp.h"
 
 #include <stdio.h>
@@ -15,6 +16,8 @@ struct options {
     uint32_t rate_hz;
     uint64_t retention_ns, max_store_bytes;
     struct engine_options engine;
+    struct push_options push;
+    char *push_by;
     bool no_history, insecure_http, is_private, verbose;
     bool only_check, wants_help, wants_version;
 };

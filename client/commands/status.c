@@ -50,6 +50,16 @@ static void print_history(const cJSON *status)
         printf("             %s\n", json_text(history, "message"));
 }
 
+static void print_push(const cJSON *push)
+{
+    if (!json_ns(push, "sent_until"))
+        return;
+    printf("Push         %s, sent up to %s\n", json_text(push, "state"),
+           timestamp_format(json_ns(push, "sent_until")).text);
+    if (*json_text(push, "message"))
+        printf("             %s\n", json_text(push, "message"));
+}
+
 static void print_status(const cJSON *status, const struct connection *connection)
 {
     const cJSON *samples = json_field(status, "samples");
@@ -66,6 +76,7 @@ static void print_status(const cJSON *status, const struct connection *connectio
     print_reasons(json_field(status, "lost_reasons"), "lost");
     print_reasons(json_field(status, "incomplete_reasons"), "incomplete");
     print_history(status);
+    print_push(json_field(status, "push"));
 }
 
 static int run(const struct arguments *arguments)

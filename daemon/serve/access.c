@@ -6,6 +6,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <gnutls/gnutls.h>
 
 static char *name_in(const char *host)
 {
@@ -57,16 +58,38 @@ int access_check_site(const struct service *service, const char *host, const cha
     return 0;
 }
 
+static char *word_after(const char *scheme, const char *header)
+{
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return NULL;
+    const char *start = header + strlen(scheme) + strspn(header + strlen(scheme), " ");
+    return xasprintf("%.*s", (int)strcspn(start, " \t"), start);
+}
+
+/* `go tool pprof` can send no header but the one that a URL's password makes. A browser never sends that by itself,
+ * since no reply asks for it. */
+static char *basic_password(const char *header)
+{
+    AUTO_FREE char *encoded = word_after("Basic ", header);
+    gnutls_datum_t pair;
+    if (!encoded || gnutls_base64_decode2(&(gnutls_datum_t){(unsigned char *)encoded, strlen(encoded)}, &pair) < 0)
+        return NULL;
+    const unsigned char *colon = pair.size ? memchr(pair.data, ':', pair.size) : NULL;
+    char *password = colon ? xasprintf("%.*s", (int)(pair.data + pair.size - colon - 1), colon + 1) : NULL;
+    gnutls_free(pair.data);
+    return password;
+}
+
 int access_check_token(struct request *request)
 {
-    static const char scheme[] = "Bearer ";
     const char *header = request_header(request, "Authorization");
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+    AUTO_FREE char *token = word_after("Bearer ", header);
+    if (!token && strcmp(request->path, "/debug/pprof/profile") == 0)
+        token = basic_password(header);
+    if (!token)
         return error_set(&request->error, -EKEYREJECTED,
                          "a token is needed; get one with 'st-spyctl open' on the daemon's host, and send it as "
                          "'Authorization: Bearer TOKEN'");
-    const char *start = header + strlen(scheme) + strspn(header + strlen(scheme), " ");
-    AUTO_FREE char *token = xasprintf("%.*s", (int)strcspn(start, " \t"), start);
     struct token_claims claims;
     int result = tokens_verify(request->service->tokens, token, unix_ns() / NS_PER_S, &claims, &request->error);
     if (result == 0)

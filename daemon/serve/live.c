@@ -1,6 +1,7 @@
 #include "daemon/serve/live.h"
 
 #include "daemon/serve/client_limits.h"
+#include "daemon/serve/recordings.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -23,4 +24,31 @@ int live_parse(struct recording_options *options, const struct parameters *param
                            error) < 0)
         return -EINVAL;
     return live_check_mode(parameters, error);
+}
+
+enum {
+    /* How soon the end of the target is noticed. */
+    POLL_MS = 100,
+};
+
+static int wait_until_stopped(struct request *request, uint64_t duration_ns)
+{
+    struct hangup hangup = request_hangup(request);
+    uint64_t end_ns = monotonic_ns() + duration_ns;
+    int result = 0;
+    while (result == 0 && recording_advance(request->recording)) {
+        uint64_t now = monotonic_ns(), left_ns = end_ns > now ? end_ns - now : 0;
+        result = hangup_wait(&hangup, left_ns < POLL_MS * NS_PER_MS ? left_ns : POLL_MS * NS_PER_MS, &request->error);
+    }
+    return result;
+}
+
+int live_send(struct request *request, struct target *target, const struct recording_options *options,
+              const struct download *download)
+{
+    int result = recordings_start(request->service->recordings, &request->recording, target, options, KEPT_BY_REQUEST,
+                                  &request->error);
+    if (result == 0)
+        result = wait_until_stopped(request, options->duration_ns);
+    return result < 0 ? result : download_recording(download, request, request->recording);
 }

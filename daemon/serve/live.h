@@ -1,7 +1,7 @@
-/* The parameters of a recording from now on. */
+/* A recording from now on: its parameters, and a request that waits for it. */
 #pragma once
 
-#include "daemon/serve/recording.h"
+#include "daemon/serve/download.h"
 
 #define LIVE_PARAMETERS "subprocesses seconds rate mode"
 
@@ -13,3 +13,7 @@ int live_parse(struct recording_options *options, const struct parameters *param
 
 /* Only CPU time is sampled. */
 int live_check_mode(const struct parameters *parameters, struct error *error);
+
+/* Records for the options' duration, or until the target ends, and answers with the profile. */
+int live_send(struct request *request, struct target *target, const struct recording_options *options,
+              const struct download *download);

@@ -22,7 +22,9 @@ serve_sources = files(
   'request.c',
   'routes.c',
   'routes/dump.c',
+  'routes/metrics.c',
   'routes/page.c',
+  'routes/pprof.c',
   'routes/profile.c',
   'routes/recordings.c',
   'routes/status.c',
@@ -40,6 +42,7 @@ serve_sources = files(
   'unix_socket.c',
 )
 serve_dependencies = [
+  push_dep,
   store_dep,
   dependency('gnutls'),
   dependency('libcjson'),

@@ -133,7 +133,7 @@ int recording_new(struct recording **result, struct target *target, const struct
     pthread_mutex_init(&recording->lock, NULL);
     recording->service = service;
     recording->references = 1;
-    recording->collector = collector_new(options->rate_hz, !options->in_slices);
+    recording->collector = collector_new(options->rate_hz, !options->in_slices && !options->without_sources);
     recording->progress.options = *options;
     recording->sink =
         (struct sink){.rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};

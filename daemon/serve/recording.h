@@ -19,6 +19,7 @@ const char *stop_reason_name(enum stop_reason reason);
 struct recording_options {
     uint32_t rate_hz;
     uint64_t duration_ns; /* 0 for none */
+    bool without_sources; /* no lines or inlined calls, and so no wait for debug information */
     bool in_slices;       /* it is read with recording_take_slice(): no source lines, and no limit on its length */
 };
 

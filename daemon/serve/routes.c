@@ -32,6 +32,8 @@ static const struct route routes[] = {
     {"POST", "/api/v1/tokens", "lifetime read_only", route_mint_token, ROUTE_SOCKET_ONLY},
     {"DELETE", "/api/v1/tokens", "", route_revoke_tokens, ROUTE_SOCKET_ONLY},
     {"GET", "/api/v1/openapi.json", "", route_get_openapi, ROUTE_KNOWN_CALLER},
+    {"GET", "/debug/pprof/profile", TARGET_PARAMETERS " " LIVE_PARAMETERS, route_get_pprof, ROUTE_KNOWN_CALLER},
+    {"GET", "/metrics", "", route_get_metrics, ROUTE_KNOWN_CALLER},
     {"GET", "/healthz", NULL, route_get_health, ROUTE_PUBLIC},
     {"GET", NULL, NULL, route_get_page, ROUTE_PUBLIC},
 };

@@ -6,6 +6,7 @@
 struct service {
     struct engine *engine;
     struct history *history; /* NULL when history is off */
+    struct push *push;       /* NULL without --push */
     struct recordings *recordings;
     struct quota *queries, *decoders;
     struct tokens *tokens;     /* NULL when TCP is off */

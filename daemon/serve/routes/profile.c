@@ -1,32 +1,13 @@
 #include "daemon/serve/download.h"
 #include "daemon/serve/live.h"
 #include "daemon/serve/range.h"
-#include "daemon/serve/recordings.h"
 #include "daemon/serve/routes.h"
 #include "util/clock.h"
 
 #include <errno.h>
 
-enum {
-    /* How soon the end of the target is noticed. */
-    POLL_MS = 100,
-};
-
-static int wait_until_stopped(struct request *request, uint64_t duration_ns)
-{
-    struct hangup hangup = request_hangup(request);
-    uint64_t end_ns = monotonic_ns() + duration_ns;
-    int result = 0;
-    while (result == 0 && recording_advance(request->recording)) {
-        uint64_t now = monotonic_ns(), left_ns = end_ns > now ? end_ns - now : 0;
-        result = hangup_wait(&hangup, left_ns < POLL_MS * NS_PER_MS ? left_ns : POLL_MS * NS_PER_MS, &request->error);
-    }
-    return result;
-}
-
 static int send_live(struct request *request, struct target *target, const struct download *download)
 {
-    struct recordings *recordings = request->service->recordings;
     struct recording_options options;
     int result = live_parse(&options, &request->parameters, &request->error);
     if (result < 0)
@@ -34,10 +15,7 @@ static int send_live(struct request *request, struct target *target, const struc
     if (!options.duration_ns)
         return error_set(&request->error, -EINVAL,
                          "say when: seconds=DURATION from now on, or from history last=DURATION or from=TIME&to=TIME");
-    result = recordings_start(recordings, &request->recording, target, &options, KEPT_BY_REQUEST, &request->error);
-    if (result == 0)
-        result = wait_until_stopped(request, options.duration_ns);
-    return result < 0 ? result : download_recording(download, request, request->recording);
+    return live_send(request, target, &options, download);
 }
 
 static int check_history_parameters(struct request *request, const struct target *target)

@@ -1,3 +1,4 @@
+#include "daemon/push/push.h"
 #include "daemon/serve/client_limits.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/openapi_text.h"
@@ -49,6 +50,19 @@ static void add_history(cJSON *json, const struct request *request)
     json_add_count(json, "dropped_samples", status.dropped_samples);
 }
 
+/* Every user may know that their profiles leave the host. The server's words may quote another user's labels. */
+static void add_push(cJSON *json, const struct request *request)
+{
+    struct push *push = request->service->push;
+    struct push_status status = {0};
+    if (push)
+        push_status(push, &status);
+    json = cJSON_AddObjectToObject(json, "push");
+    cJSON_AddStringToObject(json, "state", !push ? "off" : status.is_failing ? "failing" : "ok");
+    cJSON_AddStringToObject(json, "message", status.is_failing && request->caller.uid == 0 ? status.error.message : "");
+    json_add_time(json, "sent_until", status.sent_until_ns);
+}
+
 static void add_limits(cJSON *json)
 {
     json = cJSON_AddObjectToObject(json, "limits");
@@ -82,6 +96,7 @@ int route_get_status(struct request *request)
         cJSON_AddItemToArray(names, cJSON_CreateString(formats[i].name));
     add_engine(json, request);
     add_history(json, request);
+    add_push(json, request);
     add_limits(json);
     return reply_json(request, 200, json);
 }

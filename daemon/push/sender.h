@@ -1,0 +1,28 @@
+/* The connection to Pyroscope, and what its answers mean. */
+#pragma once
+
+#include "daemon/push/push.h"
+
+struct sender;
+
+/* Checks the URL and the files. Call it before the program has threads. */
+int sender_new(struct sender **made, const struct push_options *options, struct error *error);
+void sender_free(struct sender *sender);
+
+enum answer_kind {
+    ANSWER_ACCEPTED,
+    ANSWER_TRY_AGAIN, /* also for wrong credentials or a wrong URL, which the operator can mend */
+    ANSWER_TOO_LARGE,
+    ANSWER_REJECTED, /* the server will never take this profile */
+};
+
+struct answer {
+    enum answer_kind kind;
+    uint64_t retry_after_ns; /* 0 unless the server says */
+    struct error error;
+};
+
+void sender_post(struct sender *sender, const char *body, struct answer *answer);
+
+/* From any thread: requests fail once the monotonic clock has passed this. */
+void sender_set_deadline(struct sender *sender, uint64_t deadline_ns);
