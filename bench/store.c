@@ -1,5 +1,5 @@
 /* Fills a store with generated samples, and times what an operator would ask of it.
- * Usage: bench-store FOLDER [HOURS [VMS]]   The folder must be empty. It exits with 1 if a target is missed. */
+ * Usage: bench-store FOLDER [MINUTES [VMS]]   The folder must be empty. It exits with 1 if a target is missed. */
 #include "daemon/store/store.h"
 #include "profile/format.h"
 #include "tests/unit/store/workload.h"
@@ -18,12 +18,13 @@ enum {
     METHODS = 4000,
     REPEAT_FLUSHES = 25,
     MAX_DEPTH = 512,
+    DAY_MINUTES = 24 * 60,
 };
 
 struct setting {
     const char *name;
     bool repeats; /* the same 200 s over and over, which keeps the call tree within its limit */
-    uint64_t hours, vm_count;
+    uint64_t minutes, vm_count;
 };
 
 static void check(int result, const struct error *error)
@@ -52,15 +53,18 @@ static double record_batch(struct store *store, struct workload *workload, const
         sample->frames = memcpy(batch[i].frames, sample->frames, sample->frame_count * sizeof *sample->frames);
     }
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool is_urgent = false;
     for (size_t i = 0; i < BATCH_SAMPLES; i++)
-        recorder_add_sample(store->recorder, &batch[i].sample);
+        is_urgent = recorder_add_sample(store->recorder, &batch[i].sample);
+    if (is_urgent)
+        store_flush(store);
     return seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void fill(struct store *store, const struct setting *setting)
 {
     struct workload *workload = workload_new(1, METHODS);
-    uint64_t count = setting->hours * 3600 * RATE_HZ;
+    uint64_t count = setting->minutes * 60 * RATE_HZ;
     double sink_s = 0, flush_s = 0;
     size_t heap_before = mallinfo2().uordblks, most_heap = 0;
     for (uint64_t first = 0; first < count; first += BATCH_SAMPLES) {
@@ -88,6 +92,8 @@ static void fill(struct store *store, const struct setting *setting)
 
     struct history_status status;
     store_status(store, ENGINE_ALL_USERS, 0, &status);
+    if (status.dropped_samples)
+        printf("%llu samples were dropped\n", (unsigned long long)status.dropped_samples);
     double samples = (double)status.samples;
     printf("%s stacks: %.0f samples, %.2f bytes each; CPU for each: %.2f us in the sink, %.2f us to write; heap %.1f "
            "MiB\n",
@@ -102,15 +108,16 @@ static bool time_flamegraph(struct store *store, const char *name, uint64_t from
     FILE *out = tmpfile();
     if (!out)
         return false;
-    uint64_t start_ns = monotonic_ns();
+    uint64_t start_ns = monotonic_ns(), cpu_start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     check(store_profile(store, &(struct history_query){.from_ns = from_ns, .to_ns = to_ns}, HISTORY_TOTALS, &profile,
                         &error),
           &error);
     double query_s = seconds_since(start_ns, CLOCK_MONOTONIC);
     check(format_write(format_by_name("flamegraph", NULL), profile, &(struct format_options){0}, out, &error), &error);
     double total_s = seconds_since(start_ns, CLOCK_MONOTONIC);
-    printf("  %s flamegraph: %.2f s, of which the query %.2f s (target %.0f s); %zu nodes, %s\n", name, total_s,
-           query_s, limit_s, profile->stacks.count, profile->labels.count ? "thinned" : "exact");
+    printf("  %s flamegraph: %.2f s (target %.0f s; the query %.2f s; CPU in all %.2f s); %zu nodes, %s\n", name,
+           total_s, limit_s, query_s, seconds_since(cpu_start_ns, CLOCK_THREAD_CPUTIME_ID), profile->stacks.count,
+           profile->labels.count ? "thinned" : "exact");
     fclose(out);
     profile_free(profile);
     return total_s < limit_s;
@@ -139,9 +146,9 @@ static bool run(const char *folder, const struct setting *setting)
     check(store_open(&store, &(struct history_options){state_dir, RATE_HZ, HOUR_NS * 24 * 7, 1 << 30, NULL}, &error),
           &error);
     fill(store, setting);
-    uint64_t middle_ns = START_NS + setting->hours / 2 * HOUR_NS;
+    uint64_t middle_ns = START_NS + setting->minutes / 120 * HOUR_NS;
     bool has_passed = time_flamegraph(store, "an hour's", middle_ns, middle_ns + HOUR_NS, 1);
-    has_passed &= time_flamegraph(store, "the whole range's", START_NS, START_NS + setting->hours * HOUR_NS, 5);
+    has_passed &= time_flamegraph(store, "the whole range's", START_NS, START_NS + setting->minutes * 60 * NS_PER_S, 5);
     time_timeline(store, 1);
     time_timeline(store, 168);
     store_close(store);
@@ -150,16 +157,17 @@ static bool run(const char *folder, const struct setting *setting)
 
 int main(int argc, char **argv)
 {
-    uint64_t hours = argc > 2 ? strtoull(argv[2], NULL, 10) : 24, vm_count = argc > 3 ? strtoull(argv[3], NULL, 10) : 1;
-    if (argc < 2 || argc > 4 || !hours || !vm_count) {
-        log_error("usage: bench-store FOLDER [HOURS [VMS]]");
+    uint64_t minutes = argc > 2 ? strtoull(argv[2], NULL, 10) : DAY_MINUTES,
+             vm_count = argc > 3 ? strtoull(argv[3], NULL, 10) : 1;
+    if (argc < 2 || argc > 4 || !minutes || !vm_count) {
+        log_error("usage: bench-store FOLDER [MINUTES [VMS]]");
         return 2;
     }
-    bool has_passed = run(argv[1], &(struct setting){"varied", false, hours, vm_count});
-    has_passed &= run(argv[1], &(struct setting){"repeating", true, hours, vm_count});
+    bool has_passed = run(argv[1], &(struct setting){"varied", false, minutes, vm_count});
+    has_passed &= run(argv[1], &(struct setting){"repeating", true, minutes, vm_count});
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     printf("peak resident memory, with the queries: %ld MiB\n", usage.ru_maxrss >> 10);
     /* The targets are for a day of one VM. */
-    return has_passed || hours != 24 || vm_count != 1 ? 0 : 1;
+    return has_passed || minutes != DAY_MINUTES || vm_count != 1 ? 0 : 1;
 }
