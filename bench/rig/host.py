@@ -20,7 +20,7 @@ TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targ
 IMAGE_TOOLS = Path(os.environ.get("STSPY_IMAGE_TOOLS", ROOT.parent / "shared/images"))
 
 Stack = tuple[str, ...]
-Command = Sequence[str | Path]
+Command = list[str | Path]
 
 # Cuis swallows an unhandled error and then idles for ever.
 CUIS_FRAME = """| say |

@@ -119,8 +119,9 @@ def statement(program: Program, chance: random.Random, frame: str, callee: str, 
         sends.update(selectors)
         return text
 
+    forms: list[Callable[[], str]]
     if callee:
-        return chance.choice([
+        forms = [
             lambda: plain(f"next {callee} n", callee),
             lambda: plain(f"self next {callee} n", "next", callee),
             lambda: plain(f"self send: #{callee} with: n", "send:with:", callee),
@@ -128,8 +129,9 @@ def statement(program: Program, chance: random.Random, frame: str, callee: str, 
             lambda: in_block(f"{in_block(f'next {callee} n', callee)}. n", f"call{helper}:"),
             lambda: plain(f"self class via{callee} n with: next", "class", f"via{callee}with:"),
             lambda: plain(f"self down{callee} n \\\\ 4 * 20", "\\\\", "*", f"down{callee}"),
-        ])()
-    return chance.choice([
+        ]
+        return chance.choice(forms)()
+    forms = [
         lambda: plain("array at: 1 put: (Array new: 40)", "new:", "at:put:"),
         lambda: plain(f"self keep{helper}: (Array new: 2)", "new:", f"keep{helper}:"),
         lambda: plain("big * big", "*"),
@@ -137,7 +139,8 @@ def statement(program: Program, chance: random.Random, frame: str, callee: str, 
         lambda: in_block("3"),
         lambda: plain("1 to: 20 do: [:i | n + i]", "+", "<="),
         lambda: plain("next wake: n", "wake:") if may_signal else in_block("n"),
-    ])()
+    ]
+    return chance.choice(forms)()
 
 
 def define_level(program: Program, chance: random.Random, prefix: str, level: int) -> None:

@@ -23,20 +23,18 @@ class State:
 
     def statements(self, seconds: float, around: str = "{}") -> str:
         """Prints `ready`, works for about that long, and prints the microseconds that it took."""
-        work = f"1 to: {round(seconds * self.steps_a_second)} do: step"
-        return f"""| methods kept step started | {self.set_up}.
-            say value: 'ready'.
-            started := Time localMicrosecondClock.
-            {around.format(work)}.
+        work = f"""started := Time localMicrosecondClock.
+            1 to: {round(seconds * self.steps_a_second)} do: step.
             say value: 'took ', (Time localMicrosecondClock - started) printString"""
+        return f"| methods kept step started | {self.set_up}. say value: 'ready'. {around.format(work)}"
 
 
 DECOMPILING = State("decompiling", DECOMPILE, 18000)
 INTERPRETER = State("interpreter only", DECOMPILE, 3500, ("-cogmaxlits", "0"))
 CODE_CHURN = State("code churn", DECOMPILE, 250, ("-codesize", "64k"))
 FULL_GC = State("full GC", """kept := (1 to: 300000) collect: [:i | Array new: 3].
-    step := [:count | count to: kept size by: 50 do: [:i | kept at: i put: (Array new: 3)]. Smalltalk garbageCollect]""",
-                30)
+    step := [:count | count to: kept size by: 50 do: [:i | kept at: i put: (Array new: 3)].
+        Smalltalk garbageCollect]""", 30)
 LARGE_INTEGERS = State("large integers", "step := [:count | 300 factorial // 150 factorial]", 20000)
 DEEP = State("900 frames deep", RECURSION, 15000)
 ALLOCATING = State("allocating", """kept := Array new: 5000.
