@@ -8,14 +8,21 @@
 #include <sys/stat.h>
 
 enum {
-    MAX_PLAIN_MAPPINGS = 32768,
+    MAX_VERDICTS = 32768,
     MAX_UNEXAMINED = 4096,
+};
+
+enum verdict {
+    UNEXAMINED,
+    PLAIN_FILE,
+    VM_FILE,
 };
 
 static void on_watch_event(void *context, const struct watch_event *event)
 {
     struct engine *engine = context;
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, event->pid);
+    enum verdict verdict = event->inode ? map_get(&engine->verdicts, event->file_key) : PLAIN_FILE;
     if (event->parent_pid) {
         if (!map_get(&engine->vm_by_pid, event->parent_pid))
             return;
@@ -24,13 +31,17 @@ static void on_watch_event(void *context, const struct watch_event *event)
             return;
         vm->stale_ns = vm->stale_ns && vm->stale_ns < event->time_ns ? vm->stale_ns : event->time_ns;
         vm->last_mapping_ns = vm->last_mapping_ns > event->time_ns ? vm->last_mapping_ns : event->time_ns;
-    } else if (!event->inode || map_get(&engine->plain_mappings, event->file_key)) {
+    } else if (verdict == PLAIN_FILE) {
         return;
-    } else if (engine->unexamined.count < MAX_UNEXAMINED) {
-        ARRAY_PUSH(&engine->unexamined,
-                   (struct unexamined_file){event->pid, event->start, event->inode, event->file_key});
+    } else if (verdict == UNEXAMINED) {
+        if (engine->unexamined.count < MAX_UNEXAMINED)
+            ARRAY_PUSH(&engine->unexamined,
+                       (struct unexamined_file){event->pid, event->start, event->inode, event->file_key});
+        jobs_submit(engine->jobs, discovery_examine_job, event->pid);
+        return;
     }
-    jobs_submit(engine->jobs, discovery_examine_job, event->pid);
+    /* A VM may be short-lived, and must not wait behind a host's worth of other programs. */
+    jobs_submit_first(engine->jobs, discovery_examine_job, event->pid);
 }
 
 void discovery_read_watch(struct engine *engine)
@@ -63,19 +74,23 @@ static void note_plain(void *context, u64 start, u64 inode)
 }
 
 /* The watch and /proc name files differently on some file systems, so they are matched by where they are mapped. */
-static void learn_plain_mappings(struct engine *engine, const struct examination *examination)
+static void learn_verdicts(struct engine *engine, const struct examination *examination,
+                           const struct address_space *space)
 {
-    if (engine->plain_mappings.count >= MAX_PLAIN_MAPPINGS)
-        map_free(&engine->plain_mappings);
+    const struct mapping *vm_code = space ? address_space_vm(space) : NULL;
+    if (engine->verdicts.count >= MAX_VERDICTS)
+        map_free(&engine->verdicts);
     size_t kept = 0;
     ARRAY_FOREACH (file, &engine->unexamined) {
         if (file->pid != examination->pid) {
             engine->unexamined.items[kept++] = *file;
             continue;
         }
+        if (vm_code && vm_code->start == file->start)
+            map_put(&engine->verdicts, file->key, VM_FILE);
         ARRAY_FOREACH (plain, &examination->plain) {
             if (plain->start == file->start && plain->inode == file->inode)
-                map_put(&engine->plain_mappings, file->key, true);
+                map_put(&engine->verdicts, file->key, PLAIN_FILE);
         }
     }
     engine->unexamined.count = kept;
@@ -120,8 +135,8 @@ static void start_new(struct engine *engine, struct task *process, struct addres
         vm->stale_ns = vm->last_mapping_ns = vm->found_ns;
     engine->holds_files = true;
     pthread_mutex_unlock(&engine->lock);
-    jobs_submit(engine->jobs, discovery_examine_job, process->pid);
-    jobs_submit(engine->jobs, discovery_read_image_job, process->pid);
+    jobs_submit_first(engine->jobs, discovery_examine_job, process->pid);
+    jobs_submit_first(engine->jobs, discovery_read_image_job, process->pid);
     jobs_submit(engine->jobs, discovery_maintain_job, 0);
 }
 
@@ -136,7 +151,7 @@ void discovery_examine_job(void *context, uint32_t pid)
         log_debug("cannot examine pid %u: %s", pid, strerror(-status));
 
     pthread_mutex_lock(&engine->lock);
-    learn_plain_mappings(engine, &examination);
+    learn_verdicts(engine, &examination, space);
     bool is_known = status == 0 && refresh_known(engine, pid, space);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
     if (status < 0 && vm)

@@ -132,7 +132,7 @@ void engine_free(struct engine *engine)
         free(tally->pointer);
     map_free(&engine->tallies);
     map_free(&engine->vm_by_pid);
-    map_free(&engine->plain_mappings);
+    map_free(&engine->verdicts);
     ARRAY_FREE(&engine->vms);
     ARRAY_FREE(&engine->sinks);
     ARRAY_FREE(&engine->unexamined);

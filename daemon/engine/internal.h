@@ -85,7 +85,7 @@ struct engine {
     ARRAY(struct sink *) sinks;
     struct map tallies; /* by uid */
 
-    struct map plain_mappings; /* file keys of the watch that are known to be no VM */
+    struct map verdicts; /* by the watch's file key: whether it is a VM */
     ARRAY(struct unexamined_file) unexamined;
     uint64_t watched_ns, doorbell_ns, swept_ns, maintained_ns;
     bool needs_sweep, cpus_changed, holds_files;
@@ -98,8 +98,8 @@ struct engine {
 /* loop.c */
 void loop_wake(struct engine *engine);
 void loop_step(struct engine *engine);
-void *loop_run(void *engine);
-void loop_on_doorbell(void *engine, enum doorbell reason);
+void *loop_run(void *context);
+void loop_on_doorbell(void *context, enum doorbell reason);
 
 /* discovery.c */
 void discovery_read_watch(struct engine *engine);
@@ -114,7 +114,7 @@ void vm_stop(struct engine *engine, struct vm *vm);
 void vm_finish(struct engine *engine, struct vm *vm);
 
 /* pipeline.c */
-void pipeline_on_record(void *engine, const void *record, size_t size);
+void pipeline_on_record(void *context, const void *bytes, size_t size);
 void pipeline_resume(struct engine *engine, struct vm *vm);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,

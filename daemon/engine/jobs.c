@@ -124,19 +124,33 @@ bool jobs_free(struct jobs *jobs)
     return true;
 }
 
-void jobs_submit(struct jobs *jobs, job_function *function, uint32_t argument)
+static void submit(struct jobs *jobs, job_function *function, uint32_t argument, bool is_urgent)
 {
     struct job job = {function, argument, monotonic_ns()};
     pthread_mutex_lock(&jobs->lock);
-    bool is_wanted = !jobs->is_stopping && jobs->waiting.count < MAX_WAITING;
-    ARRAY_FOREACH (waiting, &jobs->waiting)
-        is_wanted &= !is_same(waiting, &job);
-    if (is_wanted) {
-        ARRAY_PUSH(&jobs->waiting, job);
+    size_t index = 0;
+    while (index < jobs->waiting.count && !is_same(&jobs->waiting.items[index], &job))
+        index++;
+    if (index < jobs->waiting.count && is_urgent) {
+        job = jobs->waiting.items[index];
+        ARRAY_REMOVE(&jobs->waiting, index);
+    }
+    if (!jobs->is_stopping && jobs->waiting.count < MAX_WAITING && (is_urgent || index == jobs->waiting.count)) {
+        ARRAY_INSERT(&jobs->waiting, is_urgent ? 0 : index, job);
         start_thread_if_held_up(jobs);
         pthread_cond_signal(&jobs->has_work);
     }
     pthread_mutex_unlock(&jobs->lock);
+}
+
+void jobs_submit(struct jobs *jobs, job_function *function, uint32_t argument)
+{
+    submit(jobs, function, argument, false);
+}
+
+void jobs_submit_first(struct jobs *jobs, job_function *function, uint32_t argument)
+{
+    submit(jobs, function, argument, true);
 }
 
 bool jobs_check(struct jobs *jobs)

@@ -18,6 +18,8 @@ bool jobs_free(struct jobs *jobs);
 
 /* Equal jobs never run at once, and one that is already waiting is not added again. */
 void jobs_submit(struct jobs *jobs, job_function *function, uint32_t argument);
+/* The same, ahead of all that wait. */
+void jobs_submit_first(struct jobs *jobs, job_function *function, uint32_t argument);
 
 /* Starts a thread if jobs are held up. Returns whether any are waiting. */
 bool jobs_check(struct jobs *jobs);

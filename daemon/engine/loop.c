@@ -53,7 +53,7 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
     /* Ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
     bool is_due = vm->slot->has_started || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4;
     if (!vm->image.is_loaded && is_due)
-        jobs_submit(engine->jobs, discovery_read_image_job, vm->info.pid);
+        jobs_submit_first(engine->jobs, discovery_read_image_job, vm->info.pid);
 }
 
 static void start_due_work(struct engine *engine, uint64_t now_ns)

@@ -71,7 +71,7 @@ static bool awaits_image(struct engine *engine, const struct vm *vm, const struc
     if (vm->is_ending || vm->image.is_loaded || record->stack->end == COG_END_NO_SMALLTALK ||
         vm->image_read_ns > record->header->time_ns)
         return false;
-    jobs_submit(engine->jobs, discovery_read_image_job, vm->info.pid);
+    jobs_submit_first(engine->jobs, discovery_read_image_job, vm->info.pid);
     return true;
 }
 
