@@ -52,6 +52,14 @@ struct {
     __type(value, struct cog_fp_range);
 } fp_ranges SEC(".maps");
 
+/* COG_MEMOS for each CPU. A plain array's look-up is inlined on every kernel. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct cog_memo);
+} memos SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 2048);

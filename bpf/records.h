@@ -76,8 +76,9 @@ struct vm_slot {
     bool has_started;
     u32 anchor_kind;
     u32 smalltalk_tid;
-    u64 anchor_count; /* how many of that kind had ended when the anchor was taken */
-    u64 salt[2];      /* by record kind: each has its own copy of the names in the daemon */
+    u64 anchor_count;                     /* how many of that kind had ended when the anchor was taken */
+    u64 salt[2];                          /* by record kind: each has its own copy of the names in the daemon */
+    u64 last_compaction_ns, next_tick_ns; /* the earliest that the Smalltalk thread's timer can fire */
     u64 lost_samples, lost_ns;
 };
 

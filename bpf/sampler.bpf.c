@@ -5,6 +5,10 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+enum {
+    ANCHOR_MARGIN_NS = 500000
+};
+
 /* The daemon drains the ring on a timer of its own, and is woken only when it fills. */
 static __always_inline bool send(void *record, u64 size)
 {
@@ -44,6 +48,8 @@ static __always_inline void begin_record(struct lane *lane, const struct vm_slot
     walk->time_ns = lane->header.time_ns;
     walk->name_table = vm->name_table;
     walk->fp_table = vm->fp_table;
+    walk->has_memos = kind == RECORD_SAMPLE;
+    walk->memo_table = lane->header.cpu;
     walk->registers = lane->native.registers;
     cog_walk_begin(walk);
 }
@@ -71,6 +77,7 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
         vm->smalltalk_tid = lane->header.tid;
     if (!vm->is_cog || lane->header.tid != vm->smalltalk_tid || !cog_walk_locate(walk))
         return;
+    vm->next_tick_ns = lane->header.time_ns + lane->header.period_ns;
     if (!vm->has_started) {
         vm->has_started = true;
         ring(DOORBELL_PROCESS);
@@ -122,6 +129,18 @@ int take_sample(struct bpf_perf_event_data *event)
     return 0;
 }
 
+/* A thrashing code zone is compacted thousands of times a second, and most compactions see no tick. CPU time passes no
+ * faster than the clock, and a compaction is shorter than the time between two. A wrong guess is an incomplete stack.
+ */
+static __always_inline bool may_see_a_tick(struct vm_slot *vm, enum anchor_kind kind)
+{
+    if (kind != ANCHOR_CODE_COMPACTION)
+        return true;
+    u64 now_ns = bpf_ktime_get_ns(), interval_ns = now_ns - vm->last_compaction_ns;
+    vm->last_compaction_ns = now_ns;
+    return now_ns + 2 * interval_ns + ANCHOR_MARGIN_NS >= vm->next_tick_ns;
+}
+
 static __always_inline int take_anchor(struct pt_regs *registers, enum anchor_kind kind)
 {
     u16 slot;
@@ -131,7 +150,7 @@ static __always_inline int take_anchor(struct pt_regs *registers, enum anchor_ki
     u32 lane_index = bpf_get_smp_processor_id() % ANCHOR_LANES;
     struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);
     vm->anchor_kind = ANCHOR_NONE;
-    if (!lane || __sync_lock_test_and_set(&lane->is_busy, 1))
+    if (!lane || !may_see_a_tick(vm, kind) || __sync_lock_test_and_set(&lane->is_busy, 1))
         return 0;
 
     COPY_REGISTERS(&lane->native.registers, registers);

@@ -21,6 +21,12 @@ COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set)
     return bpf_map_lookup_elem(&name_sets, &index);
 }
 
+COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index)
+{
+    index += walk->memo_table * COG_MEMOS;
+    return bpf_map_lookup_elem(&memos, &index);
+}
+
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)
 {
     index += walk->fp_table * COG_MAX_FP_RANGES;

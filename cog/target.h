@@ -33,6 +33,7 @@
     X(GC_MODE, "gcMode", true)                                                                                         \
     X(SCAVENGES, "statScavenges", true)                                                                                \
     X(FULL_GCS, "statFullGCs", true)                                                                                   \
+    X(PAGE_DIVORCES, "statStackPageDivorce", false)                                                                    \
     X(COMPACT_PASSES, "statCompactPassCount", false)                                                                   \
     X(CODE_COMPACTIONS, "statCodeCompactionCount", true)
 
@@ -50,8 +51,7 @@
     X(EDEN_START, "eden", false)                                                                                       \
     X(EDEN_END, "freeStart", false)                                                                                    \
     X(HIDDEN_ROOTS, "hiddenRootsObj", false)                                                                           \
-    X(PROCESS_SWITCHES, "statProcessSwitch", false)                                                                    \
-    X(PAGE_DIVORCES, "statStackPageDivorce", false)
+    X(PROCESS_SWITCHES, "statProcessSwitch", false)
 
 #define COG_GLOBAL_ENUMERATOR(name, symbol, required) COG_##name,
 enum cog_global {

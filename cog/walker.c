@@ -11,6 +11,7 @@ struct cog_walker {
     const struct cog_fp_range *fp_ranges;
     struct cog_names *names;
     u64 name_cache[COG_NAME_SLOTS];
+    struct cog_memo memos[COG_MEMOS];
 };
 
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address)
@@ -36,6 +37,11 @@ COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set)
     return ((struct cog_walker *)walk)->name_cache + (size_t)set * COG_NAME_WAYS;
 }
 
+COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index)
+{
+    return &((struct cog_walker *)walk)->memos[index];
+}
+
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)
 {
     return index < walk->target.fp_range_count ? &((struct cog_walker *)walk)->fp_ranges[index] : NULL;
@@ -46,6 +52,7 @@ struct cog_walker *cog_walker_new(const struct cog_target *target, const struct 
 {
     struct cog_walker *walker = xcalloc(1, sizeof *walker);
     walker->walk.target = *target;
+    walker->walk.has_memos = true;
     walker->memory = memory;
     walker->fp_ranges = fp_ranges;
     walker->names = cog_names_new();

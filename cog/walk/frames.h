@@ -84,6 +84,28 @@ COG_INLINE u64 bytecode_method_size(const struct cog_walk *walk, u64 field, u64 
     return is_moving || header_slots(walk->header) == OVERFLOW_SLOTS ? ~0ULL : WORD * (header_slots(walk->header) + 1);
 }
 
+/* Spares reading the CogMethod, so long as its name is still in its slot. */
+COG_INLINE bool cog_recall_unit(struct cog_walk *walk, const struct cog_memo *memo, u64 field)
+{
+    if (!memo || memo->key != (field ^ walk->code_epoch))
+        return false;
+    const volatile u64 *ways = cog_host_name_set(walk, memo->slot / COG_NAME_WAYS);
+    if (!ways || ways[memo->slot % COG_NAME_WAYS] != memo->value)
+        return false;
+    walk->previous_start = field - memo->home_offset;
+    walk->previous_size = memo->size;
+    walk->previous_item = memo->slot;
+    return true;
+}
+
+COG_INLINE void cog_remember_unit(struct cog_walk *walk, struct cog_memo *memo, u64 field)
+{
+    bool is_old = walk->unit.header.method_object >= walk->global[COG_OLD_SPACE_START];
+    if (memo && is_old && walk->previous_item != NO_ITEM)
+        *memo = (struct cog_memo){field ^ walk->code_epoch, walk->name_entry, walk->previous_item,
+                                  field - walk->unit.home, walk->unit.header.block_size};
+}
+
 COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
 {
     if (!walk)
@@ -95,7 +117,9 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
     u32 role = is_block ? COG_ROLE_BLOCK : COG_ROLE_FRAME;
     field = interpreted ? field : field & ~(WORD - 1);
 
-    if (field == walk->previous_field && walk->previous_item != NO_ITEM) {
+    bool is_recursion = field == walk->previous_field && walk->previous_item != NO_ITEM;
+    struct cog_memo *memo = is_recursion || interpreted || !walk->code_epoch ? 0 : cog_memo_for(walk, field);
+    if (is_recursion || cog_recall_unit(walk, memo, field)) {
         if (!returns_into(walk, walk->previous_start, walk->previous_size))
             return false;
         cog_emit(walk, role, walk->previous_item);
@@ -112,6 +136,7 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
         walk->previous_start = walk->unit.home;
         walk->previous_size = walk->unit.header.block_size;
         walk->previous_item = cog_emit_unit(walk, role);
+        cog_remember_unit(walk, memo, field);
     }
     walk->previous_field = field;
     cog_count_frame(walk, walk->previous_item, interpreted);

@@ -101,8 +101,23 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
 
     u64 epoch = cog_mix(walk->salt + (walk->time_ns >> NAME_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
     walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
+    walk->code_epoch = 0;
     bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
     walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
+}
+
+COG_INLINE struct cog_memo *cog_memo_for(struct cog_walk *walk, u64 address)
+{
+    return walk->has_memos ? cog_host_memo(walk, (address * 0x9E3779B97F4A7C15 >> 40) % COG_MEMOS) : 0;
+}
+
+/* Code moves in a compaction, and is thrown away by a primitive that first divorces every stack page. Neither has
+ * counted while it is under way, so this is only for a walk that did not catch the VM in its run-time. */
+COG_INLINE void cog_trust_code_memos(struct cog_walk *walk)
+{
+    if (walk->target.globals[COG_PAGE_DIVORCES].size)
+        walk->code_epoch =
+            cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
 }
 
 COG_INLINE bool in_range(u64 address, u64 start, u64 end)

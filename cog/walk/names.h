@@ -148,6 +148,7 @@ COG_ROUTINE u32 cog_emit_name(struct cog_walk *walk, u32 role, u64 oop, u64 chec
     u64 place = cog_mix(walk->salt + flags, oop + (check & 1));
     u64 epoch = oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : walk->old_epoch;
     u64 entry = (place & NAME_TAG_MASK) | (cog_mix(place ^ epoch, check) & ~NAME_TAG_MASK);
+    walk->name_entry = entry;
     u32 set = place % (COG_NAME_SLOTS / COG_NAME_WAYS);
     u64 *ways = cog_host_name_set(walk, set);
     if (!ways)

@@ -7,8 +7,15 @@ COG_ROUTINE u64 cog_active_process(struct cog_walk *walk)
 {
     if (!walk)
         return 0;
-    u64 binding = cog_slot(walk, walk->global[COG_SPECIAL_OBJECTS], SPECIAL_SCHEDULER);
-    return cog_slot(walk, cog_slot(walk, binding, BINDING_VALUE), SCHEDULER_ACTIVE_PROCESS);
+    u64 special = walk->global[COG_SPECIAL_OBJECTS];
+    struct cog_memo *memo = cog_memo_for(walk, special);
+    if (memo && memo->key == (special ^ walk->old_epoch))
+        return cog_slot(walk, memo->value, SCHEDULER_ACTIVE_PROCESS);
+
+    u64 scheduler = cog_slot(walk, cog_slot(walk, special, SPECIAL_SCHEDULER), BINDING_VALUE);
+    if (memo && scheduler >= walk->global[COG_OLD_SPACE_START])
+        *memo = (struct cog_memo){.key = special ^ walk->old_epoch, .value = scheduler};
+    return cog_slot(walk, scheduler, SCHEDULER_ACTIVE_PROCESS);
 }
 
 /* For the Process whose header cog_follow() has just read. */

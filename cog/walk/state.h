@@ -28,6 +28,12 @@ struct cog_unit {
     struct cog_method header; /* the home's */
 };
 
+/* Something that an earlier walk read, and that holds until the epoch in its key ends. */
+struct cog_memo {
+    u64 key, value;
+    u16 slot, home_offset, size;
+};
+
 struct cog_walk {
     /* The result comes first, so that a host can send it from where it is. */
     struct cog_stack stack;
@@ -38,11 +44,13 @@ struct cog_walk {
     struct registers registers;
     u64 salt; /* secret; a new one empties the name cache */
     u64 time_ns;
-    u32 name_table, fp_table; /* only the host reads them */
+    bool has_memos;                       /* no other walk can interrupt this one and use them */
+    u32 name_table, fp_table, memo_table; /* only the host reads them */
 
     u64 global[COG_WALK_GLOBAL_COUNT];
     u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
     u64 old_epoch, young_epoch;
+    u64 code_epoch; /* 0 while memos of machine code cannot be trusted */
     u64 signal_end; /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 
     /* Where the walk stands: at a frame, or else at a context. */
@@ -59,6 +67,7 @@ struct cog_walk {
     struct signal_frame signal;
     u64 cursor, limit, found;
     u64 method, method_header;
+    u64 name_entry; /* of the last name that was emitted */
     u32 name_flags;
     u64 previous_field, previous_start, previous_size; /* the last frame named, for recursion */
     u32 previous_item;
@@ -79,6 +88,7 @@ COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 add
 COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop));
 /* COG_NAME_WAYS entries, which other walks may write at any time. */
 COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set);
+COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index);
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index);
 
 #ifdef __bpf__
