@@ -1,6 +1,7 @@
 subdir('standin')
 
 cmocka_dep = dependency('cmocka', required: false)
+subdir('replay')
 if cmocka_dep.found()
   subdir('unit')
 endif

@@ -1,0 +1,222 @@
+/* The walker over memory from real VMs. What is expected is read off fixtures/workload.st, and never off a walk. */
+#include "cog/layout.h"
+#include "tests/replay/fixture.h"
+#include "tests/unit/unit.h"
+#include "util/array.h"
+
+#include <stdio.h>
+
+#define ROOT "UndefinedObject>>startUp;Main>>main;Main>>play:as:;[] in Main>>main;"
+
+/* The calls of a scene in the order in which they run, each indented under its caller. `?` marks one that need not
+ * show: the interpreter answers a constant without running the method, and has no inline caches. */
+static const char *const sends[] = {
+    "Main>>sends",
+    " Main>>outer",
+    "  Main>>frameless",
+    "  Main class>>classSide",
+    "  Main>>größe",
+    "   Main>>frameless",
+    "  Main>>大小",
+    "   Main>>frameless",
+    "  Main>>annotated",
+    "   Main>>frameless",
+    "  Main>>call:",
+    "   ?FullBlockClosure>>value",
+    "   [] in Main>>outer",
+    "    Main>>call:",
+    "     ?FullBlockClosure>>value",
+    "     [] in Main>>outer",
+    "      Main>>frameless",
+    "  Main>>cornersOf:",
+    "   ?Cog PIC corners",
+    "   Shape>>corners",
+    "    ?Cog PIC none",
+    "    ?Shape>>none",
+    "  Main>>cornersOf:",
+    "   ?Cog PIC corners",
+    "   Square>>corners",
+    "    ?Cog PIC none",
+    "    ?Shape>>none",
+    NULL,
+};
+static const char *const primitive[] = {"Main>>primitive", " ?Integer>>multiply:negative:", NULL};
+static const char *const bottom[] = {"Main>>bottom", " Main>>frameless", NULL};
+static const char *const scavenge[] = {"Main>>scavenge", " ?Main>>collectYoung", NULL};
+
+/* What the moments of a fixture have shown, so that a test can tell that it met the state it is about. */
+enum sight {
+    SAW_PIC = 1 << 0,
+    SAW_TRAMPOLINE = 1 << 1,
+    SAW_PROLOGUE = 1 << 2,
+    SAW_EPILOGUE = 1 << 3,
+    SAW_INTERPRETER = 1 << 4,
+    SAW_PRIMITIVE = 1 << 5,
+    SAW_FAST_PRIMITIVE = 1 << 6,
+    SAW_SCAVENGE = 1 << 7,
+    SAW_SECOND_PAGE = 1 << 8,
+    SAW_HEAP_CONTEXT = 1 << 9,
+};
+
+struct scene {
+    const char *fixture;
+    const char *const *calls;
+    unsigned sights;
+    unsigned pongs;        /* rounds of the recursion that lies between the root and the calls */
+    const char *primitive; /* the only method that may be offered as a leaf */
+};
+
+struct stop {
+    char *stack;
+    bool is_required;
+};
+
+struct tour {
+    ARRAY(struct stop) stops;
+    size_t at;
+};
+
+/* Adds the stacks from the start of one call to its end. Returns the line after its last callee. */
+static const char *const *plan(struct tour *tour, const char *callers, const char *const *call)
+{
+    size_t depth = strspn(*call, " ");
+    bool is_required = (*call)[depth] != '?';
+    AUTO_FREE char *stack = xasprintf("%s%s;", callers, *call + depth + !is_required);
+    ARRAY_PUSH(&tour->stops, (struct stop){xstrdup(stack), is_required});
+    for (call++; *call && strspn(*call, " ") > depth;) {
+        call = plan(tour, stack, call);
+        ARRAY_PUSH(&tour->stops, (struct stop){xstrdup(stack), false});
+    }
+    return call;
+}
+
+static size_t count_frames(const char *stack)
+{
+    size_t count = 0;
+    for (; *stack; stack++)
+        count += *stack == ';';
+    return count;
+}
+
+static bool matches(const char *expected, const struct cog_frames *walked)
+{
+    size_t depth = count_frames(expected);
+    if (walked->stack.end != (depth > COG_MAX_DEPTH ? COG_END_TRUNCATED : COG_END_COMPLETE))
+        return false;
+    for (; depth > COG_MAX_DEPTH; depth--)
+        expected = strchr(expected, ';') + 1;
+    AUTO_FREE char *seen = describe_walk(walked);
+    return walked->count == depth && strncmp(seen, expected, strlen(expected)) == 0;
+}
+
+/* Time passes no call that must show. It may go back by one stop: while the VM's variables change over, one by one,
+ * from caller to callee or back, either stack is true. */
+static bool follow(struct tour *tour, const struct cog_frames *walked)
+{
+    for (size_t next = tour->at; next < tour->stops.count; next++) {
+        if (matches(tour->stops.items[next].stack, walked)) {
+            tour->at = next;
+            return true;
+        }
+        if (next > tour->at && tour->stops.items[next].is_required)
+            break;
+    }
+    return tour->at && matches(tour->stops.items[tour->at - 1].stack, walked);
+}
+
+static unsigned contexts_in(const struct fixture *fixture)
+{
+    unsigned sights = 0;
+    MAP_FOREACH (entry, &fixture->memory.words) {
+        if (header_class_index(entry->value) == CLASS_INDEX_CONTEXT && header_format(entry->value) == 3) {
+            u64 sender = map_get(&fixture->memory.words, entry->key + WORD);
+            sights |= is_small_integer(sender) ? SAW_SECOND_PAGE : SAW_HEAP_CONTEXT;
+        }
+    }
+    return sights;
+}
+
+static bool is_offered(const struct cog_frame *leaf, const struct scene *scene)
+{
+    return leaf->name && scene->primitive && strcmp(leaf->name, scene->primitive) == 0;
+}
+
+static unsigned sights_in(struct fixture *fixture, const struct scene *scene, const struct cog_frames *walked)
+{
+    u64 pc = fixture->registers.value[REG_PC], next = 0;
+    u8 flags = walked->stack.flags;
+    fixture->memory.memory.read(&fixture->memory.memory, &next, sizeof next, pc);
+    bool has_primitive = is_offered(&walked->entry_leaf, scene) || is_offered(&walked->new_method_leaf, scene);
+    return (walked->count && walked->frames[0].is_pic ? SAW_PIC : 0) |
+           (pc >= walked->stack.code_start && pc < walked->stack.method_zone_start ? SAW_TRAMPOLINE : 0) |
+           (starts_frame(next) ? SAW_PROLOGUE : 0) | (is_return(next) ? SAW_EPILOGUE : 0) |
+           (flags & COG_TOP_INTERPRETED ? SAW_INTERPRETER : 0) | (has_primitive ? SAW_PRIMITIVE : 0) |
+           (has_primitive && flags & COG_IN_FAST_PRIMITIVE ? SAW_FAST_PRIMITIVE : 0) |
+           (has_primitive && flags & COG_IN_SCAVENGE ? SAW_SCAVENGE : 0);
+}
+
+static struct tour plan_scene(const struct scene *scene)
+{
+    struct tour tour = {0};
+    AUTO_BUFFER struct buffer callers = {0};
+    buffer_append_text(&callers, ROOT);
+    for (unsigned i = 0; i < scene->pongs; i++)
+        buffer_append_text(&callers, "Main>>ping:;Main>>pong:;");
+    buffer_append_text(&callers, scene->pongs ? "Main>>ping:;" : "");
+    plan(&tour, callers.data, scene->calls);
+    return tour;
+}
+
+static void replay(void **state)
+{
+    const struct scene *scene = *state;
+    AUTO_FREE char *path = xasprintf(FIXTURES "/%s.gz", scene->fixture);
+    struct fixture *fixture = fixture_open(path);
+    struct cog_walker *walker = fixture_new_walker(fixture);
+    struct tour tour = plan_scene(scene);
+    unsigned moments = 0, marked = 0, wrong = 0, sights = 0;
+    for (; fixture_advance(fixture); moments++) {
+        const struct cog_frames *walked = cog_walker_sample(walker, &fixture->registers);
+        struct cog_walker *fresh = fixture_new_walker(fixture);
+        AUTO_FREE char *cached = describe_walk(walked);
+        AUTO_FREE char *uncached = describe_walk(cog_walker_sample(fresh, &fixture->registers));
+        cog_walker_free(fresh);
+        assert_string_equal(cached, uncached);
+
+        sights |= sights_in(fixture, scene, walked);
+        if (walked->stack.end >= COG_END_FIRST_INCOMPLETE)
+            marked++;
+        else if (!follow(&tour, walked) && wrong++ < 5)
+            print_error("moment %u, at %#llx, after %.300s\n    gives %.400s\n", moments,
+                        fixture->registers.value[REG_PC], tour.stops.items[tour.at].stack, cached);
+    }
+    print_message("%s: %u moments, %u marked as incomplete\n", scene->fixture, moments, marked);
+    assert_int_equal(wrong, 0);
+    assert_true(moments > marked);
+    for (size_t i = tour.at + 1; i < tour.stops.count; i++)
+        assert_false(tour.stops.items[i].is_required);
+    assert_in_range(marked, 0, moments / 50);
+    assert_int_equal((sights | contexts_in(fixture)) & scene->sights, scene->sights);
+
+    ARRAY_FOREACH (stop, &tour.stops)
+        free(stop->stack);
+    ARRAY_FREE(&tour.stops);
+    cog_walker_free(walker);
+    fixture_free(fixture);
+}
+
+#define SCENES_OF(vm, primitive_sight)                                                                                 \
+    {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE, 0, NULL},                            \
+        {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                          \
+        {vm "/primitive", primitive, primitive_sight, 0, "Integer>>multiply:negative:"},                               \
+        {vm "/pages", bottom, SAW_SECOND_PAGE, 100, NULL}, {vm "/contexts", bottom, SAW_HEAP_CONTEXT, 450, NULL},      \
+        {vm "/runaway", bottom, 0, 700, NULL}, {vm "/scavenge", scavenge, SAW_SCAVENGE, 0, "Main>>collectYoung"},
+
+int main(void)
+{
+    static struct scene scenes[] = {SCENES_OF("2019", SAW_PRIMITIVE) SCENES_OF("2023", SAW_FAST_PRIMITIVE)};
+    struct CMUnitTest tests[COUNT_OF(scenes)];
+    for (size_t i = 0; i < COUNT_OF(scenes); i++)
+        tests[i] = (struct CMUnitTest){.name = scenes[i].fixture, .test_func = replay, .initial_state = &scenes[i]};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
