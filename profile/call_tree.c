@@ -159,6 +159,12 @@ static void link_children(struct call_tree *tree)
 
 void call_tree_build(struct call_tree *tree, const struct profile *profile, const struct group_keys *by)
 {
+    call_tree_build_placing(tree, profile, by, NULL);
+}
+
+void call_tree_build_placing(struct call_tree *tree, const struct profile *profile, const struct group_keys *by,
+                             uint32_t *sample_nodes)
+{
     *tree = (struct call_tree){0};
     ARRAY_PUSH(&tree->nodes, (struct call_node){0});
     struct builder builder = {.tree = tree, .profile = profile, .by = by};
@@ -168,6 +174,8 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, cons
         if (sample->weight == 0)
             continue;
         uint32_t node = node_of(&builder, root_of(&builder, sample), sample->stack);
+        if (sample_nodes)
+            sample_nodes[sample - profile->samples.items] = node;
         tree->nodes.items[node].self += sample->weight;
         if (sample->flags & SAMPLE_INTERPRETED)
             tree->nodes.items[node].interpreted += sample->weight;

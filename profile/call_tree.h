@@ -32,6 +32,9 @@ struct call_tree {
 };
 
 void call_tree_build(struct call_tree *tree, const struct profile *profile, const struct group_keys *by);
+/* The same, and fills in the node of each sample that has a weight. */
+void call_tree_build_placing(struct call_tree *tree, const struct profile *profile, const struct group_keys *by,
+                             uint32_t *sample_nodes);
 void call_tree_free(struct call_tree *tree);
 
 /* The node after `node` in depth-first order, parents first, or CALL_TREE_TOP after the last. */

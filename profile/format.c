@@ -14,7 +14,7 @@ const struct format formats[] = {
     {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, raw_write},
     {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, chrometrace_write},
     {"firefox", {".firefox.json"}, JSON, "for the Firefox Profiler", true, firefox_write},
-    {"cpuprofile", {".cpuprofile"}, JSON, "for Chrome's DevTools and VS Code", true, cpuprofile_write},
+    {"cpuprofile", {".cpuprofile"}, JSON, "V8's CPU profile", true, cpuprofile_write},
     {"pprof", {".pprof", ".pb", ".prof"}, "application/octet-stream", "for go tool pprof", false, pprof_write},
     {"text", {".txt"}, TEXT, "the hottest methods, and a call tree", false, text_write},
 };

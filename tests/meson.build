@@ -1,3 +1,4 @@
+subdir('fuzz')
 subdir('standin')
 
 cmocka_dep = dependency('cmocka', required: false)

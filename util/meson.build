@@ -2,6 +2,7 @@ util_sources = files(
   'buffer.c',
   'duration.c',
   'gzip.c',
+  'json_scanner.c',
   'log.c',
   'map.c',
   'memory.c',
@@ -11,6 +12,7 @@ util_sources = files(
   'text.c',
   'text_table.c',
   'timestamp.c',
+  'web_files.c',
 )
 util_dep = declare_dependency(
   link_with: static_library('util', util_sources, include_directories: root_include, dependencies: dependency('zlib')),

@@ -5,6 +5,7 @@
 #include "client/recording.h"
 #include "client/signals.h"
 #include "client/target.h"
+#include "client/viewer.h"
 #include "util/clock.h"
 #include "util/duration.h"
 #include "util/timestamp.h"
@@ -17,6 +18,7 @@ static const struct option_spec live_options[] = {
     {"rate", 'r', "HZ", "samples a second (default: 997)"},
     {"mode", 0, "MODE", "what to measure (default: cpu)"},
     {"idle", 'i', NULL, "the same as --mode wall"},
+    {"open", 0, NULL, "then show the profile in a browser, as 'view' does"},
     {"capture", 0, NULL, "show a launched command's output only if it fails"},
     {"hideprogress", 0, NULL, "show no progress line"},
     {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
@@ -30,6 +32,8 @@ struct job {
     struct buffer query;
     struct output *output;
     struct connection connection;
+    struct viewer viewer; /* with --open */
+    bool can_view;
 };
 
 static int parse_mode(const struct arguments *arguments, struct buffer *query, struct error *error)
@@ -124,12 +128,29 @@ static int download(struct job *job, const char *path, const struct buffer *quer
     return 0;
 }
 
+/* The file may be of any format, so the viewer gets a download of its own. */
+static int download_for_viewer(struct job *job, const char *path, const struct buffer *range, struct error *error)
+{
+    if (!job->viewer.profile)
+        return 0;
+    struct export export = job->export;
+    export.format = job->viewer.format;
+    AUTO_BUFFER struct buffer query = {0};
+    buffer_append(&query, range->data, range->size);
+    export_add_to_query(&export, &query);
+    int result = api_download(&job->connection, path, &query, job->viewer.profile, error);
+    job->can_view = result == 0;
+    return result == -ECANCELED ? error_set(error, -ENOMEM, "the profile is too large to keep in memory") : result;
+}
+
 static int save_recording(struct job *job, const struct recording *recording, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s/profile", recording->path);
     AUTO_BUFFER struct buffer query = {0};
     export_add_to_query(&job->export, &query);
     int result = download(job, path, &query, error);
+    if (result == 0)
+        return download_for_viewer(job, path, &(struct buffer){0}, error);
     if (result != -ECANCELED || output_is_stdout(job->output) || signals_ask_to_abort())
         return result;
 
@@ -228,16 +249,22 @@ static int record(struct job *job)
     struct error error;
     if (target_parse_required(&job->target, job->arguments, &job->query, &error) < 0 ||
         export_parse(&job->export, job->arguments, &error) < 0 || parse_mode(job->arguments, &job->query, &error) < 0 ||
-        parse_when(job, &error) < 0)
+        parse_when(job, &error) < 0 || viewer_parse(&job->viewer, job->arguments, &error) < 0)
         return command_misused(&error);
+    bool wants_viewer = arguments_have(job->arguments, "open") || arguments_have(job->arguments, "viewer") ||
+                        arguments_have(job->arguments, "port");
+    if (wants_viewer && !job->export.path && !arguments_have(job->arguments, "format"))
+        job->export.format = job->viewer.format;
 
     bool is_history = range_is_given(job->arguments);
-    if (prepare_output(job, &error) < 0 ||
+    if ((wants_viewer && viewer_prepare(&job->viewer, &error) < 0) || prepare_output(job, &error) < 0 ||
         connection_open(&job->connection, job->arguments, is_history ? RESIDENT_DAEMON : ANY_DAEMON, &error) < 0)
         return command_failed(&error);
     if (!is_history)
         return record_live(job);
 
+    if (download_for_viewer(job, "profile", &job->query, &error) < 0)
+        return command_failed(&error);
     export_add_to_query(&job->export, &job->query);
     return download(job, "profile", &job->query, &error) < 0 ? command_failed(&error) : EXIT_SUCCESS;
 }
@@ -246,8 +273,13 @@ static int run(const struct arguments *arguments)
 {
     struct job job = {.arguments = arguments};
     int status = record(&job);
+    FILE *link_out = job.output && output_is_stdout(job.output) ? stderr : stdout;
     output_free(job.output);
     connection_close(&job.connection);
+    struct error error;
+    if (job.can_view && viewer_serve(&job.viewer, link_out, &error) < 0)
+        status = command_failed(&error);
+    viewer_free(&job.viewer);
     buffer_free(&job.query);
     return status;
 }
@@ -257,7 +289,7 @@ const struct command record_command = {
     .summary = "Write a profile, from now on or from history",
     .synopsis = "TARGET [OPTION]...\n       st-spyctl record [OPTION]... -- COMMAND...",
     .operands = OPERANDS_PROGRAM,
-    .options = {target_options, live_options, range_options, export_options, filter_options},
+    .options = {target_options, live_options, range_options, export_options, filter_options, viewer_options},
     .details = "Examples:\n"
                "  st-spyctl record -p 4242 -d 30 -o profile.svg\n"
                "  st-spyctl record -o profile.speedscope.json -- squeak Shop.image\n"

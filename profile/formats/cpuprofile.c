@@ -1,7 +1,7 @@
 /* The CPU profile of V8, as Chrome's DevTools and VS Code open it.
  *
  * It has a single time axis, so lanes follow one another, each under a root of its own, and pauses are left out.
- * DevTools divides the duration among the hit counts, and speedscope goes by the samples' times: both add up. */
+ * A viewer may go by the hit counts or by the samples' times: both add up. */
 #include "profile/formats/writers.h"
 #include "profile/summary.h"
 #include "profile/timeline.h"

@@ -29,8 +29,9 @@ struct writer {
     FILE *out;
     const struct profile *profile;
     const struct format_options *options;
-    struct call_tree tree;
-    uint64_t *starts; /* by node: the weight to its left */
+    const struct call_tree *tree;
+    const struct diff *diff; /* or NULL */
+    uint64_t *starts;        /* by node: the weight to its left */
 };
 
 static const struct profile_frame *frame_of(const struct call_node *node)
@@ -85,22 +86,38 @@ static void write_label(FILE *out, const char *name, size_t room)
     quote_write_xml(out, label);
 }
 
+static double share_of(const struct writer *writer, enum diff_side side, uint32_t id)
+{
+    return diff_percent((int64_t)writer->diff->sides[side].nodes.items[id].total);
+}
+
+static unsigned colour_of(const struct writer *writer, uint32_t id)
+{
+    if (!writer->diff)
+        return flamegraph_colour(frame_of(&writer->tree->nodes.items[id]));
+    return flamegraph_change_colour(share_of(writer, DIFF_BEFORE, id), share_of(writer, DIFF_AFTER, id));
+}
+
 static void draw_frame(const struct writer *writer, uint32_t id)
 {
     FILE *out = writer->out;
-    const struct call_node *node = &writer->tree.nodes.items[id];
+    const struct call_node *node = &writer->tree->nodes.items[id];
     const struct profile_frame *frame = frame_of(node);
-    double total = (double)writer->tree.nodes.items[CALL_TREE_TOP].total;
+    double total = (double)writer->tree->nodes.items[CALL_TREE_TOP].total;
     double x = FLAMEGRAPH_MARGIN + GRAPH_WIDTH * ((double)writer->starts[id] / total);
     double width = GRAPH_WIDTH * ((double)node->total / total);
     unsigned y = node->depth * ROW_HEIGHT;
 
     fputs("<g><title>", out);
     quote_write_xml(out, frame->name);
-    fprintf(out, " (%s %s, %.2f%%)</title>", count_format(node->total).text, profile_unit_name(writer->profile->mode),
-            100 * (double)node->total / total);
+    if (writer->diff)
+        fprintf(out, " (%.2f%% before, %.2f%% after)</title>", share_of(writer, DIFF_BEFORE, id),
+                share_of(writer, DIFF_AFTER, id));
+    else
+        fprintf(out, " (%s %s, %.2f%%)</title>", count_format(node->total).text,
+                profile_unit_name(writer->profile->mode), 100 * (double)node->total / total);
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>", x, y,
-            width > 2 ? width - 1 : width, ROW_HEIGHT - 1, flamegraph_colour(frame));
+            width > 2 ? width - 1 : width, ROW_HEIGHT - 1, colour_of(writer, id));
     double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
     if (room >= FEWEST_CHARACTERS) {
         fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", x + TEXT_INSET, y + ROW_HEIGHT - 5.5);
@@ -139,7 +156,7 @@ static void write_symbol(const struct writer *writer, const struct call_node *no
 static void write_data(const struct writer *writer, unsigned top)
 {
     FILE *out = writer->out;
-    const struct call_tree *tree = &writer->tree;
+    const struct call_tree *tree = writer->tree;
     uint64_t threshold = find_threshold(tree, 1, MOST_DATA_FRAMES);
     fprintf(out,
             "<metadata id=\"data\">{\"unit\":\"%s\",\"rate\":%u,\"threshold\":%" PRIu64 ",\"top\":%u,\"margin\":%d,"
@@ -157,9 +174,13 @@ static void write_data(const struct writer *writer, unsigned top)
             ARRAY_PUSH(&symbols, node);
             map_put(&symbol_numbers, key, symbols.count);
         }
-        fprintf(out, "%s[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", id ? "," : "",
+        fprintf(out, "%s[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, id ? "," : "",
                 map_get(&symbol_numbers, key) - 1, node->depth, writer->starts[id], node->total, node->self,
                 node->interpreted);
+        if (writer->diff)
+            fprintf(out, ",%.2f,%.2f,%u", share_of(writer, DIFF_BEFORE, id), share_of(writer, DIFF_AFTER, id),
+                    colour_of(writer, id));
+        fputc(']', out);
     } while ((id = next_wide_node(tree, id, threshold)) != CALL_TREE_TOP);
 
     fputs("],\n\"symbols\":[", out);
@@ -178,27 +199,27 @@ static void write_fact(void *out, const char *name, const char *value)
     quote_write_xml(out, value);
 }
 
-void flamegraph_write(const struct profile *profile, const struct format_options *options, FILE *out)
+static void write_svg(struct writer writer, const char *title)
 {
-    struct writer writer = {.out = out, .profile = profile, .options = options};
-    const struct call_tree *tree = &writer.tree;
-    call_tree_build(&writer.tree, profile, &options->by);
+    FILE *out = writer.out;
+    const struct profile *profile = writer.profile;
+    const struct call_tree *tree = writer.tree;
     writer.starts = find_starts(tree);
     uint64_t total = tree->nodes.items[CALL_TREE_TOP].total;
     uint64_t threshold = find_threshold(tree, total / NARROWEST_PARTS, MOST_DRAWN_FRAMES);
-    unsigned rows = 1, top = flamegraph_header_height(profile);
+    unsigned rows = 1, top = flamegraph_header_height(profile, writer.diff);
     ARRAY_FOREACH (node, &tree->nodes)
         rows = node->total >= threshold && node->depth >= rows ? node->depth + 1 : rows;
 
     unsigned height = top + rows * ROW_HEIGHT + FOOTER_HEIGHT;
-    AUTO_FREE char *title = profile_title(profile, options);
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\">\n<title>",
             FLAMEGRAPH_WIDTH, height, FLAMEGRAPH_WIDTH, height);
     quote_write_xml(out, title);
     fputs("</title>\n<desc>", out);
-    profile_list_facts(profile, write_fact, out);
+    if (!writer.diff)
+        profile_list_facts(profile, write_fact, out);
     fputs("</desc>\n<style><![CDATA[\n" FLAMEGRAPH_CSS "]]></style>\n"
           "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n",
           out);
@@ -213,7 +234,7 @@ void flamegraph_write(const struct profile *profile, const struct format_options
         fputs("<text class=\"empty\" x=\"50%\" y=\"24\">No samples: nothing ran in this time.</text>\n", out);
     }
     fputs("</g>\n", out);
-    flamegraph_write_header(profile, tree, title, out);
+    flamegraph_write_header(profile, tree, writer.diff, title, out);
     if (total > 0) {
         write_data(&writer, top);
         fputs("<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script>\n", out);
@@ -221,5 +242,20 @@ void flamegraph_write(const struct profile *profile, const struct format_options
     fputs("</svg>\n", out);
 
     free(writer.starts);
-    call_tree_free(&writer.tree);
+}
+
+void flamegraph_write(const struct profile *profile, const struct format_options *options, FILE *out)
+{
+    struct call_tree tree;
+    call_tree_build(&tree, profile, &options->by);
+    AUTO_FREE char *title = profile_title(profile, options);
+    write_svg((struct writer){.out = out, .profile = profile, .options = options, .tree = &tree}, title);
+    call_tree_free(&tree);
+}
+
+/* A frame is as wide as its two shares together, so that what has gone shows as well as what is new. */
+void diff_write_flamegraph(const struct diff *diff, const struct format_options *options, FILE *out)
+{
+    write_svg((struct writer){.out = out, .profile = diff->both, .options = options, .tree = &diff->tree, .diff = diff},
+              "What changed");
 }

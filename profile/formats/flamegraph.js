@@ -13,6 +13,7 @@
      * @property {number} total
      * @property {number} own
      * @property {number} interpreted
+     * @property {{before: number, after: number, colour: string} | undefined} change in a comparison, in percent
      */
     /**
      * @typedef {object} Data
@@ -22,7 +23,8 @@
      * @property {number} top
      * @property {number} margin
      * @property {number} row
-     * @property {number[][]} nodes [symbol, depth, start, total, own, interpreted], depth first
+     * @property {number[][]} nodes [symbol, depth, start, total, own, interpreted], depth first; in a comparison
+     *     also [before, after, colour]
      * @property {string[][]} symbols [name, kind, colour, place]
      */
 
@@ -32,6 +34,9 @@
     const NARROWEST_PIXELS = 0.4;
     const MOST_DRAWN = 15000;
     const FOOTER_HEIGHT = 48;
+
+    /** @param {number} part @param {number} whole */
+    const percent = (part, whole) => `${((100 * part) / whole).toFixed(2)}%`;
 
     /** @param {string} id */
     const byId = (id) => /** @type {Element} */ (document.getElementById(id));
@@ -55,9 +60,10 @@
     const symbols = data.symbols.map(([name, kind, colour, place]) => ({ name, kind, colour, place }));
     /** @type {Frame[]} */
     const lastAtDepth = [];
-    const frames = data.nodes.map(([symbol, depth, start, total, own, interpreted], index) => {
+    const frames = data.nodes.map(([symbol, depth, start, total, own, interpreted, before, after, rgb], index) => {
+        const change = rgb === undefined ? undefined : { before, after, colour: `#${rgb.toString(16).padStart(6, "0")}` };
         const parent = lastAtDepth[depth - 1];
-        lastAtDepth[depth] = { index, symbol: symbols[symbol], parent, depth, start, total, own, interpreted };
+        lastAtDepth[depth] = { index, symbol: symbols[symbol], parent, depth, start, total, own, interpreted, change };
         return lastAtDepth[depth];
     });
     const all = frames[0];
@@ -71,7 +77,8 @@
     const search = /** @type {HTMLInputElement} */ (/** @type {HTMLElement} */ (
         add(tools, HTML, "input", { id: "search", type: "search", placeholder: "Search  ( / )", "aria-label": "Search" })
     ));
-    const omitted = data.threshold > 1 ? ` · Frames of under ${data.threshold} ${data.unit} are left out` : "";
+    const smallest = all.change ? percent(data.threshold, all.total) : `${data.threshold} ${data.unit}`;
+    const omitted = data.threshold > 1 ? ` · Frames of under ${smallest} are left out` : "";
     const hint = add(root, SVG, "text", { id: "hint", x: data.margin },
         `Click a frame to zoom, or use the arrow keys and Enter · Esc goes back · Search takes text or a regular expression${omitted}`);
     const overlay = add(root, SVG, "foreignObject", { width: "100%", height: "100%" });
@@ -87,9 +94,6 @@
 
     const ruler = add(graph, SVG, "text", {}, "m".repeat(100));
     const characterWidth = ruler.getComputedTextLength() / 100 || 6.65;
-
-    /** @param {number} part @param {number} whole */
-    const percent = (part, whole) => `${((100 * part) / whole).toFixed(2)}%`;
 
     /** @param {number} weight */
     function amount(weight) {
@@ -125,7 +129,7 @@
             class: classes.filter(Boolean).join(" "), "data-index": frame.index, "aria-label": frame.symbol.name,
         });
         add(group, SVG, "rect", {
-            x, y, width: width > 2 ? width - 1 : width, height: data.row - 1, rx: 2, fill: frame.symbol.colour,
+            x, y, width: width > 2 ? width - 1 : width, height: data.row - 1, rx: 2, fill: (frame.change ?? frame.symbol).colour,
         });
         const room = Math.floor((width - 2 * TEXT_INSET) / characterWidth);
         if (room >= 3) add(group, SVG, "text", { x: x + TEXT_INSET, y: y + data.row - 5.5 }, shorten(frame.symbol.name, room));
@@ -199,16 +203,22 @@
         }
     }
 
+    /** @param {{before: number, after: number}} change */
+    function describeChange({ before, after }) {
+        const points = `${after < before ? "−" : "+"}${Math.abs(after - before).toFixed(2)} points`;
+        return `Before ${before.toFixed(2)}% · After ${after.toFixed(2)}% · ${points}`;
+    }
+
     /** @param {Frame} frame @param {number} x @param {number} y in the window */
     function showTooltip(frame, x, y) {
-        const { name, kind, place } = frame.symbol;
+        const { change, symbol: { name, kind, place } } = frame;
         const kindTitle = legends.find((legend) => legend.getAttribute("data-kind") === kind)?.querySelector("tspan");
         const ofZoom = focus !== all && frame.depth > focus.depth ? ` · ${percent(frame.total, focus.total)} of the zoom` : "";
         const lines = [
             ["name", name],
             ["about", [kindTitle?.textContent, place].filter(Boolean).join(" · ")],
-            ["", `Total ${percent(frame.total, all.total)} · ${amount(frame.total)}${ofZoom}`],
-            ["", frame.own ? `Own ${percent(frame.own, all.total)} · ${amount(frame.own)}` : ""],
+            ["", change ? describeChange(change) : `Total ${percent(frame.total, all.total)} · ${amount(frame.total)}${ofZoom}`],
+            ["", frame.own && !change ? `Own ${percent(frame.own, all.total)} · ${amount(frame.own)}` : ""],
             ["about", frame.interpreted ? `Interpreted, not jitted: ${amount(frame.interpreted)}` : ""],
         ];
         tooltip.replaceChildren();

@@ -9,9 +9,13 @@ enum {
     LINE_HEIGHT = 18,
     LEGEND_HEIGHT = 40,
     SHADES = 16,
+    UNCHANGED_COLOUR = 0xe2e2e2,
+    GROWN_COLOUR = 0xff6555,
+    SHRUNK_COLOUR = 0x559bff,
 };
 
 #define LEGEND_CHARACTER_WIDTH 6.7
+#define SWATCH "<rect y=\"-10\" width=\"12\" height=\"12\" rx=\"3\" fill=\"#%06x\"/>"
 
 /* Shades run from one colour to the other. All are light enough for dark text. */
 static const struct {
@@ -23,14 +27,26 @@ static const struct {
     [FRAME_GROUP] = {0xd9dee6, 0xd9dee6},
 };
 
-static unsigned shade_of(enum frame_kind kind, unsigned shade)
+static unsigned blend(unsigned from_colour, unsigned to_colour, unsigned shade)
 {
     unsigned colour = 0;
     for (unsigned shift = 0; shift < 24; shift += 8) {
-        unsigned from = kinds[kind].from >> shift & 0xFF, to = kinds[kind].to >> shift & 0xFF;
+        unsigned from = from_colour >> shift & 0xFF, to = to_colour >> shift & 0xFF;
         colour |= (from * (SHADES - shade) + to * shade) / SHADES << shift;
     }
     return colour;
+}
+
+static unsigned shade_of(enum frame_kind kind, unsigned shade)
+{
+    return blend(kinds[kind].from, kinds[kind].to, shade);
+}
+
+unsigned flamegraph_change_colour(double before, double after)
+{
+    double low = before < after ? before : after, high = before < after ? after : before;
+    unsigned shade = high > 0 ? (unsigned)(SHADES * (1 - low / high) + 0.5) : 0;
+    return blend(UNCHANGED_COLOUR, after > before ? GROWN_COLOUR : SHRUNK_COLOUR, shade);
 }
 
 /* The hash is not util/map.h's, which differs from run to run: a class keeps its colour in every graph. */
@@ -51,9 +67,9 @@ static bool is_note(const struct profile_label *label)
     return strcmp(label->key, PROFILE_NOTE_KEY) == 0;
 }
 
-unsigned flamegraph_header_height(const struct profile *profile)
+unsigned flamegraph_header_height(const struct profile *profile, const struct diff *diff)
 {
-    unsigned height = FACTS_Y + LEGEND_HEIGHT;
+    unsigned height = FACTS_Y + LEGEND_HEIGHT + (diff ? LINE_HEIGHT : 0);
     ARRAY_FOREACH (label, &profile->labels)
         height += is_note(label) ? LINE_HEIGHT : 0;
     return height;
@@ -84,26 +100,47 @@ static void write_legend(const struct call_tree *tree, unsigned y, FILE *out)
         AUTO_FREE char *share = xasprintf("%.1f%%", 100 * (double)own[kind] / total);
         fprintf(out,
                 "<g class=\"legend\" data-kind=\"%s\" transform=\"translate(%.0f %u)\">"
-                "<title>The share in which the innermost frame is of this kind</title>"
-                "<rect y=\"-10\" width=\"12\" height=\"12\" rx=\"3\" fill=\"#%06x\"/>"
+                "<title>The share in which the innermost frame is of this kind</title>" SWATCH
                 "<text x=\"17\"><tspan>%s</tspan> <tspan class=\"share\">%s</tspan></text></g>\n",
                 frame_kind_name(kind), x, y, shade_of(kind, SHADES / 2), frame_kind_title(kind), share);
         x += 46 + LEGEND_CHARACTER_WIDTH * (double)(strlen(frame_kind_title(kind)) + strlen(share));
     }
 }
 
-void flamegraph_write_header(const struct profile *profile, const struct call_tree *tree, const char *title, FILE *out)
+static void write_change_legend(unsigned y, FILE *out)
+{
+    static const struct {
+        const char *title;
+        double before, after;
+    } steps[] = {
+        {"Gone", 1, 0}, {"Half the share", 2, 1}, {"The same", 1, 1}, {"Twice the share", 1, 2}, {"New", 0, 1}};
+    double x = FLAMEGRAPH_MARGIN;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        fprintf(out, "<g transform=\"translate(%.0f %u)\">" SWATCH "<text x=\"17\">%s</text></g>\n", x, y,
+                flamegraph_change_colour(steps[i].before, steps[i].after), steps[i].title);
+        x += 40 + LEGEND_CHARACTER_WIDTH * (double)strlen(steps[i].title);
+    }
+}
+
+void flamegraph_write_header(const struct profile *profile, const struct call_tree *tree, const struct diff *diff,
+                             const char *title, FILE *out)
 {
     fprintf(out, "<g id=\"header\">\n<rect class=\"paper\" width=\"100%%\" height=\"%u\"/>\n",
-            flamegraph_header_height(profile) - 2);
+            flamegraph_header_height(profile, diff) - 2);
     AUTO_FREE char *facts = profile_describe(profile);
     write_text(out, "title", TITLE_Y, title);
-    write_text(out, "facts", FACTS_Y, facts);
+    write_text(out, "facts", FACTS_Y, diff ? diff->descriptions[DIFF_BEFORE] : facts);
     unsigned y = FACTS_Y;
+    if (diff)
+        write_text(out, "facts", y += LINE_HEIGHT, diff->descriptions[DIFF_AFTER]);
     ARRAY_FOREACH (label, &profile->labels) {
         if (is_note(label))
             write_text(out, "note", y += LINE_HEIGHT, label->value);
     }
-    write_legend(tree, y + LEGEND_HEIGHT - 15, out);
+    y += LEGEND_HEIGHT - 15;
+    if (diff)
+        write_change_legend(y, out);
+    else
+        write_legend(tree, y, out);
     fputs("</g>\n", out);
 }

@@ -109,6 +109,19 @@ static bool is_smaller_as_events(const struct timeline *timeline, const struct t
     return events * FRAMES_PER_EVENT < frames;
 }
 
+/* For our own reader, since a lane's name does not hold all of it. */
+static void write_track(const struct writer *writer, const struct profile_track *track)
+{
+    AUTO_FREE char *vm = quote_json(track->vm_id), *image = quote_json(track->image);
+    AUTO_FREE char *thread = quote_json(track->thread_name), *process = quote_json(track->process_name);
+    fprintf(writer->out, ",\"track\":{\"vm\":%s,\"image\":%s,\"pid\":%u,\"thread\":%s,\"tid\":%u", vm, image,
+            track->pid, thread, track->tid);
+    if (writer->timeline.is_by_process)
+        fprintf(writer->out, ",\"process\":%s,\"process_id\":%u,\"priority\":%u", process, track->process_id,
+                track->priority);
+    fputc('}', writer->out);
+}
+
 static void write_lane(struct writer *writer, const struct timeline_lane *lane)
 {
     const struct profile *profile = writer->profile;
@@ -119,6 +132,8 @@ static void write_lane(struct writer *writer, const struct timeline_lane *lane)
     AUTO_FREE char *name = xasprintf("%s, %s", lane->vm_name, lane->name);
     fputs("\n{\"name\":", writer->out);
     quote_write_json(writer->out, name);
+    if (lane->track)
+        write_track(writer, lane->track);
     fprintf(writer->out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",", unit, end);
     if (is_smaller_as_events(&writer->timeline, lane))
         write_events(writer, lane);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.paths import ROOT
-from support.processes import run
+from support.processes import run, wait_until
 
 NODE = Path(os.environ.get("STSPY_NODE24", Path.home() / ".cache/st-spy/node24")) / "bin/node"
 LOADER = ROOT / "node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js"
@@ -21,13 +21,17 @@ def firefox_profiler(source):
     if not NODE.exists() or not LOADER.exists():
         pytest.skip("NO FIREFOX PROFILER: it needs Node 24: install micromamba and run scripts/setup test")
     with tempfile.TemporaryDirectory() as sessions:
-        def call(*words):
+        def call(*words, check=True):
             env = {"PROFILER_CLI_SESSION_DIR": sessions, "PROFILER_CLI_NO_SYMBOLICATE": 1}
-            return run([NODE, LOADER, *words], env=env).stdout
+            return run([NODE, LOADER, *words], env=env, check=check)
 
         try:
-            call("load", source)
-            yield lambda *words: json.loads(call(*words, "--json"))
+            loading = call("load", source, check=False)
+            # It waits only half a second for its own daemon, which goes on loading.
+            assert loading.returncode == 0 or "did not become ready" in loading.stderr, loading.stderr
+            if loading.returncode:
+                wait_until(lambda: call("status", check=False).returncode == 0, "the profiler to load the file")
+            yield lambda *words: json.loads(call(*words, "--json").stdout)
         finally:
             call("stop", "--all")
 

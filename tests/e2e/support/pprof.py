@@ -16,7 +16,7 @@ def go_pprof(*arguments):
         pytest.skip("NO GO: run scripts/setup test")
     with tempfile.TemporaryDirectory() as downloads:
         result = run(["go", "tool", "pprof", *arguments], env={"PPROF_TMPDIR": downloads}, timeout=300)
-    assert not re.sub(r"(Fetching|Please wait|Saved profile).*\n", "", result.stderr), result.stderr
+    assert not re.sub(r"(Fetching|Please wait|Saved profile|Generating report).*\n", "", result.stderr), result.stderr
     return result.stdout
 
 

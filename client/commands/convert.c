@@ -1,0 +1,50 @@
+#include "client/command.h"
+#include "client/export.h"
+#include "client/inputs.h"
+#include "profile/summary.h"
+
+struct job {
+    struct profile *profile;
+    struct export export;
+};
+
+static int write_profile(void *context, FILE *out, struct error *error)
+{
+    const struct job *job = context;
+    return format_write(job->export.format, job->profile, &job->export.options, out, error);
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct job job = {0};
+    struct error error;
+    if (inputs_check(arguments, &error) < 0 || export_parse(&job.export, arguments, &error) < 0)
+        return command_misused(&error);
+    if (inputs_read(&job.profile, arguments, arguments->operands, arguments->operand_count, &error) < 0)
+        return command_failed(&error);
+
+    AUTO_FREE char *title = inputs_title(job.profile, arguments);
+    AUTO_FREE char *path =
+        job.export.path ? xstrdup(job.export.path) : export_default_path(&job.export, arguments->operands[0]);
+    job.export.options.title = title;
+    int result = write_result(path, write_profile, &job, &error);
+    if (result == 0 && strcmp(path, "-") != 0)
+        log_info("wrote %s (%s) from %s %s", path, job.export.format->name,
+                 count_format(profile_summarize(job.profile).total).text, profile_unit_name(job.profile->mode));
+    profile_free(job.profile);
+    return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
+}
+
+const struct command convert_command = {
+    .name = "convert",
+    .summary = "Merge and filter saved profiles, and write them in any format",
+    .synopsis = "FILE... [-f FORMAT] [-o FILE] [OPTION]...",
+    .operands = OPERANDS_WORDS,
+    .options = {export_options, input_options, filter_options},
+    .details = INPUTS_HELP "\nExamples:\n"
+                           "  st-spyctl convert shop.pprof -o shop.svg\n"
+                           "  st-spyctl convert *.folded --rate 997 -o week.firefox.json.gz\n"
+                           "  st-spyctl convert shop.speedscope.json --invert -f raw -o -\n",
+    .writes_profile = true,
+    .run = run,
+};

@@ -1,0 +1,51 @@
+#include "client/command.h"
+#include "client/export.h"
+#include "client/inputs.h"
+#include "client/viewer.h"
+
+static const struct option_spec view_options[] = {
+    {"by", 0, "KEYS", "split the lanes by process or cpu"},
+    {0},
+};
+
+static int load(struct viewer *viewer, const struct arguments *arguments, struct format_options options,
+                struct error *error)
+{
+    struct profile *profile;
+    int result = inputs_read(&profile, arguments, arguments->operands, arguments->operand_count, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *title = inputs_title(profile, arguments);
+    options.title = title;
+    result = format_write(viewer->format, profile, &options, viewer->profile, error);
+    profile_free(profile);
+    return result;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct export export;
+    struct viewer viewer = {0};
+    struct error error;
+    int status = EXIT_SUCCESS;
+    if (inputs_check(arguments, &error) < 0 || export_parse(&export, arguments, &error) < 0 ||
+        viewer_parse(&viewer, arguments, &error) < 0)
+        status = command_misused(&error);
+    else if (viewer_prepare(&viewer, &error) < 0 || load(&viewer, arguments, export.options, &error) < 0 ||
+             viewer_serve(&viewer, stdout, &error) < 0)
+        status = command_failed(&error);
+    viewer_free(&viewer);
+    return status;
+}
+
+const struct command view_command = {
+    .name = "view",
+    .summary = "Open saved profiles in speedscope or the Firefox Profiler; nothing is uploaded",
+    .synopsis = "FILE... [OPTION]...",
+    .operands = OPERANDS_WORDS,
+    .options = {viewer_options, view_options, input_options, filter_options},
+    .details = INPUTS_HELP "\nExamples:\n"
+                           "  st-spyctl view shop.speedscope.json\n"
+                           "  st-spyctl view shop.pprof --viewer firefox --smalltalk-only\n",
+    .run = run,
+};

@@ -1,0 +1,90 @@
+#include "client/inputs.h"
+
+#include "client/output.h"
+#include "client/signals.h"
+#include "profile/merge.h"
+#include "profile/read.h"
+#include "profile/summary.h"
+
+#include <errno.h>
+
+const struct option_spec input_options[] = {
+    {"rate", 'r', "HZ", "the rate of files that do not say, such as raw ones"},
+    {0},
+};
+
+int inputs_check(const struct arguments *arguments, struct error *error)
+{
+    uint32_t rate = 0;
+    if (arguments->operand_count == 0)
+        return error_set(error, -EINVAL, "say which file to read; - is standard input");
+    if (arguments_number(arguments, "rate", &rate, error) < 0)
+        return -EINVAL;
+    return rate > READ_MOST_RATE_HZ ? error_set(error, -EINVAL, "--rate may be at most %d", READ_MOST_RATE_HZ) : 0;
+}
+
+static int read_one(struct profile **result, const struct arguments *arguments, const char *path, struct error *error)
+{
+    int code = profile_read_file(result, path, error);
+    if (code < 0)
+        return code;
+    struct profile *profile = *result;
+    uint64_t total = profile_summarize(profile).total;
+    if (total == 0)
+        log_warning("%s holds no samples", path);
+    if (profile->mode == PROFILE_CPU && !profile->rate_hz)
+        arguments_number(arguments, "rate", &profile->rate_hz, NULL);
+    if (!profile_can_hold(profile, (double)total))
+        return error_set(error, -ERANGE, "at that --rate, %.200s would last for centuries", path);
+    return 0;
+}
+
+int inputs_read(struct profile **result, const struct arguments *arguments, char *const *paths, int count,
+                struct error *error)
+{
+    struct profile *sum = NULL;
+    int code = read_one(&sum, arguments, paths[0], error);
+    for (int i = 1; i < count && code == 0; i++) {
+        struct profile *next = NULL;
+        struct error cause;
+        code = read_one(&next, arguments, paths[i], error);
+        if (code == 0 && profile_merge(sum, next, &cause) < 0)
+            code = error_set(error, -EINVAL, "cannot merge %.200s: %s", paths[i], cause.message);
+        profile_free(next);
+    }
+    if (code < 0)
+        profile_free(sum);
+    else
+        *result = sum;
+    return code;
+}
+
+int write_result(const char *path, int (*write)(void *context, FILE *out, struct error *error), void *context,
+                 struct error *error)
+{
+    struct output *output = NULL;
+    FILE *out = NULL;
+    signals_catch();
+    int code = output_new(&output, path ? path : "-", error);
+    if (code == 0)
+        code = output_begin(output, &out, error);
+    if (code == 0)
+        code = write(context, out, error);
+    /* The output knows best why a write failed. */
+    if (code == 0 || (out && ferror(out)))
+        code = output_commit(output, error);
+    output_free(output);
+    return code == -EPIPE ? 0 : code;
+}
+
+char *inputs_title(const struct profile *profile, const struct arguments *arguments)
+{
+    size_t vm_count;
+    free(profile_vms(profile, &vm_count));
+    const char *first = arguments->operands[0];
+    if (vm_count > 0 || strcmp(first, "-") == 0)
+        return NULL;
+    if (arguments->operand_count == 1)
+        return xstrdup(basename(first));
+    return xasprintf("%s and %d more", basename(first), arguments->operand_count - 1);
+}

@@ -1,0 +1,166 @@
+#include "profile/read.h"
+
+#include "profile/readers/reading.h"
+#include "util/gzip.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <sys/stat.h>
+
+#define KNOWN_FORMATS "the formats that can be read are " READ_FORMATS
+
+/* A download of a pprof file may be compressed once more. */
+#define MOST_GZIP_LAYERS 2
+
+/* A pprof file has a control character within its first fields. */
+#define BINARY_PROBE_SIZE 64
+
+static bool starts_with(const char *bytes, size_t size, const char *prefix)
+{
+    return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
+}
+
+static int refuse_size(struct error *error)
+{
+    return error_set(error, -EFBIG, "it holds more than 1 GiB; export a shorter time, or use pprof, which is smaller");
+}
+
+static int expand(struct buffer *expanded, const char *bytes, size_t size, struct error *error)
+{
+    size_t consumed;
+    int result = gzip_expand(expanded, bytes, size, READ_MOST_BYTES, &consumed);
+    if (result == -EFBIG)
+        return refuse_size(error);
+    if (result < 0)
+        return error_set(error, result, "byte %zu: the gzip data %s", consumed,
+                         result == -ENODATA ? "ends too early; was the file cut short?" : "is damaged");
+    return 0;
+}
+
+/* As PowerShell writes what is redirected. */
+static int convert_utf16(struct buffer *text, const char *bytes, size_t size, struct error *error)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return error_set(error, -ENOTSUP, "it is UTF-16, which this system cannot convert; save it as UTF-8");
+    char *next = (char *)bytes;
+    for (bool has_more = true; has_more;) {
+        char block[4096], *out = block;
+        size_t room = sizeof block;
+        has_more = iconv(converter, &next, &size, &out, &room) == (size_t)-1 && errno == E2BIG;
+        buffer_append(text, block, out - block);
+    }
+    iconv_close(converter);
+    return size ? error_set(error, -EBADMSG, "byte %td: the UTF-16 text is damaged", next - bytes) : 0;
+}
+
+static const char *describe_foreign(const char *bytes, size_t size)
+{
+    static const char *const signatures[][2] = {
+        {"\x28\xB5\x2F\xFD", "compressed with zstd; uncompress it first"},
+        {"\xFD\x37zXZ", "compressed with xz; uncompress it first"},
+        {"BZh91AY", "compressed with bzip2; uncompress it first"},
+        {"PK\x03\x04", "a zip archive; unpack it first"},
+        {"PERFILE2", "perf's own data; fold its stacks first"},
+        {"<?xml", "XML, such as a flamegraph; " KNOWN_FORMATS},
+        {"<svg", "a picture; " KNOWN_FORMATS},
+        {"<!DOCTYPE", "a web page; " KNOWN_FORMATS},
+    };
+    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+        if (starts_with(bytes, size, signatures[i][0]))
+            return signatures[i][1];
+    }
+    return NULL;
+}
+
+static bool is_binary(const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size && i < BINARY_PROBE_SIZE; i++) {
+        if ((unsigned char)bytes[i] < ' ' && (!bytes[i] || !strchr("\t\n\r\x1A", bytes[i])))
+            return true;
+    }
+    return false;
+}
+
+/* Folded stacks may begin with a bracket too: [lost], {main}. */
+static bool is_json(const char *bytes, size_t size)
+{
+    char start[2] = {0};
+    for (size_t i = 0, count = 0; i < size && count < sizeof start; i++) {
+        if (!strchr(" \t\r\n", bytes[i]))
+            start[count++] = bytes[i];
+    }
+    return (start[0] == '{' && (start[1] == '"' || start[1] == '}')) || (start[0] == '[' && start[1] == '{');
+}
+
+static int read_uncompressed(struct reading *reading, const char *bytes, size_t size, struct error *error)
+{
+    AUTO_BUFFER struct buffer converted = {0};
+    if (starts_with(bytes, size, "\xFF\xFE") || starts_with(bytes, size, "\xFE\xFF")) {
+        if (convert_utf16(&converted, bytes, size, error) < 0)
+            return -EBADMSG;
+        bytes = converted.data;
+        size = converted.size;
+    }
+    if (starts_with(bytes, size, UTF8_MARK)) {
+        bytes += strlen(UTF8_MARK);
+        size -= strlen(UTF8_MARK);
+    }
+    const char *foreign = describe_foreign(bytes, size);
+    if (foreign)
+        return error_set(error, -EBADMSG, "it is %s", foreign);
+    if (is_binary(bytes, size))
+        return pprof_read(reading, bytes, size, error);
+    return (is_json(bytes, size) ? speedscope_read : raw_read)(reading, bytes, size, error);
+}
+
+int profile_read(struct profile **result, const void *bytes, size_t size, struct error *error)
+{
+    if (size > READ_MOST_BYTES)
+        return refuse_size(error);
+    AUTO_BUFFER struct buffer expanded = {0};
+    for (int layer = 0; layer < MOST_GZIP_LAYERS && gzip_has_magic(bytes, size); layer++) {
+        struct buffer inner = {0};
+        int code = expand(&inner, bytes, size, error);
+        buffer_free(&expanded);
+        expanded = inner;
+        if (code < 0)
+            return code;
+        bytes = expanded.data;
+        size = expanded.size;
+    }
+
+    struct reading reading;
+    reading_begin(&reading);
+    int code = read_uncompressed(&reading, size ? bytes : "", size, error);
+    if (code == 0)
+        code = reading_finish(&reading, result, error);
+    reading_free(&reading);
+    return code;
+}
+
+static int load(struct buffer *contents, const char *path, struct error *error)
+{
+    AUTO_CLOSE int fd =
+        strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat status;
+    int code = fd < 0 || fstat(fd, &status) < 0           ? -errno
+               : (size_t)status.st_size > READ_MOST_BYTES ? -EFBIG
+                                                          : buffer_read(contents, fd, READ_MOST_BYTES);
+    if (code == -EFBIG)
+        return refuse_size(error);
+    return code < 0 ? error_set(error, code, "%s", strerror(-code)) : 0;
+}
+
+int profile_read_file(struct profile **result, const char *path, struct error *error)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    struct error cause;
+    int code = load(&contents, path, &cause);
+    if (code == 0)
+        code = profile_read(result, contents.data, contents.size, &cause);
+    if (code < 0)
+        error_set(error, code, "cannot read %.200s: %s", strcmp(path, "-") ? path : "standard input", cause.message);
+    return code;
+}

@@ -1,0 +1,183 @@
+#include "profile/readers/reading.h"
+
+#include "profile/merge.h"
+#include "profile/read.h"
+#include "profile/summary.h"
+#include "util/clock.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#define MOST_LABELS 1000
+
+/* Counts with fractions are multiplied by this, so that small ones are not rounded away. */
+#define FRACTION_SCALE 1000
+
+#define TEXT_OF(number) #number
+#define LIMIT_TEXT(macro) TEXT_OF(macro)
+
+void reading_begin(struct reading *reading)
+{
+    *reading = (struct reading){.profile = profile_new(PROFILE_CPU, 0)};
+    ARRAY_PUSH(&reading->stacks, (struct stack_facts){0});
+}
+
+void reading_free(struct reading *reading)
+{
+    profile_free(reading->profile);
+    ARRAY_FREE(&reading->stacks);
+    ARRAY_FREE(&reading->weights);
+}
+
+static bool require(struct reading *reading, bool condition, const char *problem)
+{
+    if (!condition && !reading->problem)
+        reading->problem = problem;
+    return !reading->problem;
+}
+
+/* C++ has >> too, in templates and as an operator, but never after a plain word alone. */
+static bool is_method(const char *name)
+{
+    if (strncmp(name, "[] in ", strlen("[] in ")) == 0)
+        return true;
+    const char *arrows = strstr(name, ">>");
+    return arrows && arrows > name && name + strcspn(name, "<:(") > arrows && strncmp(name, "operator>>", 10) != 0;
+}
+
+enum frame_kind guess_frame_kind(const char *name)
+{
+    static const struct {
+        const char *glob;
+        enum frame_kind kind;
+    } known[] = {
+        {"\\[scavenge]", FRAME_GC},
+        {"\\[full GC]", FRAME_GC},
+        {"\\[JIT compile]", FRAME_VM},
+        {"\\[code compaction]", FRAME_VM},
+        {"\\[idle]", FRAME_VM},
+        {"Cog *", FRAME_VM},
+        {"JIT frame", FRAME_VM},
+        {"\\[truncated]", FRAME_MISSING},
+        {"\\[incomplete: *]", FRAME_MISSING},
+        {"\\[lost]", FRAME_MISSING},
+        {"\\[hidden]", FRAME_MISSING},
+        {"VM *(pid *)", FRAME_GROUP},
+        {"Thread *(tid *)", FRAME_GROUP},
+        {"Process *(priority *)", FRAME_GROUP},
+        {"No Smalltalk Process", FRAME_GROUP},
+        {"CPU #*", FRAME_GROUP},
+        {"CPU unknown", FRAME_GROUP},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (name[0] == known[i].glob[known[i].glob[0] == '\\'] && fnmatch(known[i].glob, name, 0) == 0)
+            return known[i].kind;
+    }
+    return is_method(name) ? FRAME_SMALLTALK : FRAME_LIBRARY;
+}
+
+static bool fits(const char *text)
+{
+    return !text || strnlen(text, READ_MOST_NAME_BYTES + 1) <= READ_MOST_NAME_BYTES;
+}
+
+uint32_t reading_frame(struct reading *reading, const struct profile_frame *frame)
+{
+    if (!require(reading, fits(frame->name) && fits(frame->file) && fits(frame->library),
+                 "a name has more than " LIMIT_TEXT(READ_MOST_NAME_BYTES) " bytes") ||
+        !require(reading, reading->profile->frames.count < READ_MOST_STACKS,
+                 "there are more than " LIMIT_TEXT(READ_MOST_STACKS) " frames"))
+        return 0;
+    struct profile_frame named = *frame;
+    named.name = frame->name && *frame->name ? frame->name : "[no name]";
+    return profile_frame_id(reading->profile, &named);
+}
+
+static uint16_t flags_of(const struct profile_frame *frame)
+{
+    if (frame->kind != FRAME_MISSING)
+        return 0;
+    return strcmp(frame->name, "[lost]") == 0                                ? SAMPLE_LOST
+           : strcmp(frame->name, "[truncated]") == 0                         ? SAMPLE_TRUNCATED
+           : strncmp(frame->name, "[incomplete", strlen("[incomplete")) == 0 ? SAMPLE_INCOMPLETE
+                                                                             : 0;
+}
+
+uint32_t reading_call(struct reading *reading, uint32_t stack, uint32_t frame)
+{
+    struct stack_facts caller = reading->stacks.items[stack];
+    if (!require(reading, caller.depth < READ_MOST_DEPTH,
+                 "a stack is more than " LIMIT_TEXT(READ_MOST_DEPTH) " frames deep") ||
+        !require(reading, reading->stacks.count <= READ_MOST_STACKS,
+                 "the call tree has more than " LIMIT_TEXT(READ_MOST_STACKS) " nodes"))
+        return PROFILE_EMPTY_STACK;
+    stack = profile_stack_id(reading->profile, stack, frame);
+    if (stack == reading->stacks.count)
+        ARRAY_PUSH(
+            &reading->stacks,
+            (struct stack_facts){caller.depth + 1, caller.flags | flags_of(&reading->profile->frames.items[frame])});
+    return stack;
+}
+
+void reading_add_sample(struct reading *reading, uint32_t stack, uint32_t track, uint16_t cpu, double weight)
+{
+    if (!require(reading, weight >= 0, "a weight is negative, as in a difference; give the two profiles to 'diff'") ||
+        !require(reading, weight <= PROFILE_MOST_WEIGHT, "a weight is too large") ||
+        !require(reading, reading->weights.count < READ_MOST_SAMPLES,
+                 "there are more than " LIMIT_TEXT(READ_MOST_SAMPLES) " samples") ||
+        weight == 0)
+        return;
+    struct profile_sample sample = {.stack = stack, .track = track, .cpu = cpu};
+    sample.flags = reading->stacks.items[stack].flags;
+    profile_add_sample(reading->profile, &sample);
+    ARRAY_PUSH(&reading->weights, weight);
+}
+
+void reading_add_label(struct reading *reading, const char *key, const char *value)
+{
+    if (require(reading, reading->profile->labels.count < MOST_LABELS,
+                "there are more than " LIMIT_TEXT(MOST_LABELS) " labels"))
+        profile_add_label(reading->profile, key, value);
+}
+
+double nanoseconds_in(const char *unit)
+{
+    static const char *const names[][2] = {
+        {"nanoseconds", "ns"}, {"microseconds", "us"}, {"milliseconds", "ms"}, {"seconds", "s"}};
+    double ns = 1;
+    for (size_t i = 0; i < COUNT_OF(names); i++, ns *= 1000) {
+        if (strcmp(unit, names[i][0]) == 0 || strcmp(unit, names[i][1]) == 0)
+            return ns;
+    }
+    return 0;
+}
+
+uint32_t rate_of_period(double period_ns)
+{
+    if (period_ns < (double)NS_PER_S / READ_MOST_RATE_HZ || period_ns > NS_PER_S)
+        return 0;
+    uint32_t rate = (uint32_t)(NS_PER_S / period_ns + 0.5);
+    return rate * period_ns > 0.999 * NS_PER_S && rate * period_ns < 1.001 * NS_PER_S ? rate : 0;
+}
+
+int reading_finish(struct reading *reading, struct profile **result, struct error *error)
+{
+    struct profile *profile = reading->profile;
+    double total = 0, scale = 1;
+    ARRAY_FOREACH (weight, &reading->weights) {
+        total += *weight;
+        if (!profile_is_timed(profile) && *weight != (double)(uint64_t)*weight && profile->mode == PROFILE_CPU)
+            scale = FRACTION_SCALE;
+    }
+    if (!profile_can_hold(profile, total * scale))
+        return error_set(error, -EBADMSG, "its weights add up to %g, which is too much", total);
+    if (scale != 1)
+        profile_add_note(profile, "The file's weights have fractions, so all are multiplied by %d.", FRACTION_SCALE);
+
+    double remainder = 0;
+    for (size_t i = 0; i < profile->samples.count; i++)
+        profile->samples.items[i].weight = round_weight(reading->weights.items[i] * scale, &remainder);
+    *result = profile;
+    reading->profile = NULL;
+    return 0;
+}

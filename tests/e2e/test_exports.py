@@ -1,0 +1,114 @@
+"""One recording of a real VM in every format, each read by a program that we did not write; and the daemon's filters."""
+
+import re
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from support import cuis
+from support.firefox import firefox_profiler, functions_of
+from support.folded import Folded, method_of
+from support.paths import EXAMPLES, built
+from support.pprof import check_parca_rules, pprof_top
+from support.processes import wait_until
+from test_reports import section, start_viewer
+from test_viewers import sandwich_rows, speedscope  # noqa: F401 (a fixture)
+
+RATE = 1000
+MS_IN = {"µs": 0.001, "ms": 1, "s": 1000, "ns": 1e-6}
+
+
+def path_of(recording):
+    return f"/api/v1/recordings/{recording.progress()['id']}"
+
+
+def milliseconds(text):
+    number, unit = re.fullmatch(r"([\d.]+)(\D+)", text).groups()
+    return float(number) * MS_IN[unit]
+
+
+def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speedscope):  # noqa: F811
+    vm = spawn(cuis.file_command(any_real_vm, tmp_path, EXAMPLES / "mixed.st", 30))
+    daemon.wait_for_vm(vm.pid)
+    recording = daemon.start_recording(pid=vm.pid, rate=RATE).wait_for_samples(700)
+    raw = recording.stop()
+    vm.close()
+    own = Counter()
+    for stack, count in raw.stacks.items():
+        own[stack[-1].removesuffix("_[k]")] += count
+    hottest = next(name for name, _ in own.most_common() if method_of(name))
+    leaders = {name for name in own if own[name] == own[hottest]}
+    expected = (own[hottest], raw.count(hottest))
+
+    def download(format_name):
+        path = tmp_path / "profile.json"
+        path.write_bytes(daemon.http.get(f"{path_of(recording)}/profile", format=format_name).body)
+        return path
+
+    check_parca_rules(download("pprof").read_bytes())
+    total, rows = pprof_top(download("pprof"))
+    assert (total, rows[hottest]) == (raw.total, expected)
+    assert {name: row[0] for name, row in rows.items() if row[0]} == own
+
+    for format_name in ("speedscope", "chrometrace", "cpuprofile"):
+        download(format_name)
+        # Its table holds the rows that fit the window, by falling own time, and rounds seconds to hundredths.
+        rows = sandwich_rows(speedscope)
+        assert next(name for name in rows if method_of(name)) in leaders, format_name
+        assert [milliseconds(text) for text in rows[hottest]] == pytest.approx(expected[::-1], abs=5.1), format_name
+        assert len(rows) > 10
+        for name, (_, time_text) in rows.items():
+            assert milliseconds(time_text) == pytest.approx(own[name], abs=5.1), (format_name, name)
+
+    assert f"{raw.total:,} samples at {RATE} Hz" in download("text").read_text()
+    with firefox_profiler(download("firefox")) as ask:
+        rows = functions_of(ask)
+    assert rows[hottest] == expected
+    assert {name: row[0] for name, row in rows.items() if row[0]} == own
+
+
+def test_the_daemon_filters(daemon, start_stand_in):
+    vm = start_stand_in()
+    recording = daemon.start_recording(pid=vm.pid).wait_for_samples(200)
+    whole = recording.stop()
+    root = whole.stacks.most_common(1)[0][0][0]
+    path = f"{path_of(recording)}/profile"
+
+    filtered = Folded(daemon.http.get(path, format="raw", smalltalk_only=1, invert=1).body.decode())
+    assert filtered.total == whole.total
+    assert filtered.stacks.most_common(1)[0][0][-1] == root
+    assert all(method_of(frame) or frame.startswith("[") for frame in filtered.frames)
+    tree = daemon.http.get(f"{path_of(recording)}/calltree", hide=f"^{root}$").json()
+    assert tree["frames"] and root not in [frame["name"] for frame in tree["frames"]]
+    assert daemon.http.request("GET", path, keep="a||b").status == 400
+    assert daemon.record("--pid", vm.pid, "-d", 0.3, "--keep", f"^{root}$").methods == {root}
+
+
+def test_diff_compares_two_times_in_history(start_daemon, start_stand_in):
+    daemon, ranges = start_daemon("--rate", "999"), []
+    label = f"service=diff-{daemon.pid}"
+    for name in ("Old", "New"):
+        began = time.time()
+        vm = start_stand_in("--class", name, env={"ST_SPY_LABELS": label})
+        daemon.sample(vm.pid)
+        vm.close()
+        ranges.append(f"{began:.3f}..{time.time():.3f}")
+    words = ["diff", "--label", label, "--before", ranges[0], "--after", ranges[1], "--rows", 1000]
+    wait_until(lambda: daemon.ctl(*words, check=False).returncode == 0, "history to hold both")
+    rows = section(daemon.ctl(*words).stdout, "By the change in total")
+    changes = {row.split(None, 3)[3]: float(row.split()[2]) for row in rows}
+    assert max(change for name, change in changes.items() if name.startswith("New")) > 50
+    assert min(change for name, change in changes.items() if name.startswith("Old")) < -50
+
+
+def test_record_opens_what_it_wrote(daemon, start_stand_in, spawn, tmp_path):
+    vm, path = start_stand_in(), tmp_path / "stacks.folded"
+    # The program in the build, since it finds speedscope beside itself.
+    _, *words = daemon.ctl_command("record", "-p", vm.pid, "-d", 0.5, "-o", path, "--open")
+    viewer, link = start_viewer(spawn, [built("st-spyctl"), *words])
+    vm.close()
+    assert Folded(path.read_text()).stacks.most_common(1)[0][0][0] in sandwich_rows(link)
+    viewer.send_signal(signal.SIGINT)
+    assert viewer.wait(10) == 0
