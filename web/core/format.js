@@ -1,0 +1,54 @@
+// Numbers and names as the page shows them.
+
+/** @param {number} value */
+export const count = (value) => Math.round(value).toLocaleString("en-US");
+
+/** @param {number} value @param {string} noun */
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+
+/** @param {number} share */
+export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
+
+/** A difference of two shares, in percentage points. @param {number} change */
+export function points(change) {
+    const size = Math.abs(change * 100).toFixed(1);
+    return size === "0.0" ? size : `${change > 0 ? "+" : "−"}${size}`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+    if (seconds < 0.9995) return seconds ? `${Math.round(seconds * 1000)} ms` : "0 s";
+    if (seconds < 59.95) return `${+seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
+    const whole = Math.round(seconds);
+    /** @type {[number, string, number, string]} */
+    const [large, largeName, small, smallName] =
+        whole < 3600 ? [60, "min", 1, "s"] : whole < 172800 ? [3600, "h", 60, "min"] : [86400, "d", 3600, "h"];
+    const rest = Math.floor((whole % large) / small);
+    return `${Math.floor(whole / large)} ${largeName}${rest ? ` ${rest} ${smallName}` : ""}`;
+}
+
+/** @param {string} path */
+export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+/**
+ * Tests a name against what was typed in a search box: a part of it, a regular expression, or all of it in quotes.
+ * @param {string} query
+ * @returns {(name: string) => boolean}
+ */
+export function matcher(query) {
+    if (/^".+"$/.test(query)) return (name) => name === query.slice(1, -1);
+    const part = query.toLowerCase();
+    let pattern = /(?!)/;
+    try {
+        // "[scavenge]" and "[] in" are names. As character classes they would match nearly everything, or nothing.
+        if (!query.startsWith("[")) pattern = new RegExp(query, "i");
+    } catch {
+        // Selectors such as + are no expressions, and still match as text.
+    }
+    return (name) => name.toLowerCase().includes(part) || pattern.test(name);
+}
+
+/** FNV-1a of the UTF-8 bytes. @param {string} text */
+export function hash(text, seed = 2166136261) {
+    return new TextEncoder().encode(text).reduce((sum, byte) => Math.imul(sum ^ byte, 16777619) >>> 0, seed);
+}

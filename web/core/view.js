@@ -1,0 +1,63 @@
+// All that decides what the page shows lives in the URL's fragment, so a view can be reloaded, shared and gone back to.
+import { setToken } from "./api.js";
+
+const KEYS = /** @type {const} */ ([
+    "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
+    "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows",
+]);
+
+/** @typedef {Record<typeof KEYS[number], string>} View an absent key is "" */
+/** @typedef {import("./time.js").Range} Range */
+
+export const view = /** @type {View} */ ({});
+
+let changed = () => {};
+
+/** @param {Partial<View>} changes */
+export function linkTo(changes) {
+    const next = { ...view, ...changes };
+    return `#${new URLSearchParams(KEYS.filter((key) => next[key]).map((key) => [key, next[key]]))}`;
+}
+
+/** A token is taken out of the URL at once, so that it stays in neither the address bar nor the tab's history. */
+function read() {
+    const parameters = new URLSearchParams(location.hash.slice(1));
+    for (const key of KEYS) view[key] = parameters.get(key) ?? "";
+    if (parameters.has("token")) {
+        setToken(parameters.get("token") ?? "");
+        history.replaceState(null, "", linkTo({}));
+    }
+}
+
+/** @param {() => void} listener called at every change of the view */
+export function watchView(listener) {
+    changed = listener;
+    read();
+    addEventListener("hashchange", () => {
+        read();
+        changed();
+    });
+}
+
+/** Makes a step that Back undoes. @param {Partial<View>} changes */
+export function go(changes) {
+    if (linkTo(changes) !== linkTo({})) history.pushState(null, "", linkTo(changes));
+    Object.assign(view, changes);
+    changed();
+}
+
+/** For changes that come a key at a time. @param {Partial<View>} changes */
+export function adjust(changes) {
+    Object.assign(view, changes);
+    history.replaceState(null, "", linkTo({}));
+    changed();
+}
+
+/** @param {string} text @returns {Range | null} */
+export function decodeRange(text) {
+    const [from, to] = text.split("-").map(Number);
+    return from >= 0 && to > from && to < 1e10 ? { from, to } : null;
+}
+
+/** @param {Range} range */
+export const encodeRange = ({ from, to }) => `${Math.max(0, Math.floor(from))}-${Math.ceil(to)}`;

@@ -1,0 +1,66 @@
+// A table that sorts by any column and shows a page of rows at a time.
+import { button, fill, h } from "../core/dom.js";
+import { count } from "../core/format.js";
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {string} [hint]
+ * @property {boolean} [isText] Text sorts rising at first, and numbers falling.
+ * @property {(row: Row) => number | string} value what it sorts by
+ * @property {(row: Row) => import("../core/dom.js").Child} cell
+ */
+
+const PAGE = 100;
+
+/** A number in front of a bar. @param {string} text @param {number} share @param {string} kind */
+export function meter(text, share, kind = "") {
+    const element = h("span", { class: `meter ${kind}` }, text);
+    element.style.setProperty("--share", `${Math.min(1, share) * 100}%`);
+    return element;
+}
+
+/** @template Row */
+export class Table {
+    element = h("div", { class: "table" });
+    sortedBy = "";
+    reversed = false;
+    limit = PAGE;
+
+    /**
+     * @param {Column<Row>[]} columns The first is the one to sort by, until another is chosen.
+     * @param {Row[]} rows
+     */
+    show(columns, rows) {
+        const sorting = columns.find((column) => column.title === this.sortedBy) ?? columns[0];
+        const rising = Boolean(sorting.isText) !== this.reversed;
+        const sorted = [...rows].sort((a, b) => {
+            const [first, second] = [sorting.value(a), sorting.value(b)];
+            return (first < second ? -1 : first > second ? 1 : 0) * (rising ? 1 : -1);
+        });
+        /** @param {Column<Row>} column */
+        const header = (column) => {
+            const sort = () => {
+                this.reversed = column === sorting && !this.reversed;
+                this.sortedBy = column.title;
+                this.show(columns, rows);
+            };
+            const order = column === sorting && (rising ? "ascending" : "descending");
+            return h("th", { scope: "col", class: column.isText ? "text" : "number", "aria-sort": order },
+                button(column.title, sort, { "data-key": column.title, title: column.hint ?? false }));
+        };
+        /** @param {Row} row */
+        const line = (row) =>
+            h("tr", {}, ...columns.map((column) => h("td", { class: column.isText ? "text" : "number" }, column.cell(row))));
+        const more = () => {
+            this.limit *= 3;
+            this.show(columns, rows);
+        };
+        fill(this.element,
+            h("table", {}, h("thead", {}, h("tr", {}, ...columns.map(header))),
+                h("tbody", {}, ...sorted.slice(0, this.limit).map(line))),
+            rows.length > this.limit &&
+                button(`Show more of the ${count(rows.length)} rows`, more, { class: "link", "data-key": "more" }));
+    }
+}
