@@ -7,6 +7,7 @@ client_sources = files(
   'commands/convert.c',
   'commands/diff.c',
   'commands/dump.c',
+  'commands/heap.c',
   'commands/list.c',
   'commands/open.c',
   'commands/record.c',

@@ -1,5 +1,6 @@
 cog_sources = files('build.c', 'functions.c', 'image.c', 'names.c', 'objects.c', 'walker.c')
 cog_sources += files(
+  'heap/census.c',
   'heap/classes.c',
   'heap/epoch.c',
   'heap/page_cache.c',

@@ -31,6 +31,7 @@ engine_sources = files(
   'dump.c',
   'dump_data.c',
   'engine.c',
+  'heap_growth.c',
   'inspection.c',
   'jobs.c',
   'loop.c',

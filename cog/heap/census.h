@@ -1,0 +1,30 @@
+/* Counts a running VM's objects by class. Garbage that has not been collected is counted too. */
+#pragma once
+
+#include "cog/heap/scan.h"
+
+enum {
+    COG_MAX_COUNTED_CLASSES = 1 << 17, /* by class index; the rest count as one */
+    COG_MAX_CLASS_NAME_BYTES = 8 << 20,
+};
+
+struct cog_amount {
+    u64 instances, bytes;
+};
+
+struct cog_class_count {
+    char *name;
+    u32 class_index; /* with the name, it identifies the class in another census of the same VM */
+    struct cog_amount all, in_eden;
+};
+
+struct cog_census {
+    ARRAY(struct cog_class_count) classes; /* by rising index */
+    u64 hidden_bytes;                      /* the VM's own objects, and forwarders */
+    u64 full_gcs, scavenges;
+    bool is_damaged;
+};
+
+/* The counts are those of one moment. Returns false, with none, if the reader gave up first. */
+bool cog_census_take(struct cog_census *census, struct cog_reader *reader);
+void cog_census_clear(struct cog_census *census);

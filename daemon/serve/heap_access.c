@@ -1,0 +1,23 @@
+#include "daemon/serve/heap_access.h"
+
+#include "daemon/serve/client_limits.h"
+#include "daemon/serve/selection.h"
+
+void heap_access_renew(struct inspection *inspection, const struct request *request)
+{
+    inspection_allow(inspection, &(struct patience){.deadline_ns = monotonic_ns() + LIMIT_HEAP_SECONDS * NS_PER_S,
+                                                    .stop_fd = &request->service->stop_fd});
+}
+
+int heap_access_open(struct inspection *inspection, struct request *request)
+{
+    AUTO_TARGET struct target target = {0};
+    struct vm_info vm;
+    int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
+    if (result < 0 || (result = selection_find_one(&target, request->service, &vm, &request->error)) < 0 ||
+        (result = request_begin_query(request)) < 0 ||
+        (result = inspection_open_heap(inspection, request->service->engine, vm.id, &request->error)) < 0)
+        return result;
+    heap_access_renew(inspection, request);
+    return 0;
+}
