@@ -50,4 +50,10 @@ struct task_struct {
     struct pid *thread_pid;
 };
 
+struct task_struct___scheduling {
+    unsigned int __state; /* NOLINT(*-reserved-identifier,cert-dcl*): the kernel's name */
+    int on_cpu;
+    unsigned long nvcsw, nivcsw;
+};
+
 #pragma clang attribute pop

@@ -8,9 +8,9 @@ static __always_inline void *record_end(struct lane *lane, u64 room)
     return lane->body + cog_at_most(lane->size, sizeof lane->body - room);
 }
 
-static __always_inline void append_kernel_frames(struct lane *lane, struct bpf_perf_event_data *event)
+static __always_inline void append_kernel_frames(struct lane *lane, void *context)
 {
-    long size = bpf_get_stack(event, record_end(lane, MAX_KERNEL_FRAMES * WORD), MAX_KERNEL_FRAMES * WORD, 0);
+    long size = bpf_get_stack(context, record_end(lane, MAX_KERNEL_FRAMES * WORD), MAX_KERNEL_FRAMES * WORD, 0);
     lane->header.kernel_frames = size > 0 ? (u64)size / WORD : 0;
     lane->size += lane->header.kernel_frames * WORD;
 }

@@ -22,6 +22,26 @@ enum record_kind {
     RECORD_SAMPLE,
     RECORD_ANCHOR, /* the stack at the start of a compaction */
     RECORD_EXEC,   /* a header alone: the VM's process now runs another program */
+    RECORD_RESUME, /* a header alone: the thread is back on a CPU after `amount` ns, or 0 if that is not known */
+};
+
+/* Why a sample was taken, and what its `amount` is. */
+enum sample_cause {
+    CAUSE_TIMER,      /* ns of CPU time */
+    CAUSE_BLOCKED,    /* none: a RECORD_RESUME will tell */
+    CAUSE_PREEMPTED,  /* the same */
+    CAUSE_ALLOCATION, /* bytes */
+};
+
+enum measure {
+    MEASURE_CPU_NS,
+    MEASURE_WAIT_NS,
+    MEASURE_BYTES,
+    MEASURE_COUNT,
+};
+
+struct losses {
+    u64 count, amount;
 };
 
 enum record_flag {
@@ -33,10 +53,10 @@ enum record_flag {
  * with RECORD_HAS_NATIVE a `struct native_header` and the two parts of the C stack. */
 struct record_header {
     u64 serial; /* of the VM */
-    u64 time_ns, period_ns, pc;
+    u64 time_ns, amount, pc;
     u32 tid;
     u16 slot, cpu;
-    u8 kind, flags, kernel_frames;
+    u8 kind, cause, flags, kernel_frames;
     char thread_name[THREAD_NAME_SIZE] __attribute__((aligned(8)));
 };
 
@@ -70,7 +90,8 @@ struct vm_slot {
     u64 serial; /* 0 if the slot is free */
     struct cog_target target;
     u32 name_table, fp_table;
-    bool is_cog, wants_anchors;
+    bool is_cog, wants_anchors, wants_waits;
+    u64 waits_charged_ns; /* the daemon has charged waits that go on up to this time */
 
     /* From here on the kernel writes. */
     bool has_started;
@@ -79,7 +100,9 @@ struct vm_slot {
     u64 anchor_count;                     /* how many of that kind had ended when the anchor was taken */
     u64 salt[2];                          /* by record kind: each has its own copy of the names in the daemon */
     u64 last_compaction_ns, next_tick_ns; /* the earliest that the Smalltalk thread's timer can fire */
-    u64 lost_samples, lost_ns;
+    struct losses lost[MEASURE_COUNT];
+    u64 wait_window_ns, waits_in_window;
+    u64 waits_without_stack;
 };
 
 struct name_set {

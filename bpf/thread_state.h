@@ -14,12 +14,6 @@ struct bpf_iter__task {
     struct task_struct *task;
 };
 
-struct task_struct___scheduling {
-    unsigned int __state; /* NOLINT(*-reserved-identifier,cert-dcl*): the kernel's name */
-    int on_cpu;
-    unsigned long nvcsw, nivcsw;
-};
-
 #pragma clang attribute pop
 
 /* The daemon sets the first two, and runs one iteration at a time. */

@@ -96,9 +96,10 @@ char *top_title(const cJSON *table)
 char *top_summary(const cJSON *table)
 {
     const cJSON *samples = json_field(table, "samples");
-    return xasprintf("CPU %.1f%%  GC %.1f%%  %s samples in %s at %.0f Hz, %s lost, %s incomplete",
-                     100 * json_number(table, "cpu"), 100 * json_number(table, "gc_share"),
-                     count_format(json_count(samples, "taken")).text, duration_format(json_ns(table, "seconds")).text,
-                     json_number(table, "rate"), count_format(json_count(samples, "lost")).text,
+    return xasprintf("%s %.1f%%  GC %.1f%%  %s samples in %s at %.0f Hz, %s lost, %s incomplete",
+                     strcmp(json_text(table, "mode"), "wall") == 0 ? "Wall" : "CPU", 100 * json_number(table, "cpu"),
+                     100 * json_number(table, "gc_share"), count_format(json_count(samples, "taken")).text,
+                     duration_format(json_ns(table, "seconds")).text, json_number(table, "rate"),
+                     count_format(json_count(samples, "lost")).text,
                      count_format(json_count(samples, "incomplete")).text);
 }

@@ -21,9 +21,9 @@ struct collector {
     ARRAY(struct binary *) binaries; /* by frame id; held */
 };
 
-struct collector *collector_new(uint32_t rate_hz, bool source_lines)
+struct collector *collector_new(enum profile_mode mode, uint32_t rate_hz, bool source_lines)
 {
-    struct collector collector = {.profile = profile_new(PROFILE_CPU, rate_hz), .source_lines = source_lines};
+    struct collector collector = {.profile = profile_new(mode, rate_hz), .source_lines = source_lines};
     return xmemdup(&collector, sizeof collector);
 }
 

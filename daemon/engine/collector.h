@@ -7,7 +7,7 @@ struct collector;
 
 /* With `source_lines`, native frames keep their addresses until collector_finish() turns them into files, lines and
  * inlined calls. Without, they are function names, and stacks are fewer. */
-struct collector *collector_new(uint32_t rate_hz, bool source_lines);
+struct collector *collector_new(enum profile_mode mode, uint32_t rate_hz, bool source_lines);
 void collector_free(struct collector *collector);
 
 /* Quick enough for a sink's callback. */

@@ -71,7 +71,8 @@ int engine_new(struct engine **engine, const struct engine_options *options, str
 static bool is_behind(struct engine *engine, uint64_t time_ns, uint64_t jobs_ns)
 {
     bool is_behind = jobs_pending(engine->jobs, discovery_examine_job, jobs_ns) ||
-                     jobs_pending(engine->jobs, discovery_read_image_job, jobs_ns);
+                     jobs_pending(engine->jobs, discovery_read_image_job, jobs_ns) ||
+                     jobs_pending(engine->jobs, waits_find_job, jobs_ns);
     ARRAY_FOREACH (vm, &engine->vms)
         is_behind |= pipeline_has_older(*vm, time_ns);
     return is_behind;
@@ -148,6 +149,24 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
+int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
+{
+    if (mode == PROFILE_ALLOC)
+        return error_set(error, -ENOTSUP, "this version of st-spy cannot record in alloc mode; use cpu or wall mode");
+    return mode == PROFILE_CPU ? 0 : sampler_load_extra(engine->sampler, SAMPLER_WAITS, error);
+}
+
+/* Every program's switches pay for the tracepoint, so it is attached only while a sink needs it. */
+static void follow_switches(struct engine *engine)
+{
+    bool is_wanted = false;
+    ARRAY_FOREACH (sink, &engine->sinks)
+        is_wanted |= (*sink)->mode == PROFILE_WALL && (*sink)->on_sample;
+    int status = sampler_follow_switches(engine->sampler, is_wanted);
+    if (status < 0)
+        log_warning("cannot attach to the scheduler's tracepoint, so waits are not recorded: %s", strerror(-status));
+}
+
 void engine_add_sink(struct engine *engine, struct sink *sink)
 {
     pthread_mutex_lock(&engine->lock);
@@ -155,8 +174,11 @@ void engine_add_sink(struct engine *engine, struct sink *sink)
     ARRAY_FOREACH (vm, &engine->vms)
         pipeline_resume(engine, *vm);
     ARRAY_PUSH(&engine->sinks, sink);
+    follow_switches(engine);
     ARRAY_FOREACH (vm, &engine->vms)
         sinks_offer(engine, *vm);
+    if (sink->mode != PROFILE_CPU)
+        catch_up(engine, SYNC_LIMIT_NS);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -172,6 +194,7 @@ void engine_remove_sink(struct engine *engine, struct sink *sink)
     catch_up(engine, SYNC_LIMIT_NS);
     ARRAY_FOREACH (vm, &engine->vms)
         sinks_withdraw(engine, *vm, sink);
+    follow_switches(engine);
     pthread_mutex_unlock(&engine->lock);
 }
 

@@ -33,6 +33,7 @@ void engine_free(struct engine *engine);
 
 /* Callbacks run with the engine's lock held, so they must not block or call the engine. All but `wants` may be NULL. */
 struct sink {
+    enum profile_mode mode;
     uint32_t rate_hz;
     /* Asked when a VM or the sink is new, and again when the VM's image becomes known, until it says yes. */
     bool (*wants)(struct sink *sink, const struct vm_info *vm);
@@ -40,6 +41,9 @@ struct sink {
     void (*on_vm)(struct sink *sink, const struct vm_info *vm);
     void (*on_sample)(struct sink *sink, const struct sample *sample);
 };
+
+/* Call it before adding a sink in any mode but PROFILE_CPU. Fails with -ENOTSUP where the kernel cannot do it. */
+int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error);
 
 /* The sink gets the samples taken from now on. */
 void engine_add_sink(struct engine *engine, struct sink *sink);

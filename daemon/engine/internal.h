@@ -41,7 +41,8 @@ struct vm {
     int fp_table;
     struct timers timers;
     ARRAY(struct subscription) subscriptions;
-    uint64_t lost_samples, lost_ns; /* the slot's, when they were last delivered */
+    struct losses lost[MEASURE_COUNT]; /* the slot's, when they were last delivered */
+    struct waits *waits;               /* NULL unless a sink in wall mode wants the VM */
 
     /* Samples before `switched_ns` belong to the previous space. Those from `stale_ns` on wait for the next. */
     struct address_space *space, *previous_space;
@@ -119,6 +120,8 @@ void pipeline_resume(struct engine *engine, struct vm *vm);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,
                               const struct cog_frames *walked);
+/* The sample that stands for what never arrived. It lasts until the next. */
+struct sample pipeline_lost(struct engine *engine, const struct vm *vm);
 bool pipeline_has_older(const struct vm *vm, uint64_t time_ns);
 
 /* sinks.c */
@@ -126,4 +129,13 @@ void sinks_offer(struct engine *engine, struct vm *vm);
 void sinks_close(struct vm *vm, const struct sink *sink);
 void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink);
 void sinks_notify(const struct vm *vm);
-void sinks_deliver(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t cpu_time_ns);
+/* `time_ns` is monotonic. For a wait it is the start. */
+void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount);
+
+/* waits.c */
+void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted);
+void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header);
+void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header);
+/* Charges the waits that go on. Every record made before `until_ns` must have been finished. */
+void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns);
+job_function waits_find_job;

@@ -45,6 +45,8 @@ static void stop_exited_vms(struct engine *engine)
 static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     pipeline_resume(engine, vm);
+    if (vm->waits && vm->backlog.size == 0)
+        waits_charge(engine, vm, now_ns);
     if (vm->is_ending) {
         if (vm->backlog.size == 0)
             vm_finish(engine, vm);

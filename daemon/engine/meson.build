@@ -34,12 +34,14 @@ engine_sources = files(
   'heap_growth.c',
   'inspection.c',
   'jobs.c',
+  'kept_sample.c',
   'loop.c',
   'off_cpu.c',
   'pipeline.c',
   'running_stack.c',
   'sinks.c',
   'vm.c',
+  'waits.c',
 )
 engine_needs = [
   cog_dep,

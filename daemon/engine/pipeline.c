@@ -63,7 +63,11 @@ static void deliver(struct engine *engine, struct vm *vm, const struct record *r
     count(&vm->info.counts, sample.flags);
     count(&vm->user_tally->counts, sample.flags);
     vm->user_tally->incomplete[engine->stitched.reason]++;
-    sinks_deliver(vm, &sample, header->time_ns, header->period_ns);
+    if (record_begins_wait(record))
+        waits_begin(vm, &sample, header);
+    else
+        sinks_deliver(vm, &sample, header->cause == CAUSE_TIMER ? MEASURE_CPU_NS : MEASURE_BYTES, header->time_ns,
+                      header->amount);
 }
 
 static bool awaits_image(struct engine *engine, const struct vm *vm, const struct record *record)
@@ -79,6 +83,10 @@ static bool awaits_image(struct engine *engine, const struct vm *vm, const struc
 static bool finish(struct engine *engine, struct vm *vm, const struct record *record, bool may_wait)
 {
     const struct record_header *header = record->header;
+    if (header->kind == RECORD_RESUME) {
+        waits_end(engine, vm, header);
+        return true;
+    }
     if (header->kind == RECORD_ANCHOR) {
         vm->anchor = cog_names_decode(vm->names[RECORD_ANCHOR], record->stack, record->walked_size);
         return true;
@@ -137,28 +145,36 @@ static void work_off_backlog(struct engine *engine, struct vm *vm)
     vm->backlog_start = 0;
 }
 
-static void deliver_losses(struct engine *engine, struct vm *vm)
+struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
 {
-    uint64_t samples = __atomic_load_n(&vm->slot->lost_samples, __ATOMIC_RELAXED) - vm->lost_samples;
-    uint64_t lost_ns = __atomic_load_n(&vm->slot->lost_ns, __ATOMIC_RELAXED) - vm->lost_ns;
+    stitch_lost(&engine->stitched);
+    return sample_for(engine, vm, monotonic_ns());
+}
+
+static void deliver_losses(struct engine *engine, struct vm *vm, enum measure measure)
+{
+    struct losses *known = &vm->lost[measure];
+    uint64_t samples = __atomic_load_n(&vm->slot->lost[measure].count, __ATOMIC_RELAXED) - known->count;
+    uint64_t amount = __atomic_load_n(&vm->slot->lost[measure].amount, __ATOMIC_RELAXED) - known->amount;
     if (samples == 0)
         return;
-    vm->lost_samples += samples;
-    vm->lost_ns += lost_ns;
+    known->count += samples;
+    known->amount += amount;
     vm->info.counts.lost += samples;
     vm->user_tally->counts.lost += samples;
 
-    uint64_t now_ns = monotonic_ns();
-    stitch_lost(&engine->stitched);
-    struct sample sample = sample_for(engine, vm, now_ns);
-    sinks_deliver(vm, &sample, now_ns, lost_ns);
+    struct sample sample = pipeline_lost(engine, vm);
+    uint64_t before_ns = measure == MEASURE_WAIT_NS ? amount : 0;
+    sample.time_ns -= before_ns;
+    sinks_deliver(vm, &sample, measure, sample.time_ns - engine->unix_offset_ns, amount);
 }
 
 void pipeline_resume(struct engine *engine, struct vm *vm)
 {
     if (vm->backlog.size)
         work_off_backlog(engine, vm);
-    deliver_losses(engine, vm);
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        deliver_losses(engine, vm, measure);
 }
 
 bool pipeline_has_older(const struct vm *vm, uint64_t time_ns)

@@ -8,14 +8,9 @@ static uint64_t period_of(const struct sink *sink)
     return NS_PER_S / sink->rate_hz;
 }
 
-static void follow_fastest_sink(struct engine *engine, struct vm *vm)
+static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
 {
-    uint64_t period_ns = 0;
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        if (!period_ns || period_of(subscription->sink) < period_ns)
-            period_ns = period_of(subscription->sink);
-    }
-    if (vm->is_ending || vm->info.status == VM_UNSUPPORTED || period_ns == vm->timers.period_ns)
+    if (period_ns == vm->timers.period_ns)
         return;
 
     vm->slot->wants_anchors = period_ns > 0;
@@ -34,6 +29,24 @@ static void follow_fastest_sink(struct engine *engine, struct vm *vm)
                  strerror(-status));
         sinks_notify(vm);
     }
+}
+
+static void follow_sinks(struct engine *engine, struct vm *vm)
+{
+    if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
+        return;
+    uint64_t period_ns = 0;
+    bool has_mode[PROFILE_ALLOC + 1] = {0};
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        const struct sink *sink = subscription->sink;
+        if (!sink->on_sample)
+            continue;
+        has_mode[sink->mode] = true;
+        if (sink->mode != PROFILE_ALLOC && (!period_ns || period_of(sink) < period_ns))
+            period_ns = period_of(sink);
+    }
+    set_timers(engine, vm, period_ns);
+    waits_follow(engine, vm, has_mode[PROFILE_WALL]);
 }
 
 static size_t index_of(const struct vm *vm, const struct sink *sink)
@@ -57,7 +70,7 @@ void sinks_offer(struct engine *engine, struct vm *vm)
         if ((*sink)->on_vm)
             (*sink)->on_vm(*sink, &vm->info);
     }
-    follow_fastest_sink(engine, vm);
+    follow_sinks(engine, vm);
 }
 
 /* The sink still gets the samples taken until now, and no later ones. */
@@ -74,7 +87,7 @@ void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sin
     if (index == vm->subscriptions.count)
         return;
     ARRAY_REMOVE(&vm->subscriptions, index);
-    follow_fastest_sink(engine, vm);
+    follow_sinks(engine, vm);
 }
 
 void sinks_notify(const struct vm *vm)
@@ -85,17 +98,48 @@ void sinks_notify(const struct vm *vm)
     }
 }
 
-void sinks_deliver(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t cpu_time_ns)
+/* Whole periods of the sink's own rate. */
+static uint64_t thin(struct subscription *subscription, const struct sample *sample, uint64_t cpu_time_ns)
 {
+    uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_LANES];
+    *credit_ns += cpu_time_ns;
+    uint64_t periods = *credit_ns / period_of(subscription->sink);
+    *credit_ns %= period_of(subscription->sink);
+    return periods;
+}
+
+/* Its ends are rounded, and not its length, so that many short waits add up. */
+static uint64_t microseconds_between(uint64_t start_ns, uint64_t end_ns)
+{
+    return end_ns > start_ns ? end_ns / NS_PER_US - start_ns / NS_PER_US : 0;
+}
+
+/* In the unit of the sink's mode. */
+static uint64_t weight_for(struct subscription *subscription, const struct sample *sample, enum measure measure,
+                           uint64_t time_ns, uint64_t amount)
+{
+    enum profile_mode mode = subscription->sink->mode;
+    if (measure == MEASURE_WAIT_NS) {
+        uint64_t end_ns = time_ns + amount < subscription->until_ns ? time_ns + amount : subscription->until_ns;
+        return mode == PROFILE_WALL ? microseconds_between(later_of(time_ns, subscription->since_ns), end_ns) : 0;
+    }
+    bool is_late = time_ns > subscription->until_ns && !(sample->flags & SAMPLE_LOST);
+    if (time_ns < subscription->since_ns || is_late || (measure == MEASURE_BYTES) != (mode == PROFILE_ALLOC))
+        return 0;
+    if (mode == PROFILE_ALLOC)
+        return amount;
+    uint64_t periods = thin(subscription, sample, amount);
+    return mode == PROFILE_CPU ? periods
+                               : microseconds_between(time_ns, time_ns + periods * period_of(subscription->sink));
+}
+
+void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount)
+{
+    uint64_t unix_time_ns = sample->time_ns;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         struct sink *sink = subscription->sink;
-        bool is_late = time_ns > subscription->until_ns && !(sample->flags & SAMPLE_LOST);
-        if (time_ns < subscription->since_ns || is_late || !sink->on_sample)
-            continue;
-        uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_LANES];
-        *credit_ns += cpu_time_ns;
-        sample->weight = *credit_ns / period_of(sink);
-        *credit_ns %= period_of(sink);
+        sample->weight = sink->on_sample ? weight_for(subscription, sample, measure, time_ns, amount) : 0;
+        sample->time_ns = unix_time_ns + (later_of(time_ns, subscription->since_ns) - time_ns);
         if (sample->weight)
             sink->on_sample(sink, sample);
     }

@@ -161,6 +161,7 @@ void vm_stop(struct engine *engine, struct vm *vm)
 
 void vm_finish(struct engine *engine, struct vm *vm)
 {
+    waits_follow(engine, vm, false);
     vm->info.ended_ns = unix_ns();
     sinks_notify(vm);
     log_debug("%s ended", vm->info.id);

@@ -25,7 +25,9 @@ struct sampler {
     struct cog_fp_range *fp_ranges;
     u32 name_table_users[NAME_TABLES];
     u64 last_serial, drain_start_ns;
-    pthread_mutex_t iterator_lock;
+    pthread_mutex_t iterator_lock, loading_lock;
+    struct sampler_bpf *extras[SAMPLER_EXTRA_COUNT]; /* each is one more program, on the maps of `programs` */
+    struct bpf_link *switch_link;
 };
 
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level, const char *format,
@@ -108,6 +110,7 @@ int sampler_new(struct sampler **sampler, const struct sampler_handlers *handler
     struct sampler *made = xcalloc(1, sizeof *made);
     made->handlers = *handlers;
     pthread_mutex_init(&made->iterator_lock, NULL);
+    pthread_mutex_init(&made->loading_lock, NULL);
     int status = load(made, error);
     status = status < 0 ? status : map_all(made, error);
     if (status < 0)
@@ -126,8 +129,64 @@ void sampler_free(struct sampler *sampler)
         munmap(sampler->slots, SLOTS_BYTES);
     if (sampler->fp_ranges)
         munmap(sampler->fp_ranges, FP_RANGES_BYTES);
+    bpf_link__destroy(sampler->switch_link);
+    for (size_t i = 0; i < COUNT_OF(sampler->extras); i++)
+        sampler_bpf__destroy(sampler->extras[i]);
     sampler_bpf__destroy(sampler->programs);
     free(sampler);
+}
+
+static struct bpf_program *program_of(const struct sampler_bpf *programs, enum sampler_extra extra)
+{
+    return extra == SAMPLER_WAITS ? programs->progs.on_switch : NULL;
+}
+
+static int load_extra(struct sampler *sampler, enum sampler_extra extra)
+{
+    struct sampler_bpf *programs = sampler_bpf__open();
+    if (!programs)
+        return -errno;
+    programs->rodata->daemon_pid_namespace = sampler->programs->rodata->daemon_pid_namespace;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, programs->obj)
+        bpf_program__set_autoload(program, program == program_of(programs, extra));
+    int status = 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, programs->obj)
+    {
+        if (status == 0 && !bpf_map__is_internal(map))
+            status =
+                bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(sampler->programs->obj, bpf_map__name(map)));
+    }
+    status = status < 0 ? status : sampler_bpf__load(programs);
+    if (status < 0)
+        sampler_bpf__destroy(programs);
+    else
+        sampler->extras[extra] = programs;
+    return status;
+}
+
+int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct error *error)
+{
+    pthread_mutex_lock(&sampler->loading_lock);
+    int status = sampler->extras[extra] ? 0 : load_extra(sampler, extra);
+    pthread_mutex_unlock(&sampler->loading_lock);
+    if (status < 0)
+        return error_set(error, -ENOTSUP,
+                         "the kernel refused the BPF program for this mode (%s); st-spyd --verbose shows its reasons",
+                         strerror(-status));
+    return 0;
+}
+
+int sampler_follow_switches(struct sampler *sampler, bool is_wanted)
+{
+    if (is_wanted && !sampler->switch_link)
+        sampler->switch_link = bpf_program__attach(program_of(sampler->extras[SAMPLER_WAITS], SAMPLER_WAITS));
+    if (is_wanted)
+        return sampler->switch_link ? 0 : -errno;
+    bpf_link__destroy(sampler->switch_link);
+    sampler->switch_link = NULL;
+    return 0;
 }
 
 int sampler_fd(const struct sampler *sampler)

@@ -19,6 +19,18 @@ struct sampler_handlers {
 int sampler_new(struct sampler **sampler, const struct sampler_handlers *handlers, struct error *error);
 void sampler_free(struct sampler *sampler);
 
+/* The programs that are loaded only once a recording asks for them. */
+enum sampler_extra {
+    SAMPLER_WAITS,
+    SAMPLER_EXTRA_COUNT,
+};
+
+/* The first call is slow, so make it without the engine's lock. */
+int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct error *error);
+
+/* Starts or stops the records of waits, for the VMs whose slots want them. Starting needs SAMPLER_WAITS. */
+int sampler_follow_switches(struct sampler *sampler, bool is_wanted);
+
 /* Readable when the doorbell rings or the ring is filling. */
 int sampler_fd(const struct sampler *sampler);
 

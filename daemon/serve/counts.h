@@ -1,10 +1,12 @@
-/* Counts samples by their weights. A lost one is not among those taken. */
+/* Counts samples, by their weights where those are samples. A lost one is not among those taken. */
 #pragma once
 
 #include "daemon/engine/sample.h"
 
-static inline void sample_counts_add(struct sample_counts *counts, uint64_t weight, uint16_t flags)
+static inline void sample_counts_add(struct sample_counts *counts, enum profile_mode mode, uint64_t weight,
+                                     uint16_t flags)
 {
+    weight = mode == PROFILE_CPU ? weight : 1;
     if (flags & SAMPLE_LOST) {
         counts->lost += weight;
         return;
@@ -18,6 +20,6 @@ static inline struct sample_counts sample_counts_of(const struct profile *profil
 {
     struct sample_counts counts = {0};
     ARRAY_FOREACH (sample, &profile->samples)
-        sample_counts_add(&counts, sample->weight, sample->flags);
+        sample_counts_add(&counts, profile->mode, sample->weight, sample->flags);
     return counts;
 }

@@ -2,18 +2,19 @@
 
 #include "daemon/serve/client_limits.h"
 #include "daemon/serve/recordings.h"
+#include "profile/summary.h"
 #include "util/clock.h"
 
 #include <errno.h>
 
-int live_check_mode(const struct parameters *parameters, struct error *error)
+int live_parse_mode(enum profile_mode *mode, const struct parameters *parameters, struct error *error)
 {
-    const char *mode = parameter_text(parameters, "mode");
-    if (!mode || strcmp(mode, "cpu") == 0)
-        return 0;
-    if (strcmp(mode, "wall") == 0 || strcmp(mode, "alloc") == 0)
-        return error_set(error, -ENOTSUP, "this version of st-spy cannot record in %s mode; use cpu mode", mode);
-    return error_set(error, -EINVAL, "there is no mode '%.60s'; use cpu", mode);
+    const char *name = parameter_text(parameters, "mode");
+    for (*mode = PROFILE_CPU; *mode <= PROFILE_ALLOC; (*mode)++) {
+        if (!name || strcmp(name, profile_mode_name(*mode)) == 0)
+            return 0;
+    }
+    return error_set(error, -EINVAL, "there is no mode '%.60s'; use cpu, wall or alloc", name);
 }
 
 int live_parse(struct recording_options *options, const struct parameters *parameters, struct error *error)
@@ -23,7 +24,7 @@ int live_parse(struct recording_options *options, const struct parameters *param
         parameter_duration(parameters, "seconds", NS_PER_MS, LIMIT_RECORDING_SECONDS * NS_PER_S, &options->duration_ns,
                            error) < 0)
         return -EINVAL;
-    return live_check_mode(parameters, error);
+    return live_parse_mode(&options->mode, parameters, error);
 }
 
 enum {

@@ -11,8 +11,7 @@ enum {
 
 int live_parse(struct recording_options *options, const struct parameters *parameters, struct error *error);
 
-/* Only CPU time is sampled. */
-int live_check_mode(const struct parameters *parameters, struct error *error);
+int live_parse_mode(enum profile_mode *mode, const struct parameters *parameters, struct error *error);
 
 /* Records for the options' duration, or until the target ends, and answers with the profile. */
 int live_send(struct request *request, struct target *target, const struct recording_options *options,

@@ -92,22 +92,31 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     pthread_mutex_unlock(&recording->lock);
 }
 
-/* Arming and stopping take a moment, but the profile holds just the time that it states. */
-static bool is_in_time(const struct recording_progress *progress, uint64_t time_ns)
+/* Arming and stopping take a moment, but the profile holds just the time that it states. False if nothing is left. */
+static bool cut_to_time(const struct recording_progress *progress, struct sample *sample)
 {
-    uint64_t duration = progress->options.duration_ns;
-    return progress->started_ns &&
-           (!duration || (time_ns >= progress->started_ns && time_ns < progress->started_ns + duration));
+    uint64_t duration_ns = progress->options.duration_ns;
+    uint64_t end_ns = duration_ns ? progress->started_ns + duration_ns : UINT64_MAX;
+    if (!progress->started_ns || sample->time_ns >= end_ns)
+        return false;
+    if (progress->options.mode != PROFILE_WALL)
+        return !duration_ns || sample->time_ns >= progress->started_ns;
+    uint64_t until_ns = sample->time_ns + sample->weight * NS_PER_US;
+    until_ns = until_ns < end_ns ? until_ns : end_ns;
+    sample->time_ns = later_of(sample->time_ns, progress->started_ns);
+    sample->weight = until_ns > sample->time_ns ? (until_ns - sample->time_ns) / NS_PER_US : 0;
+    return sample->weight > 0;
 }
 
-static void on_sample(struct sink *sink, const struct sample *sample)
+static void on_sample(struct sink *sink, const struct sample *whole)
 {
     struct recording *recording = (struct recording *)sink;
+    struct sample sample = *whole;
     pthread_mutex_lock(&recording->lock);
-    if (is_in_time(&recording->progress, sample->time_ns) &&
-        caller_sees(&recording->selection.target.caller, sample->vm->uid)) {
-        collector_add(recording->collector, sample);
-        sample_counts_add(&recording->progress.counts, sample->weight, sample->flags);
+    if (cut_to_time(&recording->progress, &sample) &&
+        caller_sees(&recording->selection.target.caller, sample.vm->uid)) {
+        collector_add(recording->collector, &sample);
+        sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
         const struct profile *profile = collector_profile(recording->collector);
         recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
                                   profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
@@ -120,6 +129,7 @@ int recording_new(struct recording **result, struct target *target, const struct
 {
     struct recording *recording = xcalloc(1, sizeof *recording);
     int code = selection_init(&recording->selection, target, service, error);
+    code = code < 0 ? code : engine_prepare(service->engine, options->mode, error);
     if (code < 0) {
         selection_free(&recording->selection);
         free(recording);
@@ -133,10 +143,11 @@ int recording_new(struct recording **result, struct target *target, const struct
     pthread_mutex_init(&recording->lock, NULL);
     recording->service = service;
     recording->references = 1;
-    recording->collector = collector_new(options->rate_hz, !options->in_slices && !options->without_sources);
+    recording->collector =
+        collector_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
     recording->progress.options = *options;
-    recording->sink =
-        (struct sink){.rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
+    recording->sink = (struct sink){
+        .mode = options->mode, .rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
     engine_add_sink(service->engine, &recording->sink);
     pthread_mutex_lock(&recording->lock);
     recording->progress.started_ns = unix_ns();
@@ -285,7 +296,8 @@ const struct profile *recording_profile(struct recording *recording)
 struct profile *recording_take_slice(struct recording *recording)
 {
     engine_sync(recording->service->engine);
-    struct collector *next = collector_new(recording->progress.options.rate_hz, false);
+    struct collector *next =
+        collector_new(recording->progress.options.mode, recording->progress.options.rate_hz, false);
     pthread_mutex_lock(&recording->lock);
     struct collector *full = recording->collector;
     recording->collector = next;

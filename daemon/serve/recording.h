@@ -17,6 +17,7 @@ enum stop_reason {
 const char *stop_reason_name(enum stop_reason reason);
 
 struct recording_options {
+    enum profile_mode mode;
     uint32_t rate_hz;
     uint64_t duration_ns; /* 0 for none */
     bool without_sources; /* no lines or inlined calls, and so no wait for debug information */

@@ -26,10 +26,15 @@ static const struct vm_info *vm_of(const struct recording_progress *progress, co
     return NULL;
 }
 
+static uint32_t weight_of_a_second(const struct recording_options *options)
+{
+    return options->mode == PROFILE_WALL ? NS_PER_S / NS_PER_US : options->rate_hz;
+}
+
 static void add_row(const struct source *source, cJSON *array, enum top_view view, const struct top_row *row)
 {
     const struct vm_info *vm = *row->vm_id ? vm_of(source->progress, row->vm_id) : NULL;
-    uint32_t rate_hz = source->progress->options.rate_hz;
+    uint32_t second = weight_of_a_second(&source->progress->options);
     cJSON *json = json_append_object(array);
     cJSON_AddStringToObject(json, "name", view == TOP_VMS && vm ? vm->image : row->name);
     if (view == TOP_METHODS)
@@ -41,14 +46,14 @@ static void add_row(const struct source *source, cJSON *array, enum top_view vie
     if (view == TOP_PROCESSES || view == TOP_VMS) {
         cJSON_AddStringToObject(json, "vm", row->vm_id);
         json_add_count(json, "pid", vm ? caller_shown_pid(source->caller, vm) : row->pid);
-        add_ratio(json, "gc", (double)row->amounts.gc, rate_hz);
+        add_ratio(json, "gc", (double)row->amounts.gc, second);
     }
     if (view == TOP_VMS) {
         cJSON_AddStringToObject(json, "status", vm_status_name(vm ? vm->status : VM_SAMPLED));
         cJSON_AddStringToObject(json, "reason", vm ? vm->reason : "");
     }
-    add_ratio(json, "own", (double)row->amounts.own, rate_hz);
-    add_ratio(json, "total", (double)row->amounts.total, rate_hz);
+    add_ratio(json, "own", (double)row->amounts.own, second);
+    add_ratio(json, "total", (double)row->amounts.total, second);
 }
 
 /* A VM without samples is listed too: it may be idle, or its status may say why it has none. */
@@ -83,15 +88,16 @@ cJSON *json_of_top(const struct top_table *table, const struct recording_progres
                    const struct caller *caller)
 {
     struct top_totals totals = top_table_totals(table);
-    double samples = (double)(totals.counts.taken + totals.counts.lost);
+    double weight = (double)totals.weight;
     cJSON *json = cJSON_CreateObject();
     json_add_time(json, "time", unix_ns());
     json_add_duration(json, "seconds", totals.covered_ns);
+    cJSON_AddStringToObject(json, "mode", profile_mode_name(progress->options.mode));
     json_add_count(json, "rate", progress->options.rate_hz);
     cJSON_AddBoolToObject(json, "target_ended", progress->target_ended);
     json_add_samples(json, &totals.counts);
-    add_ratio(json, "cpu", samples / progress->options.rate_hz, (double)totals.covered_ns / NS_PER_S);
-    add_ratio(json, "gc_share", (double)totals.gc, samples);
+    add_ratio(json, "cpu", weight / weight_of_a_second(&progress->options), (double)totals.covered_ns / NS_PER_S);
+    add_ratio(json, "gc_share", (double)totals.gc, weight);
     for (int view = 0; view < TOP_VIEW_COUNT; view++)
         add_view(&(struct source){table, progress, row_limit, caller}, json, view);
     return json;

@@ -2,6 +2,7 @@
 #include "daemon/serve/top_table.h"
 
 #include "daemon/serve/counts.h"
+#include "profile/summary.h"
 #include "util/map.h"
 
 #include <stdio.h>
@@ -218,6 +219,7 @@ static void add_totals(struct top_totals *sum, const struct top_totals *added)
 {
     sum->covered_ns += added->covered_ns;
     sum->gc += added->gc;
+    sum->weight += added->weight;
     sum->counts.taken += added->counts.taken;
     sum->counts.lost += added->counts.lost;
     sum->counts.incomplete += added->counts.incomplete;
@@ -231,8 +233,8 @@ void top_table_add_slice(struct top_table *table, const struct profile *profile,
     if (table->window || table->slices.count == 0)
         ARRAY_PUSH(&table->slices, (struct slice){0});
     struct slice *slice = &table->slices.items[table->slices.count - 1];
-    add_totals(&slice->totals,
-               &(struct top_totals){length_ns, sample_counts_of(profile), count_samples(table, profile)});
+    add_totals(&slice->totals, &(struct top_totals){length_ns, sample_counts_of(profile), count_samples(table, profile),
+                                                    profile_summarize(profile).total});
 
     for (int view = 0; view < TOP_VIEW_COUNT; view++) {
         MAP_FOREACH (entry, &table->rows[view]) {

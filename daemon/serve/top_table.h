@@ -18,7 +18,7 @@ enum {
 
 #define TOP_OTHER_NAME "[other]"
 
-/* In samples. */
+/* In the unit of the slices' mode. */
 struct top_amounts {
     uint64_t own, total, gc;
 };
@@ -34,7 +34,7 @@ struct top_row {
 struct top_totals {
     uint64_t covered_ns;
     struct sample_counts counts;
-    uint64_t gc;
+    uint64_t gc, weight;
 };
 
 struct top_table;

@@ -4,9 +4,10 @@ bool record_parse(struct record *record, const void *bytes, size_t size)
 {
     const u8 *start = bytes;
     size_t at = sizeof *record->header;
+    *record = (struct record){.header = bytes};
     if (size < at + sizeof *record->stack)
-        return false;
-    *record = (struct record){.header = bytes, .stack = (const void *)(start + at)};
+        return size == at && record->header->kind == RECORD_RESUME;
+    record->stack = (const void *)(start + at);
     record->walked_size = sizeof *record->stack + record->stack->item_bytes;
     at += (record->walked_size + sizeof(u64) - 1) & ~(sizeof(u64) - 1);
     record->kernel_frames = (const void *)(start + at);

@@ -14,5 +14,10 @@ struct record {
     const u8 *inner_stack, *outer_stack;
 };
 
-/* For a sample or an anchor. False if its sizes do not add up. */
+static inline bool record_begins_wait(const struct record *record)
+{
+    return record->header->cause == CAUSE_BLOCKED || record->header->cause == CAUSE_PREEMPTED;
+}
+
+/* For a sample, an anchor, or a RECORD_RESUME, which has only its header. False if its sizes do not add up. */
 bool record_parse(struct record *record, const void *bytes, size_t size);

@@ -59,6 +59,11 @@ static struct sample_frame *push(struct stitched *stack, const char *name, enum 
     return &stack->frames[stack->count++];
 }
 
+u64 stitch_constant_serial(const char *literal)
+{
+    return (uintptr_t)literal * SERIAL_SOURCES + SERIAL_CONSTANT;
+}
+
 /* `name` must be a literal: its address is its serial. */
 static void push_constant(struct stitched *stack, const char *name, enum frame_kind kind)
 {
@@ -247,6 +252,17 @@ static void push_kernel(struct stitched *stack, const struct stitch_input *input
     }
 }
 
+/* A wait is seen from a tracepoint in the scheduler, and the frames that lead to our program are no part of it. */
+static void drop_tracing_frames(struct stitched *stack)
+{
+    for (u32 i = stack->count; i-- > 0 && stack->details[i].kind >= FRAME_KERNEL;) {
+        if (strcmp(stack->details[i].name, "__schedule") == 0) {
+            stack->count = i + 1;
+            return;
+        }
+    }
+}
+
 static void begin(struct stitched *stack)
 {
     stack->count = stack->flags = 0;
@@ -269,6 +285,8 @@ void stitch(struct stitched *stack, const struct stitch_input *input)
             push_generated(stack, input, &found);
     }
     push_kernel(stack, input);
+    if (record_begins_wait(input->record))
+        drop_tracing_frames(stack);
     if (stack->count == 0)
         push_incomplete(stack, (enum incomplete_reason)COG_END_UNSETTLED);
 }

@@ -49,5 +49,8 @@ struct stitched {
 
 void stitch(struct stitched *stack, const struct stitch_input *input);
 
+/* The serial of a frame whose name is that literal. */
+u64 stitch_constant_serial(const char *literal);
+
 /* The stack that stands for samples that never arrived. */
 void stitch_lost(struct stitched *stack);

@@ -27,7 +27,12 @@ static int check_history_parameters(struct request *request, const struct target
     if (target->subprocesses)
         return error_set(&request->error, -EINVAL,
                          "'subprocesses' does not apply to history; select the VMs by image or label");
-    return live_check_mode(&request->parameters, &request->error);
+    enum profile_mode mode;
+    if (live_parse_mode(&mode, &request->parameters, &request->error) < 0)
+        return -EINVAL;
+    if (mode != PROFILE_CPU)
+        return error_set(&request->error, -ENOTSUP, "history holds only CPU time; record this mode from now on");
+    return 0;
 }
 
 static int send_past(struct request *request, const struct target *target, const struct download *download)

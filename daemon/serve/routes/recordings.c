@@ -6,6 +6,7 @@
 #include "daemon/serve/live.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
+#include "profile/summary.h"
 
 #include <errno.h>
 
@@ -20,7 +21,7 @@ static cJSON *json_of_recording(const struct request *request, struct recording 
     cJSON_AddStringToObject(json, "state", is_stopped ? "stopped" : "recording");
     cJSON_AddStringToObject(json, "stop_reason", stop_reason_name(progress.stop_reason));
     cJSON_AddBoolToObject(json, "target_ended", progress.target_ended);
-    cJSON_AddStringToObject(json, "mode", "cpu");
+    cJSON_AddStringToObject(json, "mode", profile_mode_name(progress.options.mode));
     json_add_count(json, "rate", progress.options.rate_hz);
     json_add_time(json, "started", progress.started_ns);
     json_add_time(json, "stopped", is_stopped ? progress.started_ns + progress.elapsed_ns : 0);

@@ -20,6 +20,7 @@ enum {
 struct top {
     struct caller caller;
     struct hangup hangup;
+    enum profile_mode mode;
     uint32_t rate_hz, row_limit, window;
     uint64_t delay_ns;
     bool streams;
@@ -59,7 +60,9 @@ static int parse_top(struct top *top, struct request *request)
                            error) < 0 ||
         parse_window(top, parameters, error) < 0)
         return -EINVAL;
-    return live_check_mode(parameters, error);
+    if (live_parse_mode(&top->mode, parameters, error) < 0)
+        return -EINVAL;
+    return top->mode == PROFILE_ALLOC ? error_set(error, -ENOTSUP, "top shows time; record alloc mode instead") : 0;
 }
 
 static cJSON *json_of_table(const struct top *top)
@@ -119,7 +122,7 @@ int route_get_top(struct request *request)
         result = parse_top(&parsed, request);
     if (result < 0)
         return result;
-    struct recording_options options = {.rate_hz = parsed.rate_hz, .in_slices = true};
+    struct recording_options options = {.mode = parsed.mode, .rate_hz = parsed.rate_hz, .in_slices = true};
     result = recordings_start(request->service->recordings, &request->recording, &target, &options, KEPT_BY_REQUEST,
                               &request->error);
     if (result < 0)

@@ -98,6 +98,12 @@ size_t scripted_engine_sink_count(struct engine *engine)
     return count;
 }
 
+int engine_prepare(struct engine *engine __attribute__((unused)), enum profile_mode mode __attribute__((unused)),
+                   struct error *error __attribute__((unused)))
+{
+    return 0;
+}
+
 void engine_add_sink(struct engine *engine, struct sink *sink)
 {
     pthread_mutex_lock(&engine->lock);
@@ -134,9 +140,9 @@ struct vm_info *engine_list(struct engine *engine, size_t *count)
     return vms;
 }
 
-struct collector *collector_new(uint32_t rate_hz, bool source_lines __attribute__((unused)))
+struct collector *collector_new(enum profile_mode mode, uint32_t rate_hz, bool source_lines __attribute__((unused)))
 {
-    return (struct collector *)profile_new(PROFILE_CPU, rate_hz);
+    return (struct collector *)profile_new(mode, rate_hz);
 }
 
 struct profile *collector_profile(struct collector *collector)

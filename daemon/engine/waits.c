@@ -1,0 +1,174 @@
+/* Wall mode: keeps the stack of each thread that is off the CPU, and charges it with the time that passes.
+ *
+ * The kernel sends the stack when a thread leaves its CPU. A job reads those of threads that had left before the
+ * recording began, or whose record was not made or did not arrive. */
+#include "daemon/engine/internal.h"
+#include "daemon/engine/kept_sample.h"
+#include "daemon/engine/off_cpu.h"
+
+enum {
+    MAX_THREADS = 1024,
+    MAX_FINDS = 256, /* threads that one job reads */
+};
+
+#define FORGET_THREAD_NS (10 * NS_PER_S)
+
+struct thread {
+    uint32_t tid;
+    bool is_waiting;
+    uint64_t seen_ns;    /* when it was last known to leave a CPU, be off it, or come back */
+    uint64_t charged_ns; /* the time of its wait until then has been delivered */
+    uint64_t first_ns;   /* from when */
+    struct kept_sample stack;
+};
+
+struct waits {
+    ARRAY(struct thread) threads;
+    uint64_t without_stack, lost_ends; /* the slot's, when they were last looked at */
+};
+
+static const struct profile_frame waiting_for_cpu = {.name = "[waiting for CPU]", .kind = FRAME_VM};
+
+void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted)
+{
+    vm->slot->wants_waits = is_wanted;
+    if (is_wanted && !vm->waits) {
+        vm->waits = xcalloc(1, sizeof *vm->waits);
+        vm->waits->without_stack = vm->slot->waits_without_stack;
+        vm->waits->lost_ends = vm->slot->lost[MEASURE_WAIT_NS].count;
+        jobs_submit(engine->jobs, waits_find_job, vm->info.pid);
+    } else if (!is_wanted && vm->waits) {
+        ARRAY_FOREACH (thread, &vm->waits->threads)
+            kept_sample_free(&thread->stack);
+        ARRAY_FREE(&vm->waits->threads);
+        free(vm->waits);
+        vm->waits = NULL;
+    }
+}
+
+/* NULL if nobody wants the VM's waits, or it has too many threads. */
+static struct thread *thread_of(struct vm *vm, uint32_t tid)
+{
+    if (!vm->waits)
+        return NULL;
+    ARRAY_FOREACH (thread, &vm->waits->threads) {
+        if (thread->tid == tid)
+            return thread;
+    }
+    if (vm->waits->threads.count >= MAX_THREADS)
+        return NULL;
+    ARRAY_PUSH(&vm->waits->threads, (struct thread){.tid = tid});
+    return &vm->waits->threads.items[vm->waits->threads.count - 1];
+}
+
+static void keep(struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
+{
+    struct sample_frame marker = {.serial = stitch_constant_serial(waiting_for_cpu.name), .frame = &waiting_for_cpu};
+    kept_sample_set(&thread->stack, sample, is_runnable ? &marker : NULL);
+    thread->is_waiting = true;
+    thread->seen_ns = thread->charged_ns = thread->first_ns = time_ns;
+}
+
+static void deliver(const struct engine *engine, struct vm *vm, struct sample sample, uint64_t start_ns,
+                    uint64_t end_ns)
+{
+    sample.time_ns = start_ns + engine->unix_offset_ns;
+    if (end_ns > start_ns)
+        sinks_deliver(vm, &sample, MEASURE_WAIT_NS, start_ns, end_ns - start_ns);
+}
+
+static void charge(const struct engine *engine, struct vm *vm, struct thread *thread, uint64_t until_ns)
+{
+    deliver(engine, vm, thread->stack.sample, thread->charged_ns, until_ns);
+    thread->charged_ns = later_of(thread->charged_ns, until_ns);
+}
+
+void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header)
+{
+    struct thread *thread = thread_of(vm, header->tid);
+    if (thread)
+        keep(thread, sample, header->time_ns, header->cause == CAUSE_PREEMPTED);
+}
+
+void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header)
+{
+    struct thread *thread = thread_of(vm, header->tid);
+    uint64_t start_ns = header->time_ns - header->amount;
+    bool has_stack = thread && thread->is_waiting && thread->seen_ns <= header->time_ns &&
+                     (thread->seen_ns >= start_ns || !header->amount);
+    if (has_stack) {
+        deliver(engine, vm, thread->stack.sample, start_ns, header->amount ? thread->first_ns : start_ns);
+        charge(engine, vm, thread, header->time_ns);
+    } else {
+        struct sample lost = pipeline_lost(engine, vm);
+        lost.track.tid = header->tid;
+        lost.track.thread_name = thread ? thread->stack.sample.track.thread_name : NULL;
+        deliver(engine, vm, lost, later_of(start_ns, thread ? thread->charged_ns : 0), header->time_ns);
+    }
+    if (thread && thread->seen_ns <= header->time_ns) {
+        thread->is_waiting = false;
+        thread->seen_ns = header->time_ns;
+    }
+}
+
+void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns)
+{
+    struct waits *waits = vm->waits;
+    uint64_t without_stack = vm->slot->waits_without_stack, lost_ends = vm->slot->lost[MEASURE_WAIT_NS].count;
+    bool may_have_ended = lost_ends != waits->lost_ends;
+    if (may_have_ended || without_stack != waits->without_stack)
+        jobs_submit(engine->jobs, waits_find_job, vm->info.pid);
+    waits->without_stack = without_stack;
+    waits->lost_ends = lost_ends;
+
+    vm->slot->waits_charged_ns = until_ns;
+    for (size_t i = waits->threads.count; i-- > 0;) {
+        struct thread *thread = &waits->threads.items[i];
+        thread->is_waiting &= !may_have_ended;
+        if (thread->is_waiting) {
+            charge(engine, vm, thread, until_ns);
+        } else if (until_ns > thread->seen_ns + FORGET_THREAD_NS) {
+            kept_sample_free(&thread->stack);
+            ARRAY_REMOVE(&waits->threads, i);
+        }
+    }
+}
+
+struct search {
+    struct inspection inspection;
+    uint32_t left;
+};
+
+static void on_found(void *context, struct vm *vm, struct sample *sample, const struct thread_state *state)
+{
+    const struct search *search = context;
+    struct thread *thread = thread_of(vm, sample->track.tid);
+    uint64_t time_ns = sample->time_ns - search->inspection.engine->unix_offset_ns;
+    if (thread && !thread->is_waiting && thread->seen_ns < time_ns)
+        keep(thread, sample, time_ns, state->kernel_state == 0);
+}
+
+static void find_wait(void *context, uint32_t tid)
+{
+    struct search *search = context;
+    if (search->left > 0) {
+        search->left--;
+        off_cpu_sample(&search->inspection, tid, on_found, search);
+    }
+}
+
+void waits_find_job(void *context, uint32_t pid)
+{
+    struct engine *engine = context;
+    char id[VM_ID_SIZE] = "";
+    pthread_mutex_lock(&engine->lock);
+    const struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
+    if (vm && vm->waits)
+        memcpy(id, vm->info.id, sizeof id);
+    pthread_mutex_unlock(&engine->lock);
+
+    struct search search = {.left = MAX_FINDS};
+    if (inspection_open(&search.inspection, engine, id, NULL) == 0)
+        visit_numbered_entries(search.inspection.process->folder, "task", find_wait, &search);
+    inspection_close(&search.inspection);
+}
