@@ -1,4 +1,4 @@
-cog_sources = files('build.c', 'functions.c', 'image.c', 'names.c', 'objects.c', 'walker.c')
+cog_sources = files('build.c', 'counters.c', 'functions.c', 'image.c', 'names.c', 'objects.c', 'walker.c')
 cog_sources += files(
   'heap/census.c',
   'heap/classes.c',

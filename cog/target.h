@@ -50,6 +50,15 @@
     X(PAST_END, "pastSpaceStart", false)                                                                               \
     X(EDEN_START, "eden", false)                                                                                       \
     X(EDEN_END, "freeStart", false)                                                                                    \
+    X(OLD_BYTES, "totalHeapSizeIncludingBridges", false)                                                               \
+    X(ALLOCATED_BYTES, "statAllocatedBytes", false)                                                                    \
+    X(OLD_USE_AT_SCAVENGE, "oldSpaceUsePriorToScavenge", false)                                                        \
+    X(SCAVENGE_US, "statScavengeGCUsecs", false)                                                                       \
+    X(LAST_SCAVENGE_US, "statSGCDeltaUsecs", false)                                                                    \
+    X(FULL_GC_US, "statFullGCUsecs", false)                                                                            \
+    X(CODE_COMPACTION_US, "statCodeCompactionUsecs", false)                                                            \
+    X(GC_START_US, "gcStartUsecs", false)                                                                              \
+    X(GC_END_US, "statGCEndUsecs", false)                                                                              \
     X(HIDDEN_ROOTS, "hiddenRootsObj", false)                                                                           \
     X(PROCESS_SWITCHES, "statProcessSwitch", false)
 

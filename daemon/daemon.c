@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "daemon/capabilities.h"
+#include "daemon/dumps/keeper.h"
 #include "daemon/serve/client_limits.h"
 #include "daemon/serve/folders.h"
 #include "daemon/serve/quota.h"
@@ -22,6 +23,7 @@ struct daemon {
     struct service service;
     char *web_dir;
     bool feeds_history;
+    struct dump_keeper *dump_keeper;
 
     struct unix_socket *claim;
     int socket_fd, tcp_fd; /* until a server takes them over */
@@ -112,6 +114,10 @@ static int start_sampling(struct daemon *daemon, struct error *error)
         return result;
     engine_add_sink(service->engine, history_sink(service->history));
     daemon->feeds_history = true;
+    uint64_t interval_ns = daemon->options->dump_interval_ns;
+    if (interval_ns &&
+        (result = dump_keeper_start(&daemon->dump_keeper, service->engine, service->history, interval_ns, error)) < 0)
+        return result;
     return service->push ? push_start(service->push, error) : 0;
 }
 
@@ -183,12 +189,13 @@ void daemon_stop(struct daemon *daemon)
     quota_free(service->queries);
     quota_free(service->decoders);
 
+    bool is_engine_unused = dump_keeper_stop(daemon->dump_keeper);
     if (daemon->feeds_history)
         engine_remove_sink(service->engine, history_sink(service->history));
     push_close(service->push);
     if (service->history)
         history_close(service->history);
-    if (service->engine)
+    if (service->engine && is_engine_unused)
         engine_free(service->engine);
 
     tokens_close(service->tokens);

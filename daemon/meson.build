@@ -1,3 +1,4 @@
+subdir('counters')
 subdir('engine')
 subdir('store')
 subdir('push')
@@ -7,7 +8,7 @@ daemon_dependencies = [serve_dep, dependency('libcap')]
 daemon_dep = declare_dependency(
   link_with: static_library(
     'daemon',
-    files('capabilities.c', 'config_file.c', 'daemon.c', 'options.c'),
+    files('capabilities.c', 'config_file.c', 'daemon.c', 'dumps/keeper.c', 'options.c'),
     dependencies: daemon_dependencies,
   ),
   dependencies: daemon_dependencies,

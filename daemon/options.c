@@ -100,6 +100,14 @@ static int parse_period(struct options *options __attribute__((unused)), void *f
     return ns && ns % NS_PER_S == 0 ? 0 : error_set(error, -EINVAL, "'%.60s' is not 1, 2 or more whole seconds", text);
 }
 
+static int parse_dump_interval(struct options *options, void *field, const char *text, struct error *error)
+{
+    options->dump_interval_ns = 0;
+    if (strcasecmp(text, "off") == 0 || parse_period(options, field, text, error) == 0)
+        return 0;
+    return error_set(error, -EINVAL, "%s; 'off' keeps no dumps", error->message);
+}
+
 enum use {
     ONCE,
     REPEATED,
@@ -125,6 +133,8 @@ static const struct key keys[] = {
     {"rate", "HZ", parse_rate, AT(rate_hz), ONCE, "99", "samples a second for history"},
     {"retention", "DURATION", parse_retention, AT(retention_ns), ONCE, "7d", "how long history is kept"},
     {"max-store", "SIZE", parse_store_size, AT(max_store_bytes), ONCE, "1GiB", "the most disk that history takes"},
+    {"dump-interval", "DURATION|off", parse_dump_interval, AT(dump_interval_ns), ONCE, "1m",
+     "the time between dumps in history"},
     {"no-history", NULL, parse_switch, AT(no_history), ONCE, NULL, "sample only while a client asks for it"},
     {"label", "KEY=VALUE", parse_label, AT(labels), REPEATED, NULL, "a label for every VM; may be repeated"},
     {"tls-cert", "FILE", parse_path, AT(tls_cert), ONCE, NULL, "serve TCP with TLS: the certificate chain, as PEM"},
@@ -310,6 +320,10 @@ void options_print(const struct options *options, FILE *out)
         else if (key->use == ONCE && key->parse == parse_path && *(char *const *)field)
             fprintf(out, "%s = \"%s\"\n", key->name, *(char *const *)field);
     }
+    if (options->dump_interval_ns)
+        fprintf(out, "dump-interval = %llus\n", options->dump_interval_ns / NS_PER_S);
+    else
+        fputs("dump-interval = off\n", out);
     AUTO_FREE char *address = options->listens ? tcp_address_format(&options->address, NULL) : xstrdup("off");
     fprintf(out, "listen = %s\nrate = %u\nretention = %llus\nmax-store = %llu\n", address, options->rate_hz,
             options->retention_ns / NS_PER_S, (unsigned long long)options->max_store_bytes);
@@ -323,7 +337,7 @@ void options_print_help(FILE *out)
           out);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         AUTO_FREE char *usage = xasprintf("--%s %s", key->name, key->value_name ? key->value_name : "");
-        fprintf(out, "  %-26s%s", usage, key->help);
+        fprintf(out, "  %-30s%s", usage, key->help);
         fprintf(out, key->initial ? " (%s)\n" : "\n", key->initial);
     }
     fputs("\nExamples:\n"

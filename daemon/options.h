@@ -15,6 +15,7 @@ struct options {
     struct buffer labels, allowed_hosts; /* both with commas; never NULL */
     uint32_t rate_hz;
     uint64_t retention_ns, max_store_bytes;
+    uint64_t dump_interval_ns; /* 0 for none */
     struct engine_options engine;
     struct push_options push;
     char *push_by;

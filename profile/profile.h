@@ -82,6 +82,9 @@ struct profile_marker {
     uint64_t start_ns, end_ns; /* Unix time */
     uint32_t track;
     enum frame_kind kind;
+    /* 0 if the times are exact. Otherwise it stands for this many events from about then, and is as long as all of
+     * them together. */
+    uint32_t pooled;
 };
 
 enum counter_unit {

@@ -1,13 +1,16 @@
 #include "client/api.h"
 #include "client/command.h"
+#include "client/query.h"
 #include "client/recursion.h"
 #include "client/target.h"
 #include "profile/summary.h"
+#include "util/clock.h"
 #include "util/timestamp.h"
 
 #include <errno.h>
 
 static const struct option_spec options[] = {
+    {"at", 0, "TIME", "from history, the last dump until then: 03:00, '10m ago', now"},
     {"json", 'j', NULL, "print JSON; an array unless the target is one VM"},
     {"no-fold", 0, NULL, "print every frame of a long recursion"},
     {"full-filenames", 0, NULL, "does nothing: a dump shows no files"},
@@ -38,8 +41,9 @@ static void print_dump(const cJSON *dump, bool folds)
 {
     const cJSON *processes = json_field(dump, "processes"), *process, *note;
     int count = cJSON_GetArraySize(processes);
-    printf("%s (pid %.0f) at %s: %d Process%s\n", json_text(dump, "image"), json_number(dump, "pid"),
-           timestamp_format(json_ns(dump, "time")).text, count, count == 1 ? "" : "es");
+    printf("%s (pid %.0f) at %s%s: %d Process%s\n", json_text(dump, "image"), json_number(dump, "pid"),
+           timestamp_format(json_ns(dump, "time")).text, json_flag(dump, "from_history") ? ", from history" : "", count,
+           count == 1 ? "" : "es");
     cJSON_ArrayForEach (note, json_field(dump, "notes"))
         printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
     cJSON_ArrayForEach (process, processes) {
@@ -54,7 +58,7 @@ static void print_dump(const cJSON *dump, bool folds)
 }
 
 /* One VM that fails does not hide the others. Returns how many did. */
-static int collect_dumps(struct connection *connection, const cJSON *vms, cJSON *dumps)
+static int collect_dumps(struct connection *connection, const cJSON *vms, const struct buffer *query, cJSON *dumps)
 {
     int failures = 0;
     const cJSON *vm;
@@ -62,7 +66,7 @@ static int collect_dumps(struct connection *connection, const cJSON *vms, cJSON 
         struct error error;
         cJSON *dump;
         AUTO_FREE char *path = xasprintf("vms/%s/dump", json_text(vm, "id"));
-        int result = api_call(connection, "GET", path, NULL, &dump, &error);
+        int result = api_call(connection, "GET", path, query, &dump, &error);
         if (result == 0) {
             cJSON_AddItemToArray(dumps, dump);
             continue;
@@ -85,23 +89,65 @@ static int explain_absence(struct connection *connection, const struct target *t
     return command_failed(&error);
 }
 
+static bool ran_at(const cJSON *vm, uint64_t at_ns)
+{
+    return json_ns(vm, "started") <= at_ns && (!json_ns(vm, "ended") || json_ns(vm, "ended") >= at_ns);
+}
+
+/* Keeps those that ran at the time. If none did, it keeps the last that ended before, or else the first. */
+static void keep_vms_of_time(cJSON *vms, uint64_t at_ns)
+{
+    const cJSON *nearest = vms->child;
+    for (const cJSON *vm = vms->child; vm && !ran_at(nearest, at_ns); vm = vm->next) {
+        if (ran_at(vm, at_ns) || (json_ns(vm, "started") <= at_ns && json_ns(vm, "ended") > json_ns(nearest, "ended")))
+            nearest = vm;
+    }
+    for (cJSON *vm = vms->child, *next; vm; vm = next) {
+        next = vm->next;
+        if (vm != nearest && !ran_at(vm, at_ns))
+            cJSON_Delete(cJSON_DetachItemViaPointer(vms, vm));
+    }
+}
+
+/* The time is read here, in the user's own zone. */
+static int parse_at(const struct arguments *arguments, uint64_t *at_ns, struct buffer *dump_query, struct error *error)
+{
+    if (arguments_have(arguments, "subprocesses"))
+        return error_set(error, -EINVAL, "--subprocesses does not apply to history; select the VMs by image or label");
+    if (timestamp_parse(arguments_value(arguments, "at"), unix_ns(), at_ns, error) < 0)
+        return error_set(error, -EINVAL, "--at: %s", error->message);
+    AUTO_FREE char *seconds = xasprintf("%llu.%06llu", *at_ns / NS_PER_S, *at_ns % NS_PER_S / NS_PER_US);
+    query_add(dump_query, "at", seconds);
+    return 0;
+}
+
 static int run(const struct arguments *arguments)
 {
     struct error error;
     struct target target;
-    AUTO_BUFFER struct buffer query = {0};
-    if (target_parse_required(&target, arguments, &query, &error) < 0)
+    AUTO_BUFFER struct buffer query = {0}, dump_query = {0};
+    bool is_past = arguments_have(arguments, "at");
+    uint64_t at_ns = 0;
+    if (target_parse_required(&target, arguments, &query, &error) < 0 ||
+        (is_past && parse_at(arguments, &at_ns, &dump_query, &error) < 0))
         return command_misused(&error);
+    query_add(&query, "past", is_past ? "1" : NULL);
 
     AUTO_CONNECTION struct connection connection = {0};
     AUTO_JSON cJSON *vms = NULL, *dumps = cJSON_CreateArray();
-    if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
+    if (connection_open(&connection, arguments, is_past ? RESIDENT_DAEMON : ANY_DAEMON, &error) < 0 ||
         api_call(&connection, "GET", "vms", &query, &vms, &error) < 0)
         return command_failed(&error);
+    if (cJSON_GetArraySize(vms) == 0 && is_past) {
+        error_set(&error, -ENOENT, "no VM in history matches; 'st-spyctl list --past' shows them");
+        return command_failed(&error);
+    }
     if (cJSON_GetArraySize(vms) == 0)
         return explain_absence(&connection, &target);
+    if (is_past)
+        keep_vms_of_time(vms, at_ns);
 
-    int failures = collect_dumps(&connection, vms, dumps);
+    int failures = collect_dumps(&connection, vms, is_past ? &dump_query : NULL, dumps);
     bool is_one = (target.pid || target.vm_id) && !arguments_have(arguments, "subprocesses") && !vms->child->next;
     if (arguments_have(arguments, "json") && dumps->child)
         json_print(is_one ? dumps->child : dumps);
@@ -120,6 +166,7 @@ const struct command dump_command = {
     .options = {target_options, options},
     .details = "Examples:\n"
                "  st-spyctl dump -p 4242\n"
+               "  st-spyctl dump --image 'Shop*' --at 03:00\n"
                "  st-spyctl dump --image 'Shop*' --json\n",
     .run = run,
 };

@@ -127,6 +127,8 @@ static void print_table(struct top *top, const cJSON *table)
         AUTO_FREE char *title = top_title(table), *summary = top_summary(table);
         printf("%s%s  %s\n%s\n", top->printed ? "\n" : "", timestamp_format(json_ns(table, "time")).text, title,
                summary);
+        AUTO_FREE char *memory = top_memory(table), *rates = top_rates(table);
+        printf("%s%s%s%s", memory, *memory ? "\n" : "", rates, *rates ? "\n" : "");
         print_rows(top, table);
     }
     fflush(stdout);

@@ -103,3 +103,38 @@ char *top_summary(const cJSON *table)
                      count_format(json_count(samples, "lost")).text,
                      count_format(json_count(samples, "incomplete")).text);
 }
+
+static void add_counter(struct buffer *line, const cJSON *table, const char *name, bool is_bytes, const char *before,
+                        const char *after)
+{
+    static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB"};
+    const cJSON *counter = json_field(json_field(table, "counters"), name);
+    if (!cJSON_IsNumber(counter))
+        return;
+    double value = counter->valuedouble;
+    size_t unit = 0;
+    for (; is_bytes && value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1024;
+    buffer_printf(line, "%s%s%.*f%s%s", line->size ? "  " : "", before, value > 0 && value < 100, value,
+                  is_bytes ? units[unit] : "", after);
+}
+
+char *top_memory(const cJSON *table)
+{
+    struct buffer line = {0};
+    add_counter(&line, table, "resident", true, "Resident ", "");
+    add_counter(&line, table, "heap_size", true, "Heap ", "");
+    add_counter(&line, table, "heap_used", true, "Used ", "");
+    add_counter(&line, table, "allocated", true, "Allocating ", "/s");
+    return buffer_take(&line);
+}
+
+char *top_rates(const cJSON *table)
+{
+    struct buffer line = {0};
+    add_counter(&line, table, "scavenges", false, "Scavenges ", "/s");
+    add_counter(&line, table, "full_collections", false, "Full GCs ", "/s");
+    add_counter(&line, table, "code_compactions", false, "Code compactions ", "/s");
+    add_counter(&line, table, "process_switches", false, "Switches ", "/s");
+    return buffer_take(&line);
+}

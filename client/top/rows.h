@@ -48,3 +48,6 @@ bool top_view_has_gc(enum top_view view);
 /* Which VMs; and their CPU, GC share and samples. Both are to be freed. */
 char *top_title(const cJSON *table);
 char *top_summary(const cJSON *table);
+/* Their memory; and the rates of their own counters. Both are to be freed, and empty where nothing is known. */
+char *top_memory(const cJSON *table);
+char *top_rates(const cJSON *table);

@@ -14,6 +14,8 @@
 enum {
     TITLE_LINE,
     SUMMARY_LINE,
+    MEMORY_LINE,
+    RATES_LINE,
     NOTICE_LINE,
     TABS_LINE,
     HEADINGS_LINE,
@@ -177,6 +179,11 @@ static void draw_summary(const struct screen *screen)
         put(A_REVERSE, " ENDED ");
     move(SUMMARY_LINE, 0);
     put(A_NORMAL, "%s", summary);
+    AUTO_FREE char *memory = top_memory(screen->shown), *rates = top_rates(screen->shown);
+    move(MEMORY_LINE, 0);
+    put(A_NORMAL, "%s", memory);
+    move(RATES_LINE, 0);
+    put(A_NORMAL, "%s", rates);
     move(NOTICE_LINE, 0);
     const cJSON *vm;
     cJSON_ArrayForEach (vm, json_field(screen->shown, "vms")) {

@@ -134,6 +134,7 @@ void engine_free(struct engine *engine)
     map_free(&engine->tallies);
     map_free(&engine->vm_by_pid);
     map_free(&engine->verdicts);
+    map_free(&engine->counters.readers);
     ARRAY_FREE(&engine->vms);
     ARRAY_FREE(&engine->sinks);
     ARRAY_FREE(&engine->unexamined);
@@ -179,6 +180,7 @@ void engine_add_sink(struct engine *engine, struct sink *sink)
         sinks_offer(engine, *vm);
     if (sink->mode != PROFILE_CPU)
         catch_up(engine, SYNC_LIMIT_NS);
+    counters_read_for(engine, sink);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -189,6 +191,7 @@ void engine_remove_sink(struct engine *engine, struct sink *sink)
         if (engine->sinks.items[i] == sink)
             ARRAY_REMOVE(&engine->sinks, i);
     }
+    counters_read_for(engine, sink);
     ARRAY_FOREACH (vm, &engine->vms)
         sinks_close(*vm, sink);
     catch_up(engine, SYNC_LIMIT_NS);

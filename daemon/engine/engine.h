@@ -40,6 +40,10 @@ struct sink {
     /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). */
     void (*on_vm)(struct sink *sink, const struct vm_info *vm);
     void (*on_sample)(struct sink *sink, const struct sample *sample);
+    /* `vm->counters` is new. It comes about once an interval, or once a second if that is 0; less often with many VMs.
+     */
+    void (*on_counters)(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last);
+    uint64_t counters_interval_ns;
 };
 
 /* Call it before adding a sink in any mode but PROFILE_CPU. Fails with -ENOTSUP where the kernel cannot do it. */
@@ -59,6 +63,9 @@ void engine_sync(struct engine *engine);
 struct vm_info *engine_list(struct engine *engine, size_t *count);
 
 #define ENGINE_ALL_USERS UINT32_MAX
+
+/* Brings `counters` up to date in that user's VMs. It waits at most 0.1 s for one that stalls. */
+void engine_read_counters(struct engine *engine, uint32_t uid);
 
 struct engine_status {
     uint32_t vm_count;

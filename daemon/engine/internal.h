@@ -22,6 +22,7 @@ enum {
 struct subscription {
     struct sink *sink;
     uint64_t since_ns, until_ns;
+    uint64_t counted_ns;
     uint64_t credit_ns[CREDIT_LANES]; /* CPU time that has not yet made a whole sample at the sink's rate */
 };
 
@@ -50,6 +51,11 @@ struct vm {
 
     struct cog_image image;
     uint64_t image_read_ns;
+
+    struct {
+        uint64_t marked_ns;
+        bool is_due, is_being_read;
+    } counters;
 
     struct cog_names *names[2]; /* by record kind */
     const struct cog_frames *anchor;
@@ -91,6 +97,13 @@ struct engine {
     uint64_t watched_ns, doorbell_ns, swept_ns, maintained_ns;
     bool needs_sweep, cpus_changed, holds_files;
 
+    struct {
+        struct map readers; /* how many jobs read a VM, by uid */
+        uint64_t due_ns;    /* when the loop must wake for them, or 0 */
+        uint64_t job_waits_since_ns;
+        uint32_t job_serial, often_read_vms;
+    } counters;
+
     uint64_t unix_offset_ns;
     struct native_stack native;
     struct stitched stitched;
@@ -101,6 +114,11 @@ void loop_wake(struct engine *engine);
 void loop_step(struct engine *engine);
 void *loop_run(void *context);
 void loop_on_doorbell(void *context, enum doorbell reason);
+
+/* counters.c */
+void counters_schedule(struct engine *engine, uint64_t now_ns);
+/* Gives a sink its first or last reading. The lock is let go while waiting. */
+void counters_read_for(struct engine *engine, const struct sink *sink);
 
 /* discovery.c */
 void discovery_read_watch(struct engine *engine);

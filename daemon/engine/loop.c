@@ -87,13 +87,17 @@ void loop_step(struct engine *engine)
     for (size_t i = engine->vms.count; i-- > 0;)
         tend_vm(engine, engine->vms.items[i], now_ns);
     start_due_work(engine, now_ns);
+    counters_schedule(engine, now_ns);
 }
 
 static int sleep_ms(struct engine *engine)
 {
     uint64_t longest = jobs_check(engine->jobs) ? HELD_UP_SLEEP_MS : engine->vms.count ? BUSY_SLEEP_MS : IDLE_SLEEP_MS;
+    uint64_t now_ns = monotonic_ns(), due_ns = engine->counters.due_ns;
+    if (due_ns && due_ns < now_ns + longest * NS_PER_MS)
+        longest = SHORTEST_SLEEP_MS + (due_ns > now_ns ? due_ns - now_ns : 0) / NS_PER_MS;
     /* A program that has just started goes on to map its libraries, and one of those may be a VM. */
-    uint64_t since_doorbell = SHORTEST_SLEEP_MS + (monotonic_ns() - engine->doorbell_ns) / NS_PER_MS;
+    uint64_t since_doorbell = SHORTEST_SLEEP_MS + (now_ns - engine->doorbell_ns) / NS_PER_MS;
     return (int)(since_doorbell < longest ? since_doorbell : longest);
 }
 

@@ -1,6 +1,8 @@
 /* What is known of one run of one VM. It holds no pointers, so it can be copied out of the engine's lock. */
 #pragma once
 
+#include "cog/counters.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -42,6 +44,7 @@ struct vm_info {
     char vm_version[128];
     char labels[512]; /* ST_SPY_LABELS from the VM's environment: KEY=VALUE,KEY=VALUE */
     struct sample_counts counts;
+    struct counter_reading counters; /* the latest */
 };
 
 const char *vm_status_name(enum vm_status status);

@@ -39,6 +39,7 @@ serve_sources = files(
   'target.c',
   'tcp.c',
   'tokens.c',
+  'top_counters.c',
   'top_json.c',
   'top_table.c',
   'unix_socket.c',

@@ -1,5 +1,6 @@
 #include "daemon/serve/recording.h"
 
+#include "daemon/counters/log.h"
 #include "daemon/engine/collector.h"
 #include "daemon/serve/client_limits.h"
 #include "daemon/serve/counts.h"
@@ -18,6 +19,10 @@ enum {
     BYTES_PER_FRAME = 192,
 };
 
+/* Collections that are further apart than this get exact markers. */
+#define COUNTERS_INTERVAL_NS (20 * NS_PER_MS)
+#define SLICE_COUNTERS_INTERVAL_NS (250 * NS_PER_MS)
+
 struct recording {
     struct sink sink; /* first, so that a callback can cast it */
     const struct service *service;
@@ -33,6 +38,7 @@ struct recording {
     pthread_mutex_t lock;
     struct selection selection;
     struct collector *collector;
+    struct counter_log counters;
     struct recording_progress progress;
     uint64_t sample_bytes;
 };
@@ -124,6 +130,23 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     pthread_mutex_unlock(&recording->lock);
 }
 
+static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
+{
+    struct recording *recording = (struct recording *)sink;
+    struct recording_progress *progress = &recording->progress;
+    if (progress->options.in_slices) {
+        on_vm(sink, vm);
+        return;
+    }
+    pthread_mutex_lock(&recording->lock);
+    /* The first reading comes while it is being armed, so only the end is cut. */
+    uint64_t duration_ns = progress->started_ns ? progress->options.duration_ns : 0;
+    if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
+        caller_sees(&recording->selection.target.caller, vm->uid))
+        counter_log_add(&recording->counters, vm, last);
+    pthread_mutex_unlock(&recording->lock);
+}
+
 int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
                   const struct service *service, struct error *error)
 {
@@ -148,6 +171,9 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->progress.options = *options;
     recording->sink = (struct sink){
         .mode = options->mode, .rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
+    /* Scrapers never stop recording, and their format has no time axis. */
+    recording->sink.on_counters = options->without_sources ? NULL : on_counters;
+    recording->sink.counters_interval_ns = options->in_slices ? SLICE_COUNTERS_INTERVAL_NS : COUNTERS_INTERVAL_NS;
     engine_add_sink(service->engine, &recording->sink);
     pthread_mutex_lock(&recording->lock);
     recording->progress.started_ns = unix_ns();
@@ -170,6 +196,7 @@ void recording_unref(struct recording *recording)
     recording_stop(recording, STOP_REQUEST);
     if (recording->collector)
         collector_free(recording->collector);
+    counter_log_clear(&recording->counters);
     profile_free(recording->profile);
     selection_free(&recording->selection);
     ARRAY_FREE(&recording->progress.vms);
@@ -190,6 +217,7 @@ uint64_t recording_bytes(struct recording *recording)
 {
     pthread_mutex_lock(&recording->lock);
     uint64_t bytes = recording->sample_bytes + recording->progress.vms.count * sizeof(struct vm_info);
+    bytes += counter_log_bytes(&recording->counters);
     pthread_mutex_unlock(&recording->lock);
     return bytes;
 }
@@ -272,6 +300,9 @@ static struct profile *finish_profile(struct recording *recording)
     const struct service *service = recording->service;
     struct profile *profile = collector_finish(recording->collector);
     recording->collector = NULL;
+    pthread_mutex_lock(&recording->lock);
+    counter_log_move(&recording->counters, profile);
+    pthread_mutex_unlock(&recording->lock);
     profile->host = profile_text(profile, service->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;

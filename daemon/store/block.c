@@ -72,8 +72,14 @@ static void compress(struct block_packer *packer, int level, const struct buffer
     *packed = (struct buffer){.data = output.dst, .size = output.pos, .capacity = bound};
 }
 
-static bool decompress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *packed,
-                       struct buffer *plain)
+void block_compress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *plain,
+                    struct buffer *packed)
+{
+    compress(packer, NAMES_LEVEL, prefix, plain, 1, packed);
+}
+
+bool block_decompress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *packed,
+                      struct buffer *plain)
 {
     unsigned long long size = ZSTD_getFrameContentSize(packed->data, packed->size);
     if (size > MAX_UNPACKED_SIZE)
@@ -127,13 +133,13 @@ bool block_unpack(struct block_packer *packer, const struct packed_block *packed
 {
     *block = (struct block){.sequence = packed->sequence, .span = packed->span};
     if (packed->names.size) {
-        if (!decompress(packer, recent_names, &packed->names, &block->names))
+        if (!block_decompress(packer, recent_names, &packed->names, &block->names))
             return false;
         remember_names(recent_names, &block->names);
     }
 
     AUTO_BUFFER struct buffer data = {0};
-    if (!decompress(packer, NULL, &packed->data, &data))
+    if (!block_decompress(packer, NULL, &packed->data, &data))
         return false;
     struct byte_reader reader = reader_of(&data);
     block->entry_count = take_varint(&reader);

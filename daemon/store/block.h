@@ -72,6 +72,13 @@ void block_pack(struct block_packer *packer, const struct block *block, struct b
 bool block_unpack(struct block_packer *packer, const struct packed_block *packed, struct buffer *recent_names,
                   struct block *block);
 
+/* For blocks that hold no samples: one zstd frame, which is small if `prefix` (or NULL) is much like `plain`. */
+void block_compress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *plain,
+                    struct buffer *packed);
+/* Returns false if the bytes are damaged. Either way, free `plain` afterwards. */
+bool block_decompress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *packed,
+                      struct buffer *plain);
+
 void block_span_extend(struct block_span *span, const struct block_span *added);
 size_t block_size(const struct block *block);
 void block_free(struct block *block);

@@ -55,6 +55,14 @@ static void on_sample(struct sink *sink, const struct sample *sample)
     schedule_flush(history, recorder_add_sample(history->store->recorder, sample));
 }
 
+static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
+{
+    (void)last;
+    struct history *history = (struct history *)sink;
+    recorder_add_counters(history->store->recorder, vm);
+    schedule_flush(history, false);
+}
+
 /* Returns false when it is time to stop. */
 static bool wait_for_work(struct history *history, bool is_shrinking, bool *is_flush_due)
 {
@@ -100,8 +108,11 @@ int history_open(struct history **opened, const struct history_options *options,
     if (result < 0)
         return result;
     struct history *history = xcalloc(1, sizeof *history);
-    history->sink =
-        (struct sink){.rate_hz = options->rate_hz, .wants = wants_every_vm, .on_vm = on_vm, .on_sample = on_sample};
+    history->sink = (struct sink){.rate_hz = options->rate_hz,
+                                  .wants = wants_every_vm,
+                                  .on_vm = on_vm,
+                                  .on_sample = on_sample,
+                                  .on_counters = on_counters};
     history->store = store;
     pthread_mutex_init(&history->lock, NULL);
     pthread_cond_init(&history->changed, NULL);
@@ -189,6 +200,22 @@ int history_timeline(struct history *history, const struct history_query *query,
 {
     struct history_query prepared = prepare(history, query);
     return store_timeline(history->store, &prepared, max_buckets, timeline, error);
+}
+
+void history_add_dump(struct history *history, const struct vm_info *vm, const struct dump *dump)
+{
+    if (!store_add_dump(history->store, vm, dump) && store_flush(history->store))
+        store_add_dump(history->store, vm, dump);
+    schedule_flush(history, false); /* which makes room */
+}
+
+int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,
+                 struct error *error)
+{
+    struct history_query prepared = prepare(history, query);
+    prepared.from_ns = oldest_kept_ns(history, unix_ns());
+    prepared.to_ns = UINT64_MAX;
+    return store_dump(history->store, &prepared, at_ns, found, error);
 }
 
 const char *history_state_name(enum history_state state)

@@ -1,9 +1,11 @@
-/* History: every VM's samples at the daemon's rate, kept on disk, also after the VM is gone.
+/* History: every VM's samples at the daemon's rate, its counters and its dumps, on disk, also after the VM is gone.
  *
  * Every function may be called from any thread but a sink's callback. Queries see all that the sink has been given, so
  * call engine_sync() first where the last moments matter. Times are Unix time, and a range leaves out its end. */
 #pragma once
 
+#include "daemon/counters/bucket.h"
+#include "daemon/engine/dump.h"
 #include "daemon/engine/engine.h"
 #include "profile/summary.h"
 
@@ -60,7 +62,7 @@ int history_vms(struct history *history, const struct history_query *query, stru
 
 enum history_detail {
     HISTORY_TOTALS, /* samples that differ only in time are one, with time 0: for formats with no time axis */
-    HISTORY_TIMED,
+    HISTORY_TIMED,  /* and with the counters */
 };
 
 /* A profile of the range, with no samples if there are none; -ENOENT if no VM that the query accepts ran in it.
@@ -74,6 +76,8 @@ int history_profile(struct history *history, const struct history_query *query, 
 
 struct history_bucket {
     float cpu_seconds, gc_seconds; /* the second is part of the first */
+    struct counter_bucket counters;
+    uint64_t dump_ns; /* of its last dump, or 0 */
 };
 
 struct history_series {
@@ -87,13 +91,27 @@ struct history_series {
 struct history_timeline {
     uint64_t start_ns, bucket_ns;
     uint32_t bucket_count;
-    ARRAY(struct history_series) series; /* the VMs that have samples in the range, the busiest first */
+    ARRAY(struct history_series) series; /* the VMs that have samples or counters in the range, the busiest first */
 };
 
 /* At most `max_buckets` (2 to HISTORY_MAX_BUCKETS). Here a `to_ns` of 0 means now. */
 int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,
                      struct history_timeline *timeline, struct error *error);
 void history_timeline_free(struct history_timeline *timeline);
+
+/* It waits for the disk. */
+void history_add_dump(struct history *history, const struct vm_info *vm, const struct dump *dump);
+
+struct history_dump {
+    struct vm_info vm;
+    struct dump dump;
+    uint64_t previous_ns, next_ns; /* the times of that VM's neighbouring dumps, or 0 */
+};
+
+/* Of the VMs that the query accepts, the last dump until then, or else the first one after; -ENOENT if there is none.
+ * The query's range is not used. */
+int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,
+                 struct error *error);
 
 enum history_state {
     HISTORY_OK,

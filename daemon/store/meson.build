@@ -1,16 +1,22 @@
 store_sources = files(
+  '../engine/dump_data.c',
   'activity.c',
   'block.c',
+  'counter_table.c',
   'database.c',
   'decoder.c',
+  'dump_coding.c',
+  'dumps.c',
   'encoder.c',
   'history.c',
   'merge.c',
   'profile_builder.c',
+  'query_counters.c',
   'query_profile.c',
   'query_status.c',
   'query_timeline.c',
   'query_vms.c',
+  'readings.c',
   'record.c',
   'recorder.c',
   'retention.c',
@@ -21,7 +27,7 @@ store_sources = files(
   'thinner.c',
   'vm_table.c',
 )
-store_dependencies = [profile_dep, dependency('sqlite3', version: '>= 3.36'), dependency('libzstd')]
+store_dependencies = [counters_dep, dependency('sqlite3', version: '>= 3.36'), dependency('libzstd')]
 store_dep = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: store_dependencies),
   dependencies: store_dependencies,

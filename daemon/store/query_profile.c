@@ -226,6 +226,9 @@ int store_profile(struct store *store, const struct history_query *query, enum h
                            "history has no such VM in that range; `st-spyctl list --past` shows those that it has");
     if (result == 0)
         result = build(store, &generation, &segments, query, detail, profile, error);
-    ARRAY_FREE(&segments.all);
+    if (result == 0 && detail == HISTORY_TIMED &&
+        (result = store_add_counters(store, &generation, &segments, query, *profile, error)) < 0)
+        profile_free(*profile);
+    segments_free(&segments);
     return result;
 }

@@ -1,5 +1,5 @@
-/* The CPU timeline. Buckets of a minute or more need one row for each segment, so a week is as quick as its rows. */
-#include "daemon/store/segment_table.h"
+/* The timeline. For CPU and counters, buckets of a minute or more need one row for each segment, so a week is quick. */
+#include "daemon/store/counter_table.h"
 #include "daemon/store/store.h"
 
 #include <errno.h>
@@ -59,6 +59,12 @@ static void make_series(struct database *database, const struct segments *segmen
         loads.items[map_get(series_by_vm, segment->vm) - 1].cpu_seconds +=
             (double)segment->span.samples / segment->rate_hz;
     }
+    ARRAY_FOREACH (segment, &segments->counters) {
+        if (!map_get(series_by_vm, segment->vm)) {
+            ARRAY_PUSH(&loads, (struct vm_load){.row = segment->vm});
+            map_put(series_by_vm, segment->vm, loads.count);
+        }
+    }
     qsort(loads.items, loads.count, sizeof *loads.items, compare_loads);
     for (size_t i = 0; i < loads.count; i++) {
         if (i <= HISTORY_MAX_SERIES) {
@@ -107,6 +113,52 @@ static void add_segment(struct database *database, const struct history_timeline
     ARRAY_FREE(&activity.slots);
 }
 
+static void add_interval(const struct history_timeline *timeline, struct history_bucket *buckets,
+                         const struct counter_reading *before, const struct counter_reading *after)
+{
+    struct counter_figures figures = counter_figures_between(before, after);
+    uint64_t at_ns = before->time_ns > timeline->start_ns ? before->time_ns : timeline->start_ns;
+    for (uint64_t index = (at_ns - timeline->start_ns) / timeline->bucket_ns;
+         at_ns < after->time_ns && index < timeline->bucket_count; index++) {
+        uint64_t start_ns = timeline->start_ns + index * timeline->bucket_ns, end_ns = start_ns + timeline->bucket_ns;
+        end_ns = end_ns < after->time_ns ? end_ns : after->time_ns;
+        counter_bucket_add(&buckets[index].counters, &figures, (double)(at_ns - start_ns) / NS_PER_S,
+                           (double)(end_ns - start_ns) / NS_PER_S);
+        at_ns = end_ns;
+    }
+}
+
+static void add_counters(struct database *database, const struct history_timeline *timeline,
+                         struct history_bucket *buckets, const struct segment *segment)
+{
+    struct readings readings = {0};
+    counter_table_load(database, segment, timeline->bucket_ns >= MINUTE_NS, &readings);
+    for (size_t i = 1; i < readings.all.count; i++)
+        add_interval(timeline, buckets, &readings.all.items[i - 1], &readings.all.items[i]);
+    ARRAY_FREE(&readings.all);
+}
+
+static void add_dumps(struct database *database, const struct history_timeline *timeline,
+                      struct history_bucket *buckets, const struct segment *segment)
+{
+    AUTO_ROWS sqlite3_stmt *rows = database_query(
+        database, "SELECT start_ns FROM blocks WHERE segment = ? ORDER BY sequence", SQL_VALUES(SQL_INT(segment->row)));
+    while (database_next(database, rows)) {
+        uint64_t time_ns = column_number(rows, 0), index = (time_ns - timeline->start_ns) / timeline->bucket_ns;
+        if (time_ns >= timeline->start_ns && index < timeline->bucket_count)
+            buckets[index].dump_ns = time_ns;
+    }
+}
+
+static bool has_counters(const struct history_series *series, uint32_t bucket_count)
+{
+    for (uint32_t i = 0; i < bucket_count; i++) {
+        if (series->buckets[i].counters.known)
+            return true;
+    }
+    return false;
+}
+
 static double total_of(const struct history_series *series, uint32_t bucket_count)
 {
     double total = 0;
@@ -127,7 +179,7 @@ static void order_series(struct history_timeline *timeline)
     AUTO_FREE struct history_series *unordered = timeline->series.items;
     memset(&timeline->series, 0, sizeof timeline->series);
     for (size_t i = 0; i < count; i++) {
-        if (loads[i].cpu_seconds > 0)
+        if (loads[i].cpu_seconds > 0 || has_counters(&unordered[loads[i].row], timeline->bucket_count))
             ARRAY_PUSH(&timeline->series, unordered[loads[i].row]);
         else
             free(unordered[loads[i].row].buckets);
@@ -156,14 +208,26 @@ int store_timeline(struct store *store, const struct history_query *query, uint3
     segment_table_select(database, &whole_buckets, &segments);
     make_series(database, &segments, timeline, &series_by_vm);
     int result = store_unlock(store, error);
-    for (size_t i = 0; result == 0 && i < segments.all.count; i++) {
-        const struct segment *segment = &segments.all.items[i];
-        struct history_bucket *buckets = timeline->series.items[map_get(&series_by_vm, segment->vm) - 1].buckets;
-        add_segment(store_lock(store, &generation), timeline, buckets, segment);
-        result = store_unlock(store, error);
+    const struct {
+        const struct segment *segments;
+        size_t count;
+        __typeof__(add_segment) *add;
+    } kinds[] = {{segments.all.items, segments.all.count, add_segment},
+                 {segments.counters.items, segments.counters.count, add_counters},
+                 {segments.dumps.items, segments.dumps.count, add_dumps}};
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        for (size_t i = 0; result == 0 && i < kinds[kind].count; i++) {
+            const struct segment *segment = &kinds[kind].segments[i];
+            size_t place = map_get(&series_by_vm, segment->vm);
+            if (!place)
+                continue;
+            kinds[kind].add(store_lock(store, &generation), timeline, timeline->series.items[place - 1].buckets,
+                            segment);
+            result = store_unlock(store, error);
+        }
     }
     map_free(&series_by_vm);
-    ARRAY_FREE(&segments.all);
+    segments_free(&segments);
     order_series(timeline);
     if (result < 0)
         history_timeline_free(timeline);

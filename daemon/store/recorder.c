@@ -23,6 +23,8 @@ struct recorded_vm {
     struct queued_blocks queue;
     size_t queued_bytes; /* with the encoder's block */
     struct segment_tail tail;
+    struct queued_readings readings;
+    struct counter_tail counter_tail;
 };
 
 struct vm_slot {
@@ -99,6 +101,8 @@ static void free_vm(struct recorder *recorder, struct recorded_vm *vm)
     discard_queue(recorder, vm);
     buffer_free(&vm->tail.recent_names);
     ARRAY_FREE(&vm->tail.minutes.slots);
+    ARRAY_FREE(&vm->readings.all);
+    buffer_free(&vm->counter_tail.minutes);
     free(vm);
 }
 
@@ -205,6 +209,19 @@ bool recorder_add_sample(struct recorder *recorder, const struct sample *sample)
     return is_urgent;
 }
 
+void recorder_add_counters(struct recorder *recorder, const struct vm_info *info)
+{
+    pthread_mutex_lock(&recorder->lock);
+    struct recorded_vm *vm = find_or_add_vm(recorder, info);
+    if (vm) {
+        if (info->uid != vm->info.uid)
+            update_vm(vm, info);
+        vm->readings.all.count -= vm->readings.all.count == RECORDER_MAX_READINGS;
+        ARRAY_PUSH(&vm->readings.all, (struct queued_reading){info->counters, info->uid});
+    }
+    pthread_mutex_unlock(&recorder->lock);
+}
+
 struct recorder_status recorder_status(struct recorder *recorder, uint32_t uid)
 {
     pthread_mutex_lock(&recorder->lock);
@@ -233,9 +250,11 @@ void recorder_take(struct recorder *recorder, struct batch *batch)
     ARRAY_FOREACH (slot, &recorder->slots) {
         struct recorded_vm *vm = slot->vm;
         cut_block(vm);
-        if (!vm->is_changed && !vm->queue.all.count)
+        if (!vm->is_changed && !vm->queue.all.count && !vm->readings.all.count)
             continue;
-        ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm});
+        ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
+                                                    &vm->counter_tail});
+        vm->readings = (struct queued_readings){0};
         vm->is_changed = false;
         vm->queue = (struct queued_blocks){0};
         vm->queued_bytes = 0;
@@ -250,7 +269,7 @@ static void forget_ended_vms(struct recorder *recorder, bool is_committed)
     size_t kept = 0;
     ARRAY_FOREACH (slot, &recorder->slots) {
         struct recorded_vm *vm = slot->vm;
-        bool has_work = is_committed ? vm->is_changed || vm->queued_bytes : vm->has_row;
+        bool has_work = is_committed ? vm->is_changed || vm->queued_bytes || vm->readings.all.count : vm->has_row;
         if (vm->info.ended_ns && !has_work)
             free_vm(recorder, vm);
         else
@@ -265,6 +284,9 @@ void recorder_finish(struct recorder *recorder, struct batch *batch, bool is_com
     ARRAY_FOREACH (item, &batch->vms) {
         if (free_blocks(recorder, &item->blocks, is_committed))
             discard_queue(recorder, item->vm);
+        ARRAY_FREE(&item->readings.all);
+        if (!is_committed)
+            item->counter_tail->row = 0;
         item->vm->is_changed |= !is_committed;
         item->vm->has_row |= is_committed;
     }
@@ -294,6 +316,7 @@ void recorder_restart(struct recorder *recorder)
         /* A segment that has not reached the old database is whole. */
         if (slot->vm->tail.row)
             discard_queue(recorder, slot->vm);
+        slot->vm->counter_tail.row = 0;
         slot->vm->is_changed = true;
         slot->vm->has_row = false;
     }

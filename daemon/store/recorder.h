@@ -9,7 +9,8 @@ enum {
     /* Past this many bytes, a VM's samples are dropped unless it has less than RECORDER_VM_RESERVE queued. */
     RECORDER_QUEUE_LIMIT = 4 << 20,
     RECORDER_VM_RESERVE = 64 << 10,
-    RECORDER_MAX_VMS = 2048, /* with those that have ended and are not yet written */
+    RECORDER_MAX_READINGS = 64, /* of one VM. Past that the latest is replaced, which costs totals nothing. */
+    RECORDER_MAX_VMS = 2048,    /* with those that have ended and are not yet written */
 };
 
 struct recorder;
@@ -25,6 +26,8 @@ void recorder_free(struct recorder *recorder);
 bool recorder_note_vm(struct recorder *recorder, const struct vm_info *vm);
 bool recorder_add_sample(struct recorder *recorder, const struct sample *sample);
 
+void recorder_add_counters(struct recorder *recorder, const struct vm_info *vm);
+
 struct recorder_status {
     struct block_span queued, dropped;
 };
@@ -39,6 +42,24 @@ struct segment_tail {
     int64_t row;
     struct buffer recent_names;
     struct activity minutes;
+};
+
+/* Likewise for its counters. */
+struct counter_tail {
+    int64_t row;
+    uint32_t uid, block_count;
+    uint64_t start_ns, block_bytes;
+    struct counter_reading last, last_minute;
+    struct buffer minutes; /* up to `last_minute` */
+};
+
+struct queued_reading {
+    struct counter_reading reading;
+    uint32_t uid;
+};
+
+struct queued_readings {
+    ARRAY(struct queued_reading) all;
 };
 
 struct queued_block {
@@ -57,6 +78,8 @@ struct batch_item {
     struct queued_blocks blocks;
     struct segment_tail *tail;
     struct recorded_vm *vm;
+    struct queued_readings readings;
+    struct counter_tail *counter_tail;
 };
 
 struct batch {

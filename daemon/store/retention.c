@@ -1,8 +1,8 @@
 /* What goes when. Room is always taken from the user who has the most, so nobody falls below an equal share because of
  * another. Within that user's part, exact samples keep up to a half and minute windows up to a quarter; the oldest move
  * on to the next level, and only the coarsest are dropped. */
+#include "daemon/store/counter_table.h"
 #include "daemon/store/schema.h"
-#include "daemon/store/segment_table.h"
 #include "daemon/store/store.h"
 
 enum {
@@ -19,6 +19,7 @@ struct step {
     enum {
         STEP_NONE,
         STEP_MERGE,
+        STEP_MERGE_COUNTERS,
         STEP_DROP_SEGMENT,
         STEP_DROP_VM,
     } action;
@@ -73,8 +74,12 @@ static struct step step_for_level(struct database *database, uint32_t uid, enum 
                        SQL_VALUES(SQL_INT(uid), SQL_INT(level)));
     if (!database_next(database, rows))
         return (struct step){STEP_NONE, 0, level};
-    bool can_merge = level < LEVEL_COARSE && column_number(rows, 1) == 0;
-    return (struct step){can_merge ? STEP_MERGE : STEP_DROP_SEGMENT, sqlite3_column_int64(rows, 0), level + 1};
+    struct step step = {STEP_DROP_SEGMENT, sqlite3_column_int64(rows, 0), level + 1};
+    if (level < LEVEL_COARSE && column_number(rows, 1) == SEGMENT_SAMPLES)
+        step.action = STEP_MERGE;
+    else if (level < LEVEL_COARSE && column_number(rows, 1) == SEGMENT_COUNTERS)
+        step.action = STEP_MERGE_COUNTERS;
+    return step;
 }
 
 static struct step step_for_user(struct database *database, const struct user_usage *usage)
@@ -126,6 +131,15 @@ static int merge(struct store *store, uint64_t *generation, const struct step *s
     return result;
 }
 
+static int merge_counters(struct store *store, uint64_t *generation, const struct step *step)
+{
+    struct database *database = store_lock(store, generation);
+    database_begin(database);
+    counter_table_merge(database, step->row, step->level);
+    database_end(database);
+    return store_unlock(store, NULL);
+}
+
 static int drop(struct store *store, uint64_t *generation, const struct step *step)
 {
     struct database *database = store_lock(store, generation);
@@ -169,5 +183,7 @@ bool store_shrink(struct store *store)
         return false;
     if (step.action == STEP_NONE)
         return has_released;
+    if (step.action == STEP_MERGE_COUNTERS)
+        return merge_counters(store, &generation, &step) == 0;
     return (step.action == STEP_MERGE ? merge(store, &generation, &step) : drop(store, &generation, &step)) == 0;
 }

@@ -1,13 +1,13 @@
 #include "daemon/store/segment_table.h"
 
-/* What a row takes beyond its blobs: numbers, index entries and unused space. */
-enum {
-    BLOCK_OVERHEAD = 80,
-    SEGMENT_OVERHEAD = 200,
-};
+void segments_free(struct segments *segments)
+{
+    ARRAY_FREE(&segments->all);
+    ARRAY_FREE(&segments->counters);
+    ARRAY_FREE(&segments->dumps);
+}
 
-/* Returns about how many bytes it takes. */
-static uint64_t insert_block(struct database *database, int64_t segment, const struct packed_block *packed)
+uint64_t segment_table_insert_block(struct database *database, int64_t segment, const struct packed_block *packed)
 {
     database_run(database,
                  "INSERT INTO blocks (segment, sequence, start_ns, end_ns, samples, activity, names, data)"
@@ -18,15 +18,22 @@ static uint64_t insert_block(struct database *database, int64_t segment, const s
     return BLOCK_OVERHEAD + packed->activity.size + packed->names.size + packed->data.size;
 }
 
-static void begin_segment(struct database *database, int64_t vm, uint32_t rate_hz, const struct queued_block *queued,
-                          struct segment_tail *tail)
+int64_t segment_table_begin(struct database *database, enum segment_kind kind, enum segment_level level, int64_t vm,
+                            uint32_t uid, uint32_t rate_hz, uint64_t start_ns)
 {
     database_run(database,
                  "INSERT INTO segments (kind, vm, uid, level, rate_hz, start_ns, end_ns, samples, bytes)"
-                 " VALUES (0, ?, ?, 0, ?, ?, 0, 0, ?)",
-                 SQL_VALUES(SQL_INT(vm), SQL_INT(queued->uid), SQL_INT(rate_hz), SQL_INT(queued->block.span.start_ns),
-                            SQL_INT(SEGMENT_OVERHEAD)));
-    tail->row = (int64_t)database_run(database, "SELECT last_insert_rowid()", SQL_NO_VALUES);
+                 " VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?)",
+                 SQL_VALUES(SQL_INT(kind), SQL_INT(vm), SQL_INT(uid), SQL_INT(level), SQL_INT(rate_hz),
+                            SQL_INT(start_ns), SQL_INT(SEGMENT_OVERHEAD)));
+    return (int64_t)database_run(database, "SELECT last_insert_rowid()", SQL_NO_VALUES);
+}
+
+static void begin_segment(struct database *database, int64_t vm, uint32_t rate_hz, const struct queued_block *queued,
+                          struct segment_tail *tail)
+{
+    tail->row = segment_table_begin(database, SEGMENT_SAMPLES, LEVEL_EXACT, vm, queued->uid, rate_hz,
+                                    queued->block.span.start_ns);
     tail->recent_names.size = 0;
     tail->minutes.slots.count = 0;
 }
@@ -42,7 +49,7 @@ bool segment_table_append(struct database *database, struct block_packer *packer
 
     struct packed_block packed;
     block_pack(packer, block, &tail->recent_names, &packed);
-    uint64_t bytes = insert_block(database, tail->row, &packed);
+    uint64_t bytes = segment_table_insert_block(database, tail->row, &packed);
     packed_block_free(&packed);
 
     ARRAY_FOREACH (second, &block->seconds.slots)
@@ -77,15 +84,22 @@ void segment_table_select(struct database *database, const struct history_query 
     uint64_t earliest_ns = query->from_ns > 2 * SEGMENT_MAX_SPAN_NS ? query->from_ns - 2 * SEGMENT_MAX_SPAN_NS : 0;
     AUTO_ROWS sqlite3_stmt *rows = database_query(
         database,
-        "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes FROM segments WHERE start_ns >= ?"
-        " AND start_ns < ? AND end_ns > ? AND kind = 0 AND rate_hz > 0 AND (? OR uid = ?) ORDER BY start_ns",
+        "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes, kind FROM segments WHERE start_ns >= ?"
+        " AND start_ns < ? AND end_ns > ? AND (? OR uid = ?) ORDER BY start_ns",
         SQL_VALUES(SQL_INT(earliest_ns), SQL_INT(query->to_ns), SQL_INT(query->from_ns),
                    SQL_INT(query->uid == ENGINE_ALL_USERS), SQL_INT(query->uid)));
     while (database_next(database, rows)) {
         struct segment segment = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1), column_number(rows, 2),
                                   column_number(rows, 3),        column_span(rows, 4),          column_number(rows, 7)};
-        if (map_get(&is_accepted, segment.vm) && segment.rate_hz)
+        uint64_t kind = column_number(rows, 8);
+        if (!map_get(&is_accepted, segment.vm))
+            continue;
+        if (kind == SEGMENT_SAMPLES && segment.rate_hz)
             ARRAY_PUSH(&found->all, segment);
+        else if (kind == SEGMENT_COUNTERS)
+            ARRAY_PUSH(&found->counters, segment);
+        else if (kind == SEGMENT_DUMPS)
+            ARRAY_PUSH(&found->dumps, segment);
     }
     map_free(&is_accepted);
 }
@@ -141,7 +155,7 @@ void segment_table_replace(struct database *database, int64_t row, enum segment_
     database_run(database, "DELETE FROM blocks WHERE segment = ?", SQL_VALUES(SQL_INT(row)));
     uint64_t bytes = SEGMENT_OVERHEAD, samples = 0;
     ARRAY_FOREACH (packed, &blocks->all) {
-        bytes += insert_block(database, row, packed);
+        bytes += segment_table_insert_block(database, row, packed);
         samples += packed->span.samples;
     }
     database_run(database, "UPDATE segments SET level = ?, bytes = ?, samples = ? WHERE row = ?",

@@ -1,4 +1,5 @@
-/* The tables `segments` and `blocks`, as far as they hold CPU samples. Other kinds only take part in retention. */
+/* The tables `segments` and `blocks`: what all kinds share, and the CPU samples. Unknown kinds only take part in
+ * retention. */
 #pragma once
 
 #include "daemon/store/merge.h"
@@ -7,6 +8,18 @@
 #include "util/clock.h"
 
 #define SEGMENT_MAX_SPAN_NS (3600 * NS_PER_S)
+
+enum segment_kind {
+    SEGMENT_SAMPLES,
+    SEGMENT_COUNTERS,
+    SEGMENT_DUMPS,
+};
+
+/* What a row takes beyond its blobs: numbers, index entries and unused space. */
+enum {
+    BLOCK_OVERHEAD = 80,
+    SEGMENT_OVERHEAD = 200,
+};
 
 struct segment {
     int64_t row, vm;
@@ -17,9 +30,18 @@ struct segment {
 };
 
 struct segments {
-    ARRAY(struct segment) all;
-    size_t vm_count; /* that the query accepts, with or without samples */
+    ARRAY(struct segment) all, counters, dumps; /* the first are those of samples */
+    size_t vm_count;                            /* that the query accepts, with or without samples */
 };
+
+void segments_free(struct segments *segments);
+
+/* Returns the row of an empty segment. */
+int64_t segment_table_begin(struct database *database, enum segment_kind kind, enum segment_level level, int64_t vm,
+                            uint32_t uid, uint32_t rate_hz, uint64_t start_ns);
+
+/* Returns about how many bytes it takes. */
+uint64_t segment_table_insert_block(struct database *database, int64_t segment, const struct packed_block *packed);
 
 /* Block 0 begins a segment. A later one is left out, with false, if its segment has been merged or dropped. */
 bool segment_table_append(struct database *database, struct block_packer *packer, int64_t vm, uint32_t rate_hz,

@@ -1,6 +1,6 @@
 #include "daemon/store/store.h"
 
-#include "daemon/store/segment_table.h"
+#include "daemon/store/counter_table.h"
 #include "util/text.h"
 
 #include <errno.h>
@@ -138,6 +138,7 @@ static void write_vm(struct store *store, struct batch_item *item)
     }
     ARRAY_FOREACH (queued, &item->blocks.all)
         queued->is_stored = segment_table_append(database, store->packer, vm, store->rate_hz, queued, item->tail);
+    counter_table_append(database, vm, store->segment_span_ns, &item->readings, item->counter_tail);
 }
 
 bool store_flush(struct store *store)
@@ -216,6 +217,7 @@ int store_open(struct store **opened, const struct history_options *options, str
     store->rate_hz = options->rate_hz;
     store->retention_ns = options->retention_ns;
     store->max_bytes = options->max_bytes;
+    store->segment_span_ns = limits.span_ns;
     text_copy_clean(store->labels, sizeof store->labels, options->labels ?: "");
     pthread_mutex_init(&store->lock, NULL);
     store->packer = block_packer_new();

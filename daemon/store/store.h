@@ -13,7 +13,7 @@
 struct store {
     struct recorder *recorder; /* give it the samples */
     uint32_t rate_hz;
-    uint64_t retention_ns, max_bytes;
+    uint64_t retention_ns, max_bytes, segment_span_ns;
     char labels[HISTORY_LABELS_SIZE];
 
     pthread_mutex_t lock;
@@ -51,6 +51,12 @@ int store_profile(struct store *store, const struct history_query *query, enum h
 int store_timeline(struct store *store, const struct history_query *query, uint32_t max_buckets,
                    struct history_timeline *timeline, struct error *error);
 
+int store_dump(struct store *store, const struct history_query *query, uint64_t at_ns, struct history_dump *found,
+               struct error *error);
+
+/* Writes at once. The VM must have been flushed. Returns whether it is stored. */
+bool store_add_dump(struct store *store, const struct vm_info *vm, const struct dump *dump);
+
 /* With what is not yet flushed. Samples before `from_ns` have expired. */
 void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status);
 
@@ -62,5 +68,11 @@ struct database *store_lock(struct store *store, uint64_t *generation);
 
 /* Deals with a failure of the database, and returns it as -EIO. */
 int store_unlock(struct store *store, struct error *error);
+
+struct segments;
+
+/* Gives a profile of the query's range the counters of these segments. */
+int store_add_counters(struct store *store, uint64_t *generation, const struct segments *segments,
+                       const struct history_query *query, struct profile *profile, struct error *error);
 
 void store_note_damaged_samples(struct store *store);

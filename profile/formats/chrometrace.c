@@ -1,6 +1,6 @@
 /* The Trace Event Format of Perfetto and chrome://tracing: a begin and an end event for each run of a frame.
  *
- * Events have no `args`, because speedscope makes them part of the name. */
+ * Those events have no `args`, because speedscope makes them part of the name. */
 #include "profile/formats/writers.h"
 #include "profile/summary.h"
 #include "profile/timeline.h"
@@ -90,6 +90,44 @@ static void write_lane(struct writer *writer, const struct timeline *timeline, c
     ARRAY_FREE(&walker.path);
 }
 
+/* All but the event's end. */
+static void begin_vm_event(FILE *out, const struct timeline *timeline, const struct profile_track *track,
+                           const char *name, char phase, uint64_t time_ns)
+{
+    uint64_t ns = time_ns > timeline->origin_ns ? time_ns - timeline->origin_ns : 0;
+    fputs(",\n{\"name\":", out);
+    quote_write_json(out, name);
+    fprintf(out, ",\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"ts\":%" PRIu64 ".%03u", phase, track->pid, track->tid,
+            (uint64_t)(ns / NS_PER_US), (unsigned)(ns % NS_PER_US));
+}
+
+/* As asynchronous events, which get a track of their own and need not nest with the frames. */
+static void write_markers(FILE *out, const struct profile *profile, const struct timeline *timeline)
+{
+    for (size_t i = 0; i < profile->markers.count && !ferror(out); i++) {
+        const struct profile_marker *marker = &profile->markers.items[i];
+        const struct profile_track *track = &profile->tracks.items[marker->track];
+        const char *kind = frame_kind_name(marker->kind);
+        begin_vm_event(out, timeline, track, marker->name, 'b', marker->start_ns);
+        fprintf(out, ",\"cat\":\"%s\",\"id2\":{\"local\":\"0x%zx\"},\"args\":{\"count\":%u,\"exact\":%s}}", kind, i + 1,
+                marker->pooled ?: 1, marker->pooled ? "false" : "true");
+        begin_vm_event(out, timeline, track, marker->name, 'e', marker->end_ns);
+        fprintf(out, ",\"cat\":\"%s\",\"id2\":{\"local\":\"0x%zx\"}}", kind, i + 1);
+    }
+}
+
+static void write_counters(FILE *out, const struct profile *profile, const struct timeline *timeline)
+{
+    ARRAY_FOREACH (counter, &profile->counters) {
+        for (size_t i = 0; i < counter->points.count && !ferror(out); i++) {
+            const struct counter_point *point = &counter->points.items[i];
+            begin_vm_event(out, timeline, &profile->tracks.items[counter->track], counter->name, 'C', point->time_ns);
+            fprintf(out, ",\"args\":{\"%s\":%" PRIu64 "}}", counter->unit == COUNTER_BYTES ? "bytes" : "count",
+                    point->value);
+        }
+    }
+}
+
 void chrometrace_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct timeline timeline;
@@ -113,6 +151,8 @@ void chrometrace_write(const struct profile *profile, const struct format_option
     /* Viewers do not recognise a trace with no event. */
     if (timeline.lanes.count == 0)
         write_name(out, "process_name", 0, 0, "no samples");
+    write_markers(out, profile, &timeline);
+    write_counters(out, profile, &timeline);
     fputs("],\n\"displayTimeUnit\":\"ms\",\"otherData\":", out);
     profile_write_metadata(profile, out);
     fputs("}\n", out);

@@ -74,7 +74,8 @@ static void write_meta(const struct firefox_writer *writer)
           "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"µs\"},\n"
           "\"markerSchema\":[{\"name\":\"Activity\",\"tableLabel\":\"{marker.data.source}\","
           "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"],"
-          "\"fields\":[{\"key\":\"source\",\"label\":\"Source\",\"format\":\"string\"}]}],\n\"categories\":[",
+          "\"fields\":[{\"key\":\"source\",\"label\":\"Source\",\"format\":\"string\"},"
+          "{\"key\":\"count\",\"label\":\"Events\",\"format\":\"integer\"}]}],\n\"categories\":[",
           out);
     for (enum frame_kind kind = 0; kind < FRAME_KIND_COUNT; kind++)
         fprintf(out, "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}", kind ? "," : "",
@@ -163,11 +164,34 @@ static void write_threads(struct firefox_writer *writer)
     map_free(&used_threads);
 }
 
+/* Counters and markers hang on a lane of their thread, also where that has no samples, and may outlast the samples. */
+static void make_room_for_counters(struct timeline *timeline, const struct profile *profile)
+{
+    struct map threads = {0};
+    ARRAY_FOREACH (lane, &timeline->lanes)
+        map_put(&threads, hash_word((uintptr_t)lane->track->vm_id, lane->track->tid), 1);
+    ARRAY_FOREACH (counter, &profile->counters) {
+        const struct profile_track *track = &profile->tracks.items[counter->track];
+        uint64_t end_ns = counter->points.count ? counter->points.items[counter->points.count - 1].time_ns : 0;
+        if (timeline->origin_ns && end_ns > timeline->origin_ns + timeline->duration_ns)
+            timeline->duration_ns = end_ns - timeline->origin_ns;
+        if (map_put(&threads, hash_word((uintptr_t)track->vm_id, track->tid), 1))
+            continue;
+        AUTO_BUFFER struct buffer vm_name = {0};
+        group_append_name(&vm_name, GROUP_VM, track, PROFILE_NO_CPU);
+        ARRAY_PUSH(
+            &timeline->lanes,
+            (struct timeline_lane){.track = track, .vm_name = buffer_take(&vm_name), .name = xstrdup("no samples")});
+    }
+    map_free(&threads);
+}
+
 void firefox_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     static const struct profile_track nobody;
     struct firefox_writer writer = {.out = out, .profile = profile, .options = options};
     timeline_build(&writer.timeline, profile, &options->by, !options->no_line_numbers);
+    make_room_for_counters(&writer.timeline, profile);
     /* The profiler refuses a file with no thread. */
     if (writer.timeline.lanes.count == 0)
         ARRAY_PUSH(&writer.timeline.lanes, (struct timeline_lane){.track = &nobody,

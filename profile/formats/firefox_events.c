@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #define MEASURED "measured"
+#define POOLED "measured length, approximate time"
 #define ESTIMATED "estimated from samples"
 
 enum {
@@ -46,13 +47,17 @@ uint32_t *firefox_find_activities(const struct timeline *timeline)
 /* One for each unbroken run of samples. Collections that lie closer than a period become one, and most short ones are
  * missed, but the sum of their times is right. */
 static void estimate_markers(struct marker_list *markers, const struct timeline *timeline,
-                             const struct timeline_lane *lane, const uint32_t *activities)
+                             const struct timeline_lane *lane, const uint32_t *activities, bool has_measured)
 {
+    size_t first = markers->all.count;
     ARRAY_FOREACH (span, &lane->spans) {
         if (!activities[span->stack])
             continue;
         const struct profile_frame *frame = timeline->frames.items[activities[span->stack] - 1];
-        struct profile_marker *last = markers->all.count ? &markers->all.items[markers->all.count - 1] : NULL;
+        /* The VM keeps no account of its compiler. */
+        if (has_measured && strcmp(frame->name, "[JIT compile]") != 0)
+            continue;
+        struct profile_marker *last = markers->all.count > first ? &markers->all.items[markers->all.count - 1] : NULL;
         uint64_t end_ns = span->start_ns + span->duration_ns;
         if (last && last->name == frame->name && last->end_ns == span->start_ns)
             last->end_ns = end_ns;
@@ -67,11 +72,21 @@ static void select_markers(struct marker_list *markers, const struct firefox_wri
 {
     ARRAY_FOREACH (marker, &writer->profile->markers) {
         const struct profile_track *track = &writer->profile->tracks.items[marker->track];
+        struct profile_marker shown = *marker;
+        shown.start_ns = since_origin(writer, marker->start_ns);
+        shown.end_ns = since_origin(writer, marker->end_ns);
         if (is_same_vm(track, thread) && track->tid == thread->tid)
-            ARRAY_PUSH(&markers->all,
-                       (struct profile_marker){marker->name, since_origin(writer, marker->start_ns),
-                                               since_origin(writer, marker->end_ns), .kind = marker->kind});
+            ARRAY_PUSH(&markers->all, shown);
     }
+}
+
+static void write_marker_data(FILE *out, const struct profile_marker *marker, bool is_measured)
+{
+    const char *source = !is_measured ? ESTIMATED : marker->pooled ? POOLED : MEASURED;
+    fprintf(out, "{\"type\":\"Activity\",\"source\":\"%s\"", source);
+    if (is_measured && marker->pooled)
+        fprintf(out, ",\"count\":%u", marker->pooled);
+    fputc('}', out);
 }
 
 void firefox_write_markers(struct firefox_writer *writer, const struct timeline_lane *lane, bool owns_thread,
@@ -82,8 +97,9 @@ void firefox_write_markers(struct firefox_writer *writer, const struct timeline_
     bool are_measured = writer->profile->markers.count > 0;
     if (are_measured && owns_thread)
         select_markers(&list, writer, lane->track);
-    else if (!are_measured && writer->timeline.has_times)
-        estimate_markers(&list, &writer->timeline, lane, activities);
+    size_t measured_count = list.all.count;
+    if (writer->timeline.has_times)
+        estimate_markers(&list, &writer->timeline, lane, activities, are_measured);
 
     const struct profile_marker *markers = list.all.items;
     size_t count = list.all.count;
@@ -94,9 +110,7 @@ void firefox_write_markers(struct firefox_writer *writer, const struct timeline_
     FIREFOX_COLUMN(out, "phase", i, count,
                    write_decimal(out, markers[i].end_ns > markers[i].start_ns ? PHASE_INTERVAL : PHASE_INSTANT));
     FIREFOX_COLUMN(out, "category", i, count, write_decimal(out, markers[i].kind));
-    firefox_write_constant(out, "data", count,
-                           are_measured ? "{\"type\":\"Activity\",\"source\":\"" MEASURED "\"}"
-                                        : "{\"type\":\"Activity\",\"source\":\"" ESTIMATED "\"}");
+    FIREFOX_COLUMN(out, "data", i, count, write_marker_data(out, &markers[i], i < measured_count));
     fputc('}', out);
     ARRAY_FREE(&list.all);
 }

@@ -1,11 +1,13 @@
 #include "daemon/engine/dump.h"
 #include "daemon/engine/inspection.h"
 #include "daemon/serve/client_limits.h"
+#include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 #include "daemon/serve/selection.h"
 #include "util/clock.h"
 #include "util/quote.h"
+#include "util/timestamp.h"
 
 #include <errno.h>
 
@@ -14,7 +16,17 @@ struct dump_reply {
     struct vm_info vm;
     uint32_t shown_pid;
     struct dump dump;
+    bool is_from_history;
+    uint64_t previous_ns, next_ns;
 };
+
+static void write_time(FILE *out, const char *name, uint64_t ns)
+{
+    if (ns)
+        fprintf(out, ",\"%s\":%llu.%03llu", name, ns / NS_PER_S, ns % NS_PER_S / NS_PER_MS);
+    else
+        fprintf(out, ",\"%s\":null", name);
+}
 
 static void write_frames(FILE *out, const struct dump *dump, uint32_t first, uint32_t count)
 {
@@ -46,7 +58,13 @@ static int write_reply(FILE *out, void *context)
     quote_write_json(out, reply->vm.id);
     fputs(",\"image\":", out);
     quote_write_json(out, reply->vm.image);
-    fprintf(out, ",\"time\":%llu.%03llu,\"notes\":[", dump->time_ns / NS_PER_S, dump->time_ns % NS_PER_S / NS_PER_MS);
+    write_time(out, "time", dump->time_ns);
+    if (reply->is_from_history) {
+        fputs(",\"from_history\":true", out);
+        write_time(out, "previous", reply->previous_ns);
+        write_time(out, "next", reply->next_ns);
+    }
+    fputs(",\"notes\":[", out);
     for (uint32_t note = 1, written = 0; dump_note_text(note); note <<= 1) {
         if (dump->notes & note) {
             fputs(written++ ? "," : "", out);
@@ -85,12 +103,37 @@ static int dump_now(struct dump_reply *reply, struct request *request, struct ta
     return result;
 }
 
+static int dump_past(struct dump_reply *reply, struct request *request, const struct target *target, const char *at)
+{
+    struct history_query query;
+    uint64_t at_ns, now_ns = unix_ns();
+    if (timestamp_parse(at, now_ns, &at_ns, &request->error) < 0 ||
+        range_parse(&query, &request->parameters, target, now_ns, &request->error) < 0)
+        return -EINVAL;
+    int result = range_begin_reading(request);
+    if (result < 0)
+        return result;
+
+    /* A dump's own time finds it again, however a client has rounded that. */
+    struct history_dump found;
+    result = history_dump(request->service->history, &query, at_ns + NS_PER_MS / 2, &found, &request->error);
+    if (result == -ENOENT) {
+        AUTO_FREE char *what = target_describe(target);
+        return error_set(&request->error, -ENOENT,
+                         "history has a dump of no %s; it takes one every --dump-interval, a minute by default", what);
+    }
+    if (result == 0)
+        *reply = (struct dump_reply){found.vm, 0, found.dump, true, found.previous_ns, found.next_ns};
+    return result;
+}
+
 int route_get_dump(struct request *request)
 {
     AUTO_TARGET struct target target = {0};
     struct dump_reply *reply = xcalloc(1, sizeof *reply);
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
-    if (result < 0 || (result = dump_now(reply, request, &target)) < 0) {
+    const char *at = parameter_text(&request->parameters, "at");
+    if (result < 0 || (result = at ? dump_past(reply, request, &target, at) : dump_now(reply, request, &target)) < 0) {
         free_reply(reply);
         return result;
     }

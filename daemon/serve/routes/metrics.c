@@ -1,4 +1,5 @@
 /* Prometheus's text format. A user's token shows that user's VMs; figures of the whole daemon are root's. */
+#include "daemon/counters/figures.h"
 #include "daemon/push/label_set.h"
 #include "daemon/push/push.h"
 #include "daemon/serve/recordings.h"
@@ -77,6 +78,22 @@ static const struct vm_metric {
     {"stspy_vm_truncated_samples_total", AT(counts.truncated), 1, "Samples of the VM whose stack was too deep."},
 };
 
+static const struct {
+    const char *name, *help;
+} counter_metrics[COUNTER_COUNT] = {
+    [COUNTER_RESIDENT] = {"stspy_vm_resident_bytes", "The VM's resident memory."},
+    [COUNTER_HEAP_SIZE] = {"stspy_vm_heap_size_bytes", "The size of old space."},
+    [COUNTER_HEAP_USED] = {"stspy_vm_heap_used_bytes", "The part of old space that is not free, garbage included."},
+    [COUNTER_ALLOCATED] = {"stspy_vm_allocated_bytes_total", "Bytes of objects that the VM has allocated."},
+    [COUNTER_SCAVENGES] = {"stspy_vm_scavenges_total", "Scavenges."},
+    [COUNTER_SCAVENGE_US] = {"stspy_vm_scavenge_seconds_total", "Time in scavenges."},
+    [COUNTER_FULL_GCS] = {"stspy_vm_full_collections_total", "Full collections."},
+    [COUNTER_FULL_GC_US] = {"stspy_vm_full_collection_seconds_total", "Time in full collections."},
+    [COUNTER_CODE_COMPACTIONS] = {"stspy_vm_code_compactions_total", "Compactions of the machine code."},
+    [COUNTER_CODE_COMPACTION_US] = {"stspy_vm_code_compaction_seconds_total", "Time in code compactions."},
+    [COUNTER_PROCESS_SWITCHES] = {"stspy_vm_process_switches_total", "Switches between Smalltalk Processes."},
+};
+
 static void name_vm(struct label_set *labels, const struct request *request, const struct vm_info *vm)
 {
     AUTO_FREE char *pid = xasprintf("%" PRIu32, caller_shown_pid(&request->caller, vm));
@@ -85,10 +102,24 @@ static void name_vm(struct label_set *labels, const struct request *request, con
     label_set_add(labels, "image", vm->image);
 }
 
+static void add_counters(struct page *page, const struct request *request, const struct vm_info *vms, size_t count)
+{
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        begin(page, counter_metrics[i].name, counter_metrics[i].help);
+        for (const struct vm_info *vm = vms; vm < vms + count; vm++) {
+            AUTO_LABEL_SET struct label_set labels = {0};
+            name_vm(&labels, request, vm);
+            if (reading_has(&vm->counters, i))
+                add(page, &labels, counter_in_unit(i, (double)vm->counters.values[i]));
+        }
+    }
+}
+
 static void add_vms(struct page *page, const struct request *request)
 {
     size_t count;
     struct target all = {.kind = TARGET_MATCHING, .caller = request->caller};
+    engine_read_counters(request->service->engine, caller_scope(&request->caller));
     AUTO_FREE struct vm_info *vms = selection_list(&all, request->service, &count);
     add_single(page, "stspy_vms", "VMs that run.", (double)count);
     begin(page, "stspy_vm_info", "What is known of the VM, as labels.");
@@ -110,6 +141,7 @@ static void add_vms(struct page *page, const struct request *request)
             add(page, &labels, (double)*(const uint64_t *)((const char *)vm + metric->offset) / metric->units);
         }
     }
+    add_counters(page, request, vms, count);
 }
 
 static void add_engine(struct page *page, const struct request *request)

@@ -28,6 +28,43 @@ static void add_cores(cJSON *json, const struct history_timeline *timeline, cons
     cJSON_AddRawToObject(json, "gc", gc.data);
 }
 
+static void add_counters(cJSON *json, const struct history_timeline *timeline, const struct history_bucket *buckets)
+{
+    cJSON *counters = cJSON_AddObjectToObject(json, "counters");
+    double step = (double)timeline->bucket_ns / NS_PER_S;
+    for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+        AUTO_BUFFER struct buffer values = {0};
+        bool has_any = false;
+        for (uint32_t i = 0; i < timeline->bucket_count; i++) {
+            buffer_append_text(&values, i ? "," : "[");
+            bool is_known = buckets[i].counters.known >> counter & 1;
+            double value =
+                is_known ? counter_in_unit(counter, counter_bucket_value(&buckets[i].counters, counter, step)) : 0;
+            if (!is_known)
+                buffer_append_text(&values, "null");
+            else
+                buffer_printf(&values, value < 10000 ? "%.4g" : "%.0f", value);
+            has_any |= is_known;
+        }
+        buffer_append_text(&values, "]");
+        if (has_any)
+            cJSON_AddRawToObject(counters, counter_name(counter), values.data);
+    }
+}
+
+static void add_dumps(cJSON *json, const struct history_timeline *timeline, const struct history_series *series)
+{
+    AUTO_BUFFER struct buffer times = {0};
+    buffer_append_text(&times, "[");
+    for (uint32_t i = 0; *series->vm_id && i < timeline->bucket_count; i++) {
+        uint64_t ns = series->buckets[i].dump_ns;
+        if (ns)
+            buffer_printf(&times, "%s%llu.%03llu", times.size > 1 ? "," : "", ns / NS_PER_S, ns % NS_PER_S / NS_PER_MS);
+    }
+    buffer_append_text(&times, "]");
+    cJSON_AddRawToObject(json, "dumps", times.data);
+}
+
 static cJSON *json_of_timeline(const struct history_timeline *timeline)
 {
     cJSON *json = cJSON_CreateObject();
@@ -48,12 +85,16 @@ static cJSON *json_of_timeline(const struct history_timeline *timeline)
         json_add_count(vm, "pid", series->pid);
         cJSON_AddStringToObject(vm, "image", series->image);
         add_cores(vm, timeline, series->buckets);
+        add_counters(vm, timeline, series->buckets);
+        add_dumps(vm, timeline, series);
         for (uint32_t i = 0; i < timeline->bucket_count; i++) {
             sums[i].cpu_seconds += series->buckets[i].cpu_seconds;
             sums[i].gc_seconds += series->buckets[i].gc_seconds;
+            counter_bucket_join(&sums[i].counters, &series->buckets[i].counters);
         }
     }
     add_cores(json, timeline, sums);
+    add_counters(json, timeline, sums);
     return json;
 }
 

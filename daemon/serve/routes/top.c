@@ -2,6 +2,7 @@
 #include "daemon/serve/recordings.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
+#include "daemon/serve/top_counters.h"
 #include "daemon/serve/top_json.h"
 #include "util/clock.h"
 
@@ -27,6 +28,7 @@ struct top {
 
     struct recording *recording;
     struct top_table *table;
+    struct top_counters counters;
     uint64_t sliced_ns; /* monotonic */
 };
 
@@ -65,11 +67,22 @@ static int parse_top(struct top *top, struct request *request)
     return top->mode == PROFILE_ALLOC ? error_set(error, -ENOTSUP, "top shows time; record alloc mode instead") : 0;
 }
 
-static cJSON *json_of_table(const struct top *top)
+static void start_counters(struct top *top)
+{
+    struct recording_progress progress;
+    recording_progress(top->recording, &progress);
+    top->counters.window = top->window;
+    top_counters_note(&top->counters, &progress);
+    ARRAY_FREE(&progress.vms);
+}
+
+static cJSON *json_of_table(struct top *top)
 {
     struct recording_progress progress;
     recording_progress(top->recording, &progress);
     cJSON *json = json_of_top(top->table, &progress, top->row_limit, &top->caller);
+    top_counters_note(&top->counters, &progress);
+    cJSON_AddItemToObject(json, "counters", top_counters_json(&top->counters));
     ARRAY_FREE(&progress.vms);
     return json;
 }
@@ -110,6 +123,7 @@ static void free_top(void *context)
     struct top *top = context;
     recording_unref(top->recording);
     top_table_free(top->table);
+    top_counters_free(&top->counters);
     free(top);
 }
 
@@ -131,6 +145,7 @@ int route_get_top(struct request *request)
     struct top *top = xmemdup(&parsed, sizeof parsed);
     top->recording = recording_ref(request->recording);
     top->table = top_table_new(top->window);
+    start_counters(top);
     top->sliced_ns = monotonic_ns();
     if (top->streams)
         return reply_stream(request, &(struct reply_stream){"text/event-stream", write_events, free_top, top});

@@ -131,6 +131,10 @@ void engine_sync(struct engine *engine __attribute__((unused)))
 {
 }
 
+void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_t uid __attribute__((unused)))
+{
+}
+
 struct vm_info *engine_list(struct engine *engine, size_t *count)
 {
     pthread_mutex_lock(&engine->lock);

@@ -64,7 +64,7 @@ STORE_TEST(additions_of_a_later_release_are_passed_over_and_expire)
 {
     load_released_store(fixture);
     run_sql(fixture->path, "ALTER TABLE vms ADD COLUMN later TEXT; CREATE TABLE later (x);"
-                           "INSERT INTO segments SELECT 99, 1, vm, uid, 2, 1, start_ns, end_ns, 0, 5000, NULL"
+                           "INSERT INTO segments SELECT 99, 9, vm, uid, 2, 1, start_ns, end_ns, 0, 5000, NULL"
                            " FROM segments WHERE uid = 1000;"
                            "INSERT INTO blocks VALUES (99, 0, 0, 0, 0, NULL, NULL, randomblob(5000))");
     reopen(fixture);

@@ -143,7 +143,7 @@ STORE_TEST(past_vms_keep_all_that_was_known)
         "docker-1f",
         "5.0",
         "app=shop",
-        {4, 3, 2, 1},
+        .counts = {4, 3, 2, 1},
     };
     struct vm_info left_running = workload_vm(2, ALICE, T0 + HOUR_NS);
     reopen(fixture);

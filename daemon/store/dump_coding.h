@@ -1,0 +1,10 @@
+/* A dump as bytes, without its time. Equal dumps give equal bytes. */
+#pragma once
+
+#include "daemon/engine/dump.h"
+#include "daemon/store/varint.h"
+
+void dump_write(const struct dump *dump, struct buffer *bytes);
+
+/* Into an empty dump. Returns false if the bytes make no sense. Either way, free it afterwards. */
+bool dump_read(struct byte_reader *bytes, struct dump *dump);
