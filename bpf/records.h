@@ -85,6 +85,31 @@ enum anchor_kind {
     ANCHOR_CODE_COMPACTION,
 };
 
+/* Alloc mode. The processor has four watchpoints: three on words of eden, and one on the count of free old space. */
+enum {
+    EDEN_WATCHES = 3
+};
+
+/* Its address was drawn evenly from `width` bytes of eden, which begin at the offset `from` and wrap around. */
+struct eden_watch {
+    u64 address, from, width;
+    u64 spent_cycle; /* the filling of eden in which the word is known to be allocated already */
+};
+
+struct allocation_watches {
+    u64 eden_start, eden_size, free_start_address, free_old_address;
+    struct eden_watch eden[EDEN_WATCHES];
+    u64 old_hits;
+    s64 free_old_bytes;         /* at the last hit */
+    s64 last_taken, given_back; /* the VM subtracts before it knows whether there is room */
+};
+
+/* Never 0. Eden is emptied by every collection. */
+static inline u64 eden_cycle(u64 scavenges, u64 full_collections)
+{
+    return scavenges + full_collections + 1;
+}
+
 /* One VM. The daemon maps the array of these. */
 struct vm_slot {
     u64 serial; /* 0 if the slot is free */
@@ -103,6 +128,8 @@ struct vm_slot {
     struct losses lost[MEASURE_COUNT];
     u64 wait_window_ns, waits_in_window;
     u64 waits_without_stack;
+
+    struct allocation_watches watches; /* both sides write these */
 };
 
 struct name_set {

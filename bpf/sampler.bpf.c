@@ -1,6 +1,7 @@
 /* The kernel programs. `take_sample` runs on each VM thread's own CPU-time timer. The two uprobes take the stack
  * before the VM moves methods. The tracepoints only tell the daemon when to look for VMs. The
  * programs of the other modes are in headers of their own. */
+#include "bpf/allocations.h"
 #include "bpf/sample.h"
 #include "bpf/thread_state.h"
 #include "bpf/waits.h"

@@ -59,6 +59,7 @@
     X(CODE_COMPACTION_US, "statCodeCompactionUsecs", false)                                                            \
     X(GC_START_US, "gcStartUsecs", false)                                                                              \
     X(GC_END_US, "statGCEndUsecs", false)                                                                              \
+    X(EDEN_THRESHOLD, "scavengeThreshold", false)                                                                      \
     X(HIDDEN_ROOTS, "hiddenRootsObj", false)                                                                           \
     X(PROCESS_SWITCHES, "statProcessSwitch", false)
 

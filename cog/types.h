@@ -10,5 +10,6 @@ typedef __u32 u32;
 typedef __u64 u64;
 typedef __s16 s16;
 typedef __s32 s32;
+typedef __s64 s64;
 
 #define COG_INLINE static inline __attribute__((always_inline, unused))

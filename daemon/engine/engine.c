@@ -112,6 +112,21 @@ int engine_start(struct engine *engine, struct error *error)
     return 0;
 }
 
+/* False if one is stuck on a VM's memory. */
+static bool await_watchers(struct engine *engine)
+{
+    for (uint64_t deadline_ns = monotonic_ns() + SYNC_LIMIT_NS; monotonic_ns() < deadline_ns; usleep(SYNC_PAUSE_US)) {
+        bool any_runs = false;
+        pthread_mutex_lock(&engine->lock);
+        ARRAY_FOREACH (vm, &engine->vms)
+            any_runs |= (*vm)->has_watcher;
+        pthread_mutex_unlock(&engine->lock);
+        if (!any_runs)
+            return true;
+    }
+    return false;
+}
+
 void engine_free(struct engine *engine)
 {
     if (!engine)
@@ -123,7 +138,7 @@ void engine_free(struct engine *engine)
         loop_wake(engine);
         pthread_join(engine->thread, NULL);
     }
-    if (!jobs_free(engine->jobs))
+    if (!await_watchers(engine) || !jobs_free(engine->jobs))
         return;
     while (engine->vms.count) {
         vm_stop(engine, engine->vms.items[0]);
@@ -153,7 +168,7 @@ void engine_free(struct engine *engine)
 int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
 {
     if (mode == PROFILE_ALLOC)
-        return error_set(error, -ENOTSUP, "this version of st-spy cannot record in alloc mode; use cpu or wall mode");
+        return allocations_prepare(engine, error);
     return mode == PROFILE_CPU ? 0 : sampler_load_extra(engine->sampler, SAMPLER_WAITS, error);
 }
 

@@ -63,7 +63,8 @@ struct vm {
     size_t backlog_start;
     uint64_t backlog_moved_ns;
 
-    bool is_ending; /* it is gone, and only its backlog is left */
+    bool wants_allocations, has_watcher; /* the watcher's thread uses the VM without the lock */
+    bool is_ending;                      /* it is gone, and only its backlog is left */
 };
 
 struct unexamined_file {
@@ -157,3 +158,7 @@ void waits_end(struct engine *engine, struct vm *vm, const struct record_header 
 /* Charges the waits that go on. Every record made before `until_ns` must have been finished. */
 void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns);
 job_function waits_find_job;
+
+/* allocations.c */
+int allocations_prepare(struct engine *engine, struct error *error); /* without the lock */
+void allocations_follow(struct engine *engine, struct vm *vm, bool is_wanted);

@@ -47,6 +47,7 @@ static void follow_sinks(struct engine *engine, struct vm *vm)
     }
     set_timers(engine, vm, period_ns);
     waits_follow(engine, vm, has_mode[PROFILE_WALL]);
+    allocations_follow(engine, vm, has_mode[PROFILE_ALLOC]);
 }
 
 static size_t index_of(const struct vm *vm, const struct sink *sink)

@@ -154,6 +154,7 @@ void vm_stop(struct engine *engine, struct vm *vm)
         return;
     vm->is_ending = true;
     timers_stop(&vm->timers);
+    allocations_follow(engine, vm, false);
     sampler_forget_pid(engine->sampler, vm->info.pid);
     map_put_pointer(&engine->vm_by_pid, vm->info.pid, NULL);
     epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->process->pidfd, NULL);

@@ -138,7 +138,7 @@ void sampler_free(struct sampler *sampler)
 
 static struct bpf_program *program_of(const struct sampler_bpf *programs, enum sampler_extra extra)
 {
-    return extra == SAMPLER_WAITS ? programs->progs.on_switch : NULL;
+    return extra == SAMPLER_WAITS ? programs->progs.on_switch : programs->progs.on_watchpoint;
 }
 
 static int load_extra(struct sampler *sampler, enum sampler_extra extra)
@@ -296,6 +296,11 @@ int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread
 int sampler_timer_program(const struct sampler *sampler)
 {
     return bpf_program__fd(sampler->programs->progs.take_sample);
+}
+
+int sampler_watchpoint_program(const struct sampler *sampler)
+{
+    return bpf_program__fd(program_of(sampler->extras[SAMPLER_ALLOCATIONS], SAMPLER_ALLOCATIONS));
 }
 
 const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind)

@@ -22,6 +22,7 @@ void sampler_free(struct sampler *sampler);
 /* The programs that are loaded only once a recording asks for them. */
 enum sampler_extra {
     SAMPLER_WAITS,
+    SAMPLER_ALLOCATIONS,
     SAMPLER_EXTRA_COUNT,
 };
 
@@ -56,5 +57,6 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
 void sampler_set_fp_table(struct sampler *sampler, u32 table, const struct cog_build *build);
 int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread_state *state); /* -ESRCH if gone */
 int sampler_timer_program(const struct sampler *sampler);
+int sampler_watchpoint_program(const struct sampler *sampler); /* needs SAMPLER_ALLOCATIONS */
 const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind);
 void sampler_run_time(const struct sampler *sampler, uint64_t *runs, uint64_t *time_ns);

@@ -1,0 +1,81 @@
+"""Alloc mode: bytes by the stack that allocated them."""
+
+import re
+
+import pytest
+
+from support.processes import wait_until
+
+# The image waits for its standard input, runs the statements, and prints how many bytes the VM counted meanwhile.
+SCRIPT = """| before |
+{methods}
+say value: 'ready'.
+StdIOReadStream stdin next.
+before := Smalltalk vmParameterAt: 34.
+{statements}.
+say value: 'counted ', ((Smalltalk vmParameterAt: 34) - before) printString, ' bytes'.
+StdIOReadStream stdin next"""
+
+SMALL = ["three 1 to: 300 do: [:i | Array new: 10]", "one 1 to: 100 do: [:i | Array new: 10]",
+         "none: a 1 to: 2000 do: [:i | a at: 1 put: i]"]
+
+
+@pytest.fixture
+def allocate(daemon, real_vm, cuis_command, spawn):
+    """Gives the profile of the statements, and the VM's own count."""
+    def run(methods, statements, **options):
+        compiled = "".join(f"Object compileSilently: '{method}' classified: 'x'.\n" for method in methods)
+        script = SCRIPT.format(methods=compiled, statements=statements)
+        vm = spawn(cuis_command(real_vm, script, **options), stdin=-1).wait_for("ready")
+        daemon.wait_for_vm(vm.pid)
+        recording = daemon.start_recording(pid=vm.pid, mode="alloc")
+        vm.stdin.write(b"x")
+        vm.stdin.flush()
+        counted = wait_until(lambda: re.search(r"counted (\d+) bytes|error", vm.output()), "the count")
+        assert counted[1], vm.output()
+        profile = recording.stop()
+        print(f"total {profile.total / int(counted[1]):.3f} of the VM's count, {profile.share('[lost]'):.3f} lost,",
+              recording.progress()["samples"], [round(profile.share(f"Object>>{m.split()[0]}"), 4) for m in methods])
+        return profile, int(counted[1])
+
+    return run
+
+
+def test_methods_are_ranked_by_their_bytes(allocate):
+    profile, counted = allocate(SMALL, "1 to: 200000 do: [:i | nil three; one; none: (Array new: 1)]",
+                                options=("-eden", "4m"))
+    shares = [profile.share(f"Object>>{selector}") for selector in ("three", "one", "none:")]
+    assert shares == pytest.approx([0.75, 0.25, 0], abs=0.03)
+    assert shares[2] == 0
+    assert profile.total == pytest.approx(counted, rel=0.1)
+
+
+def test_a_slow_allocator_is_sampled_too(allocate):
+    profile, counted = allocate(SMALL, "1 to: 400 do: [:i | nil three; one. 1 to: 2000000 do: [:j | j + 1]]")
+    assert counted < 20e6
+    assert profile.share("Object>>three") == pytest.approx(0.75, abs=0.15)
+
+
+def test_large_objects_are_counted_one_by_one(allocate):
+    methods = ["large ^Array new: 300000", "smaller ^Array new: 100000"]
+    profile, counted = allocate(methods, "1 to: 300 do: [:i | nil large; smaller]")
+    large, smaller = profile.count("Object>>large"), profile.count("Object>>smaller")
+    assert large / (large + smaller) == pytest.approx(0.75, abs=0.03)
+    assert large + smaller > 0.8 * 300 * 8 * 400000
+    assert profile.total == pytest.approx(300 * 8 * 400000, rel=0.1)
+
+
+def test_tenuring_is_no_allocation(allocate):
+    profile, counted = allocate(["keep: all all add: (Array new: 10)"],
+                                "5 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
+                                "2000000 timesRepeat: [nil keep: all]]", options=("-eden", "1m"))
+    assert profile.count("Object>>keep:") == pytest.approx(5 * 2000000 * 88, rel=0.1)
+    assert not profile.frames & {"[scavenge]", "[full GC]"}
+
+
+def test_a_vm_without_an_eden_gives_an_empty_profile(daemon, start_stand_in):
+    vm = start_stand_in()
+    daemon.wait_for_vm(vm.pid)
+    recording = daemon.start_recording(pid=vm.pid, mode="alloc")
+    assert daemon.sample(vm.pid, 100).total >= 100
+    assert recording.progress()["mode"] == "alloc" and recording.stop().total == 0
