@@ -42,6 +42,7 @@ static __always_inline u64 take_old_hit(struct allocation_watches *watches, stru
 {
     s64 left = (s64)cog_word(walk, watches->free_old_address), taken = watches->free_old_bytes - left;
     watches->free_old_bytes = left;
+    watches->old_cycle = is_collecting ? 0 : eden_cycle(walk->global[COG_SCAVENGES], walk->global[COG_FULL_GCS]);
     watches->old_hits++;
     if (taken < 0 && taken == -watches->last_taken)
         watches->given_back = watches->last_taken;

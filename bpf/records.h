@@ -101,6 +101,7 @@ struct allocation_watches {
     struct eden_watch eden[EDEN_WATCHES];
     u64 old_hits;
     s64 free_old_bytes;         /* at the last hit */
+    u64 old_cycle;              /* of eden, then; 0 if that was within a collection */
     s64 last_taken, given_back; /* the VM subtracts before it knows whether there is room */
 };
 

@@ -6,18 +6,24 @@
  * times.
  *
  * Objects made in old space are counted one by one, at the write to the count of its free bytes. Tenuring writes that
- * count for every object, so this watch switches itself off after a few hits, until the next tick. */
+ * count for every object, so this watch switches itself off when its allowance of hits is spent. */
 #include "cog/counters.h"
 #include "daemon/engine/internal.h"
 #include "daemon/sample/watchpoint.h"
 
 #include <errno.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 enum {
     TICK_US = 1000,
     IDLE_TICK_US = 10000,
     TICKS_FOR_A_DRAW = 4,
-    OLD_HITS_FOR_A_TICK = 16,
+    COLLECTION_TICK_US = 200, /* the old-space watch is blind from a collection's end to the next tick */
+    NS_FOR_AN_OLD_HIT = 64000,
+    MAX_OLD_HITS = 128,
+    SHORT_SLICE_NS = 100000,
+    KEEP_POLICY = 8, /* SCHED_FLAG_KEEP_POLICY, whose header clashes with the C library's */
     MIN_WIDTH = 4096,
 };
 
@@ -28,7 +34,7 @@ struct watcher {
     struct allocation_watches *watches;
     uint32_t tid;
     int eden_fds[EDEN_WATCHES], old_fd;
-    uint64_t random, old_hits_allowed, old_cycle;
+    uint64_t random, old_hits_allowed, old_allowed_ns;
     uint64_t drawn_position, usual_bytes; /* between two draws */
     struct counter_reading unwatched;
 };
@@ -118,36 +124,50 @@ static bool draw_all(struct watcher *watcher)
 /* What went to old space while its watch was off. The VM counts from the last collection on. */
 static int64_t missed_old_bytes(const struct watcher *watcher, int64_t free_bytes)
 {
-    if (cycle_now(watcher) == watcher->old_cycle)
+    if (cycle_now(watcher) == watcher->watches->old_cycle)
         return watcher->watches->free_old_bytes - free_bytes;
     uint64_t used = global(watcher, COG_OLD_BYTES) - global(watcher, COG_SEGMENT_COUNT) * 2 * WORD - free_bytes;
     return (int64_t)(used - global(watcher, COG_OLD_USE_AT_SCAVENGE));
 }
 
-/* Returns whether the watch has had hits. */
-static bool renew_old_watch(struct watcher *watcher)
+static uint64_t old_hits_left(const struct watcher *watcher)
+{
+    uint64_t hits = __atomic_load_n(&watcher->watches->old_hits, __ATOMIC_RELAXED);
+    return watcher->old_hits_allowed > hits ? watcher->old_hits_allowed - hits : 0;
+}
+
+static void restart_old_watch(struct watcher *watcher)
 {
     struct allocation_watches *watches = watcher->watches;
-    uint64_t hits = __atomic_load_n(&watches->old_hits, __ATOMIC_RELAXED);
-    uint64_t left = watcher->old_hits_allowed > hits ? watcher->old_hits_allowed - hits : 0;
-    if (left == OLD_HITS_FOR_A_TICK)
-        return false;
-    if (global(watcher, COG_GC_MODE))
-        return true;
-    if (left == 0) {
-        /* Some kernels (6.18) never start an event again once it has reached its limit. */
-        if (hits) {
-            close_at_scope_end(&watcher->old_fd);
-            watcher->old_fd = watchpoint_open(watcher->tid, watches->free_old_address,
-                                              sampler_watchpoint_program(watcher->engine->sampler));
-        }
-        int64_t free_bytes = (int64_t)global(watcher, COG_FREE_OLD_BYTES);
-        count_as_lost(watcher, hits ? missed_old_bytes(watcher, free_bytes) : 0);
-        watches->free_old_bytes = free_bytes;
+    bool has_run = watches->old_hits > 0;
+    /* Some kernels (6.18) never start an event again once it has reached its limit. */
+    if (has_run) {
+        close_at_scope_end(&watcher->old_fd);
+        watcher->old_fd = watchpoint_open(watcher->tid, watches->free_old_address,
+                                          sampler_watchpoint_program(watcher->engine->sampler));
     }
-    watcher->old_cycle = cycle_now(watcher);
-    watcher->old_hits_allowed = hits + OLD_HITS_FOR_A_TICK;
-    watchpoint_allow(watcher->old_fd, OLD_HITS_FOR_A_TICK - left);
+    int64_t free_bytes = (int64_t)global(watcher, COG_FREE_OLD_BYTES);
+    count_as_lost(watcher, has_run ? missed_old_bytes(watcher, free_bytes) : 0);
+    watches->free_old_bytes = free_bytes;
+    watches->old_cycle = cycle_now(watcher);
+    watcher->old_hits_allowed = watches->old_hits;
+}
+
+/* The allowance grows with time, which bounds what the hits cost the VM. Returns whether some of it had been spent. */
+static bool renew_old_watch(struct watcher *watcher)
+{
+    uint64_t left = old_hits_left(watcher), now_ns = monotonic_ns();
+    uint64_t earned = (now_ns - watcher->old_allowed_ns) / NS_FOR_AN_OLD_HIT;
+    if (left >= MAX_OLD_HITS)
+        return false;
+    if (earned == 0 || global(watcher, COG_GC_MODE))
+        return true;
+    if (left == 0)
+        restart_old_watch(watcher);
+    uint64_t more = earned < MAX_OLD_HITS - left ? earned : MAX_OLD_HITS - left;
+    watcher->old_hits_allowed += more;
+    watcher->old_allowed_ns = now_ns;
+    watchpoint_allow(watcher->old_fd, more);
     return true;
 }
 
@@ -161,6 +181,18 @@ static void count_unwatched(struct watcher *watcher)
                       (int64_t)(watcher->unwatched.values[COUNTER_ALLOCATED] - before.values[COUNTER_ALLOCATED]));
 }
 
+static void sleep_for_a_tick(struct watcher *watcher)
+{
+    for (uint32_t slept_us = 0; slept_us < TICK_US; slept_us += COLLECTION_TICK_US) {
+        if (!watcher->tid || old_hits_left(watcher) > 0) {
+            usleep(TICK_US - slept_us);
+            return;
+        }
+        usleep(COLLECTION_TICK_US);
+        renew_old_watch(watcher);
+    }
+}
+
 static void watch_while_wanted(struct watcher *watcher)
 {
     const struct vm *vm = watcher->vm;
@@ -171,14 +203,34 @@ static void watch_while_wanted(struct watcher *watcher)
         bool is_active = watcher->tid && renew_old_watch(watcher);
         is_active |= watcher->tid && is_due && draw_all(watcher);
         quiet_ticks = is_active ? 0 : quiet_ticks + 1;
-        usleep(quiet_ticks > TICKS_FOR_A_DRAW && vm->slot->has_started ? IDLE_TICK_US : TICK_US);
+        if (quiet_ticks > TICKS_FOR_A_DRAW && vm->slot->has_started)
+            usleep(IDLE_TICK_US);
+        else
+            sleep_for_a_tick(watcher);
     }
+}
+
+/* On a busy host, Linux 6.12 and later wake such a thread sooner. It needs no privilege, and gives no larger share. */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {.size = sizeof attributes,
+                    .flags = KEEP_POLICY,
+                    .nice = getpriority(PRIO_PROCESS, 0),
+                    .runtime = SHORT_SLICE_NS};
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 static void *run_watcher(void *context)
 {
     AUTO_FREE struct watcher *watcher = context;
     pthread_setname_np(pthread_self(), "st-spy-alloc");
+    ask_for_short_slices();
     for (bool is_wanted = true; is_wanted;) {
         watch_while_wanted(watcher);
         close_watches(watcher);

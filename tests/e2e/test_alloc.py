@@ -1,4 +1,4 @@
-"""Alloc mode: bytes by the stack that allocated them."""
+"""Alloc mode: bytes by the stack that allocated them. With -s, it prints the figures of docs/wall-and-alloc.md."""
 
 import re
 
@@ -34,8 +34,8 @@ def allocate(daemon, real_vm, cuis_command, spawn):
         counted = wait_until(lambda: re.search(r"counted (\d+) bytes|error", vm.output()), "the count")
         assert counted[1], vm.output()
         profile = recording.stop()
-        print(f"total {profile.total / int(counted[1]):.3f} of the VM's count, {profile.share('[lost]'):.3f} lost,",
-              recording.progress()["samples"], [round(profile.share(f"Object>>{m.split()[0]}"), 4) for m in methods])
+        shares = [f"{profile.share(f'Object>>{method.split()[0]}'):.2%}" for method in methods]
+        print(f"\n{profile.total / int(counted[1]):.3f} of the VM's count; lost {profile.share('[lost]'):.2%};", *shares)
         return profile, int(counted[1])
 
     return run
@@ -58,7 +58,7 @@ def test_a_slow_allocator_is_sampled_too(allocate):
 
 def test_large_objects_are_counted_one_by_one(allocate):
     methods = ["large ^Array new: 300000", "smaller ^Array new: 100000"]
-    profile, counted = allocate(methods, "1 to: 300 do: [:i | nil large; smaller]")
+    profile, _ = allocate(methods, "1 to: 300 do: [:i | nil large; smaller]")
     large, smaller = profile.count("Object>>large"), profile.count("Object>>smaller")
     assert large / (large + smaller) == pytest.approx(0.75, abs=0.03)
     assert large + smaller > 0.8 * 300 * 8 * 400000
@@ -66,9 +66,9 @@ def test_large_objects_are_counted_one_by_one(allocate):
 
 
 def test_tenuring_is_no_allocation(allocate):
-    profile, counted = allocate(["keep: all all add: (Array new: 10)"],
-                                "5 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
-                                "2000000 timesRepeat: [nil keep: all]]", options=("-eden", "1m"))
+    profile, _ = allocate(["keep: all all add: (Array new: 10)"],
+                          "5 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
+                          "2000000 timesRepeat: [nil keep: all]]", options=("-eden", "1m"))
     assert profile.count("Object>>keep:") == pytest.approx(5 * 2000000 * 88, rel=0.1)
     assert not profile.frames & {"[scavenge]", "[full GC]"}
 
