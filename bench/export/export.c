@@ -2,10 +2,16 @@
 #include "profile/format.h"
 #include "util/clock.h"
 
+#include <err.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
 enum {
     RATE_HZ = 997,
     NAMES = 5000,
     DISTINCT_STACKS = 20000,
+    USUAL_DEPTH = 45,
     VARYING_FRAMES = 8,
 };
 
@@ -49,31 +55,55 @@ static ssize_t count_bytes(void *total, const char *bytes __attribute__((unused)
     return (ssize_t)size;
 }
 
-static double seconds_to_write(const struct format *format, const struct profile *profile, size_t *size)
+struct cost {
+    double seconds, output_mb, memory_mib;
+};
+
+static double peak_mib(void)
 {
-    *size = 0;
-    FILE *out = fopencookie(size, "w", (cookie_io_functions_t){.write = count_bytes});
-    uint64_t start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    format_write(format, profile, &(struct format_options){0}, out, NULL);
-    fclose(out);
-    return (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns) / NS_PER_S;
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (double)usage.ru_maxrss / 1024;
 }
 
-int main(void)
+/* In a child, so that each format's peak memory is its own. */
+static struct cost cost_to_write(const struct format *format, const struct profile *profile)
 {
-    static const uint32_t depths[] = {40, 1100};
-    printf("%-12s %6s %12s %12s %14s\n", "format", "depth", "1M samples", "size", "2M against 1M");
-    for (size_t d = 0; d < COUNT_OF(depths); d++) {
-        struct profile *million = generate(1000000, depths[d]), *twice = generate(2000000, depths[d]);
-        for (size_t i = 0; i < format_count; i++) {
-            size_t size;
-            double twice_s = seconds_to_write(&formats[i], twice, &size);
-            double million_s = seconds_to_write(&formats[i], million, &size);
-            printf("%-12s %6u %10.2f s %9.0f MB %13.1fx\n", formats[i].name, depths[d], million_s, (double)size / 1e6,
-                   twice_s / million_s);
-        }
-        profile_free(million);
-        profile_free(twice);
+    struct cost *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t child = shared == MAP_FAILED ? -1 : fork();
+    if (child == 0) {
+        size_t size = 0;
+        FILE *out = fopencookie(&size, "w", (cookie_io_functions_t){.write = count_bytes});
+        double before_mib = peak_mib();
+        uint64_t start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        int status = format_write(format, profile, &(struct format_options){0}, out, NULL);
+        fclose(out);
+        *shared = (struct cost){(double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns) / NS_PER_S, (double)size / 1e6,
+                                peak_mib() - before_mib};
+        _exit(status < 0);
     }
+    int status = -1;
+    if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
+        errx(1, "could not write %s", format->name);
+    struct cost cost = *shared;
+    munmap(shared, sizeof *shared);
+    return cost;
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t depth = argc > 1 ? strtoul(argv[1], NULL, 10) : USUAL_DEPTH;
+    if (argc > 2 || depth < VARYING_FRAMES)
+        errx(2, "usage: bench-export [DEPTH], with a depth of at least %d", VARYING_FRAMES);
+    struct profile *million = generate(1000000, depth), *ten_million = generate(10000000, depth);
+    puts("| Format | Seconds | MB written | Extra MiB | Ten times the samples: time | Extra MiB |\n"
+         "| --- | --- | --- | --- | --- | --- |");
+    for (size_t i = 0; i < format_count; i++) {
+        struct cost small = cost_to_write(&formats[i], million), large = cost_to_write(&formats[i], ten_million);
+        printf("| `%s` | %.2f | %.1f | %.0f | %.1f times | %.0f |\n", formats[i].name, small.seconds, small.output_mb,
+               small.memory_mib, large.seconds / small.seconds, large.memory_mib);
+    }
+    profile_free(million);
+    profile_free(ten_million);
     return 0;
 }

@@ -15,7 +15,8 @@ from rig.host import Command, Vm, Workspace
 RATE = 5000
 WORKLOADS = (states.DECOMPILING, states.DEEP, states.ALLOCATING, states.CODE_CHURN)
 FLOOR, OURS, ANDREAS = "perf record (the floor)", "st-spy", "AndreasSystemProfiler"
-PERF_FLAGS = {FLOOR: [], "perf record -g": ["-g"], "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
+PERF_FLAGS: dict[str, list[str]] = {FLOOR: [], "perf record -g": ["-g"],
+                                    "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
 # It sets itself to 10 kHz as it starts.
 ANDREAS_AT_RATE = ("[:profiler | profiler spyOn: [profiler instVarNamed: 'ticks' put: (profiler instVarNamed: 'ticks') "
                    f"* 10000 // {RATE}. {{}}]] value: AndreasSystemProfiler new")
@@ -57,8 +58,8 @@ def timed(command: Command) -> int:
 def time_under(bench: Bench, profiler: str, state: states.State) -> int:
     command = bench.command(state, bench.seconds, ANDREAS_AT_RATE if profiler == ANDREAS else "{}")
     if profiler in PERF_FLAGS:
-        perf = ["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", str(RATE), *PERF_FLAGS[profiler]]
-        return timed([*perf, "-o", bench.work.folder / "perf.data", *command])
+        perf: Command = ["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", str(RATE)]
+        return timed([*perf, *PERF_FLAGS[profiler], "-o", bench.work.folder / "perf.data", *command])
     if profiler == OURS:
         with host.daemon("--rate", str(RATE)):
             return timed(command)

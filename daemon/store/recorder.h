@@ -26,7 +26,7 @@ void recorder_free(struct recorder *recorder);
 bool recorder_note_vm(struct recorder *recorder, const struct vm_info *vm);
 bool recorder_add_sample(struct recorder *recorder, const struct sample *sample);
 
-void recorder_add_counters(struct recorder *recorder, const struct vm_info *vm);
+void recorder_add_counters(struct recorder *recorder, const struct vm_info *info);
 
 struct recorder_status {
     struct block_span queued, dropped;

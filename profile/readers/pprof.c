@@ -223,9 +223,11 @@ static struct profile_frame place_of(struct reader *reader, struct protobuf_span
 static void add_frame(struct reader *reader, struct profile_frame frame)
 {
     AUTO_FREE char *address = NULL;
-    if (!frame.name)
-        frame.name = address = xasprintf("%s%s0x%" PRIx64, frame.library ? basename(frame.library) : "",
-                                         frame.library ? "+" : "", frame.address);
+    if (!frame.name) {
+        address = xasprintf("%s%s0x%" PRIx64, frame.library ? basename(frame.library) : "", frame.library ? "+" : "",
+                            frame.address);
+        frame.name = address;
+    }
     enum frame_kind guess = guess_frame_kind(frame.name);
     if (guess != FRAME_LIBRARY && frame.kind != FRAME_KERNEL && frame.kind != FRAME_SMALLTALK)
         frame.kind = guess;

@@ -144,10 +144,10 @@ double nanoseconds_in(const char *unit)
 {
     static const char *const names[][2] = {
         {"nanoseconds", "ns"}, {"microseconds", "us"}, {"milliseconds", "ms"}, {"seconds", "s"}};
-    double ns = 1;
+    uint64_t ns = 1;
     for (size_t i = 0; i < COUNT_OF(names); i++, ns *= 1000) {
         if (strcmp(unit, names[i][0]) == 0 || strcmp(unit, names[i][1]) == 0)
-            return ns;
+            return (double)ns;
     }
     return 0;
 }

@@ -48,7 +48,7 @@ static uint32_t number_at(struct reader *reader, const char *value)
 static uint64_t time_at(struct reader *reader, const char *value)
 {
     double seconds = json_scan_number_at(&reader->json, value);
-    return seconds > 0 && seconds < LATEST_SECONDS ? (uint64_t)(seconds * 1000 + 0.5) * NS_PER_MS : 0;
+    return seconds > 0 && seconds < LATEST_SECONDS ? ((uint64_t)(seconds * 2000) + 1) / 2 * NS_PER_MS : 0;
 }
 
 static void read_labels(struct reader *reader)

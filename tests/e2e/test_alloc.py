@@ -35,7 +35,7 @@ def allocate(daemon, real_vm, cuis_command, spawn):
         assert counted[1], vm.output()
         profile = recording.stop()
         shares = [f"{profile.share(f'Object>>{method.split()[0]}'):.2%}" for method in methods]
-        print(f"\n{profile.total / int(counted[1]):.3f} of the VM's count; lost {profile.share('[lost]'):.2%};", *shares)
+        print(f"\n{profile.total / int(counted[1]):.3f} of the count; lost {profile.share('[lost]'):.2%};", *shares)
         return profile, int(counted[1])
 
     return run

@@ -30,7 +30,8 @@ def complete(request, st_spyctl, tmp_path, spawn, cleanup):
     shell = request.param
     if not shutil.which(shell):
         pytest.skip(f"NO {shell}: run scripts/setup test")
-    (tmp_path / ("_st-spyctl" if shell == "zsh" else "script")).write_text(run([st_spyctl, "completions", shell]).stdout)
+    script = tmp_path / ("_st-spyctl" if shell == "zsh" else "script")
+    script.write_text(run([st_spyctl, "completions", shell]).stdout)
     (tmp_path / "token.txt").touch()
     env = {"HOME": tmp_path, "ZDOTDIR": tmp_path, "PATH": f"{st_spyctl.parent}:{os.environ['PATH']}", "TERM": "dumb"}
 
@@ -42,7 +43,8 @@ def complete(request, st_spyctl, tmp_path, spawn, cleanup):
     if shell == "bash":
         return lambda line: lines(["bash", "-c", BASH, "-", f"st-spyctl {line}"])
     if shell == "fish":
-        return lambda line: lines(["fish", "-N", "-c", f"source script; complete -C {shlex.quote('st-spyctl ' + line)}"])
+        return lambda line: lines(["fish", "-N", "-c",
+                                   f"source script; complete -C {shlex.quote('st-spyctl ' + line)}"])
 
     (tmp_path / ".zshrc").write_text(ZSH)
     terminal, inner = pty.openpty()
@@ -75,7 +77,8 @@ def test_every_command_and_option_of_the_help_is_offered(complete, st_spyctl):
     commands = listed(run([st_spyctl, "--help"]).stdout, "Commands")
     assert complete("") - {"--"} >= commands >= {"record", "completions"}
     for command in commands:
-        options = set(re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", run([st_spyctl, command, "--help"]).stdout, re.MULTILINE))
+        usage = run([st_spyctl, command, "--help"]).stdout
+        options = set(re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", usage, re.MULTILINE))
         assert complete(f"{command} --") == options, command
 
 

@@ -1,4 +1,4 @@
-"""One recording of a real VM in every format, each read by a program that we did not write; and the daemon's filters."""
+"""One recording of a real VM in every format, each read by a program that is not ours; and the daemon's filters."""
 
 import re
 import signal

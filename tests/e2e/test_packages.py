@@ -58,7 +58,8 @@ def settings_of(unit):
 def as_the_unit_runs(unit, without=""):
     """Its capabilities, folders and read-only file system, without systemd."""
     settings = settings_of(unit)
-    capabilities = "".join(f",+{name[4:].lower()}" for name in settings["CapabilityBoundingSet"].split() if name != without)
+    capabilities = "".join(f",+{name[4:].lower()}" for name in settings["CapabilityBoundingSet"].split()
+                           if name != without)
     script = f"""set -e
         for folder in /run/{settings["RuntimeDirectory"]} /var/lib/{settings["StateDirectory"]}; do
             mkdir -p $folder; mount --bind $folder $folder
@@ -71,7 +72,8 @@ def as_the_unit_runs(unit, without=""):
 
 def check_page(host):
     def get(path):
-        return host.run("curl", "--fail", "--silent", "--noproxy", "*", f"http://127.0.0.1:8710/{path}", text=False).stdout
+        return host.run("curl", "--fail", "--silent", "--noproxy", "*", f"http://127.0.0.1:8710/{path}",
+                        text=False).stdout
 
     assert get("") == (BUILD / "web/site/index.html").read_bytes()
     files = [path for path in (BUILD / "web/site").rglob("*") if path.is_file()]

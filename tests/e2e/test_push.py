@@ -70,7 +70,8 @@ def check_all_arrived_once(daemon, receiver, mark):
     assert len({push.time_ns // 10**6 for push in pushes}) == len(pushes), "the server would drop these as replicas"
 
 
-def test_a_real_vm_arrives_with_its_labels(start_receiver, start_pusher, any_real_vm, make_image, spawn, mark, tmp_path):
+def test_a_real_vm_arrives_with_its_labels(start_receiver, start_pusher, any_real_vm, make_image, spawn, mark,
+                                           tmp_path):
     receiver = start_receiver()
     (tmp_path / "auth").write_text("1234:pass word\n")
     daemon = start_pusher(receiver, "--label", "k8s.io/zone=west", "--push-tenant", "team-a", "--push-by", "thread",

@@ -15,7 +15,8 @@ from test_viewers import DEEP_STACKS, STACKS, write
 RAW = "main;work;leaf 30\nmain;é 12\n"
 SAMPLED = {"type": "sampled", "name": "t", "unit": "seconds", "samples": [[0, 1], [0, 1], [0]], "weights": [0.01] * 3}
 EVENTED = {"type": "evented", "name": "t", "unit": "milliseconds", "events": [
-    {"type": kind, "frame": frame, "at": at} for kind, frame, at in [("O", 0, 0), ("O", 1, 2), ("C", 1, 6.5), ("C", 0, 9)]]}
+    {"type": kind, "frame": frame, "at": at}
+    for kind, frame, at in [("O", 0, 0), ("O", 1, 2), ("C", 1, 6.5), ("C", 0, 9)]]}
 GO_PROGRAM = """package main
 import ("os"; "runtime/pprof"; "time")
 var sum int
@@ -55,7 +56,8 @@ def test_our_files_read_back_unchanged(tmp_path, convert, format_name, stacks):
 
 @pytest.mark.parametrize("format_name", ["speedscope", "pprof"])
 def test_the_facts_and_kinds_read_back(tmp_path, convert, format_name):
-    again = json.loads(convert(write(tmp_path, format_name, STACKS.replace("\n1\n", "\n")).read_bytes(), to="speedscope"))
+    written = write(tmp_path, format_name, STACKS.replace("\n1\n", "\n")).read_bytes()
+    again = json.loads(convert(written, to="speedscope"))
     first = json.loads(write(tmp_path, "speedscope", STACKS.replace("\n1\n", "\n")).read_text())
     assert again["metadata"] == first["metadata"]
     kinds = {frame["name"]: frame["kind"] for frame in again["shared"]["frames"]}

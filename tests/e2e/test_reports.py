@@ -48,7 +48,8 @@ def test_report_counts_recursion_once(ctl):
 
 
 def test_report_has_a_tree_either_way_up(ctl):
-    assert section(ctl("report", "before", "--threshold", "12%", "--smalltalk-only", "--fold-recursion").stdout, "Tree") == [
+    report = ctl("report", "before", "--threshold", "12%", "--smalltalk-only", "--fold-recursion").stdout
+    assert section(report, "Tree") == [
         "100.0% 100 0.0% 0  M>>main",
         "65.0% 65 5.0% 5  ├ T>>walk",
         "60.0% 60 60.0% 60  │ T>>leaf",
@@ -122,7 +123,8 @@ def status_of(url):
 
 
 def test_view_serves_speedscope_under_a_secret(ctl, spawn, tmp_path):
-    viewer, link = start_viewer(spawn, [built("st-spyctl"), "view", tmp_path / "before", "--rate", 10, "--hide", "leaf"])
+    viewer, link = start_viewer(spawn, [built("st-spyctl"), "view", tmp_path / "before",
+                                        "--rate", 10, "--hide", "leaf"])
     assert sandwich_rows(link)["T>>walk"] == ("6.50s", "6.50s")
     origin, secret = re.match(r"(http://127\.0\.0\.1:\d+)/([0-9a-f]{32})/", link).groups()
     assert status_of(f"{origin}/{secret}/profile.json") == (200, None)

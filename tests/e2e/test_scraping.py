@@ -46,7 +46,8 @@ def test_prometheus_scrapes_with_the_example_configuration(prometheus, start_dae
         example.replace("/etc/prometheus/st-spy.token", str(tmp_path / "token"))
         .replace(":8710", f":{daemon.port}").replace("15s", "1s"))
     server = Http(free_port())
-    spawn([prometheus / "prometheus", f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data",
+    spawn([prometheus / "prometheus", f"--config.file={tmp_path}/prometheus.yml",
+           f"--storage.tsdb.path={tmp_path}/data",
            f"--web.listen-address=127.0.0.1:{server.address}"]).wait_for("ready to receive web requests")
 
     def query(expression):

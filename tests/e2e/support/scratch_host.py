@@ -22,7 +22,8 @@ exec sleep infinity
 class ScratchHost:
     def __init__(self, folder):
         require_root()
-        self._holder = Process(["unshare", "--mount", "--propagation=private", "--net", "sh", "-c", _SET_UP, "-", folder],
+        self._holder = Process(["unshare", "--mount", "--propagation=private", "--net",
+                                "sh", "-c", _SET_UP, "-", folder],
                                cwd="/").wait_for("ready")
         self.prefix = ["nsenter", "--target", self._holder.pid, "--mount", "--net"]
 
