@@ -57,7 +57,9 @@ def test_computing_sleeping_and_blocking_are_split_by_their_times(daemon, real_v
     assert shares == pytest.approx([part / sum(truth) for part in truth], abs=0.02)
     in_pipe = blocked.where(lambda stack: "primitiveFileWrite" in stack and any("pipe_write" in f for f in stack))
     assert in_pipe.total > 0.9 * blocked.total, blocked
-    assert not [frame for frame in profile.frames if "bpf" in frame]
+    # A timer can catch the thread in our uprobe, but the program that saw the wait is no part of it.
+    assert not [frame for frame in profile.frames if "on_switch" in frame]
+    assert not [frame for frame in in_pipe.frames if "bpf" in frame]
 
 
 def test_a_threads_total_is_the_elapsed_time(daemon, subject, spawn):
