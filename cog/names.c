@@ -47,6 +47,16 @@ void cog_names_free(struct cog_names *names)
     free(names);
 }
 
+/* Half a UTF-8 sequence at the end would make all of the text read as Latin-1. */
+static size_t without_last_sequence(const u8 *bytes, size_t size)
+{
+    for (size_t back = 1; back <= size && back <= 4 && bytes[size - back] >= 0x80; back++) {
+        if (bytes[size - back] >= 0xC0)
+            return size - back;
+    }
+    return size;
+}
+
 void cog_append_text(struct buffer *name, const u8 *bytes, u32 text)
 {
     size_t size = text & COG_TEXT_SIZE_MASK;
@@ -57,7 +67,7 @@ void cog_append_text(struct buffer *name, const u8 *bytes, u32 text)
             text_append_character(name, character & 0x3FFFFF);
         }
     } else {
-        text_append_bytes(name, bytes, size);
+        text_append_bytes(name, bytes, text & COG_TEXT_CUT ? without_last_sequence(bytes, size) : size);
     }
     if (text & COG_TEXT_CUT)
         buffer_append_text(name, "…");
@@ -122,6 +132,9 @@ static void apply(struct cog_names *names, u16 item)
 {
     enum cog_role role = (item & ~COG_ITEM_DEFINES) >> COG_ITEM_ROLE_SHIFT;
     const struct name *name = role == COG_ROLE_UNNAMED ? NULL : names->slots[item % COG_NAME_SLOTS];
+    /* A Process's name is no frame's, nor the other way round. */
+    if (name && !(name->flags & COG_NAME_PROCESS) == (role == COG_ROLE_PROCESS))
+        name = NULL;
     struct cog_frame frame = frame_for(name, role == COG_ROLE_BLOCK || role == COG_ROLE_CALLER_BLOCK_LEAF);
     switch (role) {
     case COG_ROLE_FRAME:

@@ -1,5 +1,7 @@
 subdir('client')
+subdir('cog')
 subdir('profile')
+subdir('sample')
 subdir('serve')
 subdir('store')
 subdir('util')
