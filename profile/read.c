@@ -16,6 +16,8 @@
 /* A pprof file has a control character within its first fields. */
 #define BINARY_PROBE_SIZE 64
 
+#define JSON_PROBE_LINES 20
+
 static bool starts_with(const char *bytes, size_t size, const char *prefix)
 {
     return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
@@ -94,6 +96,18 @@ static bool is_json(const char *bytes, size_t size)
     return (start[0] == '{' && (start[1] == '"' || start[1] == '}')) || (start[0] == '[' && start[1] == '{');
 }
 
+/* Such as a comment, a Markdown fence or a message that was redirected with it. Returns the JSON's line, or 0. */
+static int find_json_after_text(const char *bytes, size_t size)
+{
+    const char *end = bytes + size;
+    for (int line = 2; line <= JSON_PROBE_LINES && (bytes = memchr(bytes, '\n', end - bytes)); line++) {
+        bytes++;
+        if (bytes < end && *bytes == '{' && is_json(bytes, end - bytes))
+            return line;
+    }
+    return 0;
+}
+
 static int read_uncompressed(struct reading *reading, const char *bytes, size_t size, struct error *error)
 {
     AUTO_BUFFER struct buffer converted = {0};
@@ -112,7 +126,11 @@ static int read_uncompressed(struct reading *reading, const char *bytes, size_t 
         return error_set(error, -EBADMSG, "it is %s", foreign);
     if (is_binary(bytes, size))
         return pprof_read(reading, bytes, size, error);
-    return (is_json(bytes, size) ? speedscope_read : raw_read)(reading, bytes, size, error);
+    if (is_json(bytes, size))
+        return speedscope_read(reading, bytes, size, error);
+    int result = raw_read(reading, bytes, size, error), line = result < 0 ? find_json_after_text(bytes, size) : 0;
+    return line ? error_set(error, result, "line %d: JSON begins here, after other text; remove that text", line)
+                : result;
 }
 
 int profile_read(struct profile **result, const void *bytes, size_t size, struct error *error)

@@ -129,6 +129,7 @@ REFUSALS = {
     "few weights": (speedscope_file({**SAMPLED, "weights": [1]}), "not as many weights as samples"),
     "open frame": (speedscope_file({**EVENTED, "events": EVENTED["events"][:3]}), "a frame is still open"),
     "nested": ('{"a":' + "[" * 100000, "nested more than 64 deep"),
+    "fenced JSON": (f"```json\n{speedscope_file(SAMPLED)}\n```\n", "line 2: JSON begins here, after other text"),
     "other JSON": ('{"traceEvents": []}', "it is JSON, but not speedscope's"),
     "picture": ('<?xml version="1.0"?>', "it is XML"),
     "binary": (b"\x7fELF\x02\x01\x01\x00", "it is binary, but not pprof"),
