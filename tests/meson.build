@@ -1,8 +1,9 @@
-subdir('fuzz')
+subdir('plugin')
 subdir('standin')
 
 cmocka_dep = dependency('cmocka', required: false)
 subdir('replay')
+subdir('fuzz')
 if cmocka_dep.found()
   subdir('unit')
 endif
