@@ -24,7 +24,8 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
     if (page_size == 0)
         return false;
     u64 index = (address - walk->global[COG_STACK_BASE_PLUS_1]) / page_size;
-    cog_host_read(walk, &walk->page, sizeof walk->page, walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE);
+    walk->page_record = walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE;
+    cog_host_read(walk, &walk->page, sizeof walk->page, walk->page_record);
     return walk->page.base_address - address < page_size &&
            cog_window_fill(walk, &walk->frames, address + FRAME_FLAGS, walk->page.base_address + WORD);
 }

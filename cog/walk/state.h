@@ -57,6 +57,7 @@ struct cog_walk {
     u64 fp, context;
     u64 return_pc; /* into the frame at `fp`, or 0 if unknown */
     u32 depth;
+    u64 page_record; /* where `page` was read */
     struct stack_page page;
     struct cog_window frames, scan;
 

@@ -99,14 +99,22 @@ COG_INLINE bool cog_start(struct cog_walk *walk)
     return in_interpreter(walk, pc) ? cog_start_in_interpreter(walk) : cog_start_in_runtime(walk);
 }
 
+/* After a Process switch, `interpret` holds the old Process's frame until it has loaded the new one's. */
+COG_INLINE bool cog_may_have_switched(const struct cog_walk *walk)
+{
+    return in_interpreter(walk, walk->registers.value[REG_PC]) && walk->page_record != walk->global[COG_STACK_PAGE];
+}
+
 COG_INLINE void cog_walk_stack(struct cog_walk *walk)
 {
     if (walk->global[COG_GC_PHASE] == GC_PHASE_COMPACTION) {
         walk->stack.end = COG_END_HEAP_COMPACTION;
         return;
     }
-    cog_emit_process(walk, cog_active_process(walk));
-    if (cog_start(walk))
+    bool has_started = cog_start(walk);
+    if (!has_started || !cog_may_have_switched(walk))
+        cog_emit_process(walk, cog_active_process(walk));
+    if (has_started)
         cog_walk_frames(walk);
     else
         walk->stack.end = COG_END_UNSETTLED;
