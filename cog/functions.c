@@ -41,6 +41,18 @@ enum cog_function_role cog_function_role(const char *name)
     return COG_FUNCTION_PLAIN;
 }
 
+static bool starts_with(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+bool cog_primitive_may_call_back(const char *name, bool is_in_vm)
+{
+    return is_in_vm ? starts_with(name, "primCallOut") || starts_with(name, "primVarArgsCallOut") ||
+                          starts_with(name, "primitiveCallout")
+                    : starts_with(name, "prim");
+}
+
 const char *cog_activity_marker(enum cog_function_role role)
 {
     static const char *const markers[] = {

@@ -1,6 +1,8 @@
 /* What a C function of the VM shows about the VM's state when it is on the stack. */
 #pragma once
 
+#include <stdbool.h>
+
 enum cog_function_role {
     COG_FUNCTION_PLAIN,
     COG_FUNCTION_INTERPRETER,
@@ -18,3 +20,6 @@ enum cog_function_role cog_function_role(const char *name);
 
 /* The marker frame of an activity, or NULL. */
 const char *cog_activity_marker(enum cog_function_role role);
+
+/* Whether it is a primitive of a plugin's own library, or one that calls foreign code. */
+bool cog_primitive_may_call_back(const char *name, bool is_in_vm);

@@ -172,6 +172,15 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
     return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }
 
+/* After a callback, the interpreter no longer knows the method whose primitive made it. */
+static bool lacks_leaf(const struct stitch_input *input, const struct findings *found)
+{
+    if (!found->has_interpreter || !found->shown || found->has_callback)
+        return false;
+    const struct native_frame *called = &input->native->frames[found->shown - 1];
+    return cog_primitive_may_call_back(called->function->name, called->binary->vm_facts != NULL);
+}
+
 static void push_smalltalk(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_frames *smalltalk = input->smalltalk;
@@ -194,6 +203,8 @@ static void push_smalltalk(struct stitched *stack, const struct stitch_input *in
     const struct cog_frame *leaf = choose_leaf(input, found);
     if (leaf)
         push_method(stack, leaf);
+    else if (lacks_leaf(input, found))
+        push_incomplete(stack, INCOMPLETE_UNNAMED_METHOD);
     if (leaf ? leaf == &smalltalk->new_method_leaf && found->has_interpreter
              : smalltalk->stack.flags & COG_TOP_INTERPRETED)
         stack->flags |= SAMPLE_INTERPRETED;
