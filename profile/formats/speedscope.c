@@ -155,6 +155,16 @@ static void write_frame(const struct profile_frame *frame, const struct format_o
     fprintf(out, ",\"kind\":\"%s\"}", frame_kind_name(frame->kind));
 }
 
+/* In wall mode the heaviest lane is the VM's heartbeat thread, which nobody came to see. */
+static size_t first_shown_lane(const struct profile *profile, const struct timeline *timeline)
+{
+    for (size_t i = 0; profile->mode == PROFILE_WALL && i < timeline->lanes.count; i++) {
+        if (timeline->lanes.items[i].track && timeline->lanes.items[i].track->priority)
+            return i;
+    }
+    return 0;
+}
+
 void speedscope_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct writer writer = {.out = out, .profile = profile};
@@ -163,8 +173,9 @@ void speedscope_write(const struct profile *profile, const struct format_options
 
     AUTO_FREE char *title = profile_title(profile, options);
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
-          "\"exporter\":\"st-spy@" ST_SPY_VERSION "\",\"activeProfileIndex\":0,\"name\":",
+          "\"exporter\":\"st-spy@" ST_SPY_VERSION "\",",
           out);
+    fprintf(out, "\"activeProfileIndex\":%zu,\"name\":", first_shown_lane(profile, timeline));
     quote_write_json(out, title);
     fputs(",\n\"metadata\":", out);
     profile_write_metadata(profile, out);

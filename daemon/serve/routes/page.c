@@ -8,9 +8,16 @@
 
 /* Styles may be inline because the flamegraph and chart libraries write theirs into the document. */
 static const char page_policy[] =
-    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
-    "font-src 'self'; connect-src 'self' blob:; manifest-src 'self'; frame-src 'self'; frame-ancestors 'self'; "
-    "base-uri 'none'; form-action 'none'";
+    "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; font-src 'self'; "
+    "connect-src 'self' blob:; manifest-src 'self'; frame-src 'self'; frame-ancestors 'self'; base-uri 'none'; "
+    "form-action 'none'";
+
+/* speedscope compiles WebAssembly of its own as it loads a profile. */
+static const char *script_sources_of(const char *path)
+{
+    static const char viewer[] = "/speedscope/";
+    return strncmp(path, viewer, strlen(viewer)) == 0 ? "'self' 'wasm-unsafe-eval'" : "'self'";
+}
 
 static const char *content_type_of(const char *path)
 {
@@ -63,6 +70,6 @@ int route_get_page(struct request *request)
     if (fd < 0)
         return error_set(&request->error, -ENOENT, "there is no file or route %.100s; the page is at /", asked);
     int result = reply_file(request, content_type_of(path), fd, status.st_size);
-    reply_header(request, "Content-Security-Policy", "%s", page_policy);
+    reply_header(request, "Content-Security-Policy", "%s; script-src %s", page_policy, script_sources_of(path));
     return result;
 }
