@@ -9,6 +9,7 @@ import { go, linkTo, view, watchView } from "./core/view.js";
 import { heading } from "./parts/heading.js";
 import { Sidebar } from "./parts/sidebar.js";
 import { signIn } from "./parts/sign-in.js";
+import { HeapTab } from "./tabs/heap.js";
 import { HistoryTab } from "./tabs/history.js";
 import { LiveTab } from "./tabs/live.js";
 import { ProcessesTab } from "./tabs/processes.js";
@@ -24,6 +25,7 @@ const tabs = [
     { key: "", title: "History", tab: historyTab },
     { key: "live", title: "Live", tab: new LiveTab() },
     { key: "processes", title: "Processes", tab: new ProcessesTab() },
+    { key: "heap", title: "Heap", tab: new HeapTab() },
     { key: "record", title: "Record", tab: new RecordTab() },
 ].map((each) => ({ ...each, link: h("a", {}, each.title) }));
 
@@ -88,7 +90,7 @@ function render() {
     fill(reach, status.history.oldest !== null && `History since ${moment(status.history.oldest)}`);
     sidebar.show(vms);
     for (const { key, link } of tabs) {
-        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "" }));
+        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "" }));
         link.setAttribute("aria-current", `${key === current.key}`);
     }
     const headingKey = linkTo({}) + target.vms.map((vm) => [vm.id, vm.image, vm.vm_version, vm.status, vm.ended]);

@@ -10,10 +10,10 @@ import { load, store } from "./storage.js";
  * @typedef {{version: string, host: string, time: number, rate: number, formats: string[],
  *     history: {state: string, message: string, oldest: number | null},
  *     limits: {rate: number, seconds: number}}} Status
- * @typedef {{from: number, to: number, rate: number, samples: Counts, notes?: string[],
+ * @typedef {{from: number, to: number, mode: string, rate: number, samples: Counts, notes?: string[],
  *     frames: {name: string, kind: string}[], nodes: [parent: number, frame: number, own: number][]}} CallTree
  * @typedef {{from: number, to: number, step: number, times: number[], cpu: number[], gc: number[],
- *     vms?: {pid: number, image: string, cpu: number[]}[]}} Activity
+ *     counters?: Record<string, (number | null)[]>, vms?: {pid: number, image: string, cpu: number[]}[]}} Activity
  */
 
 export class ApiError extends Error {

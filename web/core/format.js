@@ -17,7 +17,8 @@ export function points(change) {
 
 /** @param {number} seconds */
 export function duration(seconds) {
-    if (seconds < 0.9995) return seconds ? `${Math.round(seconds * 1000)} ms` : "0 s";
+    if (seconds < 0.0009995) return seconds ? `${Math.round(seconds * 1e6)} µs` : "0 s";
+    if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
     if (seconds < 59.95) return `${+seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
     const whole = Math.round(seconds);
     /** @type {[number, string, number, string]} */
@@ -26,6 +27,27 @@ export function duration(seconds) {
     const rest = Math.floor((whole % large) / small);
     return `${Math.floor(whole / large)} ${largeName}${rest ? ` ${rest} ${smallName}` : ""}`;
 }
+
+/** To three digits, or as a whole number. @param {number} value */
+const short = (value) => (value < 99.95 ? `${+value.toFixed(value < 9.995 ? 2 : 1)}` : count(value));
+
+/** @param {number} value */
+export function bytes(value) {
+    const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power = 0;
+    while (value >= 999.5 * 1024 ** power && power < units.length - 1) power++;
+    return `${power ? short(value / 1024 ** power) : count(value)} ${units[power]}`;
+}
+
+/** How often something happens, in a unit that suits how rare it is. @param {number} perSecond */
+export function rate(perSecond) {
+    if (perSecond >= 9999.5) return `${short(perSecond / 1000)}k/s`;
+    if (perSecond >= 0.995 || perSecond === 0) return `${short(perSecond)}/s`;
+    return perSecond * 60 >= 0.995 ? `${short(perSecond * 60)}/min` : `${short(perSecond * 3600)}/h`;
+}
+
+/** @param {number} change @param {(size: number) => string} format */
+export const signed = (change, format) => `${change > 0 ? "+" : change < 0 ? "−" : ""}${format(Math.abs(change))}`;
 
 /** @param {string} path */
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);

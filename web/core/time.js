@@ -63,6 +63,18 @@ function parseTime(text, after) {
     return Date.parse(`${iso[1]}T${(iso[3] ?? "00:00").replace(/^\d:/, "0$&")}${iso[4] ?? ""}`) / 1000;
 }
 
+/** @param {string} text */
+const notATime = (text) =>
+    new Error(`“${text}” is not a time. Write 03:00, ${stamp(now()).slice(0, 11)}03:00 or Unix seconds.`);
+
+/** @param {string} text @throws {Error} with a message for whoever typed it */
+export function parseMoment(text) {
+    const time = parseTime(text.trim());
+    if (!(time >= 0)) throw notATime(text);
+    if (time > now() + 1) throw new Error("That time lies in the future. Choose an earlier one.");
+    return time;
+}
+
 /**
  * @param {string} fromText
  * @param {string} toText empty for now
@@ -72,10 +84,7 @@ function parseTime(text, after) {
 export function parseRange(fromText, toText) {
     const from = parseTime(fromText.trim());
     const to = parseTime(toText.trim() || "now", from || undefined);
-    if (Number.isNaN(from) || Number.isNaN(to)) {
-        const wrong = Number.isNaN(from) ? fromText : toText;
-        throw new Error(`“${wrong}” is not a time. Write 03:00, ${stamp(now()).slice(0, 11)}03:00 or Unix seconds.`);
-    }
+    if (Number.isNaN(from) || Number.isNaN(to)) throw notATime(Number.isNaN(from) ? fromText : toText);
     if (from > now()) throw new Error("The start lies in the future. Choose an earlier one.");
     if (to <= from) throw new Error("The end must come after the start.");
     if (from < 0) throw new Error("The start lies before 1970. Choose a later one.");

@@ -3,7 +3,7 @@ import { setToken } from "./api.js";
 
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
-    "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows",
+    "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
 ]);
 
 /** @typedef {Record<typeof KEYS[number], string>} View an absent key is "" */

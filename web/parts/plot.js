@@ -1,25 +1,50 @@
-// One plot over time. The timeline stacks any number of them on one time axis.
+// One plot over time, with its figures beside it. The timeline stacks any number of them on one time axis.
 /* global uPlot */
-import { h, onWidthChange } from "../core/dom.js";
+import { fill, h, onWidthChange } from "../core/dom.js";
 import { themeColour } from "../core/theme.js";
 import { clock, day } from "../core/time.js";
+import { swatch } from "../profile/colours.js";
 
 /**
+ * @typedef {import("../core/api.js").Activity} Activity
+ * @typedef {import("../core/time.js").Range} Range
+ * @typedef {{field: string, title: string, colour: string, hint?: string}} Series `colour` is one of the theme's
  * @typedef {object} PlotSpec
  * @property {number} height
+ * @property {boolean} [hasAxes] Without them, only the peak is labelled.
  * @property {number} leastTop the y axis reaches at least this high
  * @property {(value: number) => string} format
- * @property {{field: "cpu" | "gc", title: string}[]} series Each has the theme's colour of its field's name.
+ * @property {Series[]} series
  */
+
+/** charts.css has these too. */
+const [Y_AXIS_WIDTH, TIME_AXIS_HEIGHT, RIGHT_PADDING] = [68, 24, 16];
 
 /** @param {unknown} _ @param {number[]} ticks @param {unknown} _axis @param {unknown} _space @param {number} step */
 function timeLabels(_, ticks, _axis, _space, step) {
     return ticks.map((time) => (clock(time) === "00:00:00" ? day(time) : clock(time).slice(0, step < 60 ? 8 : 5)));
 }
 
+/** One a step, and null where it is not known. @param {Activity} activity @param {string} field */
+function valuesOf(activity, field) {
+    const values = field === "cpu" || field === "gc" ? activity[field] : activity.counters?.[field];
+    return activity.times.map((_, index) => values?.[index] ?? null);
+}
+
+/** Of the steps that touch the range, and are known. @param {Activity} activity @param {string} field @param {Range} range */
+function meanOf(activity, field, { from, to }) {
+    const known = valuesOf(activity, field).flatMap((value, index) =>
+        (value !== null && activity.times[index] < to && activity.times[index] + activity.step > from ? [value] : []));
+    return known.length ? known.reduce((sum, value) => sum + value, 0) / known.length : null;
+}
+
 export class Plot {
-    element = h("div", { class: "plot" });
+    figures = h("div", { class: "readings" });
+    peak = h("span", { class: "peak", title: "The peak" });
+    canvas = h("div", { class: "plot" }, this.peak);
+    element = h("div", { class: "track" }, this.figures, this.canvas);
     window = { from: 0, to: 1 };
+    isEmpty = true;
 
     /** @param {PlotSpec} spec @param {(time: number | null) => void} hover */
     constructor(spec, hover) {
@@ -33,21 +58,21 @@ export class Plot {
         this.chart = new uPlot({
             width: 600,
             height: spec.height,
-            padding: [8, 16, 0, 0],
+            padding: spec.hasAxes ? [0, RIGHT_PADDING, 6, 0] : [3, RIGHT_PADDING, 1, Y_AXIS_WIDTH],
             legend: { show: false },
             cursor: { y: false, points: { show: false }, drag: { x: false, y: false }, sync: { key: "timeline" },
                 bind: { dblclick: () => null } },
             scales: {
                 x: { range: () => [this.window.from, this.window.to] },
-                y: { range: (_, _low, high) => [0, Math.max(spec.leastTop, high ?? 0) * 1.05] },
+                y: { range: (_, _low, high) => [0, (Math.max(spec.leastTop, high ?? 0) || 1) * 1.05] },
             },
             axes: [
-                { ...axis, size: 24, space: 90, values: timeLabels },
-                { ...axis, size: 52, space: 24, values: (_, ticks) => ticks.map(spec.format) },
+                { ...axis, side: 0, space: 90, ...(spec.hasAxes ? { size: TIME_AXIS_HEIGHT, values: timeLabels } : { size: 0, values: () => [] }) },
+                { ...axis, show: !!spec.hasAxes, size: Y_AXIS_WIDTH, space: 24, values: (_, ticks) => ticks.map(spec.format) },
             ],
-            series: [{}, ...spec.series.map(({ field }) => ({
-                stroke: () => themeColour(field),
-                fill: () => `${themeColour(field)}55`,
+            series: [{}, ...spec.series.map(({ colour }) => ({
+                stroke: () => themeColour(colour),
+                fill: () => `${themeColour(colour)}${spec.series.length > 2 ? "22" : "55"}`,
                 width: 1.25,
                 points: { show: false },
                 paths: uPlot.paths.stepped?.({ align: 1 }),
@@ -58,16 +83,30 @@ export class Plot {
                     hover(left < 0 ? null : chart.posToVal(left, "x"));
                 }],
             },
-        }, [[], ...spec.series.map(() => [])], this.element);
-        onWidthChange(this.element, () => this.chart.setSize({ width: this.element.clientWidth, height: spec.height }));
+        }, [[], ...spec.series.map(() => [])], this.canvas);
+        onWidthChange(this.canvas, () => this.chart.setSize({ width: this.canvas.clientWidth, height: spec.height }));
         addEventListener("themechange", () => this.chart.redraw(false, true));
     }
 
-    /** @param {import("../core/api.js").Activity} activity @param {import("../core/time.js").Range} window */
+    /** @param {Activity} activity @param {Range} window */
     show(activity, window) {
         this.window = window;
-        // A value holds until the next time, so the last one needs a time to end at.
-        const values = this.spec.series.map(({ field }) => [...activity[field], activity[field].at(-1) ?? null]);
-        this.chart.setData([[...activity.times, activity.to], ...values]);
+        // A value holds for its whole step, also before a gap or the end, so it gets a point at either side.
+        const all = this.spec.series.map(({ field }) => valuesOf(activity, field));
+        const times = activity.times.flatMap((time) => [time, time + activity.step * 0.999]);
+        this.chart.setData([times, ...all.map((values) => values.flatMap((value) => [value, value]))]);
+        const known = all.flat().filter((value) => value !== null);
+        const peak = Math.max(0, ...known);
+        this.isEmpty = known.length === 0;
+        this.peak.textContent = peak && !this.spec.hasAxes ? this.spec.format(peak) : "";
+    }
+
+    /** @param {Activity | null} activity @param {Range} range */
+    showMeans(activity, range) {
+        fill(this.figures, ...this.spec.series.map(({ field, title, colour, hint }) => {
+            const mean = activity && meanOf(activity, field, range);
+            return h("div", { title: hint, "data-field": field }, swatch(`var(--${colour})`), title,
+                h("strong", {}, mean === null ? "–" : this.spec.format(mean)));
+        }));
     }
 }

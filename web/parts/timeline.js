@@ -1,4 +1,5 @@
 // The plots of a window of time, and the ranges that are chosen on them by pointer or by keyboard.
+import { COUNTER_GROUPS } from "../core/counters.js";
 import { fill, h } from "../core/dom.js";
 import { fileName } from "../core/format.js";
 import { moment } from "../core/time.js";
@@ -12,13 +13,18 @@ import { Plot } from "./plot.js";
  * @property {(name: RangeName, range: Range) => void} choose
  */
 
-/** From top to bottom. A counter's plot is one more entry. @type {import("./plot.js").PlotSpec[]} */
-const PLOTS = [{
-    height: 132,
+/** @type {import("./plot.js").PlotSpec} */
+const CPU = {
+    height: 112,
+    hasAxes: true,
     leastTop: 1,
     format: (cores) => `${Math.round(cores * 100)}%`,
-    series: [{ field: "cpu", title: "CPU" }, { field: "gc", title: "Garbage collector" }],
-}];
+    series: [
+        { field: "cpu", title: "CPU", colour: "cpu", hint: "As a share of one core" },
+        { field: "gc", title: "Garbage collector", colour: "gc", hint: "Its part of the CPU time, as a share of one core" },
+    ],
+};
+const COUNTERS = COUNTER_GROUPS.map((group) => ({ ...group, height: 12 + 14 * group.series.length, leastTop: 0 }));
 
 const GRIP_PIXELS = 6;
 const LEAST_DRAG_PIXELS = 3;
@@ -36,7 +42,12 @@ export class Timeline {
     choosing = false;
     keyTimer = 0;
     legend = h("div", { class: "row legend" });
-    plots = PLOTS.map((spec) => new Plot(spec, (time) => this.describe(time)));
+    /** The time under the pointer. @type {number | null} */
+    pointer = null;
+    caption = h("div", { class: "when-read" });
+    plots = [CPU, ...COUNTERS].map((spec) => new Plot(spec, (time) => this.point(time)));
+    noCounters = h("p", { class: "muted absent", hidden: true }, "History has no counters for this time. Choose a time when a VM ran.");
+    counters = h("div", { class: "counters" }, ...this.plots.slice(1).map((plot) => plot.element), this.noCounters);
     bands = { range: h("div", { class: "band range" }), baseline: h("div", { class: "band baseline" }) };
     overlay = h("div", { class: "bands" }, this.bands.baseline, this.bands.range);
     /** @type {HTMLElement} */
@@ -45,12 +56,12 @@ export class Timeline {
         pointerdown: (event) => this.drag(event),
         pointermove: (event) => this.element.classList.toggle("on-edge", this.gripAt(event) !== null),
         keydown: (event) => this.onKey(event),
-    }, ...this.plots.map((plot) => plot.element), this.overlay);
+    }, this.caption, this.plots[0].element, this.counters, this.overlay);
 
     /** @param {Listener} listener */
     constructor(listener) {
         this.listener = listener;
-        this.describe(null);
+        this.describe();
     }
 
     /** @param {import("../core/api.js").Activity} activity @param {Range} window */
@@ -58,6 +69,7 @@ export class Timeline {
         this.activity = activity;
         this.window = window;
         for (const plot of this.plots) plot.show(activity, window);
+        this.noCounters.hidden = this.plots.slice(1).some((plot) => !plot.isEmpty);
         this.placeBands();
     }
 
@@ -79,21 +91,28 @@ export class Timeline {
             band.style.left = `${(100 * Math.max(0, range.from - from)) / (to - from)}%`;
             band.style.right = `${(100 * Math.max(0, to - range.to)) / (to - from)}%`;
         }
+        this.describe();
     }
 
-    /** Fills the legend, with the values under the pointer if there is one. @param {number | null} time */
-    describe(time) {
-        const { activity } = this;
-        const index = activity && time !== null ? Math.floor((time - activity.from) / activity.step) : -1;
+    /** Shows the values under the pointer, or without one the means of the range. */
+    describe() {
+        const { activity, pointer } = this;
+        const index = activity && pointer !== null ? Math.floor((pointer - activity.from) / activity.step) : -1;
         const at = activity?.times[index];
         const vms = at ? (activity?.vms ?? []) : [];
         const busiest = vms.length > 1 ? vms.reduce((a, b) => (b.cpu[index] > a.cpu[index] ? b : a)) : null;
-        fill(this.legend,
-            at !== undefined && h("strong", {}, moment(at)),
-            busiest && busiest.cpu[index] > 0 && h("span", {}, `busiest: ${fileName(busiest.image)} (${busiest.pid})`),
-            ...PLOTS.flatMap(({ series, format }) => series.map(({ field, title }) =>
-                h("span", {}, h("i", { class: `swatch ${field}` }), title, at !== undefined && activity && " ",
-                    at !== undefined && activity && h("strong", {}, format(activity[field][index]))))));
+        const name = this.ranges[this.active] && this.active;
+        const range = at ? { from: at, to: at + 1 } : (this.ranges[this.active] ?? this.window);
+        fill(this.caption, at ? h("strong", {}, moment(at)) : name ? `Means of the ${name}` : "Means");
+        fill(this.legend, busiest && busiest.cpu[index] > 0 && h("strong", {}, `Busiest: ${fileName(busiest.image)} (${busiest.pid})`));
+        for (const plot of this.plots) plot.showMeans(activity, range);
+    }
+
+    /** @param {number | null} time */
+    point(time) {
+        if (time === this.pointer) return;
+        this.pointer = time;
+        this.describe();
     }
 
     /** @param {PointerEvent} event */
@@ -136,7 +155,8 @@ export class Timeline {
 
     /** @param {PointerEvent} down */
     drag(down) {
-        if (down.button !== 0 || !this.activity) return;
+        const isOnFigures = down.clientX < this.plots[0].canvas.getBoundingClientRect().left;
+        if (down.button !== 0 || !this.activity || isOnFigures) return;
         const { name, anchor } = this.gripAt(down) ??
             { name: down.shiftKey ? "baseline" : this.active, anchor: this.timeAt(down) };
         const dragging = new AbortController();

@@ -1,6 +1,6 @@
 // The columns of a profile's table.
 import { button, h } from "../core/dom.js";
-import { duration, percent, points } from "../core/format.js";
+import { percent, points } from "../core/format.js";
 import { go } from "../core/view.js";
 import { meter } from "../parts/table.js";
 import { frameColour, swatch } from "./colours.js";
@@ -23,12 +23,12 @@ const NAME = {
 const OWN_HINT = "In the method itself";
 const TOTAL_HINT = "In the method and all that it calls, with recursion counted once";
 
-/** @param {number} seconds the CPU time of the whole profile @returns {Column[]} */
-export function profileColumns(seconds) {
+/** @param {import("./units.js").Unit} unit @returns {Column[]} */
+export function profileColumns(unit) {
     /** @type {(title: string, key: "own" | "total", hint: string) => Column[]} */
     const pair = (title, key, hint) => [
         { title, hint, value: (row) => row[key], cell: (row) => meter(percent(row[key]), row[key]) },
-        { title: `${title} time`, hint, value: (row) => row[key], cell: (row) => duration(row[key] * seconds) },
+        { title: `${title} ${unit.noun}`, hint, value: (row) => row[key], cell: (row) => unit.amount(row[key]) },
     ];
     return [...pair("Own", "own", OWN_HINT), ...pair("Total", "total", TOTAL_HINT), NAME];
 }

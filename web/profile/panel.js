@@ -10,8 +10,9 @@ import { changeColour, frameColour } from "./colours.js";
 import { comparisonColumns, profileColumns } from "./columns.js";
 import { Exporter } from "./export.js";
 import { Flamegraph } from "./flamegraph.js";
-import { cpuSeconds, describeFrame, legend, summary } from "./summary.js";
-import { addressOf, buildTree, endOfTrunk, findAddress, flatten, invert, matchedShare, sampleCount } from "./tree.js";
+import { describeFrame, legend, summary } from "./summary.js";
+import { addressOf, buildTree, endOfTrunk, findAddress, flatten, invert, matchedShare, totalWeight } from "./tree.js";
+import { unitOf } from "./units.js";
 
 /**
  * @typedef {import("../core/api.js").CallTree} CallTree
@@ -31,7 +32,7 @@ const GROUPS = [["", "No grouping"], ["process", "By Process"], ["vm", "By VM"],
 async function fetchTree(path, query, signal) {
     try {
         const tree = await requestJson(path, query, { signal });
-        return sampleCount(tree) ? tree : null;
+        return totalWeight(tree) ? tree : null;
     } catch (error) {
         if (hasStatus(error, 404) && "from" in query) return null;
         throw error;
@@ -145,6 +146,7 @@ export class ProfilePanel {
         if (key === this.drawn) return;
         this.drawn = key;
 
+        const unit = unitOf(profile);
         const test = matcher(view.search);
         const found = view.search ? rows.filter((row) => test(row.name)) : rows;
         const names = new Set(found.map((row) => row.name));
@@ -152,10 +154,10 @@ export class ProfilePanel {
         const share = matches && matchedShare(upright, matches);
         fill(this.matched, share && (found.length === 0 ? "No match"
             : `${baseline ? `${percent(share.totalBefore)} → ` : ""}${percent(share.total)}`));
-        this.matched.title = "The share of samples with a matching frame";
+        this.matched.title = `The share of the ${unit.noun} under a matching frame`;
 
         if (view.show === "table") {
-            this.table.show(baseline ? comparisonColumns() : profileColumns(cpuSeconds(profile)), found);
+            this.table.show(baseline ? comparisonColumns() : profileColumns(unit), found);
             fill(this.body, found.length ? this.table.element : emptyState("No method matches",
                 "Search for a part of a name, or a regular expression.", button("Clear the search", () => go({ search: "" }))));
             return;
@@ -173,7 +175,7 @@ export class ProfilePanel {
         this.graph.show({
             focus,
             colour: baseline ? changeColour : frameColour,
-            describe: (node) => describeFrame(node, profile, baseline !== null, root !== upright),
+            describe: (node) => describeFrame(node, unit, baseline !== null, root !== upright),
         }, matches);
     }
 }

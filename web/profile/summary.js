@@ -1,11 +1,11 @@
 // The words around a profile: its size, what it lacks, its hottest methods and its legend.
 import { h } from "../core/dom.js";
-import { count, duration, percent, plural, points } from "../core/format.js";
+import { count, percent, points } from "../core/format.js";
 import { sentence, warning } from "../core/notices.js";
 import { span } from "../core/time.js";
 import { changeColour, frameColour, kindColour, KINDS, swatch } from "./colours.js";
 import { findInGraph } from "./columns.js";
-import { sampleCount } from "./tree.js";
+import { unitOf } from "./units.js";
 
 /** @typedef {import("../core/api.js").CallTree} CallTree */
 /** @typedef {import("./tree.js").Row} Row */
@@ -13,28 +13,23 @@ import { sampleCount } from "./tree.js";
 const HOTTEST = 3;
 const FEW_SAMPLES = 100;
 
-/** @param {CallTree} profile */
-export const cpuSeconds = (profile) => sampleCount(profile) / profile.rate;
-
 /** @param {CallTree} profile @param {string} name */
 function facts(profile, name) {
-    const { taken, lost, incomplete, truncated } = profile.samples;
-    const seconds = cpuSeconds(profile);
+    const { lost, incomplete, truncated } = profile.samples;
     const parts = [
-        `${duration(seconds)} of CPU, ${percent(seconds / (profile.to - profile.from))} of a core`,
-        `${plural(taken, "sample")} at ${profile.rate} Hz`,
+        ...unitOf(profile).facts,
         `${count(lost)} lost, ${count(incomplete)} incomplete${truncated ? `, ${count(truncated)} truncated` : ""}`,
     ];
     return h("p", { class: "facts" }, h("strong", {}, name, span(profile)), ` · ${parts.join(" · ")}`);
 }
 
-/** @param {Row[]} rows @param {boolean} comparing */
-function hottest(rows, comparing) {
+/** @param {Row[]} rows @param {boolean} comparing @param {string} noun */
+function hottest(rows, comparing, noun) {
     /** @param {Row} row */
     const gain = (row) => row.own - row.ownBefore;
     const first = rows.filter((row) => gain(row) >= 0.0005).sort((a, b) => gain(b) - gain(a)).slice(0, HOTTEST);
     return first.length > 0 && h("div", { class: "row hottest" },
-        h("span", { class: "muted" }, comparing ? "Grew most" : "Most own time"),
+        h("span", { class: "muted" }, comparing ? "Grew most" : `Most own ${noun}`),
         ...first.map((row) => h("button", { class: "chip", title: row.name, click: () => findInGraph(row.name) },
             swatch(comparing ? changeColour({ total: 1, totalBefore: 0 }) : frameColour(row)), h("code", {}, row.name),
             h("strong", {}, comparing ? `${points(gain(row))} points` : percent(row.own)))));
@@ -49,7 +44,7 @@ export function summary(profile, baseline, rows) {
         facts(profile, baseline ? "Range " : ""),
         baseline && facts(baseline, "Baseline "),
         ...[...notes].map((note) => warning(sentence(note))),
-        hottest(rows, baseline !== null),
+        hottest(rows, baseline !== null, unitOf(profile).noun),
     ];
 }
 
@@ -66,16 +61,15 @@ export function legend(rows, comparing) {
 /**
  * The lines of a frame's tooltip.
  * @param {import("./tree.js").TreeNode} node
- * @param {CallTree} profile
+ * @param {import("./units.js").Unit} unit
  * @param {boolean} comparing
  * @param {boolean} inverted
  */
-export function describeFrame(node, profile, comparing, inverted) {
+export function describeFrame(node, unit, comparing, inverted) {
     /** @type {(title: string, share: number, before: number) => string} */
     const line = (title, share, before) => comparing
         ? `${title} ${percent(before)} → ${percent(share)} (${points(share - before)} points)`
-        : `${title} ${percent(share)} · ${duration(share * cpuSeconds(profile))} · ` +
-            plural(Math.round(share * sampleCount(profile)), "sample");
+        : `${title} ${percent(share)} · ${unit.detail(share)}`;
     const kind = KINDS[node.kind]?.title ?? node.kind;
     if (inverted) return [kind, line(node.depth > 1 ? "By way of this caller" : "Own", node.total, node.totalBefore)];
     return [kind, line("Total", node.total, node.totalBefore), line("Own", node.own, node.ownBefore)];

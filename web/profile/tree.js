@@ -91,7 +91,7 @@ function walk(root, enter, leave = () => {}) {
 }
 
 /** @param {CallTree} profile */
-export const sampleCount = (profile) => profile.nodes.reduce((sum, node) => sum + node[2], 0);
+export const totalWeight = (profile) => profile.nodes.reduce((sum, node) => sum + node[2], 0);
 
 /**
  * @param {CallTree} profile
@@ -102,14 +102,14 @@ export function buildTree(profile, baseline, smalltalkOnly) {
     const root = new TreeNode(ROOT, null);
     /** @type {(source: CallTree, own: "own" | "ownBefore") => void} */
     const add = (source, own) => {
-        const samples = sampleCount(source);
+        const total = totalWeight(source);
         /** @type {TreeNode[]} */
         const nodes = [];
         for (const [parent, frameIndex, weight] of source.nodes) {
             const caller = nodes[parent] ?? root;
             const frame = source.frames[frameIndex];
             const node = smalltalkOnly && isNative(frame) ? caller : caller.child(frame);
-            (node === root && weight ? root.child({ name: "[native code]", kind: "vm" }) : node)[own] += weight / samples;
+            (node === root && weight ? root.child({ name: "[native code]", kind: "vm" }) : node)[own] += weight / total;
             nodes.push(node);
         }
     };

@@ -14,11 +14,16 @@ import { contains, findWindow, lastSeconds, PRESETS, reframe } from "./window.js
 
 const POINTS = 900;
 
+/** The daemon reads the counters once a second. */
+const COUNTERS_LAG = 1.2;
+
 /** The step that now falls in has only partly happened, and would look like a drop. @param {import("../core/api.js").Activity} activity */
 function withoutUnfinishedStep(activity) {
-    const steps = Math.max(1, activity.times.filter((time) => time + activity.step <= now()).length);
-    const [times, cpu, gc] = [activity.times, activity.cpu, activity.gc].map((values) => values.slice(0, steps));
-    return { ...activity, times, cpu, gc, to: activity.from + steps * activity.step };
+    /** @param {number} end */
+    const stepsUntil = (end) => Math.max(1, activity.times.filter((time) => time + activity.step <= end).length);
+    const [steps, counted] = [stepsUntil(now()), stepsUntil(now() - COUNTERS_LAG)];
+    const counters = Object.entries(activity.counters ?? {}).map(([name, values]) => [name, values.slice(0, counted)]);
+    return { ...activity, times: activity.times.slice(0, steps), counters: Object.fromEntries(counters) };
 }
 
 export class HistoryTab {
@@ -45,19 +50,23 @@ export class HistoryTab {
     clear = button("Clear", () => go({ range: "", baseline: "" }));
     refresh = button("Refresh", () => this.reload(), { title: "Bring the profile up to now" });
     compare = button("Compare", () => this.toggleComparison(), { title: "Compare the range with another" });
+    counters = button("Counters", () => go({ counters: view.counters ? "" : "0" }), { title: "Plot the VM’s own counters" });
+    processes = button("Processes then", () => go({ tab: "processes", at: `${(decodeRange(view.range) ?? this.window).to}`, search: "" }),
+        { title: "Every Process and its stack, from the last dump before the range ends" });
     problem = h("div");
     card = h("section", { class: "card when", "aria-label": "Timeline" },
         h("div", { class: "row toolbar" }, this.presets.element,
             h("div", { class: "segmented" },
                 button("‹", () => this.look(reframe(this.window, 1, -0.5)), { "aria-label": "Earlier", title: "Earlier" }),
                 button("−", () => this.look(reframe(this.window, 3)), { "aria-label": "Zoom out", title: "Zoom out" }), this.later),
+            this.counters,
             h("span", { class: "hint pointer" }, "Drag to choose a range"),
             h("span", { class: "hint keys", id: "timeline-keys" }, "← → move the range · Shift resizes · Enter zooms · Esc clears"),
             h("span", { class: "spacer" }), this.timeline.legend),
         this.problem, this.timeline.element,
         h("div", { class: "row ranges" }, h("div", {}, this.forms.range.element, this.forms.baseline.element),
             h("div", { class: "row" }, h("span", { class: "muted" }, `Times in ${zoneName()}`),
-                this.refresh, this.zoomIn, this.clear, this.compare)));
+                this.refresh, this.zoomIn, this.clear, this.processes, this.compare)));
     element = h("div", { class: "stack" });
 
     constructor() {
@@ -78,6 +87,7 @@ export class HistoryTab {
     /** @param {RangeName} name */
     activate(name) {
         this.timeline.active = name;
+        this.timeline.describe();
         // Each is in a form of its own, so the browser does not see them as one group.
         for (const [each, picker] of Object.entries(this.pickers))
             for (const radio of picker.querySelectorAll("input")) radio.checked = each === name;
@@ -179,7 +189,9 @@ export class HistoryTab {
         this.presets.set(`${last}`);
         this.later.disabled = this.window.to >= now() - 1;
         this.refresh.hidden = !last || !!range;
-        this.zoomIn.hidden = this.clear.hidden = !range;
+        this.zoomIn.hidden = this.clear.hidden = this.processes.hidden = !range;
+        this.timeline.counters.hidden = !!view.counters;
+        press(this.counters, !view.counters);
         press(this.compare, !!baseline);
         this.card.classList.toggle("comparing", !!baseline);
         this.forms.range.show(range ?? this.held.range);

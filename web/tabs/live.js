@@ -1,18 +1,20 @@
 // The live table: where the time goes right now.
 import { events, Loader } from "../core/api.js";
+import { COUNTER_GROUPS } from "../core/counters.js";
 import { button, fill, h, press, searchBox, segmented, setValue } from "../core/dom.js";
 import { count, duration, fileName, matcher, percent } from "../core/format.js";
 import { emptyState, errorState, loadingState } from "../core/notices.js";
 import { adjust, go, linkTo, view } from "../core/view.js";
+import { figure } from "../parts/figure.js";
 import { meter, Table } from "../parts/table.js";
 import { frameColour, swatch } from "../profile/colours.js";
-import { notRunning } from "./not-running.js";
+import { notRunning } from "./which-vm.js";
 
 /**
  * @typedef {{name: string, own: number, total: number, kind?: string, gc?: number, pid?: number, priority?: number}} Row
  * @typedef {"methods" | "classes" | "processes" | "vms"} RowKind
  * @typedef {Record<RowKind, Row[]> & {seconds: number, rate: number, cpu: number, gc_share: number, target_ended: boolean,
- *     samples: import("../core/api.js").Counts}} Top
+ *     samples: import("../core/api.js").Counts, counters?: Record<string, number>}} Top
  */
 
 /** @type {Record<RowKind, string>} */
@@ -39,9 +41,6 @@ function columnsOf(kind, seconds) {
     return [share("Own", "own"), share("Total", "total"), ...extra, name];
 }
 
-/** @param {string} title @param {string} value */
-const figure = (title, value) => h("div", { class: "figure" }, h("small", {}, title), h("strong", {}, value));
-
 export class LiveTab {
     loader = new Loader();
     /** @type {Top | null} */
@@ -53,11 +52,12 @@ export class LiveTab {
     search = searchBox("Filter rows", (search) => adjust({ search }));
     pause = button("Pause", () => this.setPaused(!this.paused));
     figures = h("div", { class: "figures" });
+    counters = h("div", { class: "figures minor" });
     body = h("div", { class: "body" });
     element = h("section", { class: "card", "aria-label": "Live" },
         h("div", { class: "row toolbar sticky" }, this.rows.element, h("div", { class: "search" }, this.search),
             h("span", { class: "spacer" }), this.pause),
-        this.figures, this.body);
+        this.figures, this.counters, this.body);
 
     /** @param {boolean} paused */
     setPaused(paused) {
@@ -97,6 +97,7 @@ export class LiveTab {
     showState(state) {
         this.top = null;
         fill(this.figures);
+        fill(this.counters);
         fill(this.body, state);
     }
 
@@ -110,6 +111,8 @@ export class LiveTab {
             figure("CPU, of one core", percent(top.cpu)), figure("Collector’s share", percent(top.gc_share)),
             figure(`Samples in the last ${duration(Math.round(top.seconds))}`, count(top.samples.taken)),
             figure("Lost / incomplete", `${count(top.samples.lost)} / ${count(top.samples.incomplete)}`));
+        fill(this.counters, ...COUNTER_GROUPS.flatMap(({ series, format }) => series.map(({ field, title, hint }) =>
+            top.counters?.[field] !== undefined && figure(title, format(top.counters[field]), hint))));
         if (rows.length) {
             this.table.show(columnsOf(kind, top.seconds), rows);
             if (!this.table.element.parentNode) fill(this.body, this.table.element);

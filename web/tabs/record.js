@@ -1,13 +1,13 @@
-// A recording from now on, at a higher rate than history has.
+// A recording from now on, of CPU time at a higher rate than history has, of wall time, or of allocations.
 import { hasStatus, Loader, request, requestJson } from "../core/api.js";
-import { button, fill, h } from "../core/dom.js";
+import { button, fill, h, segmented } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
 import { emptyState, errorState, sentence, toast, warning } from "../core/notices.js";
 import { go, view } from "../core/view.js";
 import { ProfilePanel } from "../profile/panel.js";
-import { notRunning } from "./not-running.js";
+import { notRunning } from "./which-vm.js";
 
-/** @typedef {{id: string, state: string, stop_reason: string, elapsed: number, seconds: number | null,
+/** @typedef {{id: string, state: string, stop_reason: string, mode: string, elapsed: number, seconds: number | null,
  *     samples: import("../core/api.js").Counts}} Recording */
 
 const POLL_MS = 300;
@@ -20,6 +20,28 @@ const EARLY_ENDS = {
     limit: "The recording reached the daemon’s limit and stopped early. What it took until then is kept.",
 };
 
+/** @type {Record<string, {title: string, purpose: string, about: string, whenEmpty: string}>} */
+const MODES = {
+    cpu: {
+        title: "CPU", purpose: "Take a closer look",
+        about: "A recording samples faster than history does, so a few seconds give a detailed profile.",
+        whenEmpty: "The VM used no CPU meanwhile.",
+    },
+    wall: {
+        title: "Wall time", purpose: "See where it waits",
+        about: "Each thread’s time, on the CPU or off it, goes to its stack. By Process, every Smalltalk Process is " +
+            "sampled instead, and marked running, runnable or waiting.",
+        whenEmpty: "No VM was sampled meanwhile.",
+    },
+    alloc: {
+        title: "Allocations", purpose: "See what allocates",
+        about: "The bytes of new objects go to the stacks that made them, whether the objects live on or not.",
+        whenEmpty: "The VM allocated too little meanwhile.",
+    },
+};
+
+const chosenMode = () => (Object.hasOwn(MODES, view.mode) ? view.mode : "cpu");
+
 /** @param {string} id */
 const pathOf = (id) => `recordings/${encodeURIComponent(id)}`;
 
@@ -31,7 +53,11 @@ export class RecordTab {
     finished = "";
     /** The id of the one that this page started, and so may discard. */
     started = "";
+    /** Of the finished one. */
+    recordedMode = "cpu";
     panel = new ProfilePanel();
+    mode = segmented("Mode", Object.entries(MODES).map(([mode, { title }]) => [mode, title]), (mode) => go({ mode }));
+    byProcess = h("input", { type: "checkbox", change: (event) => go({ by: event.target.checked ? "process" : "", zoom: "" }) });
     seconds = h("input", { type: "number", value: 10, min: 1, required: true });
     rate = h("input", { type: "number", value: 997, min: 1, required: true });
     start = h("button", { class: "primary" }, "Start recording");
@@ -39,9 +65,11 @@ export class RecordTab {
         .catch((error) => toast(sentence(error), 10)), { hidden: true });
     bar = h("progress", { hidden: true, "aria-label": "Recording" });
     progress = h("span", { class: "muted" });
+    rateLabel = h("label", {}, "at", this.rate, "Hz");
+    settings = h("fieldset", { class: "row" }, this.mode.element, h("label", {}, this.byProcess, "By Process"),
+        h("label", {}, "Record for", this.seconds, "seconds"), this.rateLabel);
     form = h("form", { class: "card row toolbar record", submit: (event) => this.begin(event) },
-        h("label", {}, "Record for", this.seconds, "seconds"), h("label", {}, "at", this.rate, "Hz"),
-        this.start, this.stop, this.bar, this.progress);
+        this.settings, this.start, this.stop, this.bar, this.progress);
     result = h("div", { class: "stack" });
     element = h("div", { class: "stack" }, this.form, this.result);
 
@@ -56,7 +84,10 @@ export class RecordTab {
     async begin(event) {
         event.preventDefault();
         if (!this.context) return;
-        const query = { ...this.context.target.query, seconds: this.seconds.value, rate: this.rate.value };
+        const query = {
+            ...this.context.target.query, mode: chosenMode(), seconds: this.seconds.value,
+            rate: this.rate.disabled ? "" : this.rate.value,
+        };
         this.start.disabled = true;
         try {
             const { id } = await requestJson("recordings", query, { method: "POST" });
@@ -79,7 +110,7 @@ export class RecordTab {
     showProgress(recording) {
         const hadFocus = this.form.contains(document.activeElement);
         const switched = this.start.hidden !== !!recording;
-        this.start.hidden = this.seconds.disabled = this.rate.disabled = !!recording;
+        this.start.hidden = this.settings.disabled = !!recording;
         this.stop.hidden = this.bar.hidden = !recording;
         if (switched && hadFocus) (recording ? this.stop : this.start).focus();
         this.bar.value = recording?.seconds ? recording.elapsed / recording.seconds : 0;
@@ -96,6 +127,7 @@ export class RecordTab {
             if (recording.state !== "recording") {
                 const early = EARLY_ENDS[recording.stop_reason];
                 this.finished = id;
+                this.recordedMode = recording.mode;
                 fill(this.result, early && warning(early), this.panel.element);
                 return this.showProfile();
             }
@@ -105,7 +137,7 @@ export class RecordTab {
 
     showProfile() {
         if (!this.context || !view.recording || view.recording !== this.finished) return;
-        const whenEmpty = () => emptyState("No samples", "The VM used no CPU meanwhile. Record again while it works.");
+        const whenEmpty = () => emptyState("No samples", `${MODES[this.recordedMode].whenEmpty} Record again while it works.`);
         this.panel.show({ prefix: `${pathOf(this.finished)}/`, query: {}, baseline: null, whenEmpty }, this.context);
     }
 
@@ -117,16 +149,19 @@ export class RecordTab {
         this.form.hidden = !id && !target.running.length;
         this.seconds.max = `${status.limits.seconds}`;
         this.rate.max = `${status.limits.rate}`;
+        const mode = chosenMode();
+        this.mode.set(mode);
+        this.byProcess.checked = view.by === "process";
+        this.rateLabel.hidden = this.rate.disabled = mode === "alloc";
         const retry = () => {
             this.loader.cancel();
             this.show(context);
         };
-        this.loader.run(id || [target.running.length > 0], async (signal) => {
+        this.loader.run(id || [target.running.length > 0, mode], async (signal) => {
             this.showProgress(null);
             if (id) return this.follow(id, signal);
-            this.showState(!target.running.length ? notRunning() : emptyState("Take a closer look",
-                `History is sampled at ${status.rate} Hz. A recording samples faster, so a few seconds give a detailed ` +
-                "profile. Start one, then make the image do the slow thing."));
+            this.showState(!target.running.length ? notRunning() : emptyState(MODES[mode].purpose,
+                `${MODES[mode].about} Start recording, then make the image do the slow thing.`));
         }, (error) => {
             this.showProgress(null);
             this.showState(hasStatus(error, 404)

@@ -1,0 +1,31 @@
+// What a profile's weights stand for: samples of CPU time, microseconds of wall time, or bytes.
+import { bytes, duration, percent, plural } from "../core/format.js";
+import { totalWeight } from "./tree.js";
+
+/**
+ * @typedef {object} Unit
+ * @property {string} noun
+ * @property {(share: number) => string} amount that share of the profile
+ * @property {(share: number) => string} detail the same, with the samples where each weighs alike
+ * @property {string[]} facts about the whole
+ */
+
+/** @param {import("../core/api.js").CallTree} profile @returns {Unit} */
+export function unitOf(profile) {
+    const total = totalWeight(profile);
+    const elapsed = profile.to - profile.from;
+    const samples = plural(profile.samples.taken, "sample");
+    if (profile.mode === "alloc") {
+        const amount = (/** @type {number} */ share) => bytes(share * total);
+        return { noun: "bytes", amount, detail: amount,
+            facts: [`${amount(1)} allocated, ${bytes(total / elapsed)}/s`, `estimated from ${samples}`] };
+    }
+    const seconds = total / (profile.mode === "wall" ? 1e6 : profile.rate);
+    const amount = (/** @type {number} */ share) => duration(share * seconds);
+    if (profile.mode === "wall") {
+        return { noun: "time", amount, detail: amount,
+            facts: [`${amount(1)} of wall time, summed over all that ran or waited for ${duration(elapsed)}`, samples] };
+    }
+    return { noun: "time", amount, detail: (share) => `${amount(share)} · ${plural(Math.round(share * total), "sample")}`,
+        facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core`, `${samples} at ${profile.rate} Hz`] };
+}
