@@ -21,6 +21,8 @@ struct hint hint_of_option(const struct command *command, const struct option_sp
         add_words(&hint, "cpu wall alloc");
     else if (strcmp(value, "KEYS") == 0)
         add_words(&hint, "vm thread process cpu");
+    else if (strcmp(spec->name, "viewer") == 0)
+        add_words(&hint, "speedscope firefox");
     for (size_t i = 0; strcmp(value, "FORMAT") == 0 && command && command->writes_profile && i < format_count; i++)
         add_words(&hint, formats[i].name);
     return hint;

@@ -87,6 +87,7 @@ def test_values_are_offered(complete, st_spyctl):
     assert complete("record -f ") == formats >= {"raw", "pprof"}
     assert complete("--daemon socket record --all --format spe") == {"speedscope"}
     assert complete("record --mode ") == {"cpu", "wall", "alloc"}
+    assert complete("view --viewer ") == {"speedscope", "firefox"}
     assert complete("status --token-file tok") == {"token.txt"}
     assert complete("completions f") == {"fish"}
     assert complete("record --rate ") == set()

@@ -16,6 +16,9 @@ from support.subjects import Real
 from support.users import require_root
 
 BUILD_PATIENCE = 900
+IDLE = """Object subclass: Main [
+    main [ System printLine: 'ready'. [true] whileTrue: [Processor relinquishProcessorForMicroseconds: 50000] ]
+]"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +54,12 @@ def busy_vm(any_real_vm, make_image, spawn, user):
     return lambda: spawn([executable, *subject.arguments], user=user).wait_for("ready")
 
 
+@pytest.fixture
+def idle_vm(any_real_vm, make_image, spawn, user):
+    """Under strace, the daemon is too slow to count a heap between the busy VM's collections."""
+    return lambda: spawn(any_real_vm.command(make_image(IDLE)), user=user).wait_for("ready")
+
+
 def settings_of(unit):
     return dict(re.findall(r"^(\w+)=(.*)$", unit.read_text(), re.MULTILINE))
 
@@ -82,8 +91,25 @@ def check_page(host):
         assert get(path.relative_to(BUILD / "web/site")) == path.read_bytes(), path
 
 
+def record(host, vm, *options):
+    return Folded(host.run("st-spyctl", "record", "-p", vm.pid, "-d", "1", "-f", "raw", "-o", "-", *options).stdout)
+
+
 def check_recording(host, vm):
-    Real.check(Folded(host.run("st-spyctl", "record", "-p", vm.pid, "-d", "1", "-f", "raw", "-o", "-").stdout))
+    Real.check(record(host, vm))
+
+
+def check_other_modes(host, vm):
+    """These attach programs and set watchpoints after the daemon has given up its capabilities."""
+    wall = record(host, vm, "--mode", "wall")
+    assert wall.count("Main>>count") and wall.count("__schedule_[k]"), wall
+    allocations = record(host, vm, "--mode", "alloc")
+    assert allocations.count("Main>>allocate") and not allocations.count("Main>>count"), allocations
+
+
+def check_heap(host, vm):
+    classes = json.loads(host.run("st-spyctl", "heap", "-p", vm.pid, "--json").stdout)["classes"]
+    assert [each["instances"] for each in classes if each["name"] == "Main"] == [1]
 
 
 def check_manual(host, prefix):
@@ -111,7 +137,7 @@ def allowed_system_calls(words):
     return allowed | (allowed_system_calls(re.findall(r"^ +(@?[\w-]+)$", listing, re.MULTILINE)) if groups else set())
 
 
-def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn, busy_vm, public):
+def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn, busy_vm, idle_vm, public):
     unit = "/usr/lib/systemd/system/st-spyd.service"
     host.hide(clone, BUILD, ROOT)
     host.run("dpkg", "--path-include=*", "--install", package, timeout=BUILD_PATIENCE)
@@ -126,6 +152,8 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     check_page(host)
     vm = busy_vm()
     check_recording(host, vm)
+    check_other_modes(host, vm)
+    check_heap(host, idle_vm())
     assert json.loads(host.run("st-spyctl", "status", "--json").stdout)["uprobes"]
     assert "Main>>count" in host.run("st-spyctl", "record", "-p", vm.pid, "--last", "1m", "-f", "raw", "-o", "-").stdout
     assert "Main>>main" in host.run("st-spyctl", "dump", "-p", vm.pid).stdout
@@ -150,7 +178,13 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     assert not any(host.path(path).exists() for path in ("/etc/st-spy", "/var/lib/st-spy", "/usr/bin/st-spyd"))
 
 
-def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm):
+def test_the_default_config_shows_every_setting(st_spyd):
+    flags = re.findall(r"^  --([\w-]+)", run([st_spyd, "--help"]).stdout, re.MULTILINE)
+    keys = re.findall(r"^#([\w-]+) = ", (ROOT / "packaging/st-spyd.conf").read_text(), re.MULTILINE)
+    assert sorted(keys) == sorted(flags[:flags.index("config")])
+
+
+def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm, idle_vm):
     # The package's objects are used again, since a second build would take another minute.
     build = clone / "build-deb"
     run(["meson", "setup", "--reconfigure", "--prefix=/usr/local", "--sysconfdir=etc", build], cwd=clone)
@@ -176,3 +210,5 @@ def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm):
     spawn([*host.prefix, *confinement, *command]).wait_for("ready on")
     check_page(host)
     check_recording(host, vm)
+    check_other_modes(host, vm)
+    check_heap(host, idle_vm())
