@@ -62,11 +62,10 @@ export class HistoryTab {
             this.counters,
             h("span", { class: "hint pointer" }, "Drag to choose a range"),
             h("span", { class: "hint keys", id: "timeline-keys" }, "← → move the range · Shift resizes · Enter zooms · Esc clears"),
-            h("span", { class: "spacer" }), this.timeline.legend),
+            h("span", { class: "spacer" }), h("span", { class: "muted zone" }, `Times in ${zoneName()}`), this.timeline.legend),
         this.problem, this.timeline.element,
         h("div", { class: "row ranges" }, h("div", {}, this.forms.range.element, this.forms.baseline.element),
-            h("div", { class: "row" }, h("span", { class: "muted" }, `Times in ${zoneName()}`),
-                this.refresh, this.zoomIn, this.clear, this.processes, this.compare)));
+            h("div", { class: "row" }, this.refresh, this.zoomIn, this.clear, this.processes, this.compare)));
     element = h("div", { class: "stack" });
 
     constructor() {
