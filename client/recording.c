@@ -51,6 +51,13 @@ static void clear_progress(const struct recording *recording)
         fputs("\r\033[K", stderr);
 }
 
+char *recording_total_text(enum profile_mode mode, uint64_t total)
+{
+    if (mode == PROFILE_WALL)
+        return xasprintf("%s of wall time, ", duration_format(total * NS_PER_US).text);
+    return mode == PROFILE_ALLOC ? xasprintf("%s bytes allocated, ", count_format(total).text) : xstrdup("");
+}
+
 static void show_progress(const struct recording *recording)
 {
     const cJSON *state = recording->state, *samples = json_field(state, "samples");
@@ -61,7 +68,8 @@ static void show_progress(const struct recording *recording)
             buffer_printf(&line, "%s%c", i ? "" : "[", i < elapsed / seconds * BAR_WIDTH ? '#' : '.');
         buffer_append_text(&line, "] ");
     }
-    buffer_printf(&line, "%s, %s samples", duration_format(json_ns(state, "elapsed")).text,
+    AUTO_FREE char *total = recording_total_text(recording->mode, json_count(state, "total"));
+    buffer_printf(&line, "%s, %s%s samples", duration_format(json_ns(state, "elapsed")).text, total,
                   count_format(json_count(samples, "taken")).text);
     if (json_count(samples, "lost"))
         buffer_printf(&line, ", %s lost", count_format(json_count(samples, "lost")).text);

@@ -3,11 +3,13 @@
 
 #include "client/api.h"
 #include "client/launch.h"
+#include "profile/profile.h"
 
 struct recording {
     struct connection *connection;
     char *path;   /* in the API */
     cJSON *state; /* the daemon's last word on it */
+    enum profile_mode mode;
     bool shows_progress;
     size_t announced_vms;
 };
@@ -23,3 +25,6 @@ void recording_free(struct recording *recording);
 
 /* Says why a VM has no Smalltalk frames, if that is so. */
 void warn_if_not_sampled(const cJSON *vm);
+
+/* What goes before a count of samples, where weights are not samples: "2 s of wall time, ". To be freed. */
+char *recording_total_text(enum profile_mode mode, uint64_t total);

@@ -129,7 +129,7 @@ static bool tracks_equal(const struct profile_track *a, const struct profile_tra
 {
     return a->vm_id == b->vm_id && a->image == b->image && a->thread_name == b->thread_name &&
            a->process_name == b->process_name && a->pid == b->pid && a->tid == b->tid &&
-           a->process_id == b->process_id && a->priority == b->priority;
+           a->process_id == b->process_id && a->priority == b->priority && a->namesake == b->namesake;
 }
 
 uint32_t profile_track_id(struct profile *profile, const struct profile_track *track)
@@ -141,7 +141,7 @@ uint32_t profile_track_id(struct profile *profile, const struct profile_track *t
     own.process_name = profile_text(profile, track->process_name);
 
     uint64_t key = hash_word((uintptr_t)own.vm_id ^ own.tid, (uintptr_t)own.process_name ^ own.priority);
-    key = hash_word(key, (uintptr_t)own.thread_name ^ own.process_id);
+    key = hash_word(key, (uintptr_t)own.thread_name ^ own.process_id ^ (uint64_t)own.namesake << 32);
     for (uint64_t found; (found = map_get(&profile->index->tracks, key)); key++) {
         if (tracks_equal(&profile->tracks.items[found - 1], &own))
             return found - 1;

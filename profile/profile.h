@@ -48,6 +48,7 @@ struct profile_track {
     uint32_t pid, tid;
     uint32_t process_id; /* its identity hash, which tells namesakes apart; 0 if it has none */
     uint32_t priority;   /* 0 where no Smalltalk Process ran */
+    uint32_t namesake;   /* counts, from 0, the Processes that are shown under one name at the same time */
 };
 
 enum sample_flag {

@@ -57,6 +57,15 @@ char *profile_title(const struct profile *profile, const struct format_options *
     return share_image ? xasprintf("%s (%zu VMs)", basename(vms[0]->image), count) : xasprintf("%zu VMs", count);
 }
 
+/* A bare number would be taken for samples. */
+static struct count_text weight_format(const struct profile *profile, uint64_t weight)
+{
+    struct count_text out = count_format(weight);
+    if (profile->mode == PROFILE_WALL && weight)
+        snprintf(out.text, sizeof out.text, "%.27s", duration_format(profile_weight_ns(profile, weight)).text);
+    return out;
+}
+
 char *profile_describe(const struct profile *profile)
 {
     struct profile_summary summary = profile_summarize(profile);
@@ -70,10 +79,10 @@ char *profile_describe(const struct profile *profile)
         buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
     if (profile->end_ns > profile->start_ns)
         buffer_printf(&facts, " in %s", duration_format(profile->end_ns - profile->start_ns).text);
-    buffer_printf(&facts, " · %s lost, %s incomplete", count_format(summary.lost).text,
-                  count_format(summary.incomplete).text);
+    buffer_printf(&facts, " · %s lost, %s incomplete", weight_format(profile, summary.lost).text,
+                  weight_format(profile, summary.incomplete).text);
     if (summary.truncated)
-        buffer_printf(&facts, ", %s truncated", count_format(summary.truncated).text);
+        buffer_printf(&facts, ", %s truncated", weight_format(profile, summary.truncated).text);
     if (profile->start_ns)
         buffer_printf(&facts, " · %s", timestamp_format_with_zone(profile->start_ns).text);
     if (profile->host && *profile->host)

@@ -79,6 +79,8 @@ static uint32_t find_lane(struct builder *builder, const struct profile_track *t
             buffer_append_text(&name, ", ");
             group_append_name(&name, key, track, cpu);
         }
+        if (key == GROUP_PROCESS && track->namesake)
+            buffer_printf(&name, " [%llu]", track->namesake + 1ULL);
     }
     uint64_t key = hash_text((uintptr_t)track->vm_id ^ track->pid, name.data);
     for (uint64_t found; (found = map_get(&builder->lanes_by_name, key)); key++) {

@@ -29,6 +29,7 @@ struct job {
     const struct arguments *arguments;
     struct target target;
     struct export export;
+    enum profile_mode mode;
     struct buffer query;
     struct output *output;
     struct connection connection;
@@ -36,14 +37,19 @@ struct job {
     bool can_view;
 };
 
-static int parse_mode(const struct arguments *arguments, struct buffer *query, struct error *error)
+static int parse_mode(struct job *job, struct error *error)
 {
+    const struct arguments *arguments = job->arguments;
     const char *mode = arguments_value(arguments, "mode");
     if (arguments_have(arguments, "idle") && mode && strcmp(mode, "wall") != 0)
         return error_set(error, -EINVAL, "--idle means --mode wall, so it does not go with --mode %.20s", mode);
     if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0 && strcmp(mode, "alloc") != 0)
         return error_set(error, -EINVAL, "there is no mode '%.20s'; the modes are cpu, wall and alloc", mode);
-    query_add(query, "mode", arguments_have(arguments, "idle") ? "wall" : mode);
+    mode = arguments_have(arguments, "idle") ? "wall" : mode;
+    job->mode = !mode || strcmp(mode, "cpu") == 0 ? PROFILE_CPU
+                : strcmp(mode, "wall") == 0       ? PROFILE_WALL
+                                                  : PROFILE_ALLOC;
+    query_add(&job->query, "mode", mode);
     return 0;
 }
 
@@ -73,6 +79,9 @@ static int parse_when(struct job *job, struct error *error)
         query_add_number(&job->query, "rate", rate);
     if (job->target.command)
         query_add(&job->query, "launched", "1");
+    /* The other keys only split what was recorded anyway. */
+    if (job->mode == PROFILE_WALL && group_keys_have(&job->export.options.by, GROUP_PROCESS))
+        query_add(&job->query, "by", "process");
     return 0;
 }
 
@@ -108,8 +117,9 @@ static void print_closing_line(struct job *job)
         buffer_printf(&more, ", from %s to %s",
                       timestamp_format((uint64_t)header_number(job, "St-Spy-From") * NS_PER_S).text,
                       timestamp_format((uint64_t)header_number(job, "St-Spy-To") * NS_PER_S).text);
-    log_info("wrote %s (%s): %.0f samples taken, %.0f lost, %.0f incomplete%s", output_name(job->output),
-             job->export.format->name, header_number(job, "St-Spy-Samples"), header_number(job, "St-Spy-Lost"),
+    AUTO_FREE char *total = recording_total_text(job->mode, (uint64_t)header_number(job, "St-Spy-Total"));
+    log_info("wrote %s (%s): %s%.0f samples taken, %.0f lost, %.0f incomplete%s", output_name(job->output),
+             job->export.format->name, total, header_number(job, "St-Spy-Samples"), header_number(job, "St-Spy-Lost"),
              header_number(job, "St-Spy-Incomplete"), more.data);
 }
 
@@ -180,15 +190,24 @@ static void announce(const struct job *job, const cJSON *state)
     if (job->target.pid && count > 0 && json_number(vm, "pid") != job->target.pid &&
         !arguments_have(job->arguments, "subprocesses"))
         log_info("pid %u stands for the VM%s below it", job->target.pid, count == 1 ? "" : "s");
+    /* Allocations are sampled by bytes, and so have no rate. */
+    AUTO_FREE char *what = job->mode == PROFILE_ALLOC
+                               ? xasprintf("the allocations of %s", subject)
+                               : xasprintf("%s%s at %.0f Hz", job->mode == PROFILE_WALL ? "the wall time of " : "",
+                                           subject, json_number(state, "rate"));
     if (json_number(state, "seconds") > 0)
-        log_info("recording %s at %.0f Hz for %s", subject, json_number(state, "rate"),
-                 duration_format(json_ns(state, "seconds")).text);
+        log_info("recording %s for %s", what, duration_format(json_ns(state, "seconds")).text);
     else
-        log_info("recording %s at %.0f Hz; Ctrl-C stops and writes the profile", subject, json_number(state, "rate"));
+        log_info("recording %s; Ctrl-C stops and writes the profile", what);
 }
 
 static void explain_ending(const struct job *job, const cJSON *state)
 {
+    static const char *const why_none[] = {
+        [PROFILE_CPU] = ": a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits",
+        [PROFILE_WALL] = "",
+        [PROFILE_ALLOC] = ": the VM allocated too little; record for longer",
+    };
     const char *reason = json_text(state, "stop_reason");
     if (strcmp(reason, "limit") == 0)
         log_warning("the recording stopped at the daemon's limit of time or memory; a lower --rate lasts longer");
@@ -198,8 +217,7 @@ static void explain_ending(const struct job *job, const cJSON *state)
         log_warning("%s, so the profile is empty",
                     job->target.command ? "the command started no OpenSmalltalk VM" : "no VM matched");
     else if (!json_count(json_field(state, "samples"), "taken"))
-        log_warning(
-            "no sample was taken: a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits");
+        log_warning("no sample was taken%s", why_none[job->mode]);
 }
 
 static enum launch_output launch_output_for(const struct job *job)
@@ -216,6 +234,7 @@ static int record_live(struct job *job)
     struct launch launch = {0};
     struct recording recording = {
         .connection = &job->connection,
+        .mode = job->mode,
         /* It would garble what a launched command prints. */
         .shows_progress = isatty(STDERR_FILENO) && !arguments_have(job->arguments, "hideprogress") &&
                           (!command || arguments_have(job->arguments, "capture")),
@@ -248,7 +267,7 @@ static int record(struct job *job)
 {
     struct error error;
     if (target_parse_required(&job->target, job->arguments, &job->query, &error) < 0 ||
-        export_parse(&job->export, job->arguments, &error) < 0 || parse_mode(job->arguments, &job->query, &error) < 0 ||
+        export_parse(&job->export, job->arguments, &error) < 0 || parse_mode(job, &error) < 0 ||
         parse_when(job, &error) < 0 || viewer_parse(&job->viewer, job->arguments, &error) < 0)
         return command_misused(&error);
     bool wants_viewer = arguments_have(job->arguments, "open") || arguments_have(job->arguments, "viewer") ||
@@ -294,6 +313,7 @@ const struct command record_command = {
                "  st-spyctl record -p 4242 -d 30 -o profile.svg\n"
                "  st-spyctl record -o profile.speedscope.json -- squeak Shop.image\n"
                "  st-spyctl record --image 'Shop*' --from 03:00 --to 03:15 --by process\n"
+               "  st-spyctl record -p 4242 -d 30 --mode wall --by process    (where each Process waits)\n"
                "  st-spyctl record --all --last 10m --by vm -f raw -o -\n",
     .writes_profile = true,
     .run = run,

@@ -256,3 +256,19 @@ void cog_processes_read(struct cog_processes *processes)
     processes->is_past_limit = false;
     cog_processes_refresh(processes);
 }
+
+bool cog_processes_peek_running(struct cog_processes *processes, struct cog_process *running)
+{
+    const struct cog_vm *vm = &processes->cached_vm;
+    struct cog_epoch before = cog_epoch_read(&processes->reader->vm);
+    if (before.gc_phase == GC_PHASE_COMPACTION)
+        return false;
+    begin_epoch(processes, &before);
+    u64 active = spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS).oop;
+    bool is_read = active && walk(processes, active, running) == READ && running->state == COG_RUNNING;
+    struct cog_epoch after = cog_epoch_read(&processes->reader->vm);
+    if (cog_epoch_keeps_objects(&before, &after))
+        return is_read;
+    cog_walker_forget_names(processes->walker);
+    return false;
+}

@@ -72,4 +72,8 @@ void cog_processes_read(struct cog_processes *processes);
 /* Reads the young ones and the running one anew, and keeps the rest. */
 void cog_processes_refresh(struct cog_processes *processes);
 
+/* Who runs at this moment, with no wait for a collection and no walk of the heap. False if that cannot be told. It
+ * spoils the last result. */
+bool cog_processes_peek_running(struct cog_processes *processes, struct cog_process *running);
+
 const char *cog_process_state_name(enum cog_process_state state);

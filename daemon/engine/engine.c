@@ -119,7 +119,7 @@ static bool await_watchers(struct engine *engine)
         bool any_runs = false;
         pthread_mutex_lock(&engine->lock);
         ARRAY_FOREACH (vm, &engine->vms)
-            any_runs |= (*vm)->has_watcher;
+            any_runs |= (*vm)->has_watcher || (*vm)->process_threads;
         pthread_mutex_unlock(&engine->lock);
         if (!any_runs)
             return true;
@@ -195,6 +195,7 @@ void engine_add_sink(struct engine *engine, struct sink *sink)
         sinks_offer(engine, *vm);
     if (sink->mode != PROFILE_CPU)
         catch_up(engine, SYNC_LIMIT_NS);
+    process_samplers_await(engine, sink);
     counters_read_for(engine, sink);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -209,6 +210,7 @@ void engine_remove_sink(struct engine *engine, struct sink *sink)
     counters_read_for(engine, sink);
     ARRAY_FOREACH (vm, &engine->vms)
         sinks_close(*vm, sink);
+    process_samplers_flush(engine, sink);
     catch_up(engine, SYNC_LIMIT_NS);
     ARRAY_FOREACH (vm, &engine->vms)
         sinks_withdraw(engine, *vm, sink);

@@ -10,6 +10,7 @@
 
 enum {
     ENGINE_MAX_RATE_HZ = 10000,
+    ENGINE_PROCESS_RATE_HZ = 20, /* at most, for the Smalltalk Processes that do not run */
     ENGINE_MAX_VMS = 1024,
     ENGINE_MAX_REASONS = 24,
 };
@@ -31,6 +32,13 @@ int engine_start(struct engine *engine, struct error *error);
 /* Remove every sink first. */
 void engine_free(struct engine *engine);
 
+/* One look at all the Smalltalk Processes of a VM. */
+struct process_reading {
+    uint64_t period_ns;  /* longer than ENGINE_PROCESS_RATE_HZ says where the CPU budget requires it */
+    bool is_past_limit;  /* Processes or frames were left out */
+    const char *failure; /* why this VM's Processes can never be read, or NULL */
+};
+
 /* Callbacks run with the engine's lock held, so they must not block or call the engine. All but `wants` may be NULL. */
 struct sink {
     enum profile_mode mode;
@@ -44,6 +52,9 @@ struct sink {
      */
     void (*on_counters)(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last);
     uint64_t counters_interval_ns;
+    /* A sink in wall mode that has this also gets samples of the Processes that do not run, and each Process's stack
+     * ends in its state. It is called after the samples of a reading. */
+    void (*on_process_reading)(struct sink *sink, const struct process_reading *reading);
 };
 
 /* Call it before adding a sink in any mode but PROFILE_CPU. Fails with -ENOTSUP where the kernel cannot do it. */

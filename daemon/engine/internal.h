@@ -63,6 +63,10 @@ struct vm {
     size_t backlog_start;
     uint64_t backlog_moved_ns;
 
+    struct process_sampler *process_sampler;   /* NULL unless a sink wants every Process */
+    uint32_t process_threads;                  /* its thread, and those of earlier ones that have yet to end */
+    ARRAY(struct sample_frame) running_frames; /* a sample's, with [running] after them */
+
     bool wants_allocations, has_watcher; /* the watcher's thread uses the VM without the lock */
     bool is_ending;                      /* it is gone, and only its backlog is left */
 };
@@ -104,6 +108,8 @@ struct engine {
         uint64_t job_waits_since_ns;
         uint32_t job_serial, often_read_vms;
     } counters;
+
+    _Atomic uint32_t process_sampler_count;
 
     uint64_t unix_offset_ns;
     struct native_stack native;
@@ -150,6 +156,15 @@ void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sin
 void sinks_notify(const struct vm *vm);
 /* `time_ns` is monotonic. For a wait it is the start. */
 void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount);
+/* For a Process that did not run, to the sinks that want those. */
+void sinks_deliver_process(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t length_ns);
+
+/* process_sampler.c. The last two let go of the lock while they wait, for a few seconds at most. */
+void process_sampler_follow(struct engine *engine, struct vm *vm, bool is_wanted);
+/* Until the Processes of the sink's VMs have been found. */
+void process_samplers_await(struct engine *engine, const struct sink *sink);
+/* Until the sink has their samples up to now. */
+void process_samplers_flush(struct engine *engine, const struct sink *sink);
 
 /* waits.c */
 void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted);

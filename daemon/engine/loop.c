@@ -48,7 +48,7 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
     if (vm->waits && vm->backlog.size == 0)
         waits_charge(engine, vm, now_ns);
     if (vm->is_ending) {
-        if (vm->backlog.size == 0 && !vm->has_watcher)
+        if (vm->backlog.size == 0 && !vm->has_watcher && !vm->process_threads)
             vm_finish(engine, vm);
         return;
     }

@@ -40,6 +40,8 @@ engine_sources = files(
   'loop.c',
   'off_cpu.c',
   'pipeline.c',
+  'process_sampler.c',
+  'process_samples.c',
   'running_stack.c',
   'sinks.c',
   'vm.c',

@@ -1,5 +1,6 @@
 /* Which sinks get which VM's samples, and at what rate. */
 #include "daemon/engine/internal.h"
+#include "daemon/engine/process_samples.h"
 
 #include <stdio.h>
 
@@ -36,18 +37,20 @@ static void follow_sinks(struct engine *engine, struct vm *vm)
     if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
         return;
     uint64_t period_ns = 0;
-    bool has_mode[PROFILE_ALLOC + 1] = {0};
+    bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         const struct sink *sink = subscription->sink;
         if (!sink->on_sample)
             continue;
         has_mode[sink->mode] = true;
+        wants_processes |= sink->on_process_reading != NULL;
         if (sink->mode != PROFILE_ALLOC && (!period_ns || period_of(sink) < period_ns))
             period_ns = period_of(sink);
     }
     set_timers(engine, vm, period_ns);
     waits_follow(engine, vm, has_mode[PROFILE_WALL]);
     allocations_follow(engine, vm, has_mode[PROFILE_ALLOC]);
+    process_sampler_follow(engine, vm, wants_processes);
 }
 
 static size_t index_of(const struct vm *vm, const struct sink *sink)
@@ -134,14 +137,38 @@ static uint64_t weight_for(struct subscription *subscription, const struct sampl
                                : microseconds_between(time_ns, time_ns + periods * period_of(subscription->sink));
 }
 
+static void deliver_to(struct subscription *subscription, struct sample sample, enum measure measure, uint64_t time_ns,
+                       uint64_t amount)
+{
+    struct sink *sink = subscription->sink;
+    sample.weight = sink->on_sample ? weight_for(subscription, &sample, measure, time_ns, amount) : 0;
+    sample.time_ns += later_of(time_ns, subscription->since_ns) - time_ns;
+    if (sample.weight)
+        sink->on_sample(sink, &sample);
+}
+
+/* It lasts until the next. */
+static struct sample marked_as_running(struct vm *vm, struct sample sample)
+{
+    ARRAY_RESERVE(&vm->running_frames, sample.frame_count + 1);
+    memcpy(vm->running_frames.items, sample.frames, sample.frame_count * sizeof *sample.frames);
+    vm->running_frames.items[sample.frame_count++] = process_state_frame(COG_RUNNING);
+    sample.frames = vm->running_frames.items;
+    return sample;
+}
+
 void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount)
 {
-    uint64_t unix_time_ns = sample->time_ns;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        struct sink *sink = subscription->sink;
-        sample->weight = sink->on_sample ? weight_for(subscription, sample, measure, time_ns, amount) : 0;
-        sample->time_ns = unix_time_ns + (later_of(time_ns, subscription->since_ns) - time_ns);
-        if (sample->weight)
-            sink->on_sample(sink, sample);
+        bool shows_state = subscription->sink->on_process_reading && sample->track.priority;
+        deliver_to(subscription, shows_state ? marked_as_running(vm, *sample) : *sample, measure, time_ns, amount);
+    }
+}
+
+void sinks_deliver_process(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t length_ns)
+{
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        if (subscription->sink->on_process_reading)
+            deliver_to(subscription, *sample, MEASURE_WAIT_NS, time_ns, length_ns);
     }
 }

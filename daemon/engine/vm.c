@@ -70,6 +70,7 @@ static void free_vm(struct engine *engine, struct vm *vm)
         cog_names_free(vm->names[kind]);
     buffer_free(&vm->backlog);
     ARRAY_FREE(&vm->subscriptions);
+    ARRAY_FREE(&vm->running_frames);
     free(vm);
 }
 
@@ -155,6 +156,7 @@ void vm_stop(struct engine *engine, struct vm *vm)
     vm->is_ending = true;
     timers_stop(&vm->timers);
     allocations_follow(engine, vm, false);
+    process_sampler_follow(engine, vm, false);
     sampler_forget_pid(engine->sampler, vm->info.pid);
     map_put_pointer(&engine->vm_by_pid, vm->info.pid, NULL);
     epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->process->pidfd, NULL);

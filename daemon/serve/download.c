@@ -72,6 +72,8 @@ static void add_headers(struct request *request, const struct profile *profile, 
     reply_header(request, "St-Spy-Lost", "%" PRIu64, counts.lost);
     reply_header(request, "St-Spy-Incomplete", "%" PRIu64, counts.incomplete);
     reply_header(request, "St-Spy-Truncated", "%" PRIu64, counts.truncated);
+    reply_header(request, "St-Spy-Total", "%" PRIu64, profile_summarize(profile).total);
+    reply_header(request, "St-Spy-Unit", "%s", profile_unit_name(profile->mode));
     reply_header(request, "St-Spy-Rate", "%u", profile->rate_hz);
     add_time_header(request, "St-Spy-From", profile->start_ns);
     add_time_header(request, "St-Spy-To", profile->end_ns);

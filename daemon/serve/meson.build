@@ -15,6 +15,7 @@ serve_sources = files(
   'live.c',
   'parameters.c',
   'process.c',
+  'process_notes.c',
   'quota.c',
   'range.c',
   'recording.c',

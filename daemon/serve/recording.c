@@ -5,6 +5,7 @@
 #include "daemon/serve/client_limits.h"
 #include "daemon/serve/counts.h"
 #include "daemon/serve/labels.h"
+#include "daemon/serve/process_notes.h"
 #include "daemon/serve/selection.h"
 #include "util/clock.h"
 #include "util/map.h"
@@ -39,6 +40,7 @@ struct recording {
     struct selection selection;
     struct collector *collector;
     struct counter_log counters;
+    struct process_notes process_notes;
     struct recording_progress progress;
     uint64_t sample_bytes;
 };
@@ -123,6 +125,7 @@ static void on_sample(struct sink *sink, const struct sample *whole)
         caller_sees(&recording->selection.target.caller, sample.vm->uid)) {
         collector_add(recording->collector, &sample);
         sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
+        recording->progress.total += sample.weight;
         const struct profile *profile = collector_profile(recording->collector);
         recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
                                   profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
@@ -144,6 +147,14 @@ static void on_counters(struct sink *sink, const struct vm_info *vm, const struc
     if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
         caller_sees(&recording->selection.target.caller, vm->uid))
         counter_log_add(&recording->counters, vm, last);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+static void on_process_reading(struct sink *sink, const struct process_reading *reading)
+{
+    struct recording *recording = (struct recording *)sink;
+    pthread_mutex_lock(&recording->lock);
+    process_notes_add(&recording->process_notes, reading);
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -174,6 +185,7 @@ int recording_new(struct recording **result, struct target *target, const struct
     /* Scrapers never stop recording, and their format has no time axis. */
     recording->sink.on_counters = options->without_sources ? NULL : on_counters;
     recording->sink.counters_interval_ns = options->in_slices ? SLICE_COUNTERS_INTERVAL_NS : COUNTERS_INTERVAL_NS;
+    recording->sink.on_process_reading = options->every_process ? on_process_reading : NULL;
     engine_add_sink(service->engine, &recording->sink);
     pthread_mutex_lock(&recording->lock);
     recording->progress.started_ns = unix_ns();
@@ -303,6 +315,8 @@ static struct profile *finish_profile(struct recording *recording)
     pthread_mutex_lock(&recording->lock);
     counter_log_move(&recording->counters, profile);
     pthread_mutex_unlock(&recording->lock);
+    if (recording->progress.options.every_process)
+        process_notes_write(&recording->process_notes, profile);
     profile->host = profile_text(profile, service->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;

@@ -20,6 +20,7 @@ struct recording_options {
     enum profile_mode mode;
     uint32_t rate_hz;
     uint64_t duration_ns; /* 0 for none */
+    bool every_process;   /* in wall mode: also the Smalltalk Processes that do not run */
     bool without_sources; /* no lines or inlined calls, and so no wait for debug information */
     bool in_slices;       /* it is read with recording_take_slice(): no source lines, and no limit on its length */
 };
@@ -30,6 +31,7 @@ struct recording_progress {
     bool target_ended;
     uint64_t started_ns, elapsed_ns;
     struct sample_counts counts;
+    uint64_t total;            /* of the weights */
     ARRAY(struct vm_info) vms; /* past ENGINE_MAX_VMS, ended ones make room */
 };
 

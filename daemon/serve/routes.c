@@ -17,7 +17,7 @@ static const struct route routes[] = {
     {"GET", "/api/v1/profile", PROFILE_PARAMETERS " " DOWNLOAD_PARAMETERS, route_get_profile, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/calltree", PROFILE_PARAMETERS " by " FILTER_PARAMETERS, route_get_call_tree, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/recordings", "", route_list_recordings, ROUTE_KNOWN_CALLER},
-    {"POST", "/api/v1/recordings", TARGET_PARAMETERS " launched " LIVE_PARAMETERS, route_start_recording,
+    {"POST", "/api/v1/recordings", TARGET_PARAMETERS " launched by " LIVE_PARAMETERS, route_start_recording,
      ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/recordings/*", "", route_get_recording, ROUTE_KNOWN_CALLER},
     {"DELETE", "/api/v1/recordings/*", "", route_delete_recording, ROUTE_KNOWN_CALLER},

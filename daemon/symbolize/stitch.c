@@ -8,6 +8,7 @@ enum serial_source {
     SERIAL_NATIVE,
     SERIAL_COLLECTOR,
     SERIAL_KERNEL,
+    SERIAL_READING,
     SERIAL_SOURCES = 8,
 };
 
@@ -62,6 +63,11 @@ static struct sample_frame *push(struct stitched *stack, const char *name, enum 
 u64 stitch_constant_serial(const char *literal)
 {
     return (uintptr_t)literal * SERIAL_SOURCES + SERIAL_CONSTANT;
+}
+
+u64 stitch_reading_serial(u64 number)
+{
+    return number * SERIAL_SOURCES + SERIAL_READING;
 }
 
 /* `name` must be a literal: its address is its serial. */

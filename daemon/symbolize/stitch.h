@@ -51,6 +51,8 @@ void stitch(struct stitched *stack, const struct stitch_input *input);
 
 /* The serial of a frame whose name is that literal. */
 u64 stitch_constant_serial(const char *literal);
+/* That of a frame which was read from the heap, and numbered by its reader. */
+u64 stitch_reading_serial(u64 number);
 
 /* The stack that stands for samples that never arrived. */
 void stitch_lost(struct stitched *stack);

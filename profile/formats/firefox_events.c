@@ -31,15 +31,20 @@ static bool is_same_vm(const struct profile_track *a, const struct profile_track
     return a->pid == b->pid && a->vm_id == b->vm_id;
 }
 
+static bool is_activity(const struct profile_frame *frame)
+{
+    if (frame->kind == FRAME_VM)
+        return strcmp(frame->name, "[JIT compile]") == 0 || strcmp(frame->name, "[code compaction]") == 0;
+    return frame->kind == FRAME_GC && frame->name[0] == '[';
+}
+
 uint32_t *firefox_find_activities(const struct timeline *timeline)
 {
     uint32_t *activities = xcalloc(timeline->stacks.count, sizeof *activities);
     for (size_t i = 1; i < timeline->stacks.count; i++) {
         const struct timeline_stack *stack = &timeline->stacks.items[i];
         const struct profile_frame *frame = timeline->frames.items[stack->frame];
-        bool is_activity = (frame->kind == FRAME_GC || frame->kind == FRAME_VM) && frame->name[0] == '[' &&
-                           strcmp(frame->name, "[idle]") != 0;
-        activities[i] = is_activity && !activities[stack->parent] ? stack->frame + 1 : activities[stack->parent];
+        activities[i] = is_activity(frame) && !activities[stack->parent] ? stack->frame + 1 : activities[stack->parent];
     }
     return activities;
 }

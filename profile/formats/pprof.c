@@ -167,6 +167,7 @@ static void add_labels(struct writer *writer, struct buffer *labels, const struc
     add_label(writer, labels, "process", track->process_name, 0);
     add_label(writer, labels, "process_id", NULL, track->process_id);
     add_label(writer, labels, "priority", NULL, track->priority);
+    add_label(writer, labels, "namesake", NULL, track->namesake);
     if (sample->cpu != PROFILE_NO_CPU) {
         AUTO_FREE char *cpu = xasprintf("%u", sample->cpu);
         add_label(writer, labels, "cpu", cpu, 0);

@@ -119,6 +119,8 @@ static void write_track(const struct writer *writer, const struct profile_track 
     if (writer->timeline.is_by_process)
         fprintf(writer->out, ",\"process\":%s,\"process_id\":%u,\"priority\":%u", process, track->process_id,
                 track->priority);
+    if (track->namesake)
+        fprintf(writer->out, ",\"namesake\":%u", track->namesake);
     fputc('}', writer->out);
 }
 

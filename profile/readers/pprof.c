@@ -280,6 +280,7 @@ static void read_label(struct reader *reader, struct protobuf_span message, stru
         {"tid", NULL, &track->tid},
         {"process_id", NULL, &track->process_id},
         {"priority", NULL, &track->priority},
+        {"namesake", NULL, &track->namesake},
     };
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         if (fields[i].text && strcmp(key, fields[i].key) == 0)

@@ -238,21 +238,24 @@ static uint32_t read_track(struct reader *reader)
         TID,
         PROCESS_ID,
         PRIORITY,
+        NAMESAKE,
         COUNT
     };
     const char *values[COUNT], *texts[PID];
     struct profile *profile = reader->reading->profile;
     json_scan_members(
         &reader->json,
-        (const char *[]){"vm", "image", "thread", "process", "pid", "tid", "process_id", "priority", NULL}, values);
+        (const char *[]){"vm", "image", "thread", "process", "pid", "tid", "process_id", "priority", "namesake", NULL},
+        values);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         AUTO_FREE char *text = json_scan_string_at(&reader->json, values[i]);
         texts[i] = text && *text ? profile_text(profile, text) : NULL;
     }
     return profile_track_id(
-        profile, &(struct profile_track){texts[VM], texts[IMAGE], texts[THREAD], texts[PROCESS],
-                                         number_at(reader, values[PID]), number_at(reader, values[TID]),
-                                         number_at(reader, values[PROCESS_ID]), number_at(reader, values[PRIORITY])});
+        profile,
+        &(struct profile_track){texts[VM], texts[IMAGE], texts[THREAD], texts[PROCESS], number_at(reader, values[PID]),
+                                number_at(reader, values[TID]), number_at(reader, values[PROCESS_ID]),
+                                number_at(reader, values[PRIORITY]), number_at(reader, values[NAMESAKE])});
 }
 
 static void read_unit(struct reader *reader, const char *value)

@@ -307,3 +307,20 @@ def test_history_outlives_the_vm(daemon, vm):
     assert daemon.record("-p", vm.pid, "--from", clock(-60), "--to", clock(60), env=elsewhere).count(WORK)
     before = daemon.ctl("record", "-p", vm.pid, "--from", clock(-600), "--to", clock(-300), "-o", "-", check=False)
     assert (before.returncode, before.stdout) == (1, "") and "history" in before.stderr
+
+
+@pytest.mark.parametrize("mode, opening, total", [
+    ("wall", r"the wall time of pid .* at 997 Hz", r"[\d.]+ m?s of wall time"),
+    ("alloc", r"the allocations of pid \d+ \S+", r"([\d,]+) bytes allocated"),
+], ids=["wall", "alloc"])
+def test_its_lines_use_the_unit_of_the_mode(daemon, spawn, any_real_vm, cuis_command, mode, opening, total):
+    vm = spawn(cuis_command(any_real_vm, "say value: 'ready'. [Array new: 100] repeat")).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    result = daemon.ctl("record", "-p", vm.pid, "-d", 0.3, "--mode", mode, "-f", "raw", "-o", "-", check=False)
+    if "watchpoints" in result.stderr:
+        pytest.skip("NO WATCHPOINTS on this machine, so no alloc mode")
+    assert re.search(rf"recording {opening} for 300.0 ms$", result.stderr, re.MULTILINE)
+    closing = re.search(rf"\(raw\): {total}, \d+ samples taken", result.stderr)
+    assert closing, result.stderr
+    if mode == "alloc":
+        assert int(closing[1].replace(",", "")) == Folded(result.stdout).total

@@ -28,6 +28,9 @@ static cJSON *json_of_recording(const struct request *request, struct recording 
     json_add_duration(json, "elapsed", progress.elapsed_ns);
     json_add_time(json, "seconds", progress.options.duration_ns);
     json_add_samples(json, &progress.counts);
+    json_add_count(json, "total", progress.total);
+    cJSON_AddStringToObject(json, "unit", profile_unit_name(progress.options.mode));
+    cJSON_AddBoolToObject(json, "every_process", progress.options.every_process);
     cJSON *vms = cJSON_AddArrayToObject(json, "vms");
     ARRAY_FOREACH (vm, &progress.vms)
         cJSON_AddItemToArray(vms, json_of_vm(vm, request->service->labels, &request->caller));

@@ -1,0 +1,37 @@
+/* Turns a reading of a VM's Processes into a sample for each one that did not run. */
+#pragma once
+
+#include "cog/heap/processes.h"
+#include "daemon/engine/sample.h"
+
+struct known_process {
+    uint64_t key;
+    char *name;
+    uint32_t id, priority, namesake;
+};
+
+/* A zeroed one is empty. */
+struct process_samples {
+    ARRAY(struct known_process) known; /* those of the last reading that missed none */
+    uint64_t running_key,
+        running_switches; /* who ran when the reading was due, or 0; the VM's count of switches then */
+    ARRAY(struct sample_frame) frames;
+    ARRAY(struct profile_frame) details;
+};
+
+/* The sample has its frames, its flags and the Process's part of its track. */
+typedef void process_sample_callback(void *context, struct sample *sample);
+
+/* Call it at the moment that a reading is to stand for. */
+void process_samples_begin(struct process_samples *samples, struct cog_processes *processes);
+
+/* A Process that was known, and that `read` could not read, gets [lost]. `read` is NULL if there was no reading.
+ *
+ * Readings that collections hold up tend to end when the Process that made the garbage stops. So where one `is_late`,
+ * the Process that ran at its beginning still counts as running, and the one that has taken its place is lost. */
+void process_samples_emit(struct process_samples *samples, const struct cog_processes *read, bool is_late,
+                          process_sample_callback *emit, void *context);
+void process_samples_clear(struct process_samples *samples);
+
+/* The leaf frame: [running], [runnable], [waiting] or [suspended]. */
+struct sample_frame process_state_frame(enum cog_process_state state);
