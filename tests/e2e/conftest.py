@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import subjects, vms  # noqa: E402
+from support import scenes, subjects, vms  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
 from support.paths import SANITIZED_BUILD, TARGETS, built  # noqa: E402
 from support.processes import Process  # noqa: E402
@@ -79,6 +79,13 @@ def daemon(start_daemon):
     return start_daemon()
 
 
+@pytest.fixture(scope="module")
+def shared_daemon(public):
+    """One for all the tests of a file, which saves the time of loading the kernel programs."""
+    with contextlib.closing(Daemon(public)) as daemon:
+        yield daemon.wait_until_ready()
+
+
 @pytest.fixture
 def sanitized_daemon(start_daemon):
     """A daemon that ASan and UBSan end, and so fail the test, at the first fault."""
@@ -123,6 +130,12 @@ def cuis_command(public):
 def make_image(public):
     """make_image(*sources, name=) gives a small full-block image."""
     return lambda *sources, **options: vms.make_image(public.new_folder(), *sources, **options)
+
+
+@pytest.fixture
+def play(shared_daemon, real_vm, public, spawn):
+    """play(source, options, count=, by=) samples a small image that prints `ready` and then runs for ever."""
+    return scenes.player(shared_daemon, real_vm, public, spawn)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,41 @@
+"""A host on which VMs come and go."""
+
+from pathlib import Path
+
+from support.processes import run, wait_until
+
+
+def descriptors(pid):
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+def heap_bytes(pid):
+    (line,) = (line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("RssAnon:"))
+    return int(line.split()[1]) * 1024
+
+
+def test_vms_that_live_100_ms_are_in_the_profile_by_name(shared_daemon, real_vm, make_image):
+    image = make_image("""Object subclass: Main [
+        main [ | end | end := System microseconds + 100000. [System microseconds < end] whileTrue: [self work] ]
+        work [ 1 to: 100000 do: [:i | i] ]
+    ]""")
+    profile = shared_daemon.record("--by", "vm", "--", "sh", "-c", 'for run in 1 2 3 4 5 6 7 8; do "$@"; done', "sh",
+                                   *real_vm.command(image))
+    assert len({stack[0] for stack in profile.stacks if "Main>>work" in stack}) == 8, profile
+
+
+def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
+    # In a pid namespace of its own, the daemon holds nothing for the host's other VMs.
+    daemon = start_daemon(prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
+
+    def come_and_go(rounds):
+        script = f'for round in $(seq {rounds}); do for vm in $(seq 10); do "$0" --seconds 0.1 & done; wait; done'
+        run(["nsenter", "--target", daemon.pid, "--pid", "--mount", "sh", "-c", script, stand_in])
+        wait_until(lambda: not daemon.vms(), "the VMs to leave the list")
+
+    come_and_go(2)
+    held, used = descriptors(daemon.pid), heap_bytes(daemon.pid)
+    come_and_go(10)
+    assert len(daemon.http.get("/api/v1/vms", past=1).ok().json()) > 60
+    wait_until(lambda: descriptors(daemon.pid) <= held, f"the daemon to hold {held} descriptors again", timeout=15)
+    assert heap_bytes(daemon.pid) - used < 4 << 20
