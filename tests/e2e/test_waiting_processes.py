@@ -112,6 +112,8 @@ def test_every_format_has_them_and_namesakes_get_a_track_each(daemon, spawn, any
         {(*["Object>>nest:on:"] * 3, "[waiting]")}
     for name in "flamegraph", "text", "cpuprofile":
         assert "[waiting]" in download(name).text and "Process twin (priority 45)" in download(name).text, name
+    hidden = daemon.http.get(recording + "/profile", format="raw", by="process", hide="[waiting]").ok()
+    assert {stack[-1] for stack in of_process(Folded(hidden.text), "twin").stacks} - {"[lost]"} == {"Object>>nest:on:"}
     for name in "pprof", "speedscope":
         (tmp_path / name).write_bytes(download(name).body)
         again = daemon.ctl("convert", tmp_path / name, "--by", "process", "-f", "raw", "-o", "-").stdout
