@@ -103,6 +103,7 @@ def check_other_modes(host, vm):
     """These attach programs and set watchpoints after the daemon has given up its capabilities."""
     wall = record(host, vm, "--mode", "wall")
     assert wall.count("Main>>count") and wall.count("__schedule_[k]"), wall
+    assert record(host, vm, "--mode", "wall", "--by", "process").count("Main>>count", "[running]")
     allocations = record(host, vm, "--mode", "alloc")
     assert allocations.count("Main>>allocate") and not allocations.count("Main>>count"), allocations
 

@@ -30,11 +30,14 @@ Object subclass: Main [ | leaked kept |
 ]"""
 
 CHURN = """Object compileSilently: 'churn 1 to: 200000 do: [:i | Array new: 10]' classified: 'x'.
-Object compileSilently: 'linger Semaphore new wait' classified: 'x'.
-[nil linger] newProcess name: 'lingerer'; priority: 50; resume.
 [[(Delay forMilliseconds: 20) wait] repeat] forkAt: 50.
 say value: 'ready'.
 [true] whileTrue: [nil churn]"""
+
+LINGER = """Object compileSilently: 'linger Semaphore new wait' classified: 'x'.
+[nil linger] newProcess name: 'lingerer'; priority: 50; resume.
+say value: 'ready'.
+Semaphore new wait"""
 
 STUCK_LATER = """say value: 'ready'.
 [StdIOReadStream stdin next isNil] whileTrue.
@@ -242,6 +245,24 @@ def test_each_mode_has_its_unit_and_opens_in_speedscope(daemon, churning):
         truth = Folded(seen[mode]["raw"]).count("Object>>churn") * scale
         assert quantity(seen[mode]["total"]) == pytest.approx(truth, rel=0.02)
         assert re.match(rf"[\d.]+ ?{in_viewer}", seen[mode]["row"]), seen[mode]["row"]
+
+
+def test_wall_time_by_process_shows_the_processes_that_wait(daemon, any_real_vm, cuis_command, spawn):
+    vm = daemon.wait_for_vm(spawn(cuis_command(any_real_vm, LINGER)).wait_for("ready").pid)
+    lingered = drive(daemon, f"vm={vm['id']}&tab=record&mode=wall&show=table", """
+        await page.getByRole("checkbox", { name: "By Process" }).press("Space");
+        assert.equal(inUrl("by"), "process");
+        await page.getByLabel("Record for").fill("2");
+        await page.keyboard.press("Enter");
+        await page.getByLabel("Search methods").fill("linger");
+        const lingered = await cells("Object>>linger").nth(3).textContent();
+        await button("Flamegraph").click();
+        await page.locator("g.frame[name*=lingerer]").click();
+        await frame("[waiting]").waitFor();
+        assert.equal(await frame("[running]").count(), 0);
+        return lingered;
+    """)
+    assert quantity(lingered) == pytest.approx(2, rel=0.25)
 
 
 def test_only_the_viewer_may_compile_webassembly(daemon):

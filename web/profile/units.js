@@ -24,7 +24,7 @@ export function unitOf(profile) {
     const amount = (/** @type {number} */ share) => duration(share * seconds);
     if (profile.mode === "wall") {
         return { noun: "time", amount, detail: amount,
-            facts: [`${amount(1)} of wall time, summed over all that ran or waited for ${duration(elapsed)}`, samples] };
+            facts: [`${amount(1)} of wall time, summed over threads or Processes`, `${samples} in ${duration(elapsed)}`] };
     }
     return { noun: "time", amount, detail: (share) => `${amount(share)} · ${plural(Math.round(share * total), "sample")}`,
         facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core`, `${samples} at ${profile.rate} Hz`] };

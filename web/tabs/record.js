@@ -86,7 +86,7 @@ export class RecordTab {
         if (!this.context) return;
         const query = {
             ...this.context.target.query, mode: chosenMode(), seconds: this.seconds.value,
-            rate: this.rate.disabled ? "" : this.rate.value,
+            rate: this.rate.disabled ? "" : this.rate.value, by: this.byProcess.checked ? "process" : "",
         };
         this.start.disabled = true;
         try {
