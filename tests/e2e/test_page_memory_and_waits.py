@@ -133,11 +133,13 @@ def test_the_heap_is_counted_and_a_leak_comes_first(daemon, any_real_vm, make_im
         await cells("Bystander").first().waitFor();
         await button("Growth").press("Enter");
         await page.getByLabel("Watch for").fill("1");
+        const reply = page.waitForResponse(/growth=1$/);
         await page.keyboard.press("Enter");
         assert.equal(inUrl("growth"), "1");
         await tab("History");
         await tab("Heap");
-        await page.getByText("Both counts were taken just after a full collection").waitFor();
+        const { notes } = await (await reply).json();
+        await page.getByText(`${notes.join(" ")} Garbage that has not been collected is counted`).waitFor();
         const growth = await page.locator("tbody tr").first().locator("td").allTextContents();
 
         await page.goto(`${origin}/#pid=${args.pid}&tab=heap&growth=soon`);
