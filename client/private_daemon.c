@@ -13,7 +13,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #define PROGRAM "st-spyd"
@@ -89,10 +91,19 @@ static bool has_ended(const struct private_daemon *daemon)
     return waitpid(daemon->pid, NULL, WNOHANG) != 0;
 }
 
+/* A socket's file exists a moment before it accepts connections. */
+static bool is_listening(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return probe >= 0 && connect(probe, (const struct sockaddr *)&address, sizeof address) == 0;
+}
+
 static int wait_for_socket(struct private_daemon *daemon, const char *path, struct error *error)
 {
     uint64_t deadline = monotonic_ns() + START_PATIENCE_NS;
-    while ((daemon->socket_file = open(path, O_PATH | O_CLOEXEC)) < 0) {
+    while (!is_listening(path) || (daemon->socket_file = open(path, O_PATH | O_CLOEXEC)) < 0) {
         if (has_ended(daemon))
             return error_set(error, -ESRCH, "no daemon is running, and a private " PROGRAM " failed to start");
         if (signals_ask_to_abort())

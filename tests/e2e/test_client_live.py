@@ -84,7 +84,7 @@ def test_top_on_a_terminal(vm, open_terminal):
     terminal.press("Escape")
     terminal.wait_for(lambda screen: len(names_of(screen)) > 1)
 
-    for columns, lines in [(5, 2), (70, 9)]:
+    for columns, lines in [(5, 2), (70, 11)]:
         terminal.resize(columns, lines)
     terminal.wait_for(lambda screen: names_of(screen) == sorted(names_of(paused))[:3] and "q quit" in screen)
     terminal.press("End")

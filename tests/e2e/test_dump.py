@@ -188,12 +188,14 @@ def test_a_stack_past_the_limit_ends_in_a_mark(daemon, spawn, any_real_vm, make_
 
 def test_pharo_names_its_processes_in_a_slot_of_its_own(daemon, spawn, any_real_vm, public):
     """It lives for a moment only, so it is given a full pipe to block on."""
+    command = any_real_vm.command(vms.copy_image("Pharo", public.new_folder()), "--list")
+    run(command)  # in its first run, the image only saves itself
     reader, writer = os.pipe2(os.O_NONBLOCK)
     with open(reader, "rb"), open(writer, "wb", buffering=0) as pipe:
         while pipe.write(bytes(4096)):
             pass
         os.set_blocking(writer, True)
-        process = spawn(any_real_vm.command(vms.copy_image("Pharo", public.new_folder()), "--list"), stdout=pipe)
+        process = spawn(command, stdout=pipe)
         wait_until(lambda: "pipe_write" in Path(f"/proc/{process.pid}/wchan").read_text(), "Pharo to block")
         daemon.wait_for_vm(process.pid)
         dump = take(daemon, process.pid)
