@@ -131,10 +131,12 @@ def test_a_process_switch_mixes_no_stacks(play, options):
         Main>>pong
             Main>>answer, ?Semaphore>>signal, ?Semaphore>>wait
     """, root=("Process>>run", "[] in Main>>main")).check(profile, whole=0.9)
+    # Processes have no names until the daemon has read where this image keeps them.
+    told = profile.where(lambda stack: stack[0] not in ("No Smalltalk Process", "Process (priority 30)"))
+    assert told.total > 0.3 * profile.total, profile
     for name in ("ping", "pong"):
-        own = profile.where(lambda stack: f"Main>>{name}" in stack)
-        assert {stack[0] for stack in own.stacks} - {"No Smalltalk Process"} == {f"Process {name} (priority 30)"}, \
-            own.where(lambda stack: name not in stack[0] and stack[0] != "No Smalltalk Process")
+        own = told.where(lambda stack: f"Main>>{name}" in stack)
+        assert own.share(f"Process {name} (priority 30)") == 1, own.where(lambda stack: name not in stack[0])
 
 
 @both_ways
