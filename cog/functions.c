@@ -10,6 +10,7 @@ static const struct {
     enum cog_function_role role;
 } roles[] = {
     {"interpret", COG_FUNCTION_INTERPRETER},
+    {"thunkEntry", COG_FUNCTION_CALLBACK}, /* it restores `newMethod` last */
     {"sendInvokeCallbackContext", COG_FUNCTION_CALLBACK},
     {"returnAsThroughCallbackContext", COG_FUNCTION_CALLBACK},
     {"transferTofrom", COG_FUNCTION_PROCESS_SWITCH},

@@ -178,10 +178,10 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
     return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }
 
-/* After a callback, the interpreter no longer knows the method whose primitive made it. */
+/* On the way into and out of a callback, and in the interpreter after one, nothing proves whose primitive runs. */
 static bool lacks_leaf(const struct stitch_input *input, const struct findings *found)
 {
-    if (!found->has_interpreter || !found->shown || found->has_callback)
+    if (!found->shown || !(found->has_interpreter || found->has_callback))
         return false;
     const struct native_frame *called = &input->native->frames[found->shown - 1];
     return cog_primitive_may_call_back(called->function->name, called->binary->vm_facts != NULL);

@@ -87,7 +87,7 @@ def test_a_signal_handler_stands_on_what_it_interrupted(play, options, own_stack
 def test_a_callback_stands_under_the_method_that_called_out(play, options):
     profile = play("""Object subclass: Alien [
         class >> invokeCallbackContext: address [ self work. self returnFrom: thisContext ]
-        class >> work [ 1 to: 10000 do: [:i | i] ]
+        class >> work [ 1 to: 30 do: [:i | i] ]
         class >> returnFrom: context [
             <primitive: 'primitiveReturnFromCallback' module: 'DetourPlugin'> self fail: 'cannot return' ]
         class >> load [ <primitive: 'primThunkEntryAddress' module: 'IA32ABI'> self fail: 'no IA32ABI' ]
@@ -99,16 +99,21 @@ def test_a_callback_stands_under_the_method_that_called_out(play, options):
         specialObjects [ <primitive: 129> ]
         callOut [ ^self callBack ]
         callBack [ <primitive: 'primitiveCallBack' module: 'DetourPlugin'> self fail: 'no plugin' ]
-        after [ 1 to: 10000 do: [:i | i] ]
-    ]""", options)
-    CallTree("""
+        after [ 1 to: 30 do: [:i | i] ]
+    ]""", options, count=3000)
+    tree = CallTree("""
         Main>>callOut
-            Main>>callBack
+            ?Main>>callBack
             Alien class>>invokeCallbackContext:
                 Alien class>>work, ?Alien class>>returnFrom:
         Main>>after
-    """).check(profile.where(lambda stack: "after_callback" not in stack), whole=0.9)
-    # By then the interpreter has forgotten whose primitive it runs.
+    """)
+    tree.check(profile, whole=0)
+    # Only the way in and out may be marked.
+    tree.check(profile.where(lambda stack: not {"primitiveCallBack", "primitiveReturnFromCallback"} & set(stack)), 0.9)
+    in_plugin = profile.where(lambda stack: "primitiveCallBack" in stack and not is_marked(stack))
+    assert in_plugin.share(*MAIN, "Main>>callOut", "Main>>callBack", "primitiveCallBack") == 1, in_plugin
+    # By then the interpreter no longer shows whose primitive it runs.
     after = "[incomplete: unnamed method]" if options == INTERPRETED else "Main>>callBack"
     for function, method in [("before_callback", "Main>>callBack"), ("after_callback", after)]:
         inside = profile.where(lambda stack: function in stack)

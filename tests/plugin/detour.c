@@ -7,7 +7,8 @@
 
 enum {
     SIGNAL_PERIOD_NS = 1300000,
-    SPINS = 100000,
+    SIGNAL_SPINS = 100000,
+    CALLBACK_SPINS = 300,       /* few, so that many samples fall on the way in and out */
     RETURN_A_WORD = 1 << 3 | 1, /* the SmallInteger 1 */
 };
 
@@ -35,15 +36,15 @@ intptr_t setInterpreter(const struct interpreter_proxy *proxy)
     return vm->major_version() == PROXY_MAJOR_VERSION;
 }
 
-static __attribute__((noinline)) void spin(void)
+static __attribute__((noinline)) void spin(int count)
 {
-    for (int i = 0; i < SPINS; i++)
+    for (int i = 0; i < count; i++)
         __asm__ volatile("");
 }
 
 static void on_signal(int number __attribute__((unused)))
 {
-    spin();
+    spin(SIGNAL_SPINS);
 }
 
 /* receiver startSignals: 1 for a stack of the handler's own, or 0 for the one that it interrupts */
@@ -63,13 +64,12 @@ intptr_t primitiveStartSignals(void)
 
 static __attribute__((noinline)) void before_callback(void)
 {
-    spin();
+    spin(CALLBACK_SPINS);
 }
 
 static __attribute__((noinline)) void after_callback(void)
 {
-    spin();
-    spin();
+    spin(2 * CALLBACK_SPINS);
 }
 
 /* receiver callBack, which has the VM send #invokeCallbackContext: as it does for Alien and the FFI */
