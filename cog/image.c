@@ -1,5 +1,6 @@
 #include "cog/image.h"
 
+#include "cog/heap/epoch.h"
 #include "util/text.h"
 
 #include <stdatomic.h>
@@ -87,7 +88,11 @@ void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
     cog_vm_string(vm, cog_vm_global(vm, COG_VERSION), text, sizeof text);
     text_copy_clean(image->vm_version, sizeof image->vm_version, text);
     if (image->is_loaded) {
-        image->process_name_slot = find_process_name_slot(vm);
+        struct cog_epoch before = cog_epoch_read(vm);
+        u32 slot = find_process_name_slot(vm);
+        struct cog_epoch after = cog_epoch_read(vm);
+        image->is_settled = cog_epoch_keeps_objects(&before, &after);
+        image->process_name_slot = image->is_settled ? slot : 0;
         read_trampolines(image, vm);
     }
 }

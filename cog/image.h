@@ -15,6 +15,7 @@ struct cog_trampoline {
 struct cog_image {
     bool is_loaded; /* until then, only the texts are filled in, as far as they exist */
     char path[512], vm_version[128];
+    bool is_settled;       /* loaded, and no collection spoiled the search for the slot below */
     u32 process_name_slot; /* 0 if Processes have no name */
     ARRAY(struct cog_trampoline) trampolines;
 };

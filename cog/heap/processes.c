@@ -36,6 +36,7 @@ void cog_processes_free(struct cog_processes *processes)
     free(processes->cache);
     ARRAY_FREE(&processes->all);
     ARRAY_FREE(&processes->old);
+    ARRAY_FREE(&processes->old_addresses);
     ARRAY_FREE(&processes->frames);
     text_table_free(&processes->names);
     map_free(&processes->name_by_serial);
@@ -172,14 +173,30 @@ static bool has_room(struct cog_processes *processes, size_t count)
 static void forget_old(struct cog_processes *processes)
 {
     processes->old.count = processes->old_read = processes->old_frames = 0;
-    processes->generation = processes->finder->generation;
+    processes->old_addresses.count = 0;
+}
+
+/* Long-lived objects settle where compaction no longer moves them. If every Process is where it was, what has been read
+ * still holds. So a VM that collects more often than they can all be read is read in parts. */
+static void follow_old(struct cog_processes *processes)
+{
+    const struct cog_process_finder *finder = processes->finder;
+    const u64 *found = finder->addresses[COG_OLD_SPACE].items;
+    size_t known = processes->old_addresses.count, count = finder->addresses[COG_OLD_SPACE].count;
+    if (processes->generation != finder->generation && known &&
+        (count < known || memcmp(processes->old_addresses.items, found, known * sizeof *found) != 0))
+        forget_old(processes);
+    processes->generation = finder->generation;
+    while (processes->old_addresses.count < count) {
+        u64 oop = found[processes->old_addresses.count];
+        ARRAY_PUSH(&processes->old_addresses, oop);
+    }
 }
 
 /* Reads those that it has not read yet. */
 static bool catch_up_with_old(struct cog_processes *processes)
 {
     const struct cog_process_finder *finder = processes->finder;
-    processes->frames.count = processes->old_frames;
     for (; processes->old_read < finder->addresses[COG_OLD_SPACE].count; processes->old_read++) {
         struct cog_process process;
         u64 oop = finder->addresses[COG_OLD_SPACE].items[processes->old_read];
@@ -233,13 +250,16 @@ void cog_processes_refresh(struct cog_processes *processes)
     bool is_whole = false, goes_on = true;
     for (int tries = 0; !is_whole && goes_on && tries < MAX_YOUNG_TRIES; tries++) {
         goes_on = cog_process_finder_update(finder, processes->reader);
-        if (processes->generation != finder->generation)
-            forget_old(processes);
+        if (goes_on)
+            follow_old(processes);
+        size_t old_read = processes->old_read;
         processes->all.count = 0;
+        processes->frames.count = processes->old_frames;
         processes->switches = COG_UNKNOWN_SWITCHES;
         begin_epoch(processes, &finder->scan.epoch);
         bool has_old = goes_on && catch_up_with_old(processes);
         is_whole = gather(processes) && has_old;
+        tries -= processes->old_read > old_read && !has_old;
     }
     processes->lacks_some = !is_whole || finder->scan.is_damaged || cog_epoch_is_collecting(&finder->scan.epoch);
     processes->is_past_limit |= finder->has_too_many;

@@ -59,6 +59,7 @@ struct cog_processes {
     u64 generation;
     ARRAY(struct cog_process) old;
     size_t old_read, old_frames; /* the finder's addresses that are done, and the frames that they gave */
+    ARRAY(u64) old_addresses;    /* the finder's, in `generation` */
 };
 
 /* The arguments must outlive it. */

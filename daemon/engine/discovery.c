@@ -171,7 +171,7 @@ void discovery_read_image_job(void *context, uint32_t pid)
     struct engine *engine = context;
     pthread_mutex_lock(&engine->lock);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (!vm || vm->image.is_loaded) {
+    if (!vm || vm->image.is_settled) {
         pthread_mutex_unlock(&engine->lock);
         return;
     }

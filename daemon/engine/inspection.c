@@ -7,7 +7,8 @@
 #include <poll.h>
 
 enum {
-    PAUSE_US = 200
+    PAUSE_US = 200,
+    MAX_IMAGE_READS = 100,
 };
 
 #define USUAL_PATIENCE_NS (3 * NS_PER_S)
@@ -81,6 +82,30 @@ void inspection_close(struct inspection *inspection)
     *inspection = (struct inspection){0};
 }
 
+/* The engine looks ever less often at a VM that nothing samples. */
+static int read_image(struct inspection *inspection, struct error *error)
+{
+    struct engine *engine = inspection->engine;
+    for (int reads = 1;; reads++) {
+        discovery_read_image_job(engine, inspection->info.pid);
+        pthread_mutex_lock(&engine->lock);
+        const struct vm *vm = inspection_vm(inspection);
+        bool is_loaded = vm && vm->image.is_loaded, is_settled = vm && vm->image.is_settled;
+        if (vm) {
+            inspection->target = vm->slot->target;
+            inspection->info = vm->info;
+        }
+        pthread_mutex_unlock(&engine->lock);
+        if (!vm)
+            return has_ended(error);
+        if (!is_loaded)
+            return error_set(error, -EBUSY, "the VM has not loaded its image yet; try again shortly");
+        if (is_settled || reads == MAX_IMAGE_READS)
+            return 0;
+        usleep(PAUSE_US);
+    }
+}
+
 int inspection_open_heap(struct inspection *inspection, struct engine *engine, const char *vm_id, struct error *error)
 {
     int status = inspection_open(inspection, engine, vm_id, error);
@@ -94,19 +119,7 @@ int inspection_open_heap(struct inspection *inspection, struct engine *engine, c
                          "the VM's heap cannot be read: this build of Cog has no symbol `%s`; use a 64-bit Spur Cog VM",
                          missing);
 
-    /* The engine looks ever less often at a VM that nothing samples. */
-    discovery_read_image_job(engine, inspection->info.pid);
-    pthread_mutex_lock(&engine->lock);
-    const struct vm *vm = inspection_vm(inspection);
-    bool is_loaded = vm && vm->image.is_loaded;
-    if (vm) {
-        inspection->target = vm->slot->target;
-        inspection->info = vm->info;
-    }
-    pthread_mutex_unlock(&engine->lock);
-    if (!vm)
-        return has_ended(error);
-    return is_loaded ? 0 : error_set(error, -EBUSY, "the VM has not loaded its image yet; try again shortly");
+    return read_image(inspection, error);
 }
 
 void inspection_check_frozen(struct inspection *inspection)

@@ -53,8 +53,9 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
         return;
     }
     /* Ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
-    bool is_due = vm->slot->has_started || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4;
-    if (!vm->image.is_loaded && is_due)
+    bool is_due =
+        (vm->slot->has_started && !vm->image.is_loaded) || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4;
+    if (!vm->image.is_settled && is_due)
         jobs_submit_first(engine->jobs, discovery_read_image_job, vm->info.pid);
 }
 
