@@ -32,7 +32,7 @@ static bool read_record(struct decoder *decoder, struct byte_reader *record)
         ARRAY_PUSH(&decoder->frames, frame);
         call_graph_add_frame(&decoder->graph);
     } else if (type == RECORD_TRACK) {
-        struct profile_track track;
+        struct profile_track track = {0};
         if (!record_read_track(record, &track))
             return false;
         ARRAY_PUSH(&decoder->tracks, track);
