@@ -263,10 +263,12 @@ void recording_stop(struct recording *recording, enum stop_reason reason)
 {
     pthread_mutex_lock(&recording->stop_lock);
     if (!is_stopped(recording)) {
+        /* Leaving the engine takes a while, in which nothing is sampled. */
+        uint64_t elapsed_ns = time_used(recording);
         engine_remove_sink(recording->service->engine, &recording->sink);
         bool has_ended = target_has_ended(recording);
         pthread_mutex_lock(&recording->lock);
-        recording->progress.elapsed_ns = time_used(recording);
+        recording->progress.elapsed_ns = elapsed_ns;
         recording->progress.target_ended = has_ended;
         recording->progress.stop_reason = reason;
         pthread_mutex_unlock(&recording->lock);
