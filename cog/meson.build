@@ -8,6 +8,7 @@ cog_sources += files(
   'heap/process_state.c',
   'heap/processes.c',
   'heap/scan.c',
+  'heap/signposts.c',
 )
 cog_dep = declare_dependency(
   link_with: static_library('cog', cog_sources, dependencies: util_dep),

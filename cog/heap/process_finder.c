@@ -57,28 +57,49 @@ static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_objec
         *verdict = judge(finder, class_index);
     if (*verdict != PROCESS)
         return *verdict == OTHER;
-    if (finder->addresses[space].count < COG_MAX_PROCESS_OBJECTS)
-        ARRAY_PUSH(&finder->addresses[space], object.oop);
-    else
+    if (finder->addresses[space].count >= COG_MAX_PROCESS_OBJECTS) {
         finder->has_too_many = true;
+        scan->signposts.run_end = 0; /* so that this one is met again after a full collection */
+        return true;
+    }
+    ARRAY_PUSH(&finder->addresses[space], object.oop);
+    if (space == COG_OLD_SPACE)
+        ARRAY_PUSH(&finder->old_classes, class_index);
     return true;
 }
 
-static void forget(struct cog_scan *scan, enum cog_space space)
+/* A full collection frees class indices for other classes, but not those that still have instances. */
+static void forget_old_from(struct cog_scan *scan, u64 address)
 {
     struct cog_process_finder *finder = (struct cog_process_finder *)scan;
-    finder->addresses[space].count = 0;
-    if (space != COG_OLD_SPACE)
-        return;
-    /* A full collection frees class indices for other classes. */
-    finder->verdicts.count = 0;
+    u64 *addresses = finder->addresses[COG_OLD_SPACE].items;
+    ARRAY_FOREACH (verdict, &finder->verdicts)
+        *verdict = UNKNOWN;
+    size_t kept = 0;
+    for (size_t i = 0; i < finder->old_classes.count; i++) {
+        u32 class_index = finder->old_classes.items[i];
+        if (addresses[i] >= address)
+            continue;
+        finder->verdicts.items[class_index] = PROCESS;
+        finder->old_classes.items[kept] = class_index;
+        addresses[kept++] = addresses[i];
+    }
+    finder->addresses[COG_OLD_SPACE].count = finder->old_classes.count = kept;
     finder->has_too_many = false;
     finder->generation++;
 }
 
+static void forget(struct cog_scan *scan, enum cog_space space)
+{
+    if (space == COG_OLD_SPACE)
+        forget_old_from(scan, 0);
+    else
+        ((struct cog_process_finder *)scan)->addresses[space].count = 0;
+}
+
 struct cog_process_finder *cog_process_finder_new(void)
 {
-    struct cog_process_finder finder = {.scan = {.visit = visit, .forget = forget}};
+    struct cog_process_finder finder = {.scan = {.visit = visit, .forget = forget, .forget_old_from = forget_old_from}};
     return xmemdup(&finder, sizeof finder);
 }
 
@@ -90,6 +111,7 @@ void cog_process_finder_free(struct cog_process_finder *finder)
     for (int space = 0; space < COG_SPACE_COUNT; space++)
         ARRAY_FREE(&finder->addresses[space]);
     ARRAY_FREE(&finder->verdicts);
+    ARRAY_FREE(&finder->old_classes);
     free(finder);
 }
 

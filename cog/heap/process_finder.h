@@ -15,7 +15,8 @@ struct cog_process_finder {
     bool has_too_many;
 
     struct cog_reader *reader;
-    ARRAY(u8) verdicts; /* by class index */
+    ARRAY(u8) verdicts;     /* by class index */
+    ARRAY(u32) old_classes; /* the class index for each of the old addresses */
 };
 
 struct cog_process_finder *cog_process_finder_new(void);

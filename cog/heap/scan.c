@@ -77,6 +77,8 @@ static void visit_copy(struct cog_scan *scan, enum cog_space space, struct cog_r
             break;
         if (is_free && space == COG_OLD_SPACE)
             note_gap(scan, base + at, base + at + bytes);
+        else if (space == COG_OLD_SPACE && scan->forget_old_from)
+            cog_signposts_note(&scan->signposts, (struct spur_object){base + at + prefix, header}, base + at, bytes);
         at += bytes;
     }
     range->start += at;
@@ -149,17 +151,37 @@ static enum outcome add_new_segments(struct cog_scan *scan, const struct cog_vm 
         if (scan->segments.count == MAX_SEGMENTS)
             return MALFORMED;
         ARRAY_PUSH(&scan->segments, range.start);
+        if (scan->segments.count == 1) {
+            range.start = scan->kept_end > range.start && scan->kept_end <= range.end ? scan->kept_end : range.start;
+            scan->signposts.run_end = range.start;
+        }
         ARRAY_PUSH(&scan->pending, range);
     }
     return DONE;
 }
 
-static void forget_old(struct cog_scan *scan)
+static void forget_old(struct cog_scan *scan, const struct cog_vm *vm)
 {
+    if (!scan->knows_old || scan->is_damaged || !scan->segments.count)
+        scan->signposts.sure_count = 0;
+    scan->kept_end = cog_signposts_rewind(&scan->signposts, vm, scan->segments.count ? scan->segments.items[0] : 0);
     scan->knows_old = scan->knows_young = scan->has_lost_gaps = scan->is_damaged = false;
     scan->segments.count = scan->pending.count = scan->gaps.count = 0;
-    for (int space = 0; space < COG_SPACE_COUNT; space++)
-        scan->forget(scan, space);
+    for (int space = 0; space < COG_SPACE_COUNT; space++) {
+        if (space == COG_OLD_SPACE && scan->kept_end)
+            scan->forget_old_from(scan, scan->kept_end);
+        else
+            scan->forget(scan, space);
+    }
+}
+
+/* Free bytes that were not found lie in what was taken as unmoved. The VM may have used or gained some meanwhile. */
+static bool has_found_all_free_bytes(const struct cog_scan *scan, const struct cog_vm *vm)
+{
+    u64 found = 0;
+    ARRAY_FOREACH (gap, &scan->gaps)
+        found += gap->end - gap->start;
+    return found >= scan->free_old_bytes || found >= cog_vm_global(vm, COG_FREE_OLD_BYTES);
 }
 
 /* The VM sometimes joins a free chunk to the one before, which undoes a gap. So only a fault that a fresh scan meets
@@ -189,7 +211,7 @@ static enum outcome update_old(struct pass *pass)
     bool has_grown = free_bytes != scan->free_old_bytes;
     if (!scan->knows_old || !cog_epoch_keeps_old_objects(&scan->old_epoch, &pass->epoch) ||
         (has_grown && scan->has_lost_gaps)) {
-        forget_old(scan);
+        forget_old(scan, &pass->reader->vm);
         scan->knows_old = has_grown = true;
         scan->old_epoch = pass->epoch;
     }
@@ -201,7 +223,16 @@ static enum outcome update_old(struct pass *pass)
         if (add_new_segments(scan, &pass->reader->vm) != DONE && !accept_damage(scan))
             return MALFORMED;
     }
-    return scan_pending(pass);
+    enum outcome outcome = scan_pending(pass);
+    if (outcome != DONE || !scan->forget_old_from || has_moved(pass, COG_OLD_SPACE))
+        return outcome;
+    if (scan->kept_end && (scan->is_damaged || !has_found_all_free_bytes(scan, &pass->reader->vm))) {
+        scan->knows_old = false;
+        return MOVED;
+    }
+    scan->kept_end = 0;
+    scan->signposts.sure_count = scan->signposts.all.count;
+    return DONE;
 }
 
 static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)
@@ -256,4 +287,5 @@ void cog_scan_clear(struct cog_scan *scan)
     ARRAY_FREE(&scan->segments);
     ARRAY_FREE(&scan->pending);
     ARRAY_FREE(&scan->gaps);
+    ARRAY_FREE(&scan->signposts.all);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cog/heap/epoch.h"
+#include "cog/heap/signposts.h"
 #include "util/array.h"
 
 enum cog_space {
@@ -30,6 +31,8 @@ struct cog_scan {
     bool (*visit)(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes);
     /* All that was visited there has moved. */
     void (*forget)(struct cog_scan *scan, enum cog_space space);
+    /* Optional. Takes the place of `forget` where the old objects below `address` have not moved. */
+    void (*forget_old_from)(struct cog_scan *scan, u64 address);
 
     struct cog_epoch epoch; /* in which the young objects were visited */
     bool is_damaged;        /* a part of the heap made no sense, and was left out */
@@ -40,6 +43,8 @@ struct cog_scan {
     ARRAY(struct cog_range) pending, gaps;
     u64 free_old_bytes; /* when the gaps were last gone over */
     u64 eden_position;
+    struct cog_signposts signposts;
+    u64 kept_end; /* of what was not read again after a full collection, until that has been checked; or 0 */
 };
 
 /* NULL if the build has all that a scan needs, or else a symbol that it lacks. */

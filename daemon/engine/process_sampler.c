@@ -22,6 +22,7 @@ enum {
 #define SAVINGS_NS (10 * NS_PER_S) /* so that the walk of a small heap after a full collection lowers no rate */
 #define LATE_NS (5 * NS_PER_MS)
 #define FIRST_WALK_LIMIT_NS (20 * NS_PER_S)
+#define COLLECTION_LIMIT_NS (10 * NS_PER_S)
 #define FIRST_READING_LIMIT_NS NS_PER_S
 #define AWAIT_LIMIT_NS (3 * NS_PER_S)
 #define FIRST_IMAGE_PAUSE_NS (2 * NS_PER_MS)
@@ -204,6 +205,24 @@ static void finish_period(struct process_sampler *sampler, const struct cog_proc
     pthread_mutex_unlock(&sampler->engine->lock);
 }
 
+/* No Process changes in a full collection, so a reading after it stands for that time too. Returns when it was
+ * last seen to run, or 0. */
+static uint64_t await_collection(struct process_sampler *sampler)
+{
+    allow(sampler, monotonic_ns() + COLLECTION_LIMIT_NS);
+    uint64_t seen_ns = 0;
+    for (struct cog_reader *reader = &sampler->inspection.reader; !reader->is_frozen;) {
+        uint64_t now_ns = monotonic_ns();
+        struct cog_epoch epoch = cog_epoch_read(&reader->vm);
+        if (epoch.gc_mode != GC_MODE_FULL)
+            break;
+        seen_ns = now_ns;
+        if (!reader->may_go_on(reader, true))
+            break;
+    }
+    return seen_ns;
+}
+
 /* A reading that is a period late says nothing of its own period. Returns whether to go on. */
 static bool sample_period(struct process_sampler *sampler)
 {
@@ -217,8 +236,11 @@ static bool sample_period(struct process_sampler *sampler)
         finish_period(sampler, NULL, period_ns);
         return true;
     }
-    if (sampler->processes && !read_processes(sampler, period_ns))
-        return false;
+    if (sampler->processes) {
+        end_ns = later_of(end_ns, await_collection(sampler));
+        if (!read_processes(sampler, period_ns))
+            return false;
+    }
     bool goes_on = sleep_until(sampler, end_ns, false);
     now_ns = monotonic_ns();
     sampler->end_ns = now_ns < end_ns ? now_ns : end_ns;

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -43,6 +44,23 @@ Object compileSilently: 'nest: depth on: gate depth = 0 ifTrue: [^ gate wait]. ^
     classified: 'x'.
 COUNT timesRepeat: [[nil nest: DEPTH on: gate] newProcess name: 'twin'; priority: 45; resume].
 say value: 'ready'.
+Semaphore new wait"""
+
+# Each round moves the sleepers, by letting go of what was allocated before them, and then adds one.
+MOVING = """| gate ballast |
+gate := Semaphore new.
+Smalltalk at: #Kept put: gate.
+say value: 'ready'.
+[StdIOReadStream stdin next isNil] whileTrue.
+1 to: 8 do: [:round |
+    ballast := (1 to: 20000) collect: [:i | (Array new: 20) identityHash; yourself].
+    Smalltalk garbageCollect.
+    [gate wait] newProcess name: 'sleeper ', round printString; priority: 45; resume.
+    Smalltalk garbageCollect.
+    (Delay forMilliseconds: 80) wait].
+ballast := nil.
+Smalltalk garbageCollect.
+say value: 'moved'.
 Semaphore new wait"""
 
 
@@ -133,6 +151,25 @@ def test_many_processes_lower_the_rate_and_keep_their_time(daemon, spawn, any_re
     reply = daemon.http.get("/api/v1/profile", pid=vm.pid, seconds=1.5, mode="wall", by="process", format="raw").ok()
     assert "lowered for the cost" in reply.headers["St-Spy-Note"]
     assert of_process(Folded(reply.text), "twin").total == pytest.approx(2000 * 1.5e6, rel=0.001)
+
+
+def test_processes_are_followed_through_full_collections(daemon, spawn, real_vm, cuis_command):
+    vm = spawn(cuis_command(real_vm, MOVING), stdin=subprocess.PIPE).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    daemon.start_recording(pid=vm.pid, mode="wall", by="process")  # the next recording shares what this one remembers
+    os.write(vm.stdin.fileno(), b"x")
+    vm.wait_for("moved")
+    dumped = daemon.http.get(f"/api/v1/vms/{vm.pid}/dump").ok().json()["processes"]
+    expected = {"Process {name} (priority {priority})".format(**each) for each in dumped if each["state"] == "waiting"}
+    assert {f"Process sleeper {number} (priority 45)" for number in range(1, 9)} <= expected
+
+    def sampled():
+        profile = daemon.profile(vm.pid, seconds=0.2, mode="wall", by="process")
+        return not profile.count("[lost]") and profile.where(lambda stack: stack[-1] == "[waiting]")
+
+    profile = wait_until(sampled, "a recording without losses")
+    assert {stack[0] for stack in profile.stacks} == expected
+    assert of_process(profile, "sleeper 1").total == pytest.approx(0.2e6, rel=0.001)
 
 
 def test_periods_that_a_stopped_daemon_misses_are_lost(daemon, spawn, any_real_vm, cuis_command):
