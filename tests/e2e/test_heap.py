@@ -23,6 +23,7 @@ say value: 'done'"""
 # What saying, reading and allInstances make themselves.
 DISTURBED = {"Array", "String", "MethodContext", "BlockClosure"}
 
+# Most pauses are too short for a count, which the next collection then spoils. Every fifth leaves time on any machine.
 LEAK = """Object subclass: Leaked [ | next a b | next: other [ next := other ] ]
 Object subclass: Bystander [ | a | ]
 Object subclass: Main [ | leaked kept ring |
@@ -31,11 +32,11 @@ Object subclass: Main [ | leaked kept ring |
         1 to: kept size do: [:i | kept at: i put: Bystander new].
         ring := Array new: 20000.
         System printLine: 'ready'.
-        [true] whileTrue: [
+        1 to: 1000000 do: [:turn |
             1 to: 500 do: [:i | leaked := Leaked new next: leaked].
             1 to: ring size do: [:i | ring at: i put: (Array new: 6)].
             %s.
-            Processor relinquishProcessorForMicroseconds: 5000] ]
+            Processor relinquishProcessorForMicroseconds: (turn \\\\ 5 = 0 ifTrue: [100000] ifFalse: [2000])] ]
 ]"""
 
 

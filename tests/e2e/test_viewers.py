@@ -59,7 +59,8 @@ def sandwich_rows(url):
         assert.deepEqual(warnings, []);
         return page.$$eval("tr", (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
     """)
-    return {row[2]: (row[0].split()[0], row[1].split()[0]) for row in rows[1:] if len(row) == 3}
+    # The menu of a file's lanes is a table too, but has no shares.
+    return {row[2]: (row[0].split()[0], row[1].split()[0]) for row in rows[1:] if len(row) == 3 and "%" in row[0]}
 
 
 @pytest.mark.parametrize("stacks, kind", [(STACKS, "sampled"), ("", "sampled"), (DEEP_STACKS, "evented")],
