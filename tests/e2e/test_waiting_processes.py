@@ -19,7 +19,7 @@ STATES = {"[running]", "[runnable]", "[waiting]", "[suspended]"}
 # 'starved' run. A full collection halfway moves them all. The first pause is for the first walk of the heap.
 REQUESTS = """| timed gate done worked waited |
 Object compileSilently: 'serveWork | end | end := Time localMillisecondClock + 170.
-    [Time localMillisecondClock < end] whileTrue: [1 to: 1000 do: [:i | Array new: 20]]' classified: 'x'.
+    [Time localMillisecondClock < end] whileTrue: [1 to: 5000 do: [:i | i + 1]. Array new: 200]' classified: 'x'.
 Object compileSilently: 'serveAwait: gate gate wait' classified: 'x'.
 timed := [:block | | start | start := Time primUtcMicrosecondClock. block value. Time primUtcMicrosecondClock - start].
 gate := Semaphore new. done := Semaphore new. worked := waited := 0.
