@@ -21,11 +21,16 @@ struct writer {
     ARRAY(struct buffer) event_starts; /* by frame, up to the phase's letter */
     char lane_fields[48];              /* from after that letter to the time */
     struct buffer event_end;           /* from that letter on */
+    uint64_t time_ns;                  /* in `event_end` */
+    bool has_ended_one;                /* at that time */
     struct buffer block;
 };
 
 static void set_time(struct writer *writer, uint64_t ns)
 {
+    ns = ns > writer->time_ns ? ns : writer->time_ns;
+    writer->time_ns = ns;
+    writer->has_ended_one = false;
     writer->event_end.size = 0;
     buffer_printf(&writer->event_end, "?%s%" PRIu64 ".%03u}", writer->lane_fields, (uint64_t)(ns / NS_PER_US),
                   (unsigned)(ns % NS_PER_US));
@@ -48,14 +53,20 @@ static void write_event(struct writer *writer, uint32_t frame, char phase)
         write_block(writer);
 }
 
+/* speedscope takes a begin and an end of one name at one time for an empty call, whatever their order. */
 static void write_begin(void *context, uint32_t frame, uint32_t depth __attribute__((unused)))
 {
-    write_event(context, frame, 'B');
+    struct writer *writer = context;
+    if (writer->has_ended_one)
+        set_time(writer, writer->time_ns + 1);
+    write_event(writer, frame, 'B');
 }
 
 static void write_end(void *context, uint32_t frame, uint32_t depth __attribute__((unused)))
 {
-    write_event(context, frame, 'E');
+    struct writer *writer = context;
+    writer->has_ended_one = true;
+    write_event(writer, frame, 'E');
 }
 
 static void write_name(FILE *out, const char *what, uint32_t pid, uint32_t tid, const char *name)
@@ -73,6 +84,7 @@ static void write_lane(struct writer *writer, const struct timeline *timeline, c
     fputc(',', writer->out);
     write_name(writer->out, "thread_name", pid, tid, lane->name);
     snprintf(writer->lane_fields, sizeof writer->lane_fields, "\",\"pid\":%u,\"tid\":%u,\"ts\":", pid, tid);
+    writer->time_ns = 0;
 
     struct timeline_walker walker = {
         .timeline = timeline, .on_leave = write_end, .on_enter = write_begin, .context = writer};

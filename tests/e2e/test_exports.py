@@ -44,7 +44,7 @@ def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speed
 
     def download(format_name):
         path = tmp_path / "profile.json"
-        path.write_bytes(daemon.http.get(f"{path_of(recording)}/profile", format=format_name).body)
+        path.write_bytes(daemon.http.get(f"{path_of(recording)}/profile", format=format_name, nolineno=1).body)
         return path
 
     check_parca_rules(download("pprof").read_bytes())

@@ -81,6 +81,12 @@ def test_speedscope_shows_the_names_and_times(tmp_path, speedscope, format_name)
     assert {*ODD_NAMES, "[incomplete: no frames]"} <= rows.keys()
 
 
+def test_speedscope_follows_a_trace_in_which_a_method_ends_and_begins_at_once(tmp_path, speedscope):
+    write(tmp_path, "chrometrace", "100 A>>main|A>>first|A>>leaf\n200 A>>main|A>>leaf\n")
+    rows = sandwich_rows(speedscope)
+    assert (rows["A>>first"][0], rows["A>>leaf"][1]) == ("1.00s", "3.00s")
+
+
 def test_speedscope_opens_deep_and_empty_profiles(tmp_path, speedscope):
     write(tmp_path, "speedscope", DEEP_STACKS, rate=1000)
     assert sandwich_rows(speedscope)["A>>leaf1"] == ("2.00s", "2.00s")
