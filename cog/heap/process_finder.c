@@ -99,7 +99,8 @@ static void forget(struct cog_scan *scan, enum cog_space space)
 
 struct cog_process_finder *cog_process_finder_new(void)
 {
-    struct cog_process_finder finder = {.scan = {.visit = visit, .forget = forget, .forget_old_from = forget_old_from}};
+    struct cog_process_finder finder = {
+        .scan = {.may_lack_young = true, .visit = visit, .forget = forget, .forget_old_from = forget_old_from}};
     return xmemdup(&finder, sizeof finder);
 }
 

@@ -4,6 +4,7 @@
 
 enum {
     MAX_WALKS = 12,       /* of one Process within an epoch of objects */
+    SURE_ABSENCES = 6,    /* in a row; a Process that is read across a switch looks terminated */
     MAX_OLD_TRIES = 16,   /* epochs for one old Process */
     MAX_YOUNG_TRIES = 32, /* epochs for all the young ones */
     MAX_SERIALS = 1 << 16,
@@ -115,9 +116,11 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
 {
     size_t first_frame = processes->frames.count;
     u64 previous = 0;
-    for (int walks = 1;; walks++) {
+    struct cog_process last_seen = {0};
+    for (int walks = 1, absences = 0;; walks++) {
         u64 misses = processes->cache->misses;
         enum outcome outcome = walk(processes, oop, process);
+        absences = outcome == ABSENT ? absences + 1 : 0;
         bool is_whole = outcome == ABSENT || process->end < COG_END_FIRST_INCOMPLETE || process->state == COG_RUNNING;
         bool is_awaited = process->state == COG_RUNNING && processes->awaits_running && walks < MAX_WALKS;
         if (misses == processes->cache->misses && is_whole && process->state != COG_RUNNING)
@@ -126,7 +129,7 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
         struct cog_epoch before = processes->epoch, now = cog_epoch_read(&processes->reader->vm);
         bool is_still = cog_epoch_keeps_waiting_stacks(&before, &now), keeps_code = cog_epoch_keeps_code(&before, &now);
         u64 current = keeps_code ? fingerprint(processes, process, outcome) : 0;
-        bool is_sure = is_still || (keeps_code && current == previous);
+        bool is_sure = is_still || (keeps_code && current == previous && (!absences || absences >= SURE_ABSENCES));
         if (!is_still || !is_whole || is_awaited)
             begin_epoch(processes, &now);
         if (process->state == COG_RUNNING)
@@ -138,12 +141,15 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
         processes->frames.count = first_frame;
         process->frame_count = 0;
         process->end = COG_END_UNSETTLED;
+        last_seen = outcome == READ ? *process : last_seen;
         if (!keeps_code)
             cog_walker_forget_names(processes->walker);
         if (!cog_epoch_keeps_objects(&before, &now))
             return MOVED;
-        if (walks == MAX_WALKS || !processes->reader->may_go_on(processes->reader, is_sure && !is_awaited))
-            return outcome;
+        if (walks == MAX_WALKS || !processes->reader->may_go_on(processes->reader, is_sure && !is_awaited)) {
+            *process = last_seen;
+            return last_seen.oop ? READ : ABSENT;
+        }
     }
 }
 
@@ -221,12 +227,16 @@ static bool add_fresh(struct cog_processes *processes, u64 oop)
     return outcome != MOVED;
 }
 
-/* Within the epoch of the scan. The running Process comes first, so that `switches` is fresh. */
+/* Returns whether that was within the epoch of the scan. If not, the young Processes are left out. The running one
+ * comes first, so that `switches` is fresh. */
 static bool gather(struct cog_processes *processes)
 {
     const struct cog_vm *vm = &processes->cached_vm;
     struct cog_epoch now = cog_epoch_read(&processes->reader->vm);
-    bool is_whole = cog_epoch_keeps_objects(&processes->finder->scan.epoch, &now);
+    const struct cog_scan *scan = &processes->finder->scan;
+    bool has_young = scan->knows_young && cog_epoch_keeps_objects(&scan->epoch, &now);
+    bool is_whole =
+        has_young || (cog_epoch_keeps_old_objects(&scan->old_epoch, &now) && !cog_epoch_is_collecting(&now));
     begin_epoch(processes, &now);
     u64 active = is_whole ? spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS).oop : 0;
     is_whole = is_whole && active && add_fresh(processes, active);
@@ -237,26 +247,30 @@ static bool gather(struct cog_processes *processes)
         else if (process->oop != active && has_room(processes, processes->all.count))
             ARRAY_PUSH(&processes->all, *process);
     }
-    for (int space = COG_PAST_SPACE; space < COG_SPACE_COUNT; space++) {
+    for (int space = COG_PAST_SPACE; has_young && space < COG_SPACE_COUNT; space++) {
         ARRAY_FOREACH (oop, &processes->finder->addresses[space])
             is_whole = is_whole && (*oop == active || add_fresh(processes, *oop));
     }
-    return is_whole;
+    return is_whole && has_young;
 }
 
 void cog_processes_refresh(struct cog_processes *processes)
 {
     struct cog_process_finder *finder = processes->finder;
     bool is_whole = false, goes_on = true;
+    u64 scavenges = cog_vm_global(&processes->reader->vm, COG_SCAVENGES);
     for (int tries = 0; !is_whole && goes_on && tries < MAX_YOUNG_TRIES; tries++) {
+        /* After a scavenge, a Process in eden is younger than this reading. Eden can fill faster than it is read. */
+        finder->scan.skips_eden = cog_vm_global(&processes->reader->vm, COG_SCAVENGES) != scavenges;
         goes_on = cog_process_finder_update(finder, processes->reader);
+        finder->scan.skips_eden = false;
         if (goes_on)
             follow_old(processes);
         size_t old_read = processes->old_read;
         processes->all.count = 0;
         processes->frames.count = processes->old_frames;
         processes->switches = COG_UNKNOWN_SWITCHES;
-        begin_epoch(processes, &finder->scan.epoch);
+        begin_epoch(processes, finder->scan.knows_young ? &finder->scan.epoch : &finder->scan.old_epoch);
         bool has_old = goes_on && catch_up_with_old(processes);
         is_whole = gather(processes) && has_old;
         tries -= processes->old_read > old_read && !has_old;

@@ -263,7 +263,7 @@ static enum outcome update_young(struct pass *pass)
         if (outcome != DONE)
             return outcome;
     }
-    enum outcome outcome = scan_young_range(pass, COG_EDEN, &eden);
+    enum outcome outcome = scan->skips_eden ? DONE : scan_young_range(pass, COG_EDEN, &eden);
     scan->eden_position = eden.start;
     return outcome;
 }
@@ -273,8 +273,11 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader)
     AUTO_FREE u64 *words = xreallocarray(NULL, MAX_READ_BYTES, 1);
     struct pass pass = {scan, reader, .words = words};
     while (cog_epoch_await(reader, &pass.epoch)) {
-        if (update_old(&pass) == DONE && !has_moved(&pass, COG_EDEN) && update_young(&pass) == DONE &&
-            !has_moved(&pass, COG_EDEN)) {
+        if (update_old(&pass) != DONE)
+            continue;
+        bool has_young = !has_moved(&pass, COG_EDEN) && update_young(&pass) == DONE && !has_moved(&pass, COG_EDEN);
+        if (has_young || (scan->may_lack_young && !has_moved(&pass, COG_OLD_SPACE))) {
+            scan->knows_young = has_young;
             scan->is_second_try = scan->is_damaged;
             return true;
         }

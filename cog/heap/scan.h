@@ -33,6 +33,10 @@ struct cog_scan {
     void (*forget)(struct cog_scan *scan, enum cog_space space);
     /* Optional. Takes the place of `forget` where the old objects below `address` have not moved. */
     void (*forget_old_from)(struct cog_scan *scan, u64 address);
+    /* An update may then return with `knows_young` false, for a user to whom the old objects alone are of use. */
+    bool may_lack_young;
+    /* Leaves eden for a later update, for a user who needs no object made since the last scavenge. */
+    bool skips_eden;
 
     struct cog_epoch epoch; /* in which the young objects were visited */
     bool is_damaged;        /* a part of the heap made no sense, and was left out */

@@ -133,7 +133,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
         processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
         cog_processes_refresh(processes);
         owner = find_owner(processes, &running, switches);
-        if (inspection->reader.is_frozen || (owner && !running.is_incomplete))
+        if (inspection->reader.is_frozen || (owner && !running.is_incomplete && !processes->lacks_some))
             break;
     }
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,7 @@ def dumps(daemon, process, condition, count=8):
         if condition == "stopped":
             assert "State:\tT" in Path(f"/proc/{process.pid}/status").read_text()
             os.kill(process.pid, signal.SIGCONT)
+            time.sleep(0.02)  # or the next stop finds it where this one did
             # SIGSTOP can land where the VM is between two states, and the dump must then say so.
             if any("within a collection" in note for note in dump["notes"]) or \
                     dump["processes"][0]["frames"][-1].startswith("[incomplete"):
@@ -147,36 +149,45 @@ def test_cuis_gives_its_own_processes_and_the_planted_ones(daemon, spawn, real_v
         check_blocked(running[0])
 
 
-CHURN = """Object subclass: Main [ | gate ring |
+CHURN = """Object subclass: Main [ | gate ring resting |
+    rest [ resting := true. 1 to: 100000 do: [:i | Processor yield]. resting := nil ]
     main [
         gate := Semaphore new.
         ring := Array new: 50000.
         1 to: 300 do: [:i | [self await: 10] forkAt: 60 named: 'waiter'].
-        [[true] whileTrue: [self left]] forkAt: 40 named: 'left'.
+        [[true] whileTrue: [self left. %s]] forkAt: 40 named: 'left'.
         [[true] whileTrue: [self right]] forkAt: 40 named: 'right'.
         System printLine: 'ready'.
         gate wait ]
     await: depth [ depth = 0 ifTrue: [gate wait] ifFalse: [self await: depth - 1] ]
     left [ 1 to: ring size do: [:i | ring at: i put: (Array new: 3). i \\\\ 500 = 0 ifTrue: [Processor yield]] ]
-    right [ 1 to: 2000 do: [:i | Array new: 3]. Processor yield ]
+    right [ resting == nil ifTrue: [1 to: 2000 do: [:i | Array new: 3]]. Processor yield ]
 ]"""
 
 
-def test_collections_and_switches_lose_no_process_and_mix_no_stacks(daemon, spawn, real_vm, make_image):
-    process = spawn(real_vm.command(make_image(CHURN))).wait_for("ready")
+def count_whole_dumps(daemon, process, count):
     daemon.wait_for_vm(process.pid)
     whole = 0
-    for _ in range(20):
+    for _ in range(count):
         dump = take(daemon, process.pid)
         waiters = [row for row in rows(dump) if row[0] == "waiter"]
-        assert set(waiters) <= {("waiter", 60, "waiting", ("Main>>await:",) * 11 + WAITER)}
-        if any("may be missing" in note for note in dump["notes"]):
-            continue
-        whole += 1
-        assert (len(waiters), len(dump["processes"])) == (300, 303)
-        assert "Main>>right" not in named(dump, "left")["frames"]
-        assert "Main>>left" not in named(dump, "right")["frames"]
-    assert whole >= 15
+        assert waiters == 300 * [("waiter", 60, "waiting", ("Main>>await:",) * 11 + WAITER)], dump["notes"]
+        for name, other in (("left", "right"), ("right", "left")):
+            assert not any(row[0] == name and f"Main>>{other}" in row[3] for row in rows(dump))
+        if not any("may be missing" in note for note in dump["notes"]):
+            whole += 1
+            assert len(dump["processes"]) == 303
+    return whole
+
+
+def test_a_vm_that_only_collects_and_switches_still_gives_its_old_processes(daemon, spawn, real_vm, make_image):
+    count_whole_dumps(daemon, spawn(real_vm.command(make_image(CHURN % "nil"))).wait_for("ready"), 1)
+
+
+def test_collections_and_switches_lose_no_process_and_mix_no_stacks(daemon, spawn, real_vm, make_image):
+    """It only switches for some milliseconds now and then, so that there is time for the young objects."""
+    image = make_image(CHURN % "self rest")
+    assert count_whole_dumps(daemon, spawn(real_vm.command(image)).wait_for("ready"), 20) >= 15
 
 
 def test_a_stack_past_the_limit_ends_in_a_mark(daemon, spawn, any_real_vm, make_image):
