@@ -21,7 +21,11 @@ def smalltalk_part(stack):
 
 def _check_stacks(profile, expected):
     possible = {stack[:length] for stack in expected for length in range(len(stack) + 1)}
-    assert {smalltalk_part(stack) for stack in profile.stacks} - possible == set()
+    # A page that is not in memory, as just after a fork, leaves only the inner frames, under a mark.
+    cut = {stack for stack in profile.stacks if stack[0] == "[incomplete: unreadable memory]"}
+    inner_parts = {stack[start:] for stack in possible for start in range(len(stack) + 1)}
+    assert {smalltalk_part(stack) for stack in cut} - inner_parts == set()
+    assert {smalltalk_part(stack) for stack in profile.stacks.keys() - cut} - possible == set(), profile
     for stack in expected:
         assert profile.count(*stack), f"{stack} is missing from {profile}"
     rooted = profile.where(lambda stack: method_of(stack[0]))
