@@ -54,6 +54,11 @@ bool cog_primitive_may_call_back(const char *name, bool is_in_vm)
                     : starts_with(name, "prim");
 }
 
+bool cog_primitive_activates_block(const char *name)
+{
+    return starts_with(name, "primitiveClosureValue") || starts_with(name, "primitiveFullClosureValue");
+}
+
 const char *cog_activity_marker(enum cog_function_role role)
 {
     static const char *const markers[] = {

@@ -23,3 +23,6 @@ const char *cog_activity_marker(enum cog_function_role role);
 
 /* Whether it is a primitive of a plugin's own library, or one that calls foreign code. */
 bool cog_primitive_may_call_back(const char *name, bool is_in_vm);
+
+/* The interpreter calls these without a send, so `newMethod` says nothing of them. */
+bool cog_primitive_activates_block(const char *name);

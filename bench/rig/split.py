@@ -14,7 +14,15 @@ PARTS = {
 
 # Each runs the block `work`, and leaves the root of its tree of tallies in `root`.
 UNPROFILED = "work value"
-MESSAGE_TALLY = "root := MessageTally new. root spyEvery: 1 on: work"
+# Cuis keeps MessageTally's tree, but has dropped its timer: a Process that wakes each millisecond.
+MESSAGE_TALLY = """[:spied | | timer last |
+    root := MessageTally new class: thisContext receiver class method: thisContext method.
+    last := Time localMillisecondClock.
+    timer := [[| now |
+        (Delay forMilliseconds: 1) wait. now := Time localMillisecondClock.
+        root tally: spied suspendedContext by: now - last. last := now] repeat] newProcess.
+    timer priority: Processor timingPriority - 1; resume.
+    work value. timer terminate] value: Processor activeProcess"""
 ANDREAS = "root := AndreasSystemProfiler new. root spyOn: work. root := root instVarNamed: 'tallyRoot'"
 
 
@@ -23,7 +31,7 @@ def statements(seconds: float, profiler: str) -> str:
                      f"times at: {index + 1} put: (times at: {index + 1}) + now - last. last := now."
                      for index, part in enumerate(PARTS))
     run = f"""run: times | deadline now last |
-        big := 14000 factorial. kept := Array new: 5000. count := 0.
+        big := 8000 factorial. kept := Array new: 5000. count := 0.
         last := Time localMicrosecondClock. deadline := last + {round(seconds * 1e6)}.
         [last < deadline] whileTrue: [count := count + 1. {timed}]"""
     sources = " ".join(f"'{source}'" for source in (run, *(f"{part} {body}" for part, body in PARTS.items())))
@@ -35,11 +43,13 @@ def statements(seconds: float, profiler: str) -> str:
         work := [class new run: times].
         {profiler}.
         #({" ".join(PARTS)}) with: times do: [:part :time | say value: 'truth ', part, ' ', time printString].
-        visit := [:node | | method |
+        visit := [:node | | method children |
             method := node instVarNamed: 'method'.
             (method notNil and: [method methodClass == class])
                 ifTrue: [say value: 'tally ', method selector, ' ', (node instVarNamed: 'tally') printString].
-            ((node instVarNamed: 'receivers') ifNil: [#()]) do: visit].
+            children := (node instVarNamed: 'receivers') ifNil: [#()].
+            children isCollection ifTrue: [children do: visit] ifFalse: [
+                [children notNil] whileTrue: [visit value: children. children := children instVarNamed: 'nextLink']]].
         root ifNotNil: [visit value: root]"""
 
 

@@ -169,7 +169,8 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
 {
     const struct cog_frames *smalltalk = input->smalltalk;
     const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
-    if (found->has_callback)
+    if (found->has_callback ||
+        (found->shown && cog_primitive_activates_block(input->native->frames[found->shown - 1].function->name)))
         return NULL;
     if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc)
         return &smalltalk->entry_leaf;

@@ -1,5 +1,6 @@
 """The BPF programs pass other kernels' verifiers and profile there. `init` says what the guest does."""
 
+import json
 import re
 
 import pytest
@@ -65,3 +66,17 @@ def test_a_real_vm_is_profiled(results, name):
     assert profile.total >= 200
     assert profile.where(cuis.reaches_first_context).total >= 0.95 * profile.total, profile
     assert "Decompiler>>decompile:in:method:" in profile.methods
+
+
+@pytest.mark.parametrize("name", REAL_VMS or [None])
+def test_waits_and_allocations_are_recorded(results, name):
+    if not name:
+        pytest.skip(f"NO REAL VM with Cuis under {TARGETS} (see docs/testing.md)")
+    wall, alloc = (Folded((results / f"vm-{name}-{mode}.folded").read_text()) for mode in ("wall", "alloc"))
+    assert wall.count("beatStateMachine") == pytest.approx(2e6, rel=0.2), wall
+    assert "Decompiler>>decompile:in:method:" in wall.methods & alloc.methods
+
+
+def test_a_stopped_program_is_dumped(results):
+    running, *others = json.loads((results / "stand-in-dump.json").read_text())["processes"]
+    assert running["state"] == "running" and running["native_frames"] and len(others) == 3
