@@ -1,9 +1,11 @@
 """A daemon that belongs to one benchmark, and the real VMs to run under it."""
 
 import contextlib
+import http.client
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -111,8 +113,18 @@ class Daemon:
     def client(self, *arguments: str | Path) -> list[str | Path]:
         return [BUILD / "client/st-spyctl", "--daemon", self.folder / "socket", *arguments]
 
+    def request(self, method: str, path: str) -> Any:
+        with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(str(self.folder / "socket"))
+            connection.request(method, path)
+            reply = connection.getresponse()
+            body = reply.read()
+        assert reply.status < 300, body
+        return json.loads(body) if body else None
+
     def status(self) -> Any:
-        return json.loads(subprocess.run(self.client("status", "--json"), check=True, capture_output=True).stdout)
+        return self.request("GET", "/api/v1/status")
 
     def record(self, command: Command, rate: int, *flags: str) -> tuple[Counter[Stack], str]:
         """The stacks of a launched command, and what it printed."""
@@ -132,7 +144,7 @@ def daemon(*flags: str) -> Iterator[Daemon]:
                             "--listen", "off", *flags]
         with open(folder / "log", "w") as log, subprocess.Popen(command, stderr=log) as process:
             try:
-                while not (folder / "socket").exists():
+                while "ready on" not in (folder / "log").read_text():
                     if process.poll() is not None:
                         sys.exit((folder / "log").read_text())
                     time.sleep(0.02)

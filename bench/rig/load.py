@@ -9,10 +9,10 @@ from rig import cost, host, meters, states
 from rig.cost import Bench
 
 OTHER_PROGRAMS = {
-    "exec-heavy": "import os\nfor _ in range(1500): os.waitpid(os.posix_spawn('/bin/true', ['true'], {}), 0)",
+    "exec-heavy": "import os\nfor _ in range(300): os.waitpid(os.posix_spawn('/bin/true', ['true'], {}), 0)",
     "switch-heavy": "import os\nos.sched_setaffinity(0, {0})\na, b = os.pipe(), os.pipe()\nchild = os.fork() == 0\n"
                     "read, write = (a[0], b[1]) if child else (b[0], a[1])\n"
-                    "for _ in range(150000): os.write(write, b'x'); os.read(read, 1)",
+                    "for _ in range(30000): os.write(write, b'x'); os.read(read, 1)",
 }
 
 ENDLESS_METHODS = """| count selector | count := 0. say value: 'ready'.
@@ -34,11 +34,15 @@ def other_programs(bench: Bench) -> None:
     with bench.running(["taskset", "-c", "1", *bench.command(states.DECOMPILING, 3600)]):
         for name, program in OTHER_PROGRAMS.items():
             sampled, noise = [], []
-            for _ in range(bench.rounds):
-                plain = elapsed(program)
+            for _ in range(bench.rounds // 3):
+                before = elapsed(program)
                 with host.daemon():
-                    sampled.append(elapsed(program) / plain)
-                noise.append(elapsed(program) / plain)
+                    # Its start, with the first look at every process, is not what is measured.
+                    time.sleep(0.3)
+                    during = elapsed(program)
+                after = elapsed(program)
+                sampled.append(2 * during / (before + after))
+                noise.append(after / before)
             rows.append([name, meters.spread(sampled, 3), meters.spread(noise, 3)])
     host.print_table("Other programs' run time, beside a busy VM",
                      ["Program", "With the daemon", "Without, again"], rows)
@@ -86,7 +90,7 @@ def soak(bench: Bench, minutes: float) -> None:
         started, runs = time.monotonic(), 0
         for step in range(1, 11):
             while time.monotonic() < started + step * minutes * 6:
-                cost.timed(brief)
+                subprocess.run(brief, check=True, stdout=subprocess.DEVNULL)
                 runs += 1
                 time.sleep(1.5)
             assert maker.poll() is None, "the VM that makes methods has ended"

@@ -21,12 +21,10 @@ class State:
     steps_a_second: int  # roughly
     options: tuple[str, ...] = ()
 
-    def statements(self, seconds: float, around: str = "{}") -> str:
-        """Prints `ready`, works for about that long, and prints the microseconds that it took."""
-        work = f"""started := Time localMicrosecondClock.
-            1 to: {round(seconds * self.steps_a_second)} do: step.
-            say value: 'took ', (Time localMicrosecondClock - started) printString"""
-        return f"| methods kept step started | {self.set_up}. say value: 'ready'. {around.format(work)}"
+    def statements(self, seconds: float) -> str:
+        """Prints `ready`, and works for about that long."""
+        steps = round(seconds * self.steps_a_second)
+        return f"| methods kept step | {self.set_up}. say value: 'ready'. 1 to: {steps} do: step"
 
 
 DECOMPILING = State("decompiling", DECOMPILE, 18000)
