@@ -8,7 +8,7 @@
 
 /* A copy costs about as much as two more cache lines do. */
 enum {
-    MAX_SPAN_GAP = 128
+    MAX_SPAN_GAP = 448
 };
 
 #define GLOBAL_ROW(name, symbol, required) [COG_##name] = {symbol, required},

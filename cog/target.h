@@ -71,8 +71,8 @@ enum cog_global {
 };
 
 enum {
-    COG_MAX_SPAN = 256,
-    COG_SPAN_BYTES = 2048,
+    COG_MAX_SPAN = 2048,
+    COG_SPAN_BYTES = 4096,
     COG_MAX_FP_RANGES = 2048,
 };
 

@@ -90,7 +90,7 @@ def always_on(bench: Bench) -> None:
         shares = [f"{microseconds * rate / 1e4:.3f}%" for microseconds in (bpf, daemon)]
         rows.append([state.name, f"{rate:.1f}", f"{bpf:.1f}", *shares])
     with host.daemon() as lone:
-        time.sleep(2)
+        time.sleep(6)  # for its first look at every process
         before = meters.cpu_ns(lone.pid)
         time.sleep(20)
         rows.append(["no VM", lone.status()["samples"]["taken"], "", "",
