@@ -8,9 +8,10 @@ configure_file(input: 'st-spyd.service.in', output: 'st-spyd.service', configura
 install_data('st-spyd.conf', install_dir: datadir / 'st-spy')
 meson.add_install_script('install-config', files('st-spyd.conf'), config_dir)
 
-install_data('../README.md', install_dir: datadir / 'doc/st-spy')
+# Laid out as in the checkout, so that the manual's links hold.
+install_data('../README.md', '../LICENSE', install_dir: datadir / 'doc/st-spy')
 install_subdir('../docs', install_dir: datadir / 'doc/st-spy/docs', strip_directory: true)
-install_subdir('examples', install_dir: datadir / 'doc/st-spy')
+install_subdir('examples', install_dir: datadir / 'doc/st-spy/packaging')
 
 # zsh looks in site-functions under /usr/local, but Debian's keeps its packages' files apart.
 zsh_folder = get_option('prefix') == '/usr' and import('fs').exists('/etc/debian_version') ? 'vendor-completions' : 'site-functions'
