@@ -12,6 +12,7 @@
 #include "daemon/store/history.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "util/web_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +41,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     if (result < 0)
         return error_set(error, result, "--web-dir: cannot read %s/index.html: %s", options->web_dir,
                          strerror(-result));
-    daemon->web_dir = options->web_dir ? xstrdup(options->web_dir) : folder_of_page();
+    daemon->web_dir = options->web_dir ? xstrdup(options->web_dir) : web_folder_holding("");
 
     struct utsname names;
     text_copy_clean(service->host, sizeof service->host, uname(&names) == 0 ? names.nodename : "localhost");
