@@ -32,6 +32,15 @@ static int parse_threshold(const char *text, double *share, struct error *error)
     return 0;
 }
 
+static int check_ending(const char *path, struct error *error)
+{
+    const struct format *format = path ? format_by_path(path) : NULL;
+    if (format && strcmp(format->name, "text") != 0)
+        return error_set(error, -EINVAL, "report writes text, not %s; 'convert' writes the other formats",
+                         format->name);
+    return 0;
+}
+
 static int write_report(void *context, FILE *out, struct error *error)
 {
     const struct job *job = context;
@@ -44,6 +53,7 @@ static int run(const struct arguments *arguments)
         .report = {REPORT_DEFAULT_ROWS, REPORT_DEFAULT_LEAST_SHARE, arguments_value(arguments, "method")}};
     struct error error;
     if (inputs_check(arguments, &error) < 0 || export_parse(&job.export, arguments, &error) < 0 ||
+        check_ending(job.export.path, &error) < 0 ||
         arguments_number(arguments, "rows", &job.report.rows, &error) < 0 ||
         parse_threshold(arguments_value(arguments, "threshold"), &job.report.least_share, &error) < 0)
         return command_misused(&error);

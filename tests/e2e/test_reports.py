@@ -80,7 +80,7 @@ def test_convert_goes_by_the_ending_and_may_replace_its_input(ctl, tmp_path):
 @pytest.mark.parametrize("words", [
     ["report"], ["report", "before", "--threshold", "x"], ["convert", "before", "--hide", ""], ["diff", "before"],
     ["diff", "before", "after", "-o", "x.pprof"], ["diff", "--all", "--after", "03:00"], ["diff", "--all"],
-    ["view", "before", "--viewer", "x"],
+    ["view", "before", "--viewer", "x"], ["report", "before", "-o", "x.svg"],
 ], ids=" ".join)
 def test_wrong_usage(ctl, words):
     assert ctl(*words, check=False).returncode == 2
