@@ -91,6 +91,8 @@ static int parse_output(struct job *job, struct error *error)
     job->wants_flamegraph = strcmp(format, "flamegraph") == 0;
     if (!job->wants_flamegraph && strcmp(format, "text") != 0)
         return error_set(error, -EINVAL, "diff writes text or a flamegraph, not %s", format);
+    /* In inverted stacks, the roots would have all the own time. */
+    job->export.options.filter.invert &= job->wants_flamegraph;
     return 0;
 }
 

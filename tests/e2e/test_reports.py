@@ -89,6 +89,7 @@ def test_wrong_usage(ctl, words):
 def test_diff_scales_to_equal_totals(ctl):
     assert section(ctl("diff", "before", "after").stdout, "By the change in own") == [
         "0.0% 50.0% +50.0  M>>new", "75.0% 30.0% -45.0  T>>leaf", "5.0% 0.0% -5.0  T>>walk"]
+    assert ctl("diff", "before", "after", "--invert").stdout == ctl("diff", "before", "after").stdout
     assert section(ctl("diff", "before", "before").stdout, "By the change in total") == ["(no change)"]
     assert "before has no samples that pass" in ctl("diff", "before", "after", "--focus", "new", check=False).stderr
 
