@@ -100,6 +100,9 @@ int launch_start(struct launch *launch, char **command, enum launch_output outpu
     uid_t uid;
     gid_t gid;
     bool has_other_path = code == ENOENT && !strchr(command[0], '/') && caller_used_sudo(&uid, &gid);
+    if (code == ENOENT && *command[0] && !command[0][strspn(command[0], "0123456789")])
+        return error_set(error, -code, "cannot run %s: there is no such program; for a running VM, write --pid %s",
+                         command[0], command[0]);
     if (code)
         return error_set(error, -code, "cannot run %s: %s%s", command[0], strerror(code),
                          has_other_path ? "; sudo has a PATH of its own, so give the whole path" : "");
