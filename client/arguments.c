@@ -44,6 +44,15 @@ static int explain(const struct getopt_tables *tables, const char *word, struct 
         return error_set(error, -EINVAL, "--%s takes no value", spec->name);
     if (optopt)
         return error_set(error, -EINVAL, "there is no option -%c", optopt);
+    const char *given = word + strspn(word, "-");
+    size_t size = strcspn(given, "=");
+    AUTO_BUFFER struct buffer meanings = {0};
+    ARRAY_FOREACH (known, &tables->specs) {
+        if (size > 0 && strncmp((*known)->name, given, size) == 0)
+            buffer_printf(&meanings, "%s--%s", meanings.size ? ", " : "", (*known)->name);
+    }
+    if (meanings.size)
+        return error_set(error, -EINVAL, "%.80s could be any of %s", word, meanings.data);
     return error_set(error, -EINVAL, "there is no option %.80s", word);
 }
 

@@ -28,6 +28,7 @@ def test_every_command_has_help(ctl):
     ("frob", "no command 'frob'"),
     ("record", "--pid"),
     ("record --frob", "no option --frob"),
+    ("record --fo=raw", "--format, --focus"),
     ("record -p", "needs a value"),
     ("record -p 12x", "whole number"),
     ("record -p 0", "whole number"),
