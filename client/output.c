@@ -100,6 +100,9 @@ static int examine_path(struct output *output)
     AUTO_CLOSE int found = open(name, O_PATH | O_CLOEXEC);
     if (found < 0 && (errno != ENOENT || !*name || name[strlen(name) - 1] == '/'))
         return errno;
+    /* Renaming over a link to nothing would replace the link, and not make the file that it names. */
+    if (found < 0 && lstat(name, &output->old) == 0)
+        return ENOENT;
     output->exists = found >= 0 && fstat(found, &output->old) == 0;
     if (output->exists && (S_ISDIR(output->old.st_mode) || S_ISSOCK(output->old.st_mode)))
         return S_ISDIR(output->old.st_mode) ? EISDIR : ENXIO;

@@ -64,6 +64,13 @@ def test_unwritable_path_is_refused_before_anything_starts(ctl, tmp_path, path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_link_to_nothing_is_refused_and_kept(ctl, tmp_path):
+    (tmp_path / "link.svg").symlink_to("absent/profile.svg")
+    result = ctl("record", "-p", "1", "-o", "link.svg")
+    assert result.returncode == 1 and "cannot write link.svg" in result.stderr
+    assert (tmp_path / "link.svg").is_symlink()
+
+
 def test_absent_daemon_is_named_with_the_cure(ctl, tmp_path):
     result = ctl("record", "-p", "1")
     assert result.returncode == 1
