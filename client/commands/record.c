@@ -201,6 +201,16 @@ static void announce(const struct job *job, const cJSON *state)
         log_info("recording %s; Ctrl-C stops and writes the profile", what);
 }
 
+static bool samples_any_vm(const cJSON *state)
+{
+    const cJSON *vm;
+    cJSON_ArrayForEach (vm, json_field(state, "vms")) {
+        if (strcmp(json_text(vm, "status"), "unsupported") != 0)
+            return true;
+    }
+    return false;
+}
+
 static void explain_ending(const struct job *job, const cJSON *state)
 {
     static const char *const why_none[] = {
@@ -217,7 +227,7 @@ static void explain_ending(const struct job *job, const cJSON *state)
         log_warning("%s, so the profile is empty",
                     job->target.command ? "the command started no OpenSmalltalk VM" : "no VM matched");
     else if (!json_count(json_field(state, "samples"), "taken"))
-        log_warning("no sample was taken%s", why_none[job->mode]);
+        log_warning("no sample was taken%s", samples_any_vm(state) ? why_none[job->mode] : "");
 }
 
 static enum launch_output launch_output_for(const struct job *job)

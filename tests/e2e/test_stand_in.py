@@ -56,6 +56,11 @@ def test_a_32_bit_vm_is_refused_with_the_reason(daemon, spawn):
     assert result.returncode == 1 and "32-bit" in result.stderr
 
 
+def test_a_launched_32_bit_vm_is_not_called_idle(daemon):
+    result = daemon.ctl("record", "-d", 1, "-o", "-", "--", built("stand-in-32"))
+    assert "32-bit" in result.stderr and "idle" not in result.stderr
+
+
 def resident_bytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
 
