@@ -16,6 +16,9 @@ struct spur_object cog_scheduler(const struct cog_vm *vm)
 static bool is_process_class(const struct cog_vm *vm, u32 class_index)
 {
     struct spur_object class = spur_class_at(vm, class_index);
+    /* Most classes that have an instance are metaclasses, and their superclasses are many. */
+    if (header_slots(class.header) == cog_vm_global(vm, COG_METACLASS_SLOTS))
+        return false;
     struct spur_object process_class = spur_special_object(vm, SPECIAL_CLASS_PROCESS);
     /* The VM itself has no use for that special object, so an image may leave it nil. */
     if (header_slots(process_class.header) == 0) {
@@ -25,14 +28,19 @@ static bool is_process_class(const struct cog_vm *vm, u32 class_index)
     return spur_inherits_from(vm, class, process_class);
 }
 
+/* These reads are most of a small heap's scan, which must fit between two full collections. So one epoch serves as many
+ * classes as it lasts for. */
 static enum verdict judge(struct cog_process_finder *finder, u32 class_index)
 {
     const struct cog_vm *vm = &finder->reader->vm;
-    for (struct cog_epoch before; cog_epoch_await(finder->reader, &before);) {
+    while (finder->reader->may_go_on(finder->reader, false)) {
         bool is_process = is_process_class(vm, class_index);
-        struct cog_epoch after = cog_epoch_read(vm);
-        if (cog_epoch_keeps_objects(&before, &after))
+        struct cog_epoch now = cog_epoch_read(vm);
+        if (cog_epoch_keeps_objects(&finder->judging_epoch, &now))
             return is_process ? PROCESS : OTHER;
+        if (!cog_epoch_await(finder->reader, &now))
+            break;
+        finder->judging_epoch = now;
     }
     return UNKNOWN;
 }

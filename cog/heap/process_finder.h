@@ -15,6 +15,7 @@ struct cog_process_finder {
     bool has_too_many;
 
     struct cog_reader *reader;
+    struct cog_epoch judging_epoch;
     ARRAY(u8) verdicts;     /* by class index */
     ARRAY(u32) old_classes; /* the class index for each of the old addresses */
 };
