@@ -120,7 +120,7 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     if (result == -ENOENT) {
         AUTO_FREE char *what = target_describe(target);
         return error_set(&request->error, -ENOENT,
-                         "history has a dump of no %s; it takes one every --dump-interval, a minute by default", what);
+                         "history has no dump of a %s; it takes one every --dump-interval, a minute by default", what);
     }
     if (result == 0)
         *reply = (struct dump_reply){found.vm, 0, found.dump, true, found.previous_ns, found.next_ns};
