@@ -23,6 +23,7 @@ enum {
 };
 
 #define LABELS_VARIABLE "ST_SPY_LABELS="
+#define LDD_VARIABLE "LD_TRACE_LOADED_OBJECTS="
 
 static void read_small_file(const char *path, struct buffer *text)
 {
@@ -116,7 +117,8 @@ static void describe_container(const struct task *process, struct vm_info *info)
         snprintf(info->container, sizeof info->container, "pid:[%lu]", info->pid_namespace);
 }
 
-static void describe_command(const struct task *process, struct vm_info *info)
+/* Squeak's launcher runs ldd on the VM, which has the loader map it twice and never run it. Returns false for those. */
+static bool describe_command(const struct task *process, struct vm_info *info)
 {
     char path[PATH_MAX] = "";
     if (readlinkat(process->folder, "exe", path, sizeof path - 1) > 0)
@@ -134,12 +136,16 @@ static void describe_command(const struct task *process, struct vm_info *info)
     }
     text_copy_clean(info->command_line, sizeof info->command_line, line.data);
 
+    const char *arguments = strchr(line.data, ' ');
+    bool runs = !(strstr(path, "/ld-") && arguments && strncmp(arguments, " --verify ", strlen(" --verify ")) == 0);
     AUTO_BUFFER struct buffer variables = {0};
     task_read_file(process, "environ", &variables, MAX_FILE);
     for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1) {
         if (strncmp(variables.data + at, LABELS_VARIABLE, strlen(LABELS_VARIABLE)) == 0)
             text_copy_clean(info->labels, sizeof info->labels, variables.data + at + strlen(LABELS_VARIABLE));
+        runs &= strncmp(variables.data + at, LDD_VARIABLE, strlen(LDD_VARIABLE)) != 0;
     }
+    return runs;
 }
 
 bool task_describe(const struct task *process, struct vm_info *info)
@@ -154,7 +160,6 @@ bool task_describe(const struct task *process, struct vm_info *info)
     describe_owner(process, status.data, info);
     describe_namespace(process, status.data, info);
     describe_container(process, info);
-    describe_command(process, info);
     describe_run(process, stat.data, info);
-    return true;
+    return describe_command(process, info);
 }

@@ -30,5 +30,5 @@ int task_read_file(const struct task *process, const char *name, struct buffer *
 /* Calls `visit` with each number that is a name in `path` under `folder`: the processes, or a process's threads. */
 void visit_numbered_entries(int folder, const char *path, void (*visit)(void *context, uint32_t id), void *context);
 
-/* describe.c: fills in what /proc tells. False if the process is gone. */
+/* describe.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
 bool task_describe(const struct task *process, struct vm_info *info);

@@ -1,5 +1,6 @@
 """A VM's executable may be gone, changed, stripped, or no Cog VM at all."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -92,6 +93,17 @@ def test_a_build_id_gives_a_stripped_vm_its_names(start_daemon, stand_in, spawn,
     daemon = start_daemon(prefix=with_layer if holder == "daemon" else ())
     process = spawn([*(with_layer if holder == "container" else ()), executable]).wait_for("ready")
     check_stand_in(daemon.sample(process.pid))
+
+
+def test_what_ldd_maps_is_no_vm(daemon, spawn, stand_in, start_stand_in):
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "wb", buffering=0) as full_pipe:
+        full_pipe.write(bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+        loader = spawn([stand_in], env={"LD_TRACE_LOADED_OBJECTS": 1}, stdout=full_pipe)
+        wait_until(lambda: "libc.so" in Path(f"/proc/{loader.pid}/maps").read_text(), "the libraries to be mapped")
+        daemon.wait_for_vm(start_stand_in().pid)
+        assert loader.poll() is None
+        assert loader.pid not in [vm["pid"] for vm in daemon.vms()]
 
 
 def test_debian_s_interpreter_vm_is_listed_with_the_reason(daemon, spawn, tmp_path):
