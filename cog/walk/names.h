@@ -95,9 +95,11 @@ COG_ROUTINE u64 cog_class_name(struct cog_walk *walk, u64 class)
         if (header_is_text(walk->header))
             return name;
     }
-    /* A metaclass with traits has more slots than the VM expects, so ask whether `thisClass` is its instance. */
+    /* A metaclass has the slots that the VM expects, or with traits more: then `thisClass` must be its instance. */
     u64 instance = has_this_class ? cog_slot(walk, class, walk->global[COG_THIS_CLASS_INDEX]) : 0;
-    if (!instance || header_class_index(walk->header) != header_hash(header) || !cog_has_slot(walk, name_index))
+    bool is_metaclass = header_slots(header) == walk->global[COG_METACLASS_SLOTS] ||
+                        header_class_index(walk->header) == header_hash(header);
+    if (!instance || !is_metaclass || !cog_has_slot(walk, name_index))
         return 0;
     walk->name_flags |= COG_NAME_CLASS_SIDE;
     return cog_slot(walk, instance, name_index);

@@ -60,6 +60,8 @@ def test_pharo_methods_are_named(real_vm, daemon, tmp_path):
                             *real_vm.command(image, "--list"))
     assert len(profile.methods) > 20, profile
     assert any(method.startswith("SessionManager>>") for method in profile.methods)
+    # Until its first run has saved it, its metaclasses have two class indices each.
+    assert profile.count("[incomplete: unnamed method]") < 0.01 * profile.total, profile
     contents = image.read_bytes()
     for method in profile.methods:
         class_name, selector = method.split(">>", 1)
