@@ -14,7 +14,7 @@
 enum {
     /* Bounds the time where stacks repeat and the builder never fills. What is hard to predict takes both bytes on
      * disk and look-ups in the call tree, so bytes tell the work better than samples do. */
-    MAX_UNTHINNED_BYTES = 6 << 20,
+    MAX_UNTHINNED_BYTES = 4 << 20,
     MAX_STRIDE = 1 << 20,
 };
 
