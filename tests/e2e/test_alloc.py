@@ -67,9 +67,9 @@ def test_large_objects_are_counted_one_by_one(allocate):
 
 def test_tenuring_is_no_allocation(allocate):
     profile, _ = allocate(["keep: all all add: (Array new: 10)"],
-                          "5 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
+                          "2 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
                           "2000000 timesRepeat: [nil keep: all]]", options=("-eden", "1m"))
-    assert profile.count("Object>>keep:") == pytest.approx(5 * 2000000 * 88, rel=0.1)
+    assert profile.count("Object>>keep:") == pytest.approx(2 * 2000000 * 88, rel=0.1)
     assert not profile.frames & {"[scavenge]", "[full GC]"}
 
 

@@ -16,6 +16,8 @@ from support.subjects import Real
 from support.users import require_root
 
 BUILD_PATIENCE = 900
+# The triggers are other packages' own, such as the index of all manual pages.
+DPKG = ("dpkg", "--no-triggers", "--force-unsafe-io")
 IDLE = """Object subclass: Main [
     main [ System printLine: 'ready'. [true] whileTrue: [Processor relinquishProcessorForMicroseconds: 50000] ]
 ]"""
@@ -141,7 +143,7 @@ def allowed_system_calls(words):
 def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn, busy_vm, idle_vm, public):
     unit = "/usr/lib/systemd/system/st-spyd.service"
     host.hide(clone, BUILD, ROOT)
-    host.run("dpkg", "--path-include=*", "--install", package, timeout=BUILD_PATIENCE)
+    host.run(*DPKG, "--path-include=*", "--install", package, timeout=BUILD_PATIENCE)
     assert host.path("/etc/systemd/system/multi-user.target.wants/st-spyd.service").is_symlink()
     check_unit(host, unit)
     check_manual(host, "/usr")
@@ -173,9 +175,9 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
 
     config = host.path("/etc/st-spy/st-spyd.conf")
     config.write_text("rate = 49\n")
-    host.run("dpkg", "--install", package, timeout=BUILD_PATIENCE)
+    host.run(*DPKG, "--install", package, timeout=BUILD_PATIENCE)
     assert config.read_text() == "rate = 49\n" and host.path("/var/lib/st-spy/history.db").exists()
-    host.run("dpkg", "--purge", "st-spy", timeout=BUILD_PATIENCE)
+    host.run(*DPKG, "--purge", "st-spy", timeout=BUILD_PATIENCE)
     assert not any(host.path(path).exists() for path in ("/etc/st-spy", "/var/lib/st-spy", "/usr/bin/st-spyd"))
 
 
