@@ -23,6 +23,8 @@ void query_add_number(struct buffer *query, const char *name, uint64_t number)
 
 void query_add_seconds(struct buffer *query, const char *name, uint64_t ns)
 {
-    AUTO_FREE char *text = xasprintf("%llu.%09llu", ns / NS_PER_S, ns % NS_PER_S);
+    /* The daemon quotes it in its errors. */
+    AUTO_FREE char *text =
+        ns % NS_PER_S ? xasprintf("%llu.%09llu", ns / NS_PER_S, ns % NS_PER_S) : xasprintf("%llu", ns / NS_PER_S);
     query_add(query, name, text);
 }
