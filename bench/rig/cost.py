@@ -42,13 +42,18 @@ class Bench:
         return self.work.cuis(self.vm, "say value: 'ready'. (Delay forSeconds: 3600) wait")
 
 
-def slowdowns(bench: Bench, state: states.State, rate: int, others: Sequence[str], rounds: int) -> dict[str, list[float]]:
+def slowdowns(bench: Bench, state: states.State, rate: int, others: Sequence[str],
+              rounds: int) -> dict[str, list[float]]:
+    profilers: dict[str, turns.Switch] = {}
     with turns.worker(bench.work, bench.vm, state, TURN_SECONDS, rate) as worker, contextlib.ExitStack() as stack:
-        profilers: dict[str, turns.Switch] = {
-            name: stack.enter_context(turns.perf(bench.work, worker.pid, rate, PERF_FLAGS[name]))
-            if name in PERF_FLAGS else contextlib.nullcontext for name in others}
+        for name in others:
+            if name in PERF_FLAGS:
+                profilers[name] = stack.enter_context(turns.perf(bench.work, worker.pid, rate, PERF_FLAGS[name]))
+            else:
+                profilers[name] = contextlib.nullcontext
         profilers[OURS] = stack.enter_context(turns.ours(worker.pid, rate))
-        return worker.slowdowns(profilers, rounds)
+        ratios = worker.slowdowns(profilers, rounds)
+    return ratios
 
 
 def inside_costs(bench: Bench, state: states.State, rate: int, seconds: float) -> tuple[float, float, float]:
