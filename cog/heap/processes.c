@@ -4,7 +4,6 @@
 
 enum {
     MAX_WALKS = 12,       /* of one Process within an epoch of objects */
-    SURE_ABSENCES = 6,    /* in a row; a Process that is read across a switch looks terminated */
     MAX_OLD_TRIES = 16,   /* epochs for one old Process */
     MAX_YOUNG_TRIES = 32, /* epochs for all the young ones */
     MAX_SERIALS = 1 << 16,
@@ -117,10 +116,9 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
     size_t first_frame = processes->frames.count;
     u64 previous = 0;
     struct cog_process last_seen = {0};
-    for (int walks = 1, absences = 0;; walks++) {
+    for (int walks = 1;; walks++) {
         u64 misses = processes->cache->misses;
         enum outcome outcome = walk(processes, oop, process);
-        absences = outcome == ABSENT ? absences + 1 : 0;
         bool is_whole = outcome == ABSENT || process->end < COG_END_FIRST_INCOMPLETE || process->state == COG_RUNNING;
         bool is_awaited = process->state == COG_RUNNING && processes->awaits_running && walks < MAX_WALKS;
         if (misses == processes->cache->misses && is_whole && process->state != COG_RUNNING)
@@ -129,7 +127,8 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
         struct cog_epoch before = processes->epoch, now = cog_epoch_read(&processes->reader->vm);
         bool is_still = cog_epoch_keeps_waiting_stacks(&before, &now), keeps_code = cog_epoch_keeps_code(&before, &now);
         u64 current = keeps_code ? fingerprint(processes, process, outcome) : 0;
-        bool is_sure = is_still || (keeps_code && current == previous && (!absences || absences >= SURE_ABSENCES));
+        /* A Process that is read across a switch often looks terminated, so every walk must find it so. */
+        bool is_sure = is_still || (keeps_code && current == previous && outcome == READ);
         if (!is_still || !is_whole || is_awaited)
             begin_epoch(processes, &now);
         if (process->state == COG_RUNNING)
