@@ -6,7 +6,7 @@
 #include "util/map.h"
 
 enum {
-    BUILDER_MAX_STACKS = 500000, /* nodes of the call tree */
+    BUILDER_MAX_STACKS = 300000, /* nodes of the call tree */
     BUILDER_MAX_SAMPLES = 500000,
     BUILDER_MAX_NAME_BYTES = 24 << 20, /* frames and tracks, with their texts and index entries */
 };
