@@ -274,7 +274,10 @@ def test_a_private_daemon_is_private_and_dies_with_the_client(start_stand_in, sp
     client = spawn(without_daemon(built("st-spyctl"), "record", "-p", vm.pid, "-o", tmp_path / "a.svg"))
     client.wait_for("recording")
     private, = children_of(client.pid)
-    opened = [os.readlink(link) for link in Path(f"/proc/{private}/fd").iterdir()]
+    opened = []
+    for link in Path(f"/proc/{private}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed since it was listed
+            opened.append(os.readlink(link))
     tcp_sockets = {f"socket:[{line.split()[9]}]" for name in ("tcp", "tcp6") if Path("/proc/net", name).exists()
                    for line in Path("/proc/net", name).read_text().splitlines()}
     assert not [name for name in opened if name.startswith("/var/lib") or name in tcp_sockets]

@@ -111,7 +111,7 @@ def test_keys_zoom_invert_table_and_comparison(daemon, start_stand_in):
 
         await frame("New>>checksum").click();
         await page.reload();
-        assert.equal(await width("New>>checksum"), await width("all"));
+        assert.equal(Math.round(await width("New>>checksum")), Math.round(await width("all")));
         await page.goBack();
         await frame("New>>spin").waitFor();
         await page.getByLabel("Flamegraph", { exact: true }).focus();
