@@ -73,8 +73,8 @@ class Http:
             path += "?" + urlencode({key.rstrip("_"): value for key, value in query.items()}, doseq=True)
         with contextlib.closing(self.connect()) as connection:
             # A request can be refused by its headers, before its body has been sent.
-        with contextlib.suppress(BrokenPipeError):
-            connection.request(method, path, body, headers)
+            with contextlib.suppress(BrokenPipeError):
+                connection.request(method, path, body, headers)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
 
