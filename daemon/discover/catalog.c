@@ -17,7 +17,6 @@ enum {
 
 /* Long enough that VMs which start one after another are parsed once. */
 #define LINGER_NS (15 * NS_PER_S)
-#define VDSO_NAME "[vdso]"
 
 struct identity {
     u64 device, inode, size, modified_ns;
@@ -50,6 +49,11 @@ void catalog_free(struct catalog *catalog)
     ARRAY_FREE(&catalog->entries);
     map_free(&catalog->plain_files);
     free(catalog);
+}
+
+bool mapped_file_is_vdso(const struct mapped_file *file)
+{
+    return strcmp(file->path, "[vdso]") == 0;
 }
 
 /* A link to the very file that is mapped, though it be deleted, replaced or in another mount namespace. */
@@ -99,7 +103,7 @@ static struct binary *find_or_add(struct catalog *catalog, const struct identity
 static int inspect(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
                    struct identity *identity, struct elf_facts *facts)
 {
-    bool is_vdso = strcmp(file->path, VDSO_NAME) == 0;
+    bool is_vdso = mapped_file_is_vdso(file);
     AUTO_CLOSE int fd = is_vdso ? open_vdso() : open_regular_file(process->folder, link_to(file).path);
     int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, "", identity);
     if (status < 0)
@@ -161,11 +165,24 @@ int catalog_is_vm(struct catalog *catalog, const struct task *process, const str
     return is_vm;
 }
 
+/* The vDSO is no file, and has the identity of zeros. */
+static bool identify_mapped(const struct task *process, const struct mapped_file *file, struct identity *identity)
+{
+    *identity = (struct identity){0};
+    return mapped_file_is_vdso(file) ||
+           (file->path[0] == '/' && identify(process->folder, link_to(file).path, identity) == 0);
+}
+
+struct binary *catalog_known_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
+{
+    struct identity identity;
+    return identify_mapped(process, file, &identity) ? find_or_add(catalog, &identity, NULL) : NULL;
+}
+
 struct binary *catalog_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
 {
-    struct identity identity = {0};
-    if (strcmp(file->path, VDSO_NAME) != 0 &&
-        (file->path[0] != '/' || identify(process->folder, link_to(file).path, &identity) < 0))
+    struct identity identity;
+    if (!identify_mapped(process, file, &identity))
         return NULL;
     struct binary *binary = find_or_add(catalog, &identity, NULL);
     if (binary)

@@ -15,11 +15,17 @@ struct mapped_file {
     const char *path;
 };
 
+bool mapped_file_is_vdso(const struct mapped_file *file);
+
 /* 1 if it is a VM, 0 if not, or a negative errno. Of a file that is none, only that answer is kept. */
 int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file);
 
 /* A held binary, or NULL if the file cannot be opened. */
 struct binary *catalog_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file);
+
+/* The same, but NULL too if the file would have to be parsed. */
+struct binary *catalog_known_binary(struct catalog *catalog, const struct task *process,
+                                    const struct mapped_file *file);
 
 /* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. Returns whether
  * any are left. */

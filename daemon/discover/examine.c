@@ -36,9 +36,12 @@ static bool parse_code_mapping(char *line, struct code_mapping *mapping)
     return true;
 }
 
-static struct mapping resolve(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
+static struct mapping resolve(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
+                              enum examine_depth depth)
 {
-    struct mapping mapping = {file->start, file->end, 0, catalog_binary(catalog, process, file)};
+    struct mapping mapping = {.start = file->start, .end = file->end};
+    mapping.binary =
+        depth == EXAMINE_FULLY ? catalog_binary(catalog, process, file) : catalog_known_binary(catalog, process, file);
     if (mapping.binary && !binary_bias(mapping.binary, file->start, file->end, file->offset, &mapping.bias)) {
         binary_release(mapping.binary);
         mapping.binary = NULL;
@@ -46,8 +49,9 @@ static struct mapping resolve(struct catalog *catalog, const struct task *proces
     return mapping;
 }
 
-int examine_process(struct catalog *catalog, const struct task *process, struct address_space **space,
-                    void (*note_plain)(void *context, u64 start, u64 inode), void *context)
+int examine_process(struct catalog *catalog, const struct task *process, enum examine_depth depth,
+                    struct address_space **space, void (*note_plain)(void *context, u64 start, u64 inode),
+                    void *context)
 {
     *space = NULL;
     u64 taken_ns = monotonic_ns();
@@ -73,9 +77,9 @@ int examine_process(struct catalog *catalog, const struct task *process, struct 
     if (is_vm) {
         *space = xmemdup(&(struct address_space){.taken_ns = taken_ns}, sizeof **space);
         ARRAY_FOREACH (mapping, &code) {
-            struct mapping resolved = resolve(catalog, process, &mapping->file);
-            /* A file that could not be opened is unknown code, not generated code. */
-            if (resolved.binary || mapping->inode == 0)
+            struct mapping resolved = resolve(catalog, process, &mapping->file, depth);
+            /* A file that was not read is unknown code, not generated code. */
+            if (resolved.binary || (mapping->inode == 0 && !mapped_file_is_vdso(&mapping->file)))
                 ARRAY_PUSH(&(*space)->mappings, resolved);
         }
         /* It exited meanwhile, and some of its files were out of reach. */

@@ -130,7 +130,7 @@ static void start_new(struct engine *engine, struct task *process, struct addres
     sampler_always_ring_for(engine->sampler, (struct executable_key){executable.st_ino, executable.st_size});
     vm_start(engine, process, &info, space);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, process->pid);
-    /* What it mapped while it was not yet known as a VM went unnoticed, and so did an exec. */
+    /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
     if (vm)
         vm->stale_ns = vm->last_mapping_ns = vm->found_ns;
     engine->holds_files = true;
@@ -145,8 +145,11 @@ void discovery_examine_job(void *context, uint32_t pid)
     struct engine *engine = context;
     struct examination examination = {.pid = pid};
     struct address_space *space = NULL;
+    pthread_mutex_lock(&engine->lock);
+    enum examine_depth depth = map_get(&engine->vm_by_pid, pid) ? EXAMINE_FULLY : EXAMINE_QUICKLY;
+    pthread_mutex_unlock(&engine->lock);
     struct task *process = task_open(pid);
-    int status = process ? examine_process(engine->catalog, process, &space, note_plain, &examination) : -ESRCH;
+    int status = process ? examine_process(engine->catalog, process, depth, &space, note_plain, &examination) : -ESRCH;
     if (status < 0 && status != -ESRCH && status != -ENOENT)
         log_debug("cannot examine pid %u: %s", pid, strerror(-status));
 

@@ -1,8 +1,12 @@
 """A host on which VMs come and go."""
 
+import os
+import shutil
+import signal
 from pathlib import Path
 
-from support.processes import run, wait_until
+from support.processes import only_child, pause, run, wait_until
+from support.subjects import check_stand_in
 
 
 def descriptors(pid):
@@ -22,6 +26,26 @@ def test_vms_that_live_100_ms_are_in_the_profile_by_name(shared_daemon, real_vm,
     profile = shared_daemon.record("--by", "vm", "--", "sh", "-c", 'for run in 1 2 3 4 5 6 7 8; do "$@"; done', "sh",
                                    *real_vm.command(image))
     assert len({stack[0] for stack in profile.stacks if "Main>>work" in stack}) == 8, profile
+
+
+def test_sampling_does_not_wait_for_a_vm_s_libraries_to_be_parsed(start_daemon, stand_in, spawn, public, cleanup):
+    daemon = start_daemon("--verbose")
+    first = spawn([stand_in]).wait_for("ready")
+    daemon.sample(first.pid, 1)
+    libc = next(word for word in Path(f"/proc/{first.pid}/maps").read_text().split() if "/libc.so" in word)
+    unknown_libc = Path(shutil.copy(libc, public.new_folder()))
+    parser = only_child(daemon.pid)
+    pause(parser)
+    cleanup.callback(os.kill, parser, signal.SIGCONT)
+
+    # Stopped, the daemon first sees the VM with all its libraries.
+    pause(daemon.pid)
+    vm = spawn([stand_in], env={"LD_LIBRARY_PATH": unknown_libc.parent}).wait_for("ready")
+    os.kill(daemon.pid, signal.SIGCONT)
+    wait_until(lambda: f": pid {vm.pid}," in daemon.process.output(), "the VM to be found")
+    assert f"cannot read {unknown_libc}" not in daemon.process.output(), "it waited until the parser's time was up"
+    os.kill(parser, signal.SIGCONT)
+    check_stand_in(daemon.sample(vm.pid))
 
 
 def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
