@@ -110,7 +110,8 @@ bool cog_census_take(struct cog_census *census, struct cog_reader *reader)
     bool is_taken = false;
     *census = (struct cog_census){0};
     /* A scavenge that is frozen halfway has some objects twice. */
-    while (!is_taken && cog_scan_update(&counter.scan, reader) && !cog_epoch_is_collecting(&counter.scan.epoch)) {
+    while (!is_taken && cog_scan_update(&counter.scan, reader, COG_WITH_EDEN) &&
+           !cog_epoch_is_collecting(&counter.scan.epoch)) {
         census->full_gcs = counter.scan.epoch.full_gcs;
         census->scavenges = counter.scan.epoch.scavenges;
         census->is_damaged = counter.scan.is_damaged;

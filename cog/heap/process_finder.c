@@ -124,10 +124,10 @@ void cog_process_finder_free(struct cog_process_finder *finder)
     free(finder);
 }
 
-bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader)
+bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader, enum cog_reach reach)
 {
     finder->reader = reader;
-    return cog_scan_update(&finder->scan, reader);
+    return cog_scan_update(&finder->scan, reader, reach);
 }
 
 bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 header)

@@ -24,7 +24,7 @@ struct cog_process_finder *cog_process_finder_new(void);
 void cog_process_finder_free(struct cog_process_finder *finder);
 
 /* As cog_scan_update(). */
-bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader);
+bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader, enum cog_reach reach);
 
 /* Whether an object with this header is of a class that has been found to be Process, or below it. */
 bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 header);

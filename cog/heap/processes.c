@@ -258,11 +258,11 @@ void cog_processes_refresh(struct cog_processes *processes)
     struct cog_process_finder *finder = processes->finder;
     bool is_whole = false, goes_on = true;
     u64 scavenges = cog_vm_global(&processes->reader->vm, COG_SCAVENGES);
-    for (int tries = 0; !is_whole && goes_on && tries < MAX_YOUNG_TRIES; tries++) {
+    for (int vain_tries = 0; !is_whole && goes_on && vain_tries < MAX_YOUNG_TRIES;) {
         /* After a scavenge, a Process in eden is younger than this reading. Eden can fill faster than it is read. */
-        finder->scan.skips_eden = cog_vm_global(&processes->reader->vm, COG_SCAVENGES) != scavenges;
-        goes_on = cog_process_finder_update(finder, processes->reader);
-        finder->scan.skips_eden = false;
+        bool has_scavenged = cog_vm_global(&processes->reader->vm, COG_SCAVENGES) != scavenges;
+        goes_on =
+            cog_process_finder_update(finder, processes->reader, has_scavenged ? COG_WITHOUT_EDEN : COG_WITH_EDEN);
         if (goes_on)
             follow_old(processes);
         size_t old_read = processes->old_read;
@@ -272,7 +272,9 @@ void cog_processes_refresh(struct cog_processes *processes)
         begin_epoch(processes, finder->scan.knows_young ? &finder->scan.epoch : &finder->scan.old_epoch);
         bool has_old = goes_on && catch_up_with_old(processes);
         is_whole = gather(processes) && has_old;
-        tries -= processes->old_read > old_read && !has_old;
+        bool is_midway_through_old = !has_old && processes->old_read > old_read;
+        if (!is_midway_through_old)
+            vain_tries++;
     }
     processes->lacks_some = !is_whole || finder->scan.is_damaged || cog_epoch_is_collecting(&finder->scan.epoch);
     processes->is_past_limit |= finder->has_too_many;

@@ -247,7 +247,7 @@ static enum outcome scan_young_range(struct pass *pass, enum cog_space space, st
     return DONE;
 }
 
-static enum outcome update_young(struct pass *pass)
+static enum outcome update_young(struct pass *pass, enum cog_reach reach)
 {
     struct cog_scan *scan = pass->scan;
     const struct cog_vm *vm = &pass->reader->vm;
@@ -263,19 +263,20 @@ static enum outcome update_young(struct pass *pass)
         if (outcome != DONE)
             return outcome;
     }
-    enum outcome outcome = scan->skips_eden ? DONE : scan_young_range(pass, COG_EDEN, &eden);
+    enum outcome outcome = reach == COG_WITHOUT_EDEN ? DONE : scan_young_range(pass, COG_EDEN, &eden);
     scan->eden_position = eden.start;
     return outcome;
 }
 
-bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader)
+bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_reach reach)
 {
     AUTO_FREE u64 *words = xreallocarray(NULL, MAX_READ_BYTES, 1);
     struct pass pass = {scan, reader, .words = words};
     while (cog_epoch_await(reader, &pass.epoch)) {
         if (update_old(&pass) != DONE)
             continue;
-        bool has_young = !has_moved(&pass, COG_EDEN) && update_young(&pass) == DONE && !has_moved(&pass, COG_EDEN);
+        bool has_young =
+            !has_moved(&pass, COG_EDEN) && update_young(&pass, reach) == DONE && !has_moved(&pass, COG_EDEN);
         if (has_young || (scan->may_lack_young && !has_moved(&pass, COG_OLD_SPACE))) {
             scan->knows_young = has_young;
             scan->is_second_try = scan->is_damaged;

@@ -35,8 +35,6 @@ struct cog_scan {
     void (*forget_old_from)(struct cog_scan *scan, u64 address);
     /* An update may then return with `knows_young` false, for a user to whom the old objects alone are of use. */
     bool may_lack_young;
-    /* Leaves eden for a later update, for a user who needs no object made since the last scavenge. */
-    bool skips_eden;
 
     struct cog_epoch epoch; /* in which the young objects were visited */
     bool is_damaged;        /* a part of the heap made no sense, and was left out */
@@ -54,7 +52,12 @@ struct cog_scan {
 /* NULL if the build has all that a scan needs, or else a symbol that it lacks. */
 const char *cog_scan_missing_symbol(const struct cog_build *build);
 
+enum cog_reach {
+    COG_WITH_EDEN,
+    COG_WITHOUT_EDEN, /* it is left for a later update, by a user who needs no object made since the last scavenge */
+};
+
 /* Returns true once the visited objects are those of the heap in `scan->epoch`. If the reader gives up first, a later
  * call goes on from there. */
-bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader);
+bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_reach reach);
 void cog_scan_clear(struct cog_scan *scan);

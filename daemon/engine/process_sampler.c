@@ -123,7 +123,8 @@ static bool read_processes(struct process_sampler *sampler, uint64_t limit_ns)
     struct cog_reader *reader = &sampler->inspection.reader;
     struct cog_epoch before = cog_epoch_read(&reader->vm);
     process_samples_begin(&sampler->samples, sampler->processes);
-    cog_process_finder_update(sampler->finder, reader);
+    /* Ahead of the reading, which would do it too, so that the cost below is that of the stacks alone. */
+    cog_process_finder_update(sampler->finder, reader, COG_WITH_EDEN);
 
     uint64_t cpu_clock_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     cog_processes_read(sampler->processes);
@@ -141,7 +142,7 @@ static bool find_processes(struct process_sampler *sampler)
     sampler->finder = cog_process_finder_new();
     sampler->processes = cog_processes_new(&inspection->reader, sampler->finder, &inspection->target);
     allow(sampler, sampler->start_ns + FIRST_WALK_LIMIT_NS);
-    cog_process_finder_update(sampler->finder, &inspection->reader);
+    cog_process_finder_update(sampler->finder, &inspection->reader, COG_WITH_EDEN);
     if (!read_processes(sampler, FIRST_READING_LIMIT_NS))
         return false;
     sampler->walk_costs_ns[1] = sampler->walk_costs_ns[0];
