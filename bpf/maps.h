@@ -39,10 +39,10 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, NAME_TABLES *COG_NAME_SLOTS / COG_NAME_WAYS);
+    __uint(max_entries, NAME_TABLES);
     __type(key, u32);
-    __type(value, struct name_set);
-} name_sets SEC(".maps");
+    __type(value, struct name_table);
+} name_tables SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -51,14 +51,6 @@ struct {
     __type(key, u32);
     __type(value, struct cog_fp_range);
 } fp_ranges SEC(".maps");
-
-/* COG_MEMOS for each CPU. A plain array's look-up is inlined on every kernel. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, u32);
-    __type(value, struct cog_memo);
-} memos SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -73,15 +65,21 @@ enum {
                         NATIVE_INNER_BYTES + NATIVE_OUTER_BYTES,
 };
 
-/* A record is built where it is sent from. What follows the items overwrites the walker's finished state. */
+_Static_assert(sizeof(struct record_header) == COG_HOST_HEADER_BYTES, "the walker's result follows the header");
+
+/* A record is built where it is sent from. */
 struct lane {
     u64 is_busy;
+    u64 serial; /* of the VM whose target the walker has */
     struct native_header native;
     u64 size, copy_from, copy_end;
-    struct record_header header;
     union {
         struct cog_walk walk;
-        u8 body[RECORD_BODY_BYTES + MEMORY_PAGE_SIZE];
+        struct {
+            u8 walker_state[__builtin_offsetof(struct cog_walk, host_header)];
+            struct record_header header;
+            u8 body[RECORD_BODY_BYTES + MEMORY_PAGE_SIZE];
+        };
     };
 };
 

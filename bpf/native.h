@@ -57,7 +57,7 @@ static __always_inline bool runs_in_vm(const struct cog_walk *walk)
     return walk->registers.value[REG_PC] - (walk->target.interpret_start - VM_TEXT_BYTES) < 2ULL * VM_TEXT_BYTES;
 }
 
-/* Chooses the parts of the C stack while the walker's state is whole, and leaves their sizes in lane->native. */
+/* Chooses the parts of the C stack, and leaves their sizes in lane->native. */
 static __always_inline void plan_native(struct lane *lane)
 {
     const struct cog_walk *walk = &lane->walk;
@@ -78,6 +78,7 @@ static __always_inline void append_native(struct lane *lane)
 {
     struct native_header *native = &lane->native, *header = record_end(lane, sizeof *header);
     u64 sp = native->registers.value[REG_SP];
+    plan_native(lane);
     lane->size += sizeof *header;
     native->inner_size = append_stack(lane, sp, sp + native->inner_size, !lane->walk.stack.native_end);
     append_stack(lane, native->outer_start, native->outer_start + native->outer_size, false);

@@ -133,8 +133,8 @@ struct vm_slot {
     struct allocation_watches watches; /* both sides write these */
 };
 
-struct name_set {
-    u64 ways[COG_NAME_WAYS];
+struct name_table {
+    u64 entries[COG_NAME_SLOTS];
 };
 
 /* The daemon hears of new programs late and in batches, unless the kernel side rings. It rings for the first few runs

@@ -37,13 +37,14 @@ static __always_inline void begin_record(struct lane *lane, const struct vm_slot
         .cpu = bpf_get_smp_processor_id(),
     };
     struct cog_walk *walk = &lane->walk;
-    walk->target = vm->target;
+    if (lane->serial != lane->header.serial)
+        walk->target = vm->target;
+    lane->serial = lane->header.serial;
+    walk->target.process_name_slot = vm->target.process_name_slot;
     walk->salt = vm->salt[kind];
     walk->time_ns = lane->header.time_ns;
     walk->name_table = vm->name_table;
     walk->fp_table = vm->fp_table;
-    walk->has_memos = kind == RECORD_SAMPLE;
-    walk->memo_table = lane->header.cpu;
     walk->registers = lane->native.registers;
     cog_walk_begin(walk);
 }
@@ -114,7 +115,6 @@ static __always_inline void add_stack(struct lane *lane, struct vm_slot *vm, voi
         lane->header.flags = RECORD_HAS_USER_STATE;
         walk_smalltalk(lane, vm);
         has_native = !in_code_zone(&lane->walk, lane->header.pc);
-        plan_native(lane);
     }
     end_items(lane);
     if (has_kernel)

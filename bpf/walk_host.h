@@ -15,16 +15,10 @@ COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u
     bpf_loop(limit, step, &loop, 0);
 }
 
-COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set)
+COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk)
 {
-    u32 index = walk->name_table * (COG_NAME_SLOTS / COG_NAME_WAYS) + set;
-    return bpf_map_lookup_elem(&name_sets, &index);
-}
-
-COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index)
-{
-    index += walk->memo_table * COG_MEMOS;
-    return bpf_map_lookup_elem(&memos, &index);
+    u32 table = walk->name_table;
+    return bpf_map_lookup_elem(&name_tables, &table);
 }
 
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)

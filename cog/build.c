@@ -125,6 +125,31 @@ static bool can_extend(const struct cog_span *span, u64 address, u64 size, u64 r
            (address + size - 1) / 4096 == span->address / 4096;
 }
 
+static void plan_spans(const struct cog_build *build, u64 bias, enum cog_global_group group, struct cog_target *target)
+{
+    u32 first = cog_first_global(group), count = cog_first_global(group + 1) - first;
+    int order[COG_WALK_GLOBAL_COUNT];
+    for (u32 i = 0; i < count; i++)
+        order[i] = (int)(first + i);
+    qsort_r(order, count, sizeof *order, compare_addresses, (void *)build->globals);
+
+    struct cog_span *span = NULL;
+    for (u32 i = 0; i < count; i++) {
+        const struct cog_symbol *symbol = &build->globals[order[i]];
+        if (!symbol->address)
+            continue;
+        u64 address = bias + symbol->address, size = symbol->size < WORD ? symbol->size : WORD;
+        if (!span || !can_extend(span, address, size, COG_SPAN_BYTES - COG_WALK_GLOBAL_COUNT * WORD)) {
+            u16 at = span ? span->at + span->size : 0;
+            span = &target->spans[first + target->span_counts[group]++];
+            *span = (struct cog_span){.address = address, .at = at};
+        }
+        span->size = address + size - span->address;
+        target->globals[order[i]].at = span->at + (address - span->address);
+        target->globals[order[i]].mask = size < WORD ? (1ULL << 8 * size) - 1 : ~0ULL;
+    }
+}
+
 void cog_build_target(const struct cog_build *build, u64 bias, struct cog_target *target)
 {
     *target = (struct cog_target){
@@ -133,24 +158,6 @@ void cog_build_target(const struct cog_build *build, u64 bias, struct cog_target
         .usual_fp_place = usual_fp_place(build),
         .fp_range_count = build->fp_range_count,
     };
-    int order[COG_WALK_GLOBAL_COUNT];
-    for (int i = 0; i < COG_WALK_GLOBAL_COUNT; i++)
-        order[i] = i;
-    qsort_r(order, COG_WALK_GLOBAL_COUNT, sizeof *order, compare_addresses, (void *)build->globals);
-
-    struct cog_span *span = NULL;
-    for (int i = 0; i < COG_WALK_GLOBAL_COUNT; i++) {
-        const struct cog_symbol *symbol = &build->globals[order[i]];
-        if (!symbol->address)
-            continue;
-        u64 address = bias + symbol->address, size = symbol->size < WORD ? symbol->size : WORD;
-        if (!span || !can_extend(span, address, size, COG_SPAN_BYTES - COG_WALK_GLOBAL_COUNT * WORD)) {
-            u16 at = span ? span->at + span->size : 0;
-            span = &target->spans[target->span_count++];
-            *span = (struct cog_span){.address = address, .at = at};
-        }
-        span->size = address + size - span->address;
-        target->globals[order[i]].at = span->at + (address - span->address);
-        target->globals[order[i]].size = size;
-    }
+    for (enum cog_global_group group = 0; group < COG_GROUP_COUNT; group++)
+        plan_spans(build, bias, group, target);
 }

@@ -139,6 +139,11 @@ COG_INLINE u32 cog_method_stack_check_offset(u32 flags)
 #define FRAME_CONTEXT (-2 * WORD)
 #define FRAME_FLAGS (-3 * WORD)
 
+/* The same words, from FRAME_FLAGS up. */
+struct frame_words {
+    u64 flags, context, method, caller, caller_pc;
+};
+
 enum {
     MACHINE_FRAME_HAS_CONTEXT = 1,
     MACHINE_FRAME_IS_BLOCK = 2,

@@ -14,7 +14,6 @@ enum {
 
     COG_NAME_SLOTS = 4096,
     COG_NAME_WAYS = 8,
-    COG_MEMOS = 2048,
 
     COG_ITEM_ROLE_SHIFT = 12,
     COG_ITEM_DEFINES = 1 << 15,

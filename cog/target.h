@@ -3,8 +3,30 @@
 
 #include "cog/types.h"
 
-/* The globals that each walk reads: name here, symbol, and whether a VM must have it. */
-#define COG_WALK_GLOBALS(X)                                                                                            \
+/* The globals that a walk reads: name here, symbol, and whether a VM must have it. These are read each time. */
+#define COG_LIVE_GLOBALS(X)                                                                                            \
+    X(STACK_PAGE, "stackPage", true)                                                                                   \
+    X(FRAME_POINTER, "framePointer", true)                                                                             \
+    X(STACK_POINTER, "stackPointer", true)                                                                             \
+    X(METHOD, "method", true)                                                                                          \
+    X(C_STACK_POINTER, "CStackPointer", true)                                                                          \
+    X(SPECIAL_OBJECTS, "specialObjectsOop", true)                                                                      \
+    X(GC_PHASE, "gcPhaseInProgress", true)                                                                             \
+    X(GC_MODE, "gcMode", true)                                                                                         \
+    X(SCAVENGES, "statScavenges", true)                                                                                \
+    X(FULL_GCS, "statFullGCs", true)                                                                                   \
+    X(PAGE_DIVORCES, "statStackPageDivorce", false)                                                                    \
+    X(COMPACT_PASSES, "statCompactPassCount", false)                                                                   \
+    X(CODE_COMPACTIONS, "statCodeCompactionCount", true)
+
+/* These only while C code runs. */
+#define COG_RUNTIME_GLOBALS(X)                                                                                         \
+    X(NEW_METHOD, "newMethod", true)                                                                                   \
+    X(PRIMITIVE_FUNCTION, "primitiveFunctionPointer", false)                                                           \
+    X(COMPILER_BUFFER, "abstractOpcodes", false)
+
+/* These are settled before Smalltalk starts, and are read seldom. */
+#define COG_FIXED_GLOBALS(X)                                                                                           \
     X(CODE_BASE, "codeBase", true)                                                                                     \
     X(METHOD_ZONE_BASE, "methodZoneBase", true)                                                                        \
     X(CODE_LIMIT, "limitAddress", true)                                                                                \
@@ -15,27 +37,12 @@
     X(STACK_BASE_PLUS_1, "stackBasePlus1", true)                                                                       \
     X(PAGES, "pages", true)                                                                                            \
     X(BYTES_PER_PAGE, "bytesPerPage", true)                                                                            \
-    X(STACK_PAGE, "stackPage", true)                                                                                   \
-    X(FRAME_POINTER, "framePointer", true)                                                                             \
-    X(STACK_POINTER, "stackPointer", true)                                                                             \
-    X(INSTRUCTION_POINTER, "instructionPointer", true)                                                                 \
-    X(METHOD, "method", true)                                                                                          \
-    X(NEW_METHOD, "newMethod", true)                                                                                   \
-    X(PRIMITIVE_FUNCTION, "primitiveFunctionPointer", false)                                                           \
-    X(C_STACK_POINTER, "CStackPointer", true)                                                                          \
-    X(COMPILER_BUFFER, "abstractOpcodes", false)                                                                       \
     X(NIL, "nilObj", true)                                                                                             \
-    X(SPECIAL_OBJECTS, "specialObjectsOop", true)                                                                      \
     X(CLASS_NAME_INDEX, "classNameIndex", true)                                                                        \
     X(THIS_CLASS_INDEX, "thisClassIndex", true)                                                                        \
-    X(METACLASS_SLOTS, "metaclassNumSlots", true)                                                                      \
-    X(GC_PHASE, "gcPhaseInProgress", true)                                                                             \
-    X(GC_MODE, "gcMode", true)                                                                                         \
-    X(SCAVENGES, "statScavenges", true)                                                                                \
-    X(FULL_GCS, "statFullGCs", true)                                                                                   \
-    X(PAGE_DIVORCES, "statStackPageDivorce", false)                                                                    \
-    X(COMPACT_PASSES, "statCompactPassCount", false)                                                                   \
-    X(CODE_COMPACTIONS, "statCodeCompactionCount", true)
+    X(METACLASS_SLOTS, "metaclassNumSlots", true)
+
+#define COG_WALK_GLOBALS(X) COG_LIVE_GLOBALS(X) COG_RUNTIME_GLOBALS(X) COG_FIXED_GLOBALS(X)
 
 /* Those that only the daemon reads. */
 #define COG_OTHER_GLOBALS(X)                                                                                           \
@@ -70,6 +77,20 @@ enum cog_global {
     COG_OTHER_GLOBALS(COG_GLOBAL_ENUMERATOR) COG_GLOBAL_COUNT,
 };
 
+enum cog_global_group {
+    COG_GROUP_LIVE,
+    COG_GROUP_RUNTIME,
+    COG_GROUP_FIXED,
+    COG_GROUP_COUNT,
+};
+
+/* A group's globals run from its first to the next one's. */
+COG_INLINE u32 cog_first_global(enum cog_global_group group)
+{
+    const u32 firsts[] = {COG_STACK_PAGE, COG_NEW_METHOD, COG_CODE_BASE, COG_WALK_GLOBAL_COUNT};
+    return firsts[group];
+}
+
 enum {
     COG_MAX_SPAN = 2048,
     COG_SPAN_BYTES = 4096,
@@ -102,12 +123,14 @@ struct cog_fp_range {
 };
 
 struct cog_target {
-    struct cog_span spans[COG_WALK_GLOBAL_COUNT];
+    struct cog_span spans[COG_WALK_GLOBAL_COUNT]; /* a group's begin at the number of its first global */
+    u32 span_counts[COG_GROUP_COUNT];
     struct {
-        u16 at, size; /* size 0: the VM lacks it, and it reads as 0 */
+        u64 mask; /* of its bytes in the word at `at`; 0 if the VM lacks it */
+        u16 at;
     } globals[COG_WALK_GLOBAL_COUNT];
     u64 interpret_start, interpret_end;
     struct cog_place usual_fp_place;
-    u32 span_count, fp_range_count;
+    u32 fp_range_count;
     u32 process_name_slot; /* 0 until it is known */
 };

@@ -11,7 +11,6 @@ struct cog_walker {
     const struct cog_fp_range *fp_ranges;
     struct cog_names *names;
     u64 name_cache[COG_NAME_SLOTS];
-    struct cog_memo memos[COG_MEMOS];
 };
 
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address)
@@ -32,14 +31,9 @@ COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u
     }
 }
 
-COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set)
+COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk)
 {
-    return ((struct cog_walker *)walk)->name_cache + (size_t)set * COG_NAME_WAYS;
-}
-
-COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index)
-{
-    return &((struct cog_walker *)walk)->memos[index];
+    return ((struct cog_walker *)walk)->name_cache;
 }
 
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)
@@ -52,7 +46,6 @@ struct cog_walker *cog_walker_new(const struct cog_target *target, const struct 
 {
     struct cog_walker *walker = xcalloc(1, sizeof *walker);
     walker->walk.target = *target;
-    walker->walk.has_memos = true;
     walker->memory = memory;
     walker->fp_ranges = fp_ranges;
     walker->names = cog_names_new();
@@ -76,7 +69,8 @@ static struct cog_walk *begin(struct cog_walker *walker)
 
 static const struct cog_frames *decode(struct cog_walker *walker)
 {
-    return cog_names_decode(walker->names, &walker->walk, sizeof walker->walk.stack + walker->walk.stack.item_bytes);
+    const u8 *result = (const u8 *)&walker->walk + offsetof(struct cog_walk, stack);
+    return cog_names_decode(walker->names, result, sizeof walker->walk.stack + walker->walk.stack.item_bytes);
 }
 
 const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const struct registers *registers)

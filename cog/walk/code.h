@@ -102,14 +102,14 @@ static long scan_for_frame_start(u32 index, struct cog_loop *loop)
     return walk->found ? COG_STOP : COG_AGAIN;
 }
 
-/* Whether walk->unit, running at `pc`, has set the frame pointer to a frame of its own and not yet restored it. */
+/* Whether walk->unit, running at `pc`, has set the frame pointer to a frame of its own. */
 COG_ROUTINE int cog_unit_has_frame(struct cog_walk *walk, u64 pc)
 {
     if (!walk)
         return false;
     const struct cog_unit *unit = &walk->unit;
     bool in_block_dispatch = unit->header.block_entry_offset && pc - unit->home >= unit->header.block_entry_offset;
-    if (in_block_dispatch || is_return(cog_word(walk, pc)))
+    if (in_block_dispatch)
         return false;
     u64 stack_check = unit->address + cog_method_stack_check_offset(unit->flags);
     walk->found = false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cog/walk/code.h"
-#include "cog/walk/names.h"
+#include "cog/walk/memos.h"
 
 /* Each page adds a step for its married context. */
 enum {
@@ -33,11 +33,6 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
 COG_INLINE u64 cog_frame_word(const struct cog_walk *walk, u64 offset)
 {
     return cog_peek(&walk->frames, walk->fp + offset);
-}
-
-COG_INLINE bool is_machine_frame(const struct cog_walk *walk, u64 method_field)
-{
-    return method_field < walk->global[COG_HEAP_BASE];
 }
 
 COG_INLINE void cog_leave_page(struct cog_walk *walk)
@@ -71,40 +66,38 @@ COG_INLINE void cog_count_frame(struct cog_walk *walk, u32 slot, bool interprete
         walk->stack.flags |= COG_TOP_INTERPRETED;
 }
 
-/* A callee's return pc must lie in its caller's method, or at a trampoline that stands for such a pc. This is what
- * exposes a dead frame that still looks alive. */
-COG_INLINE bool returns_into(const struct cog_walk *walk, u64 start, u64 size)
-{
-    return !walk->return_pc || walk->return_pc - start < size || in_trampolines(walk, walk->return_pc);
-}
-
 COG_INLINE u64 bytecode_method_size(const struct cog_walk *walk, u64 field, u64 method)
 {
     /* The collector and become: update a frame's method and its pc at different times. */
     bool is_moving = method != field || walk->global[COG_GC_MODE];
-    return is_moving || header_slots(walk->header) == OVERFLOW_SLOTS ? ~0ULL : WORD * (header_slots(walk->header) + 1);
+    return is_moving || header_slots(walk->header) == OVERFLOW_SLOTS ? ANY_SIZE
+                                                                     : WORD * (header_slots(walk->header) + 1);
 }
 
-/* Spares reading the CogMethod, so long as its name is still in its slot. */
-COG_INLINE bool cog_recall_unit(struct cog_walk *walk, const struct cog_memo *memo, u64 field)
+/* For a frame whose method has to be read. */
+COG_ROUTINE int cog_emit_unknown_code(struct cog_walk *walk, u32 role, u64 field)
 {
-    if (!memo || memo->key != (field ^ walk->code_epoch))
+    if (!walk)
         return false;
-    const volatile u64 *ways = cog_host_name_set(walk, memo->slot / COG_NAME_WAYS);
-    if (!ways || ways[memo->slot % COG_NAME_WAYS] != memo->value)
+    if (is_machine_frame(walk, field)) {
+        if (!cog_read_unit(walk, field) ||
+            !returns_into(walk, walk->return_pc, walk->unit.home, walk->unit.header.block_size))
+            return false;
+        walk->previous_start = walk->unit.home;
+        walk->previous_size = walk->unit.header.block_size;
+        walk->previous_item = cog_emit_unit(walk, role);
+        cog_remember_code(walk, field, walk->unit.header.method_object);
+        return true;
+    }
+    u64 method = cog_follow(walk, field);
+    walk->previous_start = method;
+    walk->previous_size = bytecode_method_size(walk, field, method);
+    if (header_format(walk->header) < FORMAT_COMPILED_CODE ||
+        !returns_into(walk, walk->return_pc, method, walk->previous_size))
         return false;
-    walk->previous_start = field - memo->home_offset;
-    walk->previous_size = memo->size;
-    walk->previous_item = memo->slot;
+    walk->previous_item = cog_emit_method(walk, role, method);
+    cog_remember_code(walk, field, method);
     return true;
-}
-
-COG_INLINE void cog_remember_unit(struct cog_walk *walk, struct cog_memo *memo, u64 field)
-{
-    bool is_old = walk->unit.header.method_object >= walk->global[COG_OLD_SPACE_START];
-    if (memo && is_old && walk->previous_item != NO_ITEM)
-        *memo = (struct cog_memo){field ^ walk->code_epoch, walk->name_entry, walk->previous_item,
-                                  field - walk->unit.home, walk->unit.header.block_size};
 }
 
 COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
@@ -113,31 +106,23 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
         return false;
     u64 field = cog_frame_word(walk, FRAME_METHOD);
     bool interpreted = !is_machine_frame(walk, field);
-    bool is_block =
-        interpreted ? cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_IS_BLOCK : field & MACHINE_FRAME_IS_BLOCK;
-    u32 role = is_block ? COG_ROLE_BLOCK : COG_ROLE_FRAME;
-    field = interpreted ? field : field & ~(WORD - 1);
+    u32 role = frame_role(walk, field, cog_frame_word(walk, FRAME_FLAGS));
+    field = frame_code(walk, field);
 
     bool is_recursion = field == walk->previous_field && walk->previous_item != NO_ITEM;
-    struct cog_memo *memo = is_recursion || interpreted || !walk->code_epoch ? 0 : cog_memo_for(walk, field);
-    if (is_recursion || cog_recall_unit(walk, memo, field)) {
-        if (!returns_into(walk, walk->previous_start, walk->previous_size))
+    const volatile u64 *names = is_recursion || !walk->code_epoch ? 0 : cog_host_names(walk);
+    const struct cog_memo *memo = names ? cog_recall_code(walk, names, field) : 0;
+    if (memo) {
+        walk->previous_start = field - memo->home_offset;
+        walk->previous_size = memo->size;
+        walk->previous_item = memo->slot;
+    }
+    if (is_recursion || memo) {
+        if (!returns_into(walk, walk->return_pc, walk->previous_start, walk->previous_size))
             return false;
         cog_emit(walk, role, walk->previous_item);
-    } else if (interpreted) {
-        u64 method = cog_follow(walk, field);
-        walk->previous_start = method;
-        walk->previous_size = bytecode_method_size(walk, field, method);
-        if (header_format(walk->header) < FORMAT_COMPILED_CODE || !returns_into(walk, method, walk->previous_size))
-            return false;
-        walk->previous_item = cog_emit_method(walk, role, method);
-    } else {
-        if (!cog_read_unit(walk, field) || !returns_into(walk, walk->unit.home, walk->unit.header.block_size))
-            return false;
-        walk->previous_start = walk->unit.home;
-        walk->previous_size = walk->unit.header.block_size;
-        walk->previous_item = cog_emit_unit(walk, role);
-        cog_remember_unit(walk, memo, field);
+    } else if (!cog_emit_unknown_code(walk, role, field)) {
+        return false;
     }
     walk->previous_field = field;
     cog_count_frame(walk, walk->previous_item, interpreted);
@@ -203,7 +188,11 @@ static long walk_step(u32 index __attribute__((unused)), struct cog_loop *loop)
         return cog_step_context(walk) ? COG_STOP : COG_AGAIN;
     if (cog_is_full(walk))
         return cog_end_walk(walk, COG_END_TRUNCATED);
-    return cog_emit_frame(walk) && cog_go_to_caller(walk) ? COG_AGAIN : cog_end_walk(walk, COG_END_BAD_FRAME);
+    if (!cog_emit_frame(walk) || !cog_go_to_caller(walk))
+        return cog_end_walk(walk, COG_END_BAD_FRAME);
+    if (walk->fp && walk->code_epoch)
+        cog_recall_frames(walk);
+    return COG_AGAIN;
 }
 
 /* From walk->fp, whose page has been entered, or if that is 0 from walk->context. */

@@ -1,12 +1,10 @@
-/* Reads words, objects and globals, and tells the VM's zones apart. */
+/* Reads words and objects, and tells the VM's zones apart. */
 #pragma once
 
 #include "cog/walk/state.h"
 
 enum {
-    MAX_FORWARDERS = 4,
-    /* A class can be renamed and a method changed in place, which no counter shows. So names also expire, every 8 s. */
-    NAME_LIFETIME_SHIFT = 33,
+    MAX_FORWARDERS = 4
 };
 
 /* 0 if it cannot be read. */
@@ -72,52 +70,9 @@ COG_INLINE u64 cog_mix(u64 hash, u64 word)
     return hash ^ hash >> 32;
 }
 
-static long read_span(u32 index, struct cog_loop *loop)
-{
-    struct cog_walk *walk = loop->walk;
-    const struct cog_span *span = &walk->target.spans[cog_at_most(index, COG_WALK_GLOBAL_COUNT - 1)];
-    u8 *to = walk->span_bytes + span->at % COG_SPAN_BYTES;
-    /* A global that the VM has not touched yet may have no page, and is 0. */
-    cog_host_read(walk, to, cog_at_most(span->size, COG_MAX_SPAN), span->address);
-    return COG_AGAIN;
-}
-
-static long extract_global(u32 index, struct cog_loop *loop)
-{
-    struct cog_walk *walk = loop->walk;
-    u64 global = cog_at_most(index, COG_WALK_GLOBAL_COUNT - 1), size = walk->target.globals[global].size;
-    typedef u64 __attribute__((may_alias, aligned(1))) packed_word;
-    u64 word = *(const packed_word *)(walk->span_bytes + walk->target.globals[global].at % COG_SPAN_BYTES);
-    walk->global[global] = size >= WORD ? word : word & ((1ULL << 8 * size) - 1);
-    return COG_AGAIN;
-}
-
-/* An address names one object only until objects move: old ones in a full collection, young ones in any. A full
- * collection scavenges twice without counting, so during one a young address holds for this walk alone. */
-COG_INLINE void cog_read_globals(struct cog_walk *walk)
-{
-    cog_host_repeat(walk, cog_at_most(walk->target.span_count, COG_WALK_GLOBAL_COUNT), read_span);
-    cog_host_repeat(walk, COG_WALK_GLOBAL_COUNT, extract_global);
-
-    u64 epoch = cog_mix(walk->salt + (walk->time_ns >> NAME_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
-    walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
-    walk->code_epoch = 0;
-    bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
-    walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
-}
-
 COG_INLINE struct cog_memo *cog_memo_for(struct cog_walk *walk, u64 address)
 {
-    return walk->has_memos ? cog_host_memo(walk, (address * 0x9E3779B97F4A7C15 >> 40) % COG_MEMOS) : 0;
-}
-
-/* Code moves in a compaction, and is thrown away by a primitive that first divorces every stack page. Neither has
- * counted while it is under way, so this is only for a walk that did not catch the VM in its run-time. */
-COG_INLINE void cog_trust_code_memos(struct cog_walk *walk)
-{
-    if (walk->target.globals[COG_PAGE_DIVORCES].size)
-        walk->code_epoch =
-            cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
+    return &walk->memos[address * 0x9E3779B97F4A7C15 >> (64 - COG_MEMO_BITS)];
 }
 
 COG_INLINE bool in_range(u64 address, u64 start, u64 end)

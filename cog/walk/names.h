@@ -152,13 +152,14 @@ COG_ROUTINE u32 cog_emit_name(struct cog_walk *walk, u32 role, u64 oop, u64 chec
     u64 entry = (place & NAME_TAG_MASK) | (cog_mix(place ^ epoch, check) & ~NAME_TAG_MASK);
     walk->name_entry = entry;
     u32 set = place % (COG_NAME_SLOTS / COG_NAME_WAYS);
-    u64 *ways = cog_host_name_set(walk, set);
-    if (!ways)
+    volatile u64 *names = cog_host_names(walk);
+    if (!names)
         return NO_ITEM;
+    volatile u64 *ways = names + (u64)set * COG_NAME_WAYS;
 
     u64 victim = (entry ^ walk->time_ns) % COG_NAME_WAYS;
     for (u32 way = 0; way < COG_NAME_WAYS; way++) {
-        u64 held = ((volatile u64 *)ways)[way];
+        u64 held = ways[way];
         if (held == entry) {
             cog_emit(walk, role, set * COG_NAME_WAYS + way);
             return set * COG_NAME_WAYS + way;
@@ -173,7 +174,7 @@ COG_ROUTINE u32 cog_emit_name(struct cog_walk *walk, u32 role, u64 oop, u64 chec
     if (!size)
         return NO_ITEM;
     COG_OPAQUE(victim);
-    ((volatile u64 *)ways)[victim % COG_NAME_WAYS] = entry;
+    ways[victim % COG_NAME_WAYS] = entry;
     u32 slot = set * COG_NAME_WAYS + victim;
     struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
     definition->item = COG_ITEM_DEFINES | role << COG_ITEM_ROLE_SHIFT | slot;

@@ -9,11 +9,11 @@ COG_ROUTINE u64 cog_active_process(struct cog_walk *walk)
         return 0;
     u64 special = walk->global[COG_SPECIAL_OBJECTS];
     struct cog_memo *memo = cog_memo_for(walk, special);
-    if (memo && memo->key == (special ^ walk->old_epoch))
+    if (memo->key == (special ^ walk->old_epoch))
         return cog_slot(walk, memo->value, SCHEDULER_ACTIVE_PROCESS);
 
     u64 scheduler = cog_slot(walk, cog_slot(walk, special, SPECIAL_SCHEDULER), BINDING_VALUE);
-    if (memo && scheduler >= walk->global[COG_OLD_SPACE_START])
+    if (scheduler >= walk->global[COG_OLD_SPACE_START])
         *memo = (struct cog_memo){.key = special ^ walk->old_epoch, .value = scheduler};
     return cog_slot(walk, scheduler, SCHEDULER_ACTIVE_PROCESS);
 }
@@ -24,12 +24,14 @@ COG_ROUTINE int cog_emit_process(struct cog_walk *walk, u64 process)
     if (!walk || !cog_has_slot(walk, PROCESS_PRIORITY))
         return 0;
     u64 name_slot = walk->target.process_name_slot;
-    bool has_name = name_slot && cog_has_slot(walk, name_slot);
+    bool has_name = name_slot > PROCESS_PRIORITY && cog_has_slot(walk, name_slot);
     walk->stack.process_hash = header_hash(walk->header);
-    u64 priority = cog_word(walk, slot_address(process, PROCESS_PRIORITY));
+    u64 priority_at = slot_address(process, PROCESS_PRIORITY), name_at = slot_address(process, name_slot);
+    cog_window_fill(walk, &walk->scan, priority_at, (has_name ? name_at : priority_at) + WORD);
+    u64 priority = cog_peek(&walk->scan, priority_at), name = has_name ? cog_peek(&walk->scan, name_at) : 0;
     walk->stack.priority = is_small_integer(priority) ? cog_at_most(priority >> 3, 255) : 0;
 
-    u64 name = has_name ? cog_slot(walk, process, name_slot) : 0;
+    name = name == walk->global[COG_NIL] ? 0 : cog_follow(walk, name);
     if (name && header_is_text(walk->header))
         cog_emit_name(walk, COG_ROLE_PROCESS, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
     return 0;

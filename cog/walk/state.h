@@ -12,6 +12,8 @@
 
 enum {
     COG_WINDOW_WORDS = 512,
+    COG_MEMO_BITS = 11,
+    COG_HOST_HEADER_BYTES = 64,
     COG_ITEM_SLACK = sizeof(struct cog_definition) + 4 * (u64)COG_MAX_TEXT,
 };
 
@@ -32,26 +34,23 @@ struct cog_unit {
 struct cog_memo {
     u64 key, value;
     u16 slot, home_offset, size;
+    bool is_young;
 };
 
+/* Zeroed at first, and kept from walk to walk. What is used most comes first: BPF's offsets have 16 bits. */
 struct cog_walk {
-    /* The result comes first, so that a host can send it from where it is. */
-    struct cog_stack stack;
-    u8 items[COG_ITEM_BYTES + COG_ITEM_SLACK];
-
     /* The host sets these. */
     struct cog_target target;
     struct registers registers;
     u64 salt; /* secret; a new one empties the name cache */
     u64 time_ns;
-    bool has_memos;                       /* no other walk can interrupt this one and use them */
-    u32 name_table, fp_table, memo_table; /* only the host reads them */
+    u32 name_table, fp_table; /* only the host reads them */
 
     u64 global[COG_WALK_GLOBAL_COUNT];
-    u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
     u64 old_epoch, young_epoch;
-    u64 code_epoch; /* 0 while memos of machine code cannot be trusted */
-    u64 signal_end; /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
+    u64 fixed_epoch; /* the old epoch in which the fixed globals were read, or 0 */
+    u64 code_epoch;  /* 0 while memos of machine code cannot be trusted */
+    u64 signal_end;  /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 
     /* Where the walk stands: at a frame, or else at a context. */
     u64 fp, context;
@@ -59,7 +58,6 @@ struct cog_walk {
     u32 depth;
     u64 page_record; /* where `page` was read */
     struct stack_page page;
-    struct cog_window frames, scan;
 
     /* Results of routines, and the variables of loops. */
     u64 header; /* of the object that cog_follow() returned */
@@ -72,6 +70,15 @@ struct cog_walk {
     u32 name_flags;
     u64 previous_field, previous_start, previous_size; /* the last frame named, for recursion */
     u32 previous_item;
+
+    struct cog_window frames, scan;
+    u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
+    struct cog_memo memos[1 << COG_MEMO_BITS];
+
+    /* The result comes last, so that a host can send it from where it is, with more before and after it. */
+    u8 host_header[COG_HOST_HEADER_BYTES];
+    struct cog_stack stack;
+    u8 items[COG_ITEM_BYTES + COG_ITEM_SLACK];
 };
 
 /* A loop's step returns COG_AGAIN or COG_STOP. */
@@ -87,9 +94,8 @@ enum {
 /* On failure it returns false and leaves zeros. */
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address);
 COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop));
-/* COG_NAME_WAYS entries, which other walks may write at any time. */
-COG_INLINE u64 *cog_host_name_set(struct cog_walk *walk, u32 set);
-COG_INLINE struct cog_memo *cog_host_memo(struct cog_walk *walk, u32 index);
+/* COG_NAME_SLOTS entries, which other walks may write at any time. */
+COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk);
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index);
 
 #ifdef __bpf__

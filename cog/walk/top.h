@@ -38,8 +38,8 @@ COG_INLINE void cog_emit_running_unit(struct cog_walk *walk)
     cog_count_frame(walk, cog_emit_unit(walk, cog_unit_is_block(&walk->unit) ? COG_ROLE_BLOCK : COG_ROLE_FRAME), false);
 }
 
-/* The frame pointer may be the running method's, or its caller's. */
-COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 field)
+/* The frame pointer may be the running method's, or its caller's. `next` holds the bytes at `pc`. */
+COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 next, u64 field)
 {
     if (!walk)
         return false;
@@ -48,7 +48,8 @@ COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 field)
         return true;
     if ((!in_frames_home || walk->unit.header.block_entry_offset) && !cog_find_unit(walk, pc))
         return false;
-    if (walk->unit.address != field || !cog_unit_has_frame(walk, pc))
+    /* At its return, a method has restored the frame pointer. */
+    if (walk->unit.address != field || is_return(next) || !cog_unit_has_frame(walk, pc))
         cog_emit_running_unit(walk);
     return true;
 }
@@ -58,7 +59,8 @@ COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
     if (!walk)
         return false;
     u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP], fp = walk->registers.value[REG_FP];
-    if (fp != walk->global[COG_FRAME_POINTER] && loads_frame_pointer(cog_word(walk, pc)))
+    u64 next = cog_word(walk, pc);
+    if (loads_frame_pointer(next))
         fp = walk->global[COG_FRAME_POINTER];
     if (fp ? fp - sp >= walk->global[COG_BYTES_PER_PAGE] || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))
         return false;
@@ -70,7 +72,7 @@ COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
         cog_emit_trampoline_caller(walk, sp, COG_ROLE_FRAME);
         return true;
     }
-    return cog_start_in_method(walk, pc, fp && !is_empty ? cog_frame_word(walk, FRAME_METHOD) & ~(WORD - 1) : 0);
+    return cog_start_in_method(walk, pc, next, fp && !is_empty ? cog_frame_word(walk, FRAME_METHOD) & ~(WORD - 1) : 0);
 }
 
 static long scan_for_primitive_call(u32 index __attribute__((unused)), struct cog_loop *loop)

@@ -2,11 +2,11 @@
  * that runs Smalltalk cog_walk_locate() and cog_walk_stack(). */
 #pragma once
 
+#include "cog/walk/globals.h"
 #include "cog/walk/top.h"
 
 enum {
-    MAX_C_STACK = 64 << 20,
-    SIGNAL_SCAN_WORDS = 128,
+    SIGNAL_SCAN_WORDS = 128
 };
 
 COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
@@ -23,14 +23,6 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
     walk->fp = walk->context = walk->return_pc = walk->signal_end = 0;
     walk->depth = 0;
     return 0;
-}
-
-/* The stack zone is taken from the C stack, so once Smalltalk runs, the run-time's stack starts below it. */
-COG_INLINE bool cog_has_started(const struct cog_walk *walk)
-{
-    return walk->global[COG_PAGES] && walk->global[COG_C_STACK_POINTER] &&
-           !in_stack_zone(walk, walk->global[COG_C_STACK_POINTER]) &&
-           walk->global[COG_STACK_BASE_PLUS_1] - walk->global[COG_C_STACK_POINTER] < MAX_C_STACK;
 }
 
 /* True only of the thread that runs Smalltalk, and of it most of the time. */
@@ -65,6 +57,8 @@ COG_ROUTINE int cog_walk_locate(struct cog_walk *walk)
         return false;
     u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP];
     u64 base = walk->global[COG_C_STACK_POINTER];
+    if (!in_code_zone(walk, pc))
+        cog_read_group(walk, COG_GROUP_RUNTIME);
     bool is_shallow = base - sp < SIGNAL_STACK_USE;
     if (!in_code_zone(walk, pc) && !is_shallow &&
         cog_window_fill(walk, &walk->scan, sp, sp + SIGNAL_SCAN_WORDS * WORD)) {

@@ -78,7 +78,6 @@ static int load(struct sampler *sampler, struct error *error)
     if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != HOST_PID_NAMESPACE)
         programs->rodata->daemon_pid_namespace = namespace.st_ino;
     bpf_map__set_max_entries(programs->maps.lanes, ANCHOR_LANES + libbpf_num_possible_cpus());
-    bpf_map__set_max_entries(programs->maps.memos, COG_MEMOS * libbpf_num_possible_cpus());
     if (sampler_bpf__load(programs) != 0)
         return error_set(error, -errno, "the kernel refused the BPF programs: %m; --verbose shows its reasons");
 

@@ -1,0 +1,66 @@
+/* Reads the VM's globals, and tells from them how long an address keeps its meaning. */
+#pragma once
+
+#include "cog/walk/memory.h"
+
+enum {
+    MAX_C_STACK = 64 << 20,
+    /* A class can be renamed and a method changed in place, which no counter shows. So names also expire, every 8 s. */
+    NAME_LIFETIME_SHIFT = 33,
+};
+
+static long read_span(u32 index, struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    const struct cog_span *span = &walk->target.spans[cog_at_most(walk->cursor + index, COG_WALK_GLOBAL_COUNT - 1)];
+    u8 *to = walk->span_bytes + span->at % COG_SPAN_BYTES;
+    /* A global that the VM has not touched yet may have no page, and is 0. */
+    cog_host_read(walk, to, cog_at_most(span->size, COG_MAX_SPAN), span->address);
+    return COG_AGAIN;
+}
+
+COG_INLINE void cog_read_group(struct cog_walk *walk, enum cog_global_group group)
+{
+    walk->cursor = cog_first_global(group);
+    cog_host_repeat(walk, cog_at_most(walk->target.span_counts[group], COG_WALK_GLOBAL_COUNT), read_span);
+    for (u32 global = cog_first_global(group); global < cog_first_global(group + 1); global++) {
+        typedef u64 __attribute__((may_alias, aligned(1))) packed_word;
+        u64 word = *(const packed_word *)(walk->span_bytes + walk->target.globals[global].at % COG_SPAN_BYTES);
+        walk->global[global] = word & walk->target.globals[global].mask;
+    }
+}
+
+/* The stack zone is taken from the C stack, so once Smalltalk runs, the run-time's stack starts below it. */
+COG_INLINE bool cog_has_started(const struct cog_walk *walk)
+{
+    return walk->global[COG_PAGES] && walk->global[COG_C_STACK_POINTER] &&
+           !in_stack_zone(walk, walk->global[COG_C_STACK_POINTER]) &&
+           walk->global[COG_STACK_BASE_PLUS_1] - walk->global[COG_C_STACK_POINTER] < MAX_C_STACK;
+}
+
+/* An address names one object only until objects move: old ones in a full collection, young ones in any. A full
+ * collection scavenges twice without counting, so during one a young address holds for this walk alone. */
+COG_INLINE void cog_read_globals(struct cog_walk *walk)
+{
+    cog_read_group(walk, COG_GROUP_LIVE);
+    u64 epoch = cog_mix(walk->salt + (walk->time_ns >> NAME_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
+    walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
+    walk->code_epoch = 0;
+    bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
+    walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
+
+    /* After the live ones, which thus show a start only if these were settled. Another VM has another epoch. */
+    if (!walk->fixed_epoch || walk->fixed_epoch != walk->old_epoch) {
+        cog_read_group(walk, COG_GROUP_FIXED);
+        walk->fixed_epoch = cog_has_started(walk) ? walk->old_epoch : 0;
+    }
+}
+
+/* Code moves in a compaction, and is thrown away by a primitive that first divorces every stack page. Neither has
+ * counted while it is under way, so this is only for a walk that did not catch the VM in its run-time. */
+COG_INLINE void cog_trust_code_memos(struct cog_walk *walk)
+{
+    if (walk->target.globals[COG_PAGE_DIVORCES].mask)
+        walk->code_epoch =
+            cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
+}

@@ -1,0 +1,72 @@
+/* Names a frame without reading its method, from what an earlier walk read. Only while there is a code epoch. */
+#pragma once
+
+#include "cog/walk/frame.h"
+#include "cog/walk/names.h"
+
+/* A stack page holds about as many. The verifier goes through each turn. */
+enum {
+    FRAMES_IN_A_RUN = 32
+};
+
+/* Bytecode methods do not move with the machine code, and a young method's name lasts until the next scavenge. */
+COG_INLINE u64 cog_memo_key(const struct cog_walk *walk, u64 code, bool is_young)
+{
+    return code ^ (is_machine_frame(walk, code) ? walk->code_epoch : walk->old_epoch) ^
+           (is_young ? walk->young_epoch : 0);
+}
+
+/* A memo holds only so long as its name is still in its slot. */
+COG_INLINE const struct cog_memo *cog_recall_code(struct cog_walk *walk, const volatile u64 *names, u64 code)
+{
+    const struct cog_memo *memo = cog_memo_for(walk, code);
+    bool holds =
+        memo->key == cog_memo_key(walk, code, memo->is_young) && names[memo->slot % COG_NAME_SLOTS] == memo->value;
+    return holds ? memo : 0;
+}
+
+/* For the frame that has just been named. */
+COG_INLINE void cog_remember_code(struct cog_walk *walk, u64 code, u64 method)
+{
+    if (!walk->code_epoch || walk->previous_size == ANY_SIZE || walk->previous_item == NO_ITEM)
+        return;
+    bool is_young = method < walk->global[COG_OLD_SPACE_START];
+    *cog_memo_for(walk, code) = (struct cog_memo){
+        .key = cog_memo_key(walk, code, is_young),
+        .value = walk->name_entry,
+        .slot = walk->previous_item,
+        .home_offset = code - walk->previous_start,
+        .size = walk->previous_size,
+        .is_young = is_young,
+    };
+}
+
+/* Most frames have a memo, and a caller in the window. This takes a run of them with its state in registers, since in
+ * the kernel a call costs more than such a frame. It stops before any other frame. */
+COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
+{
+    if (!walk || walk->depth > COG_MAX_DEPTH - FRAMES_IN_A_RUN ||
+        walk->stack.item_bytes > COG_ITEM_BYTES - FRAMES_IN_A_RUN * sizeof(u16))
+        return 0;
+    const volatile u64 *names = cog_host_names(walk);
+    u16 *items = cog_item_at(walk, walk->stack.item_bytes);
+    u64 fp = walk->fp, return_pc = walk->return_pc, count = 0;
+    for (; names && count < FRAMES_IN_A_RUN; count++) {
+        u64 index = (fp + FRAME_FLAGS - walk->frames.start) / WORD % COG_WINDOW_WORDS;
+        const struct frame_words *frame = (const void *)&walk->frames.words[index];
+        u64 caller = frame->caller, code = frame_code(walk, frame->method);
+        if (caller <= fp || caller % WORD || !cog_window_has(&walk->frames, caller + FRAME_CALLER_PC))
+            break;
+        const struct cog_memo *memo = cog_recall_code(walk, names, code);
+        if (!memo || !returns_into(walk, return_pc, code - memo->home_offset, memo->size))
+            break;
+        items[count] = frame_role(walk, frame->method, frame->flags) << COG_ITEM_ROLE_SHIFT | memo->slot;
+        fp = caller;
+        return_pc = frame->caller_pc;
+    }
+    walk->fp = fp;
+    walk->return_pc = return_pc;
+    walk->depth += count;
+    walk->stack.item_bytes += count * sizeof *items;
+    return 0;
+}
