@@ -20,6 +20,10 @@ SMALL = ["three 1 to: 300 do: [:i | Array new: 10]", "one 1 to: 100 do: [:i | Ar
          "none: a 1 to: 2000 do: [:i | a at: 1 put: i]"]
 
 
+def selector_of(method):
+    return "".join(re.match(r"(\w+: \w+ )*", method)[0].split()[::2]) or method.split()[0]
+
+
 @pytest.fixture
 def allocate(daemon, real_vm, cuis_command, spawn):
     """Gives the profile of the statements, and the VM's own count."""
@@ -34,7 +38,7 @@ def allocate(daemon, real_vm, cuis_command, spawn):
         counted = wait_until(lambda: re.search(r"counted (\d+) bytes|error", vm.output()), "the count")
         assert counted[1], vm.output()
         profile = recording.stop()
-        shares = [f"{profile.share(f'Object>>{method.split()[0]}'):.2%}" for method in methods]
+        shares = [f"{profile.share(f'Object>>{selector_of(method)}'):.2%}" for method in methods]
         print(f"\n{profile.total / int(counted[1]):.3f} of the count; lost {profile.share('[lost]'):.2%};", *shares)
         return profile, int(counted[1])
 
@@ -66,10 +70,10 @@ def test_large_objects_are_counted_one_by_one(allocate):
 
 
 def test_tenuring_is_no_allocation(allocate):
-    profile, _ = allocate(["keep: all all add: (Array new: 10)"],
-                          "2 timesRepeat: [| all | all := OrderedCollection new: 2000000. "
-                          "2000000 timesRepeat: [nil keep: all]]", options=("-eden", "1m"))
-    assert profile.count("Object>>keep:") == pytest.approx(2 * 2000000 * 88, rel=0.1)
+    profile, _ = allocate(["keep: all at: index all at: index put: (Array new: 10)"],
+                          "2 timesRepeat: [| all | all := Array new: 2000000. "
+                          "1 to: all size do: [:i | nil keep: all at: i]]", options=("-eden", "1m"))
+    assert profile.count("Object>>keep:at:") == pytest.approx(2 * 2000000 * 88, rel=0.1)
     assert not profile.frames & {"[scavenge]", "[full GC]"}
 
 
