@@ -1,5 +1,6 @@
 #include "client/arguments.h"
 
+#include "profile/profile.h"
 #include "util/buffer.h"
 #include "util/duration.h"
 
@@ -111,6 +112,14 @@ int arguments_number(const struct arguments *arguments, const char *name, uint32
         return error_set(error, -EINVAL, "--%s needs a whole number above 0, not '%.60s'", name, text);
     *number = value;
     return 0;
+}
+
+int arguments_rate(const struct arguments *arguments, uint32_t *rate_hz, struct error *error)
+{
+    int result = arguments_number(arguments, "rate", rate_hz, error);
+    if (result == 0 && arguments_have(arguments, "rate") && *rate_hz > PROFILE_MAX_RATE_HZ)
+        return error_set(error, -EINVAL, "--rate may be at most %d, not %u", PROFILE_MAX_RATE_HZ, *rate_hz);
+    return result;
 }
 
 int arguments_duration(const struct arguments *arguments, const char *name, uint64_t *ns, struct error *error)

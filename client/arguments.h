@@ -34,6 +34,7 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
 const char *arguments_value(const struct arguments *arguments, const char *name);
 bool arguments_have(const struct arguments *arguments, const char *name);
 
-/* Where the option is absent, these return 0 and leave the result as it was. Both refuse zero. */
+/* Where the option is absent, these return 0 and leave the result as it was. All refuse zero. */
 int arguments_number(const struct arguments *arguments, const char *name, uint32_t *number, struct error *error);
+int arguments_rate(const struct arguments *arguments, uint32_t *rate_hz, struct error *error);
 int arguments_duration(const struct arguments *arguments, const char *name, uint64_t *ns, struct error *error);

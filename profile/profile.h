@@ -67,6 +67,11 @@ struct profile_sample {
     uint16_t cpu, flags;
 };
 
+/* The highest that st-spy records at. */
+enum {
+    PROFILE_MAX_RATE_HZ = 10000
+};
+
 enum profile_mode {
     PROFILE_CPU,   /* weights are samples, each of 1 / rate_hz seconds */
     PROFILE_WALL,  /* microseconds */

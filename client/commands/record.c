@@ -71,7 +71,7 @@ static int parse_when(struct job *job, struct error *error)
     uint64_t ns = 0;
     uint32_t rate = 0;
     if ((duration && strcmp(duration, "unlimited") != 0 && arguments_duration(arguments, "duration", &ns, error) < 0) ||
-        arguments_number(arguments, "rate", &rate, error) < 0)
+        arguments_rate(arguments, &rate, error) < 0)
         return -EINVAL;
     if (ns)
         query_add_seconds(&job->query, "seconds", ns);

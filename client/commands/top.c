@@ -75,7 +75,7 @@ static int parse(struct top *top, struct error *error)
     if (view < 0 || order < 0 || target_parse_required(&top->target, arguments, &top->query, error) < 0 ||
         arguments_duration(arguments, "delay", &ns, error) < 0 ||
         (window && strcmp(window, "all") != 0 && arguments_duration(arguments, "window", &ns, error) < 0) ||
-        arguments_number(arguments, "rate", &rate, error) < 0 ||
+        arguments_rate(arguments, &rate, error) < 0 ||
         arguments_number(arguments, "count", &top->most_tables, error) < 0 ||
         arguments_number(arguments, "rows", &top->most_rows, error) < 0)
         return -EINVAL;

@@ -41,6 +41,8 @@ def test_every_command_has_help(ctl):
     ("record -p 1 -d soon", "not a duration"),
     ("record -p 1 -d 0", "more than 0"),
     ("record -p 1 -r -5", "whole number"),
+    ("record -p 1 -r 10001", "at most 10000"),
+    ("top -p 1 -r 100000", "at most 10000"),
     ("record -p 1 --by core", "vm, thread, process and cpu"),
     ("record -p 1 --mode heat", "cpu, wall and alloc"),
     ("record -p 1 --last 5m -d 5", "does not apply to history"),
