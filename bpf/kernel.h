@@ -50,10 +50,15 @@ struct task_struct {
     struct pid *thread_pid;
 };
 
+struct sched_info {
+    unsigned long long run_delay;
+};
+
 struct task_struct___scheduling {
     unsigned int __state; /* NOLINT(*-reserved-identifier,cert-dcl*): the kernel's name */
     int on_cpu;
     unsigned long nvcsw, nivcsw;
+    struct sched_info sched_info;
 };
 
 #pragma clang attribute pop

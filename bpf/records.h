@@ -42,6 +42,7 @@ enum measure {
 
 struct losses {
     u64 count, amount;
+    u64 skipped; /* of the count, the ticks that the timer left out; the others found the ring full */
 };
 
 enum record_flag {
@@ -116,7 +117,8 @@ struct vm_slot {
     u64 serial; /* 0 if the slot is free */
     struct cog_target target;
     u32 name_table, fp_table;
-    bool is_cog, wants_anchors, wants_waits;
+    bool is_cog, wants_waits;
+    u64 period_ns;        /* that was asked of its timers; 0 while it has none */
     u64 waits_charged_ns; /* the daemon has charged waits that go on up to this time */
 
     /* From here on the kernel writes. */
@@ -130,7 +132,10 @@ struct vm_slot {
     u64 wait_window_ns, waits_in_window;
     u64 waits_without_stack;
 
-    struct allocation_watches watches; /* both sides write these */
+    /* Both sides write these. */
+    u64 slow_tick_ns; /* 0 unless the Smalltalk thread's last sample was slow */
+    u64 slow_tick_sleeps;
+    struct allocation_watches watches;
 };
 
 struct name_table {

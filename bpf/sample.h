@@ -73,7 +73,7 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
     if (!vm->is_cog || lane->header.tid != vm->smalltalk_tid || !cog_walk_locate(walk))
         return;
     if (lane->header.cause == CAUSE_TIMER)
-        vm->next_tick_ns = lane->header.time_ns + lane->header.amount;
+        vm->next_tick_ns = lane->header.time_ns + vm->period_ns;
     if (!vm->has_started) {
         vm->has_started = true;
         ring(DOORBELL_PROCESS);

@@ -3,6 +3,7 @@
  * programs of the other modes are in headers of their own. */
 #include "bpf/allocations.h"
 #include "bpf/sample.h"
+#include "bpf/skipped_ticks.h"
 #include "bpf/thread_state.h"
 #include "bpf/waits.h"
 
@@ -24,6 +25,7 @@ int take_sample(struct bpf_perf_event_data *event)
     add_stack(lane, vm, event, (event->regs.cs & 3) == 0);
     if (!send_lane(lane, vm, RECORD_SAMPLE))
         count_loss(vm, MEASURE_CPU_NS, lane->header.amount);
+    count_skipped_ticks(vm, lane);
     return 0;
 }
 
@@ -43,7 +45,7 @@ static __always_inline int take_anchor(struct pt_regs *registers, enum anchor_ki
 {
     u16 slot;
     struct vm_slot *vm = find_vm(current_pid(), &slot);
-    if (!vm || !vm->wants_anchors)
+    if (!vm || !vm->period_ns)
         return 0;
     u32 lane_index = bpf_get_smp_processor_id() % ANCHOR_LANES;
     struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);

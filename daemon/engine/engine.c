@@ -238,12 +238,19 @@ struct vm_info *engine_list(struct engine *engine, size_t *count)
     return list;
 }
 
+enum lost_reason {
+    LOST_IN_FULL_RING,
+    LOST_TO_SLOW_WALK,
+};
+
 static void add_tally(struct engine_status *status, const struct tally *tally)
 {
     status->counts.taken += tally->counts.taken;
     status->counts.lost += tally->counts.lost;
     status->counts.incomplete += tally->counts.incomplete;
     status->counts.truncated += tally->counts.truncated;
+    status->lost_reasons[LOST_IN_FULL_RING].count += tally->counts.lost - tally->skipped_ticks;
+    status->lost_reasons[LOST_TO_SLOW_WALK].count += tally->skipped_ticks;
     for (int reason = COG_END_FIRST_INCOMPLETE; reason < INCOMPLETE_REASON_COUNT; reason++)
         status->incomplete_reasons[reason - COG_END_FIRST_INCOMPLETE].count += tally->incomplete[reason];
 }
@@ -253,6 +260,8 @@ void engine_status(struct engine *engine, uint32_t uid, struct engine_status *st
     *status = (struct engine_status){.uses_uprobes = executables_use_uprobes(engine->executables)};
     for (int reason = COG_END_FIRST_INCOMPLETE; reason < INCOMPLETE_REASON_COUNT; reason++)
         status->incomplete_reasons[reason - COG_END_FIRST_INCOMPLETE].name = incomplete_reason_name(reason);
+    status->lost_reasons[LOST_IN_FULL_RING].name = "ring buffer full";
+    status->lost_reasons[LOST_TO_SLOW_WALK].name = "rate too high for the depth";
     if (uid == ENGINE_ALL_USERS)
         sampler_run_time(engine->sampler, &status->bpf_runs, &status->bpf_run_time_ns);
 
@@ -264,6 +273,4 @@ void engine_status(struct engine *engine, uint32_t uid, struct engine_status *st
             add_tally(status, tally->pointer);
     }
     pthread_mutex_unlock(&engine->lock);
-    status->lost_reasons[0].name = "ring buffer full";
-    status->lost_reasons[0].count = status->counts.lost;
 }

@@ -29,6 +29,7 @@ struct subscription {
 struct tally {
     struct sample_counts counts;
     uint64_t incomplete[INCOMPLETE_REASON_COUNT];
+    uint64_t skipped_ticks; /* among the lost samples */
 };
 
 struct vm {

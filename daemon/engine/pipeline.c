@@ -154,6 +154,10 @@ struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
 static void deliver_losses(struct engine *engine, struct vm *vm, enum measure measure)
 {
     struct losses *known = &vm->lost[measure];
+    /* The kernel counts these last, so they are never more than the samples. */
+    uint64_t skipped = __atomic_load_n(&vm->slot->lost[measure].skipped, __ATOMIC_ACQUIRE);
+    vm->user_tally->skipped_ticks += skipped - known->skipped;
+    known->skipped = skipped;
     uint64_t samples = __atomic_load_n(&vm->slot->lost[measure].count, __ATOMIC_RELAXED) - known->count;
     uint64_t amount = __atomic_load_n(&vm->slot->lost[measure].amount, __ATOMIC_RELAXED) - known->amount;
     if (samples == 0)

@@ -14,7 +14,8 @@ static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
     if (period_ns == vm->timers.period_ns)
         return;
 
-    vm->slot->wants_anchors = period_ns > 0;
+    vm->slot->period_ns = period_ns;
+    vm->slot->slow_tick_ns = 0;
     if (period_ns == 0) {
         timers_stop(&vm->timers);
         return;

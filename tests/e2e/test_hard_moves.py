@@ -124,5 +124,6 @@ def test_a_deep_stack_keeps_its_innermost_frames(play, depth, options):
     frames = (*MAIN, *["Main>>down:"] * depth, "Main>>bottom", "Main>>spin")
     expected = frames if len(frames) <= 1024 else ("[truncated]", *frames[-1024:])
     in_smalltalk = profile.where(smalltalk_frames)
-    assert in_smalltalk.total > 0.9 * profile.total
+    # On a slow machine, walks this deep outlast the period.
+    assert in_smalltalk.total > 0.9 * (profile.total - profile.count("[lost]"))
     assert {stack[:len(expected)] for stack in in_smalltalk.stacks} == {expected}

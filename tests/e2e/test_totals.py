@@ -64,3 +64,21 @@ def test_what_a_stopped_daemon_misses_is_counted_as_lost(daemon, start_stand_in)
     assert profile.count("[lost]") == counts["lost"]
     assert sum(daemon.http.get("/api/v1/status").json()["lost_reasons"].values()) > 0
     check_stand_in(profile.where(lambda stack: "[lost]" not in stack))
+
+
+def test_ticks_that_a_slow_walk_makes_the_kernel_skip_are_counted_as_lost(daemon, real_vm, make_image, spawn):
+    # With so few pages, most of the frames are contexts in the heap, which are the slowest to read.
+    image = make_image("""Object subclass: Main [
+        main [ self down: 5000 ]
+        down: count [ ^count = 1 ifTrue: [self spin] ifFalse: [self down: count - 1] ]
+        spin [ System printLine: 'ready'. [true] whileTrue: [] ]
+    ]""")
+    vm = paused(spawn(real_vm.command(image, options=("-stackpages", "4"))), daemon)
+    recording = daemon.start_recording(pid=vm.pid, rate=10000)
+    used = run_for(vm, 1)
+    profile, counts = recording.stop(), recording.progress()["samples"]
+    print(f"{counts} in {used:.3f} s")
+
+    assert profile.total / 10000 == pytest.approx(used, rel=0.1)
+    assert profile.count("[lost]") == counts["lost"]
+    assert sum(daemon.http.get("/api/v1/status").json()["lost_reasons"].values()) >= counts["lost"]
