@@ -46,7 +46,7 @@ def allocate(daemon, real_vm, cuis_command, spawn):
 
 
 def test_methods_are_ranked_by_their_bytes(allocate):
-    profile, counted = allocate(SMALL, "1 to: 200000 do: [:i | nil three; one; none: (Array new: 1)]",
+    profile, counted = allocate(SMALL, "1 to: 300000 do: [:i | nil three; one; none: (Array new: 1)]",
                                 options=("-eden", "4m"))
     shares = [profile.share(f"Object>>{selector}") for selector in ("three", "one", "none:")]
     assert shares == pytest.approx([0.75, 0.25, 0], abs=0.03)
@@ -55,8 +55,8 @@ def test_methods_are_ranked_by_their_bytes(allocate):
 
 
 def test_a_slow_allocator_is_sampled_too(allocate):
-    profile, counted = allocate(SMALL, "1 to: 400 do: [:i | nil three; one. 1 to: 2000000 do: [:j | j + 1]]")
-    assert counted < 20e6
+    profile, counted = allocate(SMALL, "1 to: 1000 do: [:i | nil three; one. 1 to: 2000000 do: [:j | j + 1]]")
+    assert counted < 50e6
     assert profile.share("Object>>three") == pytest.approx(0.75, abs=0.15)
 
 
