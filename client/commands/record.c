@@ -15,7 +15,7 @@
 
 static const struct option_spec live_options[] = {
     {"duration", 'd', "DURATION", "from now: 30, 90s, 5m (default: until Ctrl-C or the VM's exit)"},
-    {"rate", 'r', "HZ", "samples a second (default: 997)"},
+    {"rate", 'r', "HZ", "samples a second, up to 10000 (default: 997)"},
     {"mode", 0, "MODE", "what to measure (default: cpu)"},
     {"idle", 'i', NULL, "the same as --mode wall"},
     {"open", 0, NULL, "then show the profile in a browser, as 'view' does"},

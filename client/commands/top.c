@@ -23,7 +23,7 @@ enum {
 static const struct option_spec options[] = {
     {"delay", 0, "SECONDS", "the time between tables (default: 1)"},
     {"window", 0, "DURATION|all", "how far back a table reaches (default: 10 s)"},
-    {"rate", 'r', "HZ", "samples a second (default: 99)"},
+    {"rate", 'r', "HZ", "samples a second, up to 10000 (default: 99)"},
     {"view", 0, "VIEW", "methods (the default), classes, processes or vms"},
     {"sort", 0, "ORDER", "own (the default), total or name"},
     {"filter", 0, "TEXT", "only the rows whose name holds this"},

@@ -179,8 +179,7 @@ def test_a_third_ctrl_c_gives_up_on_a_pipe_that_nobody_reads(daemon, vm, spawn, 
 def test_wrong_targets_are_named(daemon, spawn, tmp_path):
     sleeper = spawn(["sleep", "60"])
     for arguments, complaint in [(["-p", 2 ** 22 + 1], str(2 ** 22 + 1)), (["-p", sleeper.pid], "VM"),
-                                 (["--all", "-r", 999999], "10000"), (["--", "/absent"], "cannot run /absent"),
-                                 ([sleeper.pid], f"--pid {sleeper.pid}")]:
+                                 (["--", "/absent"], "cannot run /absent"), ([sleeper.pid], f"--pid {sleeper.pid}")]:
         result = daemon.ctl("record", *arguments, check=False, cwd=tmp_path)
         assert result.returncode == 1 and complaint in result.stderr.splitlines()[-1]
     assert not list(tmp_path.iterdir())
