@@ -62,6 +62,7 @@ int examine_process(struct catalog *catalog, const struct task *process, enum ex
 
     ARRAY(struct code_mapping) code = {0};
     bool is_vm = false;
+    u64 vm_start = 0;
     for (char *rest = maps.data, *line; code.count < MAX_CODE_MAPPINGS && (line = strsep(&rest, "\n"));) {
         struct code_mapping mapping;
         if (!parse_code_mapping(line, &mapping))
@@ -70,6 +71,8 @@ int examine_process(struct catalog *catalog, const struct task *process, enum ex
         int verdict = is_vm ? true : catalog_is_vm(catalog, process, &mapping.file);
         if (verdict == 0)
             note_plain(context, mapping.file.start, mapping.inode);
+        if (!is_vm)
+            vm_start = mapping.file.start;
         is_vm = verdict > 0;
         failure = verdict < 0 ? verdict : failure;
     }
@@ -77,7 +80,9 @@ int examine_process(struct catalog *catalog, const struct task *process, enum ex
     if (is_vm) {
         *space = xmemdup(&(struct address_space){.taken_ns = taken_ns}, sizeof **space);
         ARRAY_FOREACH (mapping, &code) {
-            struct mapping resolved = resolve(catalog, process, &mapping->file, depth);
+            /* The catalog may have let go of the VM's own file meanwhile. */
+            bool is_vm_file = mapping->file.start == vm_start;
+            struct mapping resolved = resolve(catalog, process, &mapping->file, is_vm_file ? EXAMINE_FULLY : depth);
             /* A file that was not read is unknown code, not generated code. */
             if (resolved.binary || (mapping->inode == 0 && !mapped_file_is_vdso(&mapping->file)))
                 ARRAY_PUSH(&(*space)->mappings, resolved);
