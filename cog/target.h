@@ -19,7 +19,7 @@
     X(COMPACT_PASSES, "statCompactPassCount", false)                                                                   \
     X(CODE_COMPACTIONS, "statCodeCompactionCount", true)
 
-/* These only while C code runs. */
+/* These only once the Smalltalk thread is found in C code. Until then they may hold another VM's values. */
 #define COG_RUNTIME_GLOBALS(X)                                                                                         \
     X(NEW_METHOD, "newMethod", true)                                                                                   \
     X(PRIMITIVE_FUNCTION, "primitiveFunctionPointer", false)                                                           \
@@ -87,7 +87,12 @@ enum cog_global_group {
 /* A group's globals run from its first to the next one's. */
 COG_INLINE u32 cog_first_global(enum cog_global_group group)
 {
-    const u32 firsts[] = {COG_STACK_PAGE, COG_NEW_METHOD, COG_CODE_BASE, COG_WALK_GLOBAL_COUNT};
+#define COG_GLOBAL_BYTE(name, symbol, required) 0,
+    enum {
+        LIVE = sizeof((char[]){COG_LIVE_GLOBALS(COG_GLOBAL_BYTE)}),
+        RUNTIME = sizeof((char[]){COG_RUNTIME_GLOBALS(COG_GLOBAL_BYTE)}),
+    };
+    const u32 firsts[] = {0, LIVE, LIVE + RUNTIME, COG_WALK_GLOBAL_COUNT};
     return firsts[group];
 }
 

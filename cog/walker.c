@@ -46,6 +46,7 @@ struct cog_walker *cog_walker_new(const struct cog_target *target, const struct 
 {
     struct cog_walker *walker = xcalloc(1, sizeof *walker);
     walker->walk.target = *target;
+    walker->walk.salt = 1; /* with 0, a VM that has not collected yet would have no epoch, and so no memos */
     walker->memory = memory;
     walker->fp_ranges = fp_ranges;
     walker->names = cog_names_new();

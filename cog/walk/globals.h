@@ -15,12 +15,15 @@ static long read_span(u32 index, struct cog_loop *loop)
     const struct cog_span *span = &walk->target.spans[cog_at_most(walk->cursor + index, COG_WALK_GLOBAL_COUNT - 1)];
     u8 *to = walk->span_bytes + span->at % COG_SPAN_BYTES;
     /* A global that the VM has not touched yet may have no page, and is 0. */
-    cog_host_read(walk, to, cog_at_most(span->size, COG_MAX_SPAN), span->address);
+    if (!cog_host_read(walk, to, cog_at_most(span->size, COG_MAX_SPAN), span->address))
+        walk->found = false;
     return COG_AGAIN;
 }
 
-COG_INLINE void cog_read_group(struct cog_walk *walk, enum cog_global_group group)
+/* Returns whether all of it could be read. */
+COG_INLINE bool cog_read_group(struct cog_walk *walk, enum cog_global_group group)
 {
+    walk->found = true;
     walk->cursor = cog_first_global(group);
     cog_host_repeat(walk, cog_at_most(walk->target.span_counts[group], COG_WALK_GLOBAL_COUNT), read_span);
     for (u32 global = cog_first_global(group); global < cog_first_global(group + 1); global++) {
@@ -28,6 +31,7 @@ COG_INLINE void cog_read_group(struct cog_walk *walk, enum cog_global_group grou
         u64 word = *(const packed_word *)(walk->span_bytes + walk->target.globals[global].at % COG_SPAN_BYTES);
         walk->global[global] = word & walk->target.globals[global].mask;
     }
+    return walk->found;
 }
 
 /* The stack zone is taken from the C stack, so once Smalltalk runs, the run-time's stack starts below it. */
@@ -51,8 +55,8 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
 
     /* After the live ones, which thus show a start only if these were settled. Another VM has another epoch. */
     if (!walk->fixed_epoch || walk->fixed_epoch != walk->old_epoch) {
-        cog_read_group(walk, COG_GROUP_FIXED);
-        walk->fixed_epoch = cog_has_started(walk) ? walk->old_epoch : 0;
+        bool is_read = cog_read_group(walk, COG_GROUP_FIXED);
+        walk->fixed_epoch = is_read && cog_has_started(walk) ? walk->old_epoch : 0;
     }
 }
 

@@ -205,6 +205,33 @@ static void replay(void **state)
     fixture_free(fixture);
 }
 
+struct memory_with_hole {
+    struct cog_memory memory;
+    struct cog_memory *whole;
+    u64 hole;
+};
+
+static bool read_around_hole(struct cog_memory *memory, void *to, size_t size, u64 address)
+{
+    struct memory_with_hole *holed = (struct memory_with_hole *)memory;
+    return holed->hole - address >= size && holed->whole->read(holed->whole, to, size, address);
+}
+
+/* As when a page is swapped out for a moment. */
+static void a_global_that_was_unreadable_is_read_again(void **state __attribute__((unused)))
+{
+    struct fixture *fixture = fixture_open(FIXTURES "/2019/jitted.gz");
+    assert_true(fixture_advance(fixture));
+    struct memory_with_hole holed = {
+        {read_around_hole}, &fixture->memory.memory, fixture->build.globals[COG_HEAP_BASE].address};
+    struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &holed.memory);
+    assert_true(cog_walker_sample(walker, &fixture->registers)->stack.end >= COG_END_FIRST_INCOMPLETE);
+    holed.hole = 0;
+    assert_int_equal(cog_walker_sample(walker, &fixture->registers)->stack.end, COG_END_COMPLETE);
+    cog_walker_free(walker);
+    fixture_free(fixture);
+}
+
 #define SCENES_OF(vm, primitive_sight)                                                                                 \
     {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE, 0, NULL},                            \
         {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                          \
@@ -215,7 +242,8 @@ static void replay(void **state)
 int main(void)
 {
     static struct scene scenes[] = {SCENES_OF("2019", SAW_PRIMITIVE) SCENES_OF("2023", SAW_FAST_PRIMITIVE)};
-    struct CMUnitTest tests[COUNT_OF(scenes)];
+    struct CMUnitTest tests[COUNT_OF(scenes) + 1] = {[COUNT_OF(scenes)] =
+                                                         cmocka_unit_test(a_global_that_was_unreadable_is_read_again)};
     for (size_t i = 0; i < COUNT_OF(scenes); i++)
         tests[i] = (struct CMUnitTest){.name = scenes[i].fixture, .test_func = replay, .initial_state = &scenes[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
