@@ -11,6 +11,7 @@ import pytest
 from support.http import Http
 from support.paths import ROOT
 from support.processes import PATIENCE, run, wait_until
+from support.users import require_root
 
 
 @pytest.fixture
@@ -71,6 +72,21 @@ def test_a_killed_daemons_socket_is_taken_over(daemon, st_spyd, spawn):
     successor.wait_for("ready on")
     port = int(re.fullmatch(r"http://127.0.0.1:(\d+)/", daemon.http.get("/api/v1/status").json()["url"])[1])
     Http(port).get("/healthz").ok()
+
+
+def test_it_serves_on_the_loopback_of_ipv6(st_spyd, st_spyctl, public, spawn):
+    require_root()
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("NO IPv6 ON THIS MACHINE")
+    folder = public.new_folder()
+    spawn([st_spyd, "--socket", folder / "socket", "--state-dir", folder / "state", "--listen", "[::1]:0"]) \
+        .wait_for("ready on")
+    link = run([st_spyctl, "--daemon", folder / "socket", "open", "--print"]).stdout.strip()
+    url, token = re.fullmatch(r"(http://\[::1\]:\d+/)#token=(\S+)", link).groups()
+    assert url in run([st_spyctl, "--daemon", url, "status"], env={"ST_SPY_TOKEN": token}).stdout
+    assert run([st_spyctl, "--daemon", url, "status"], env={"ST_SPY_TOKEN": "wrong"}, check=False).returncode == 1
 
 
 def test_stopping_ends_requests_and_removes_the_socket(sanitized_daemon, start_stand_in, cleanup):
