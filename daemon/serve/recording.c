@@ -317,7 +317,7 @@ static struct profile *finish_profile(struct recording *recording)
     pthread_mutex_lock(&recording->lock);
     counter_log_move(&recording->counters, profile);
     pthread_mutex_unlock(&recording->lock);
-    if (recording->progress.options.every_process)
+    if (recording->progress.options.every_process && recording->progress.vms.count)
         process_notes_write(&recording->process_notes, profile);
     profile->host = profile_text(profile, service->host);
     profile->start_ns = recording->progress.started_ns;

@@ -185,6 +185,11 @@ def test_periods_that_a_stopped_daemon_misses_are_lost(daemon, spawn, any_real_v
     assert twin.total == pytest.approx(1.5e6, rel=0.001)
 
 
+def test_a_recording_without_a_vm_has_no_note_on_processes(daemon):
+    reply = daemon.http.get("/api/v1/profile", image="no such image", seconds=0.1, mode="wall", by="process").ok()
+    assert "St-Spy-Note" not in reply.headers
+
+
 @pytest.mark.parametrize("damage", ["cyclic", "random", "unmapped"])
 def test_a_damaged_vm_harms_nothing(sanitized_daemon, start_stand_in, damage):
     vm = start_stand_in("--damage", damage)
