@@ -46,6 +46,7 @@ def slowdowns(bench: Bench, state: states.State, rate: int, others: Sequence[str
               rounds: int) -> dict[str, list[float]]:
     profilers: dict[str, turns.Switch] = {}
     with turns.worker(bench.work, bench.vm, state, TURN_SECONDS, rate) as worker, contextlib.ExitStack() as stack:
+        stack.enter_context(turns.core_of_its_own(worker.pid))
         for name in others:
             if name in PERF_FLAGS:
                 profilers[name] = stack.enter_context(turns.perf(bench.work, worker.pid, rate, PERF_FLAGS[name]))

@@ -72,6 +72,20 @@ def worker(work: Workspace, vm: Vm, state: states.State, seconds: float, rate: i
 
 
 @contextlib.contextmanager
+def core_of_its_own(pid: int) -> Iterator[None]:
+    """A profiler's own process has a row of its own, and must not be counted again for preempting the VM."""
+    cores = os.sched_getaffinity(0)
+    own = {max(cores)}
+    for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+        os.sched_setaffinity(thread, own if thread == pid else cores - own)
+    os.sched_setaffinity(0, cores - own)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
 def perf(work: Workspace, pid: int, rate: int, flags: list[str]) -> Iterator[Switch]:
     (its_orders, orders), (answers, its_answers) = os.pipe(), os.pipe()
 
