@@ -67,8 +67,7 @@ enum {
 
 _Static_assert(sizeof(struct record_header) == COG_HOST_HEADER_BYTES, "the walker's result follows the header");
 
-/* A record is built where it is sent from: its body begins with the walker's result, and goes on after the last item.
- */
+/* A record is built where it is sent from: its body begins with the walker's result. */
 struct lane {
     u64 is_busy;
     u64 serial; /* of the VM whose target the walker has */
