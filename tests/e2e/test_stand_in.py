@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.call_tree import is_marked
 from support.paths import built
 from support.subjects import check_stand_in
 
@@ -88,7 +89,7 @@ def test_hostile_memory_is_marked_bounded_and_harms_no_other_profile(daemon, sta
         assert profiles[kind].total > 100, kind
         assert max(len(stack) for stack in profiles[kind].stacks) < 1200, kind
     for kind in ("cyclic", "unmapped"):
-        unmarked = profiles[kind].where(lambda stack: not stack[0].startswith(("[truncated]", "[incomplete: ")))
+        unmarked = profiles[kind].where(lambda stack: not is_marked(stack[:1]))
         assert unmarked.total == 0, kind
     assert profiles["unmapped"].methods == set()
 
