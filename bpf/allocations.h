@@ -70,7 +70,7 @@ int on_watchpoint(struct bpf_perf_event_data *event)
     if (lane->header.amount) {
         add_stack(lane, vm, event, false);
         if (!send_lane(lane, vm, RECORD_SAMPLE))
-            count_loss(vm, MEASURE_BYTES, lane->header.amount);
+            count_losses(vm, MEASURE_BYTES, 1, lane->header.amount);
     }
     /* So that the hit counts toward its watchpoint's limit. */
     return 1;

@@ -86,10 +86,10 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
     walk->stack.flags |= vm->anchor_kind == ANCHOR_FULL_GC ? COG_IN_FULL_GC : COG_IN_CODE_COMPACTION;
 }
 
-static __always_inline void count_loss(struct vm_slot *vm, enum measure measure, u64 amount)
+static __always_inline void count_losses(struct vm_slot *vm, enum measure measure, u64 count, u64 amount)
 {
     __sync_fetch_and_add(&vm->lost[measure].amount, amount);
-    __sync_fetch_and_add(&vm->lost[measure].count, 1);
+    __sync_fetch_and_add(&vm->lost[measure].count, count);
 }
 
 /* Call it with interrupts off, which keeps the CPU's lane to one program. It reads the VM's globals. */

@@ -24,7 +24,7 @@ int take_sample(struct bpf_perf_event_data *event)
     lane->header.amount = event->sample_period;
     add_stack(lane, vm, event, (event->regs.cs & 3) == 0);
     if (!send_lane(lane, vm, RECORD_SAMPLE))
-        count_loss(vm, MEASURE_CPU_NS, lane->header.amount);
+        count_losses(vm, MEASURE_CPU_NS, 1, lane->header.amount);
     count_skipped_ticks(vm, lane);
     return 0;
 }

@@ -2,7 +2,7 @@
  * the next sample's amount. The thread's CPU time until that sample shows the rest, unless it slept in between. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/sample.h"
 
 /* A shallower stack is slow only if a hypervisor took the CPU meanwhile, and that time is not the VM's. */
 enum {
@@ -24,10 +24,8 @@ static __always_inline void count_skipped_ticks(struct vm_slot *vm, const struct
     u64 due_ns = previous_ns + header->amount;
     if (previous_ns && sleeps == vm->slow_tick_sleeps && now_ns > due_ns) {
         u64 skipped = (now_ns - due_ns + period_ns / 2) / period_ns;
-        struct losses *lost = &vm->lost[MEASURE_CPU_NS];
-        __sync_fetch_and_add(&lost->amount, skipped * period_ns);
-        __sync_fetch_and_add(&lost->count, skipped);
-        __sync_fetch_and_add(&lost->skipped, skipped);
+        count_losses(vm, MEASURE_CPU_NS, skipped, skipped * period_ns);
+        __sync_fetch_and_add(&vm->lost[MEASURE_CPU_NS].skipped, skipped);
     }
     vm->slow_tick_ns = is_slow ? now_ns : 0;
     vm->slow_tick_sleeps = sleeps;

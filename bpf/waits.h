@@ -64,7 +64,7 @@ static __always_inline void end_wait(u64 task)
     header.amount = header.time_ns - start_ns;
     u64 charged_ns = vm->waits_charged_ns > start_ns ? vm->waits_charged_ns : start_ns;
     if (!send(&header, sizeof header))
-        count_loss(vm, MEASURE_WAIT_NS, header.time_ns > charged_ns ? header.time_ns - charged_ns : 0);
+        count_losses(vm, MEASURE_WAIT_NS, 1, header.time_ns > charged_ns ? header.time_ns - charged_ns : 0);
 }
 
 /* Its arguments: whether this is a preemption, the task that leaves, and the one that comes. */
