@@ -35,7 +35,7 @@ static int parse_listen(struct options *options, void *field, const char *text, 
 static int parse_rate(struct options *options __attribute__((unused)), void *field, const char *text,
                       struct error *error)
 {
-    return setting_parse_number(text, 1, ENGINE_MAX_RATE_HZ, field, error);
+    return setting_parse_number(text, 1, PROFILE_MAX_RATE_HZ, field, error);
 }
 
 static int parse_retention(struct options *options, void *field, const char *text, struct error *error)

@@ -9,7 +9,6 @@
 #include "util/log.h"
 
 enum {
-    ENGINE_MAX_RATE_HZ = PROFILE_MAX_RATE_HZ,
     ENGINE_PROCESS_RATE_HZ = 20, /* at most, for the Smalltalk Processes that do not run */
     ENGINE_MAX_VMS = 1024,
     ENGINE_MAX_REASONS = 24,

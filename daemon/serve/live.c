@@ -20,7 +20,7 @@ int live_parse_mode(enum profile_mode *mode, const struct parameters *parameters
 int live_parse(struct recording_options *options, const struct parameters *parameters, struct error *error)
 {
     *options = (struct recording_options){.rate_hz = LIVE_DEFAULT_RATE_HZ};
-    if (parameter_number(parameters, "rate", 1, ENGINE_MAX_RATE_HZ, &options->rate_hz, error) < 0 ||
+    if (parameter_number(parameters, "rate", 1, PROFILE_MAX_RATE_HZ, &options->rate_hz, error) < 0 ||
         parameter_duration(parameters, "seconds", NS_PER_MS, LIMIT_RECORDING_SECONDS * NS_PER_S, &options->duration_ns,
                            error) < 0)
         return -EINVAL;

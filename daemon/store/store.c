@@ -170,8 +170,8 @@ bool store_flush(struct store *store)
 
 static int check_options(const struct history_options *options, struct error *error)
 {
-    if (options->rate_hz < 1 || options->rate_hz > ENGINE_MAX_RATE_HZ)
-        return error_set(error, -EINVAL, "--rate must be from 1 to %d", ENGINE_MAX_RATE_HZ);
+    if (options->rate_hz < 1 || options->rate_hz > PROFILE_MAX_RATE_HZ)
+        return error_set(error, -EINVAL, "--rate must be from 1 to %d", PROFILE_MAX_RATE_HZ);
     if (options->retention_ns < NS_PER_S)
         return error_set(error, -EINVAL, "--retention must be at least 1s");
     if (options->max_bytes < HISTORY_MIN_BYTES)

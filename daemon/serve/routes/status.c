@@ -66,7 +66,7 @@ static void add_push(cJSON *json, const struct request *request)
 static void add_limits(cJSON *json)
 {
     json = cJSON_AddObjectToObject(json, "limits");
-    json_add_count(json, "rate", ENGINE_MAX_RATE_HZ);
+    json_add_count(json, "rate", PROFILE_MAX_RATE_HZ);
     json_add_count(json, "seconds", LIMIT_RECORDING_SECONDS);
     json_add_count(json, "recordings", LIMIT_RECORDINGS);
     json_add_count(json, "recordings_per_user", LIMIT_RECORDINGS_PER_USER);

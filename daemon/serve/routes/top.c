@@ -55,7 +55,7 @@ static int parse_top(struct top *top, struct request *request)
                         .row_limit = DEFAULT_ROWS,
                         .delay_ns = NS_PER_S,
                         .streams = accept && strstr(accept, "text/event-stream")};
-    if (parameter_number(parameters, "rate", 1, ENGINE_MAX_RATE_HZ, &top->rate_hz, error) < 0 ||
+    if (parameter_number(parameters, "rate", 1, PROFILE_MAX_RATE_HZ, &top->rate_hz, error) < 0 ||
         parameter_number(parameters, "limit", 1, MAX_ROWS, &top->row_limit, error) < 0 ||
         parameter_flag(parameters, "stream", &top->streams, error) < 0 ||
         parameter_duration(parameters, "delay", MIN_DELAY_MS * NS_PER_MS, MAX_DELAY_SECONDS * NS_PER_S, &top->delay_ns,
