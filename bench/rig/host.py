@@ -19,7 +19,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build"))
 TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets"))
-IMAGE_TOOLS = Path(os.environ.get("STSPY_IMAGE_TOOLS", ROOT.parent / "shared/images"))
+IMAGE_TOOLS = ROOT / "tests/images"
 
 Stack = tuple[str, ...]
 Command = list[str | Path]

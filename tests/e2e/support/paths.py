@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = ROOT / "build-sanitize"
 TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets")).resolve()
-IMAGE_TOOLS = Path(os.environ.get("STSPY_IMAGE_TOOLS", ROOT.parent / "shared/images")).resolve()
+IMAGE_TOOLS = ROOT / "tests/images"
 EXAMPLES = ROOT / "examples"
 WORKLOADS = ROOT / "tests/workloads"
 

@@ -66,14 +66,11 @@ def cuis_command(vm, folder, script, *, options=(), user=None):
 
 def make_image(folder, *sources, name="test"):
     """A full-block image that runs `Main new main`. Each source is a Path, or text in the image tools' language."""
-    tool = IMAGE_TOOLS / "make-image"
-    if not tool.exists():
-        pytest.skip(f"NO IMAGE TOOLS: {tool} is missing; set STSPY_IMAGE_TOOLS (see docs/testing.md)")
     files = []
     for index, source in enumerate(sources):
         files.append(source if isinstance(source, Path) else folder / f"{name}-{index}.st")
         if not isinstance(source, Path):
             files[-1].write_text(source)
     image = folder / f"{name}.image"
-    run([sys.executable, "-B", tool, image, *files])
+    run([sys.executable, "-B", IMAGE_TOOLS / "make-image", image, *files])
     return image
