@@ -11,17 +11,6 @@ enum {
     MAX_SPAN_GAP = 448
 };
 
-#define GLOBAL_ROW(name, symbol, required) [COG_##name] = {symbol, required},
-static const struct {
-    const char *symbol;
-    bool is_required;
-} known_globals[COG_GLOBAL_COUNT] = {COG_WALK_GLOBALS(GLOBAL_ROW) COG_OTHER_GLOBALS(GLOBAL_ROW)};
-
-static const char *const landmark_symbols[COG_LANDMARK_COUNT] = {
-    [COG_INTERPRET] = "interpret", [COG_PLUGIN_PROXY] = "sqGetInterpreterProxy",  [COG_COMPILER] = "cogselector",
-    [COG_FULL_GC] = "fullGC",      [COG_COMPACT_CODE] = "compactCogCompiledCode", [COG_STAND_IN] = "stSpyStandIn",
-};
-
 static bool is_same(const char *a, const char *b)
 {
     return a[0] == b[0] && strcmp(a, b) == 0;
@@ -37,61 +26,78 @@ static bool names_global(const char *name, const char *global)
 void cog_build_note_symbol(struct cog_build *build, const char *name, struct cog_symbol symbol)
 {
     /* Plugins are linked after the VM proper, and their file-local names may repeat its. */
-    for (int i = 0; i < COG_GLOBAL_COUNT; i++) {
-        if (!build->globals[i].address && names_global(name, known_globals[i].symbol))
-            build->globals[i] = symbol;
+    for (size_t i = 0; i < cog_source_count; i++) {
+        if (!build->sources[i].address && names_global(name, cog_sources[i].symbol))
+            build->sources[i] = symbol;
     }
     for (int i = 0; i < COG_LANDMARK_COUNT; i++) {
-        if (!build->landmarks[i].address && is_same(name, landmark_symbols[i]))
+        if (!build->landmarks[i].address && is_same(name, cog_landmark_symbols[i]))
             build->landmarks[i] = symbol;
     }
 }
 
-void cog_build_sanitize(struct cog_build *build)
+static struct cog_location locate(const struct cog_source *source, struct cog_symbol symbol)
 {
-    if (build->fp_range_count > COG_MAX_FP_RANGES)
-        build->fp_range_count = 0;
+    if (source->is_field)
+        return (struct cog_location){symbol.address, symbol.size, source->offset, true};
+    return (struct cog_location){.address = symbol.address + source->offset, .size = symbol.size - source->offset};
 }
 
-const char *cog_global_symbol(enum cog_global global)
+void cog_build_settle(struct cog_build *build)
 {
-    return known_globals[global].symbol;
+    u32 landmarks = 0;
+    for (int i = 0; i < COG_LANDMARK_COUNT; i++)
+        landmarks |= build->landmarks[i].address ? 1U << i : 0;
+    build->version = cog_version_find(landmarks);
+    memset(build->globals, 0, sizeof build->globals);
+    for (size_t i = 0; i < cog_source_count; i++) {
+        if (cog_sources[i].versions & build->version->bit && build->sources[i].address)
+            build->globals[cog_sources[i].global] = locate(&cog_sources[i], build->sources[i]);
+    }
+    if (build->fp_range_count > COG_MAX_FP_RANGES)
+        build->fp_range_count = 0;
 }
 
 bool cog_build_is_vm(const struct cog_build *build)
 {
     return build->landmarks[COG_INTERPRET].address &&
-           (build->landmarks[COG_PLUGIN_PROXY].address || build->globals[COG_STACK_BASE_PLUS_1].address);
+           (build->landmarks[COG_PLUGIN_PROXY].address || build->globals[COG_STACK_PAGE].address);
+}
+
+const char *cog_build_missing_symbol(const struct cog_build *build, enum cog_need need)
+{
+    for (size_t i = 0; i < cog_source_count; i++) {
+        if (cog_sources[i].versions & build->version->bit && cog_sources[i].need == need && !build->sources[i].address)
+            return cog_sources[i].symbol;
+    }
+    return NULL;
 }
 
 bool cog_build_can_walk(const struct cog_build *build, char *reason, size_t reason_size)
 {
-    const char *missing = NULL;
-    for (int i = COG_GLOBAL_COUNT - 1; i >= 0; i--) {
-        if (known_globals[i].is_required && !build->globals[i].address)
-            missing = known_globals[i].symbol;
-    }
+    const char *missing = cog_build_missing_symbol(build, COG_FOR_STACKS);
     if (!missing)
         return true;
 
-    if (!build->landmarks[COG_COMPILER].address && !build->globals[COG_CODE_BASE].address)
+    bool has_globals = build->globals[COG_FRAME_POINTER].address || build->globals[COG_CODE_BASE].address;
+    if (has_globals)
         snprintf(reason, reason_size,
-                 "it is not a Cog VM, or a stripped one that exports too little to tell; for Smalltalk frames, run the "
-                 "image on an unstripped 64-bit Spur Cog VM");
-    else if (!build->globals[COG_FRAME_POINTER].address && !build->globals[COG_CODE_BASE].address)
+                 "this build of the VM has no symbol `%s`; for Smalltalk frames, " COG_USE_KNOWN_VM, missing);
+    else if (build->version->family[0])
         snprintf(reason, reason_size,
                  "its executable is stripped; for Smalltalk frames, use an unstripped build, or install its debug file "
                  "(found by build id or debug link) and start the VM again");
     else
         snprintf(reason, reason_size,
-                 "this build of Cog has no symbol `%s`; for Smalltalk frames, use a 64-bit Spur Cog VM", missing);
+                 "it is not a Cog VM or a Stack VM, or is a stripped one that exports too little to tell; for "
+                 "Smalltalk frames, install its debug file, or " COG_USE_KNOWN_VM);
     return false;
 }
 
 /* The place that holds the variable over the most code. */
 static struct cog_place usual_fp_place(const struct cog_build *build)
 {
-    struct cog_place usual = {0};
+    struct cog_place usual = build->fp_range_count ? (struct cog_place){0} : build->stored_fp_place;
     u64 longest = 0;
     for (u32 i = 0; i + 1 < build->fp_range_count; i++) {
         const struct cog_place *place = &build->fp_ranges[i].place;
@@ -112,17 +118,17 @@ static struct cog_place usual_fp_place(const struct cog_build *build)
 
 static int compare_addresses(const void *a, const void *b, void *globals)
 {
-    u64 first = ((struct cog_symbol *)globals)[*(const int *)a].address;
-    u64 second = ((struct cog_symbol *)globals)[*(const int *)b].address;
+    u64 first = ((struct cog_location *)globals)[*(const int *)a].address;
+    u64 second = ((struct cog_location *)globals)[*(const int *)b].address;
     return (first > second) - (first < second);
 }
 
 /* A span stays within one page, because a page that the VM has not touched yet cannot be read. */
 static bool can_extend(const struct cog_span *span, u64 address, u64 size, u64 room)
 {
-    u64 end = span->address + span->size, grown = address + size - span->address;
-    return address >= end && address - end <= MAX_SPAN_GAP && grown <= COG_MAX_SPAN && span->at + grown <= room &&
-           (address + size - 1) / 4096 == span->address / 4096;
+    u64 grown = address + size - span->address;
+    return address - span->address <= (u64)span->size + MAX_SPAN_GAP && grown >= span->size && grown <= COG_MAX_SPAN &&
+           span->at + grown <= room && (address + size - 1) / 4096 == span->address / 4096;
 }
 
 static void plan_spans(const struct cog_build *build, u64 bias, enum cog_global_group group, struct cog_target *target)
@@ -135,7 +141,7 @@ static void plan_spans(const struct cog_build *build, u64 bias, enum cog_global_
 
     struct cog_span *span = NULL;
     for (u32 i = 0; i < count; i++) {
-        const struct cog_symbol *symbol = &build->globals[order[i]];
+        const struct cog_location *symbol = &build->globals[order[i]];
         if (!symbol->address)
             continue;
         u64 address = bias + symbol->address, size = symbol->size < WORD ? symbol->size : WORD;
@@ -146,13 +152,17 @@ static void plan_spans(const struct cog_build *build, u64 bias, enum cog_global_
         }
         span->size = address + size - span->address;
         target->globals[order[i]].at = span->at + (address - span->address);
-        target->globals[order[i]].mask = size < WORD ? (1ULL << 8 * size) - 1 : ~0ULL;
+        target->globals[order[i]].size = size;
+        target->globals[order[i]].field = symbol->is_field ? symbol->field + 1 : 0;
     }
 }
 
 void cog_build_target(const struct cog_build *build, u64 bias, struct cog_target *target)
 {
+    u64 reentry_pc = build->globals[COG_REENTRY_PC].address;
     *target = (struct cog_target){
+        .layout = build->version->layout,
+        .reentry_pc_address = reentry_pc ? bias + reentry_pc : 0,
         .interpret_start = bias + build->landmarks[COG_INTERPRET].address,
         .interpret_end = bias + build->landmarks[COG_INTERPRET].address + build->landmarks[COG_INTERPRET].size,
         .usual_fp_place = usual_fp_place(build),

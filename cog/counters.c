@@ -28,9 +28,10 @@ static const struct {
     {COUNTER_PROCESS_SWITCHES, COG_PROCESS_SWITCHES},
 };
 
+#define MODE_GLOBALS COG_GC_MODE, COG_GC_PHASE, COG_TENURE_CRITERION, COG_COLLECTION_START, COG_COLLECTION_END
 #define HEAP_GLOBALS COG_OLD_BYTES, COG_SEGMENT_COUNT, COG_FREE_OLD_BYTES
 #define ALLOCATION_GLOBALS COG_ALLOCATED_BYTES, COG_OLD_USE_AT_SCAVENGE, COG_EDEN_START, COG_EDEN_END
-#define PROGRESS_GLOBALS COG_GC_MODE, COG_SCAVENGES, COG_FULL_GCS
+#define PROGRESS_GLOBALS MODE_GLOBALS, COG_SCAVENGES, COG_FULL_GCS
 #define GLOBALS(...) (const enum cog_global[]){__VA_ARGS__}, COUNT_OF(((enum cog_global[]){__VA_ARGS__}))
 
 static bool has_all(const struct cog_vm *vm, const enum cog_global *globals, size_t count)
@@ -42,10 +43,10 @@ static bool has_all(const struct cog_vm *vm, const enum cog_global *globals, siz
     return true;
 }
 
-/* Neighbours share a read, and the highest come first. Those that the VM lacks are left alone. */
+/* Neighbours share a read, and the highest come first. Those that the VM lacks are left alone. None may be a field. */
 static bool read_globals(const struct cog_vm *vm, u64 *values, const enum cog_global *globals, size_t count)
 {
-    const struct cog_symbol *symbols = vm->build->globals;
+    const struct cog_location *symbols = vm->build->globals;
     for (u64 below = UINT64_MAX;;) {
         u64 highest = 0;
         for (size_t i = 0; i < count; i++) {
@@ -63,7 +64,7 @@ static bool read_globals(const struct cog_vm *vm, u64 *values, const enum cog_gl
         if (!vm->memory->read(vm->memory, bytes, highest - lowest + WORD, vm->bias + lowest))
             return false;
         for (size_t i = 0; i < count; i++) {
-            const struct cog_symbol *symbol = &symbols[globals[i]];
+            const struct cog_location *symbol = &symbols[globals[i]];
             if (symbol->address >= lowest && symbol->address <= highest)
                 memcpy(&values[globals[i]], bytes + (symbol->address - lowest),
                        symbol->size < WORD ? symbol->size : WORD);
@@ -85,12 +86,28 @@ static void set_heap(const struct cog_vm *vm, struct counter_reading *reading, c
     u64 used = size - values[COG_SEGMENT_COUNT] * BRIDGE_BYTES - values[COG_FREE_OLD_BYTES];
     if (!has_all(vm, GLOBALS(HEAP_GLOBALS)) || used > size)
         return;
-    set(reading, COUNTER_HEAP_SIZE, size);
-    set(reading, COUNTER_HEAP_USED, size - values[COG_FREE_OLD_BYTES]);
+    u64 perm_start = values[COG_PERM_END] ? cog_vm_global(vm, COG_PERM_START) : 0;
+    u64 perm_used = values[COG_PERM_END] - perm_start;
+    u64 perm_size = perm_start ? cog_vm_global(vm, COG_PERM_LIMIT) - perm_start : 0;
+    if (perm_used > perm_size || perm_size > INT64_MAX)
+        return;
+    set(reading, COUNTER_HEAP_SIZE, size + perm_size);
+    set(reading, COUNTER_HEAP_USED, size - values[COG_FREE_OLD_BYTES] + perm_used);
     u64 allocated = values[COG_ALLOCATED_BYTES] + (values[COG_EDEN_END] - values[COG_EDEN_START]) +
                     (used - values[COG_OLD_USE_AT_SCAVENGE]);
     if (has_all(vm, GLOBALS(ALLOCATION_GLOBALS)) && allocated <= INT64_MAX)
         set(reading, COUNTER_ALLOCATED, allocated);
+}
+
+static u64 mode_of(const u64 *values)
+{
+    return cog_gc_mode(values[COG_GC_MODE], values[COG_TENURE_CRITERION], values[COG_COLLECTION_START],
+                       values[COG_COLLECTION_END]);
+}
+
+static bool is_collecting(const u64 *values)
+{
+    return mode_of(values) || values[COG_GC_PHASE];
 }
 
 static u64 unix_ns_of(u64 vm_us)
@@ -104,7 +121,7 @@ bool cog_counters_read(const struct cog_vm *vm, struct counter_reading *reading,
     if (!read_globals(vm, values,
                       GLOBALS(HEAP_GLOBALS, ALLOCATION_GLOBALS, PROGRESS_GLOBALS, COG_SCAVENGE_US, COG_FULL_GC_US,
                               COG_CODE_COMPACTIONS, COG_CODE_COMPACTION_US, COG_PROCESS_SWITCHES, COG_GC_START_US,
-                              COG_GC_END_US, COG_LAST_SCAVENGE_US)) ||
+                              COG_GC_END_US, COG_LAST_SCAVENGE_US, COG_PERM_END)) ||
         !read_globals(vm, after, GLOBALS(PROGRESS_GLOBALS)))
         return false;
 
@@ -112,14 +129,15 @@ bool cog_counters_read(const struct cog_vm *vm, struct counter_reading *reading,
         if (has_all(vm, &plain_totals[i].global, 1))
             set(reading, plain_totals[i].counter, values[plain_totals[i].global]);
     }
-    if (!values[COG_GC_MODE] && !after[COG_GC_MODE] && values[COG_SCAVENGES] == after[COG_SCAVENGES] &&
+    if (!is_collecting(values) && !is_collecting(after) && values[COG_SCAVENGES] == after[COG_SCAVENGES] &&
         values[COG_FULL_GCS] == after[COG_FULL_GCS])
         set_heap(vm, reading, values);
     /* A collection begins by bringing this total up to date. */
     else if (reading_has(reading, COUNTER_ALLOCATED) &&
              values[COG_ALLOCATED_BYTES] > reading->values[COUNTER_ALLOCATED])
         set(reading, COUNTER_ALLOCATED, values[COG_ALLOCATED_BYTES]);
-    *last = (struct cog_last_collection){unix_ns_of(values[COG_GC_START_US]), unix_ns_of(values[COG_GC_END_US]),
-                                         values[COG_LAST_SCAVENGE_US] * NS_PER_US, values[COG_GC_MODE] == GC_MODE_FULL};
+    *last =
+        (struct cog_last_collection){unix_ns_of(values[COG_GC_START_US]), unix_ns_of(values[COG_GC_END_US]),
+                                     values[COG_LAST_SCAVENGE_US] * NS_PER_US, gc_mode_may_be_full(mode_of(values))};
     return true;
 }

@@ -8,7 +8,7 @@ struct cog_vm;
 /* The store keeps these numbers: add only at the end. The first three are levels, and the rest totals. */
 enum counter {
     COUNTER_RESIDENT,  /* bytes; only the kernel knows them, so the caller fills them in */
-    COUNTER_HEAP_SIZE, /* bytes of old space */
+    COUNTER_HEAP_SIZE, /* bytes of old space and perm space */
     COUNTER_HEAP_USED, /* those of them that are not free */
     COUNTER_ALLOCATED, /* bytes */
     COUNTER_SCAVENGES,

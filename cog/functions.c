@@ -13,6 +13,11 @@ static const struct {
     {"thunkEntry", COG_FUNCTION_CALLBACK}, /* it restores `newMethod` last */
     {"sendInvokeCallbackContext", COG_FUNCTION_CALLBACK},
     {"returnAsThroughCallbackContext", COG_FUNCTION_CALLBACK},
+    {"ptEnterInterpreterFromCallback", COG_FUNCTION_CALLBACK_SWITCH},
+    {"ptExitInterpreterToCallback", COG_FUNCTION_CALLBACK_SWITCH},
+    {"worker_run", COG_FUNCTION_FFI_WORKER},
+    {"executeWorkerTask", COG_FUNCTION_FFI_WORKER},
+    {"transferTo", COG_FUNCTION_PROCESS_SWITCH},
     {"transferTofrom", COG_FUNCTION_PROCESS_SWITCH},
     {"primitiveRelinquishProcessor", COG_FUNCTION_IDLE},
     {"ioRelinquishProcessorForMicroseconds", COG_FUNCTION_IDLE},
@@ -47,10 +52,15 @@ static bool starts_with(const char *name, const char *prefix)
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
+bool cog_is_threaded_call(enum cog_function_role role, const char *callee)
+{
+    return role == COG_FUNCTION_FFI_WORKER && starts_with(callee, "ffi_call");
+}
+
 bool cog_primitive_may_call_back(const char *name, bool is_in_vm)
 {
     return is_in_vm ? starts_with(name, "primCallOut") || starts_with(name, "primVarArgsCallOut") ||
-                          starts_with(name, "primitiveCallout")
+                          starts_with(name, "primitiveCallout") || strstr(name, "SameThreadCallout")
                     : starts_with(name, "prim");
 }
 
@@ -63,6 +73,7 @@ const char *cog_activity_marker(enum cog_function_role role)
 {
     static const char *const markers[] = {
         [COG_FUNCTION_IDLE] = "[idle]",
+        [COG_FUNCTION_THREADED_CALL] = "[threaded FFI call]",
         [COG_FUNCTION_JIT_COMPILE] = "[JIT compile]",
         [COG_FUNCTION_CODE_COMPACTION] = "[code compaction]",
         [COG_FUNCTION_SCAVENGE] = "[scavenge]",

@@ -1,55 +1,14 @@
 #include "cog/image.h"
 
+#include "cog/dialects.h"
 #include "cog/heap/epoch.h"
 #include "util/text.h"
 
 #include <stdatomic.h>
 
 enum {
-    MAX_TRAMPOLINES = 256,
-    MAX_SUPERCLASSES = 8,
-    /* Dialects keep a class's variable names in one of these slots. */
-    FIRST_VARIABLES_SLOT = 3,
-    LAST_VARIABLES_SLOT = 4,
-    LAYOUT_SCOPE = 1,
+    MAX_TRAMPOLINES = 256
 };
-
-static u64 instance_size(const struct cog_vm *vm, struct spur_object class)
-{
-    return spur_slot_word(vm, class, CLASS_FORMAT) >> 3 & 0xFFFF;
-}
-
-/* Squeak and Cuis have an Array of names. Pharo has a layout, whose scope holds its parent and then objects that begin
- * with a name. Returns how many variables follow the one found, or -1. */
-static int variables_after(const struct cog_vm *vm, struct spur_object variables, const char *name)
-{
-    u32 count = header_slots(variables.header);
-    for (u32 i = 0; i < count; i++) {
-        if (spur_is_text(vm, spur_slot(vm, variables, i), name))
-            return (int)(count - 1 - i);
-    }
-    struct spur_object scope = spur_slot(vm, variables, LAYOUT_SCOPE);
-    count = header_slots(scope.header);
-    for (u32 i = 1; i < count; i++) {
-        if (spur_is_text(vm, spur_slot(vm, spur_slot(vm, scope, i), 0), name))
-            return (int)(count - 1 - i);
-    }
-    return -1;
-}
-
-static u32 find_process_name_slot(const struct cog_vm *vm)
-{
-    struct spur_object class = spur_special_object(vm, SPECIAL_CLASS_PROCESS);
-    for (int depth = 0; depth < MAX_SUPERCLASSES && class.oop; depth++) {
-        for (int slot = FIRST_VARIABLES_SLOT; slot <= LAST_VARIABLES_SLOT; slot++) {
-            int after = variables_after(vm, spur_slot(vm, class, slot), "name");
-            if (after >= 0 && instance_size(vm, class) > (u64)after)
-                return instance_size(vm, class) - 1 - after;
-        }
-        class = spur_slot(vm, class, CLASS_SUPERCLASS);
-    }
-    return 0;
-}
 
 static void read_trampolines(struct cog_image *image, const struct cog_vm *vm)
 {
@@ -76,11 +35,22 @@ static void read_trampolines(struct cog_image *image, const struct cog_vm *vm)
     }
 }
 
+/* The stack pages are made last, just before Smalltalk runs. */
+static void read_zones(struct cog_image *image, const struct cog_vm *vm)
+{
+    u64 globals[COG_WALK_GLOBAL_COUNT] = {0};
+    image->is_loaded = cog_vm_global(vm, COG_FIRST_PAGE_END) != 0;
+    for (u32 i = cog_first_global(COG_GROUP_FIXED); image->is_loaded && i < COG_WALK_GLOBAL_COUNT; i++)
+        globals[i] = cog_vm_global(vm, i);
+    /* A VM that has exited meanwhile reads as zeros. */
+    image->has_odd_zones = image->is_loaded && !cog_zones_are_in_order(globals) && cog_vm_global(vm, COG_PAGES);
+}
+
 void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
 {
-    *image = (struct cog_image){0};
-    /* The stack pages are made last, just before Smalltalk runs. */
-    image->is_loaded = cog_vm_global(vm, COG_PAGES) != 0;
+    *image = (struct cog_image){.dialect = ""};
+    if (!cog_build_missing_symbol(vm->build, COG_FOR_STACKS))
+        read_zones(image, vm);
 
     char text[sizeof image->path];
     cog_vm_string(vm, cog_vm_address(vm, COG_IMAGE_NAME), text, sizeof text);
@@ -89,10 +59,11 @@ void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
     text_copy_clean(image->vm_version, sizeof image->vm_version, text);
     if (image->is_loaded) {
         struct cog_epoch before = cog_epoch_read(vm);
-        u32 slot = find_process_name_slot(vm);
+        struct cog_dialect dialect = cog_dialect_read(vm);
         struct cog_epoch after = cog_epoch_read(vm);
-        image->is_settled = cog_epoch_keeps_objects(&before, &after);
-        image->process_name_slot = image->is_settled ? slot : 0;
+        image->is_settled = !image->has_odd_zones && cog_epoch_keeps_objects(&before, &after);
+        image->dialect = image->is_settled ? dialect.name : "";
+        image->process_name_slot = image->is_settled ? dialect.process_name_slot : 0;
         read_trampolines(image, vm);
     }
 }

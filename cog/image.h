@@ -15,7 +15,9 @@ struct cog_trampoline {
 struct cog_image {
     bool is_loaded; /* until then, only the texts are filled in, as far as they exist */
     char path[512], vm_version[128];
-    bool is_settled;       /* loaded, and no collection spoiled the search for the slot below */
+    bool has_odd_zones;    /* they are not in the order that the walker needs */
+    bool is_settled;       /* loaded, and nothing spoiled the search for the two below */
+    const char *dialect;   /* a literal; empty if the image does not tell */
     u32 process_name_slot; /* 0 if Processes have no name */
     ARRAY(struct cog_trampoline) trampolines;
 };

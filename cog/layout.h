@@ -16,13 +16,16 @@ enum {
     FORMAT_BYTES = 16,
     FORMAT_COMPILED_CODE = 24,
 
-    OVERFLOW_SLOTS = 255, /* the real count is in the word before the header */
+    CLASSES_PER_PAGE = 1024, /* of the class table */
+    OVERFLOW_SLOTS = 255,    /* the real count is in the word before the header */
 
     SPECIAL_SCHEDULER = 3,
-    SPECIAL_CLASS_PROCESS = 27,
+    SPECIAL_SMALLTALK = 8,
     BINDING_VALUE = 1,
     METHOD_STATE_SELECTOR = 1,
     CLOSURE_OUTER_CONTEXT = 0,
+    CONTEXT_SENDER = 0,
+    CONTEXT_PC = 1,
     CONTEXT_METHOD = 3,
     SCHEDULER_READY_LISTS = 0,
     SCHEDULER_ACTIVE_PROCESS = 1,
@@ -36,7 +39,21 @@ enum {
     GC_PHASE_COMPACTION = 2,
     GC_MODE_FULL = 1,
     GC_MODE_SCAVENGE = 2,
+    GC_MODE_MAYBE_FULL = 1 << 16, /* not the VM's own */
+    MARK_ON_TENURE = 5,
 };
+
+/* The Stack VM shows only when it marks. The rest of its full collection begins with a scavenge that marks what it
+ * tenures, and ends by noting the time. The first instructions of the next scavenge look the same. */
+COG_INLINE u64 cog_gc_mode(u64 stated_mode, u64 tenure_criterion, u64 start_us, u64 end_us)
+{
+    return !stated_mode && tenure_criterion == MARK_ON_TENURE && start_us >= end_us ? GC_MODE_MAYBE_FULL : stated_mode;
+}
+
+COG_INLINE bool gc_mode_may_be_full(u64 mode)
+{
+    return mode == GC_MODE_FULL || mode == GC_MODE_MAYBE_FULL;
+}
 
 COG_INLINE bool is_pointer(u64 oop)
 {
@@ -106,8 +123,8 @@ struct spur_context {
     u64 header, sender, pc, stack_pointer, method, closure;
 };
 
-/* Also the header of an inline cache. An embedded block's header has the first 12 bytes alone, with the distance to
- * its home in the low 16 bits of the first word. */
+/* What is read of a CogMethod or an inline cache; `struct cog_layout` has the offsets past the first 12 bytes. An
+ * embedded block's header has those 12 alone, with the distance to its home in the low 16 bits of the first word. */
 struct cog_method {
     u64 object_header;
     u32 flags;
@@ -120,8 +137,8 @@ struct cog_method {
  * differs between versions, and is not needed beyond "free". */
 #define COG_METHOD_HEADER 0x008000000A000035ULL
 
-/* The call that reports a stack overflow or a failed class check comes right after the header. */
-#define COG_ABORT_END 48
+/* The code begins with the call that reports a stack overflow or a failed class check. */
+#define COG_ABORT_BYTES 8
 
 COG_INLINE bool cog_method_is_live(u32 flags)
 {
@@ -136,12 +153,11 @@ COG_INLINE u32 cog_method_stack_check_offset(u32 flags)
 /* Offsets from a frame pointer, and the flags in its method field and in an interpreter frame's flag word. */
 #define FRAME_CALLER_PC (+WORD)
 #define FRAME_METHOD (-WORD)
-#define FRAME_CONTEXT (-2 * WORD)
-#define FRAME_FLAGS (-3 * WORD)
+#define FRAME_LOWEST (-3 * WORD) /* of the words that every frame has */
 
-/* The same words, from FRAME_FLAGS up. */
+/* The same words, from FRAME_LOWEST up. `struct cog_layout` says which of the first two holds the flags. */
 struct frame_words {
-    u64 flags, context, method, caller, caller_pc;
+    u64 flags_or_context[2], method, caller, caller_pc;
 };
 
 enum {

@@ -78,6 +78,11 @@ static size_t padded_size(u16 text)
     return ((text & COG_TEXT_SIZE_MASK) + 1) & ~1U;
 }
 
+static bool begins_with_vowel(const u8 *bytes, u16 text)
+{
+    return text & COG_TEXT_SIZE_MASK && !(text & COG_TEXT_WIDE) && bytes[0] && strchr("AEIOU", bytes[0]);
+}
+
 static void spell(struct buffer *text, const struct cog_definition *definition, const u8 *bytes)
 {
     text->size = 0;
@@ -85,6 +90,8 @@ static void spell(struct buffer *text, const struct cog_definition *definition, 
     if (definition->flags & COG_NAME_PIC) {
         buffer_append_text(text, "Cog PIC ");
     } else if (!(definition->flags & COG_NAME_PROCESS)) {
+        if (definition->flags & COG_NAME_ANONYMOUS)
+            buffer_append_text(text, begins_with_vowel(bytes, definition->class_name) ? "an " : "a ");
         cog_append_text(text, bytes, definition->class_name);
         buffer_append_text(text, definition->flags & COG_NAME_CLASS_SIDE ? " class>>" : ">>");
     }

@@ -16,14 +16,25 @@ u64 cog_vm_word(const struct cog_vm *vm, u64 address)
 
 u64 cog_vm_address(const struct cog_vm *vm, enum cog_global global)
 {
-    return vm->build->globals[global].address ? vm->bias + vm->build->globals[global].address : 0;
+    const struct cog_location *location = &vm->build->globals[global];
+    if (!location->is_field)
+        return location->address ? vm->bias + location->address : 0;
+    u64 pointer = cog_vm_word(vm, vm->bias + location->address);
+    return pointer ? pointer + location->field : 0;
 }
 
 u64 cog_vm_global(const struct cog_vm *vm, enum cog_global global)
 {
-    u64 value = 0, size = vm->build->globals[global].size;
-    return size && vm->memory->read(vm->memory, &value, size < WORD ? size : WORD, cog_vm_address(vm, global)) ? value
-                                                                                                               : 0;
+    u64 value = 0, size = vm->build->globals[global].size, address = cog_vm_address(vm, global);
+    return address && vm->memory->read(vm->memory, &value, size < WORD ? size : WORD, address) ? value : 0;
+}
+
+u64 cog_vm_gc_mode(const struct cog_vm *vm)
+{
+    /* In the order in which a collection changes them, so that it cannot pass between two reads. */
+    u64 mode = cog_vm_global(vm, COG_GC_MODE), criterion = cog_vm_global(vm, COG_TENURE_CRITERION);
+    u64 start_us = cog_vm_global(vm, COG_COLLECTION_START);
+    return cog_gc_mode(mode, criterion, start_us, cog_vm_global(vm, COG_COLLECTION_END));
 }
 
 void cog_vm_string(const struct cog_vm *vm, u64 address, char *text, size_t text_size)

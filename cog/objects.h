@@ -20,6 +20,8 @@ struct spur_object {
 u64 cog_vm_word(const struct cog_vm *vm, u64 address);
 u64 cog_vm_address(const struct cog_vm *vm, enum cog_global global);
 u64 cog_vm_global(const struct cog_vm *vm, enum cog_global global);
+/* COG_GC_MODE, as cog_gc_mode() completes it. */
+u64 cog_vm_gc_mode(const struct cog_vm *vm);
 
 /* A C string, cut to fit. */
 void cog_vm_string(const struct cog_vm *vm, u64 address, char *text, size_t text_size);

@@ -37,6 +37,7 @@ enum cog_name_flag {
     COG_NAME_BLOCK = 1 << 1,
     COG_NAME_PIC = 1 << 2,
     COG_NAME_PROCESS = 1 << 3,
+    COG_NAME_ANONYMOUS = 1 << 4, /* the class has no name, and the one given is that of its own class */
 };
 
 enum {
@@ -64,6 +65,7 @@ enum cog_end {
     COG_END_BAD_CONTEXT,
     COG_END_RETURNED,
     COG_END_HEAP_COMPACTION,
+    COG_END_ZONES_OUT_OF_ORDER,
     COG_END_COUNT,
 };
 
@@ -75,6 +77,7 @@ enum cog_stack_flag {
     COG_IN_SCAVENGE = 1 << 4,
     COG_IN_FULL_GC = 1 << 5,
     COG_IN_CODE_COMPACTION = 1 << 6, /* only an anchor shows this */
+    COG_IN_PRIMITIVE = 1 << 7,       /* `interpret` has called that of `newMethod`, if it stands at `call_pc` */
 };
 
 struct cog_stack {
@@ -82,6 +85,7 @@ struct cog_stack {
     u64 native_end; /* the C frames that belong to this sample lie below; 0 if all do */
     u64 entry_pc, primitive_function;
     u64 saved_fp; /* if not 0, the walk took this for what `interpret` holds in `fp_register` */
+    u64 call_pc;  /* if not 0, the walk took this for where the innermost `interpret` stands */
     u32 process_hash;
     u16 item_bytes;
     u8 priority, end, flags, fp_register;

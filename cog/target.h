@@ -1,80 +1,80 @@
-/* All that the walker must be told about one running VM. The functions that the daemon looks for are in build.c. */
+/* All that the walker must be told about one running VM. cog/versions.c has where each version keeps these things. */
 #pragma once
 
 #include "cog/types.h"
 
-/* The globals that a walk reads: name here, symbol, and whether a VM must have it. These are read each time. */
-#define COG_LIVE_GLOBALS(X)                                                                                            \
-    X(STACK_PAGE, "stackPage", true)                                                                                   \
-    X(FRAME_POINTER, "framePointer", true)                                                                             \
-    X(STACK_POINTER, "stackPointer", true)                                                                             \
-    X(METHOD, "method", true)                                                                                          \
-    X(C_STACK_POINTER, "CStackPointer", true)                                                                          \
-    X(SPECIAL_OBJECTS, "specialObjectsOop", true)                                                                      \
-    X(GC_PHASE, "gcPhaseInProgress", true)                                                                             \
-    X(GC_MODE, "gcMode", true)                                                                                         \
-    X(SCAVENGES, "statScavenges", true)                                                                                \
-    X(FULL_GCS, "statFullGCs", true)                                                                                   \
-    X(PAGE_DIVORCES, "statStackPageDivorce", false)                                                                    \
-    X(COMPACT_PASSES, "statCompactPassCount", false)                                                                   \
-    X(CODE_COMPACTIONS, "statCodeCompactionCount", true)
-
-/* These only once the Smalltalk thread is found in C code. Until then they may hold another VM's values. */
-#define COG_RUNTIME_GLOBALS(X)                                                                                         \
-    X(NEW_METHOD, "newMethod", true)                                                                                   \
-    X(PRIMITIVE_FUNCTION, "primitiveFunctionPointer", false)                                                           \
-    X(COMPILER_BUFFER, "abstractOpcodes", false)
-
-/* These are settled before Smalltalk starts, and are read seldom. */
-#define COG_FIXED_GLOBALS(X)                                                                                           \
-    X(CODE_BASE, "codeBase", true)                                                                                     \
-    X(METHOD_ZONE_BASE, "methodZoneBase", true)                                                                        \
-    X(CODE_LIMIT, "limitAddress", true)                                                                                \
-    X(CLOSED_PIC_SIZE, "closedPICSize", false)                                                                         \
-    X(OPEN_PIC_SIZE, "openPICSize", false)                                                                             \
-    X(HEAP_BASE, "heapBase", true)                                                                                     \
-    X(OLD_SPACE_START, "oldSpaceStart", true)                                                                          \
-    X(STACK_BASE_PLUS_1, "stackBasePlus1", true)                                                                       \
-    X(PAGES, "pages", true)                                                                                            \
-    X(BYTES_PER_PAGE, "bytesPerPage", true)                                                                            \
-    X(NIL, "nilObj", true)                                                                                             \
-    X(CLASS_NAME_INDEX, "classNameIndex", true)                                                                        \
-    X(THIS_CLASS_INDEX, "thisClassIndex", true)                                                                        \
-    X(METACLASS_SLOTS, "metaclassNumSlots", true)
-
-#define COG_WALK_GLOBALS(X) COG_LIVE_GLOBALS(X) COG_RUNTIME_GLOBALS(X) COG_FIXED_GLOBALS(X)
-
-/* Those that only the daemon reads. */
-#define COG_OTHER_GLOBALS(X)                                                                                           \
-    X(TRAMPOLINES, "trampolineAddresses", false)                                                                       \
-    X(TRAMPOLINE_WORDS, "trampolineTableIndex", false)                                                                 \
-    X(IMAGE_NAME, "imageName", false)                                                                                  \
-    X(VERSION, "interpreterVersion", false)                                                                            \
-    X(SEGMENTS, "segments", false)                                                                                     \
-    X(SEGMENT_COUNT, "numSegments", false)                                                                             \
-    X(FREE_OLD_BYTES, "totalFreeOldSpace", false)                                                                      \
-    X(PAST_START, "pastSpace", false)                                                                                  \
-    X(PAST_END, "pastSpaceStart", false)                                                                               \
-    X(EDEN_START, "eden", false)                                                                                       \
-    X(EDEN_END, "freeStart", false)                                                                                    \
-    X(OLD_BYTES, "totalHeapSizeIncludingBridges", false)                                                               \
-    X(ALLOCATED_BYTES, "statAllocatedBytes", false)                                                                    \
-    X(OLD_USE_AT_SCAVENGE, "oldSpaceUsePriorToScavenge", false)                                                        \
-    X(SCAVENGE_US, "statScavengeGCUsecs", false)                                                                       \
-    X(LAST_SCAVENGE_US, "statSGCDeltaUsecs", false)                                                                    \
-    X(FULL_GC_US, "statFullGCUsecs", false)                                                                            \
-    X(CODE_COMPACTION_US, "statCodeCompactionUsecs", false)                                                            \
-    X(GC_START_US, "gcStartUsecs", false)                                                                              \
-    X(GC_END_US, "statGCEndUsecs", false)                                                                              \
-    X(EDEN_THRESHOLD, "scavengeThreshold", false)                                                                      \
-    X(HIDDEN_ROOTS, "hiddenRootsObj", false)                                                                           \
-    X(PROCESS_SWITCHES, "statProcessSwitch", false)
-
-#define COG_GLOBAL_ENUMERATOR(name, symbol, required) COG_##name,
+/* The values that are read out of a VM. One that its version lacks reads as 0. */
 enum cog_global {
-    COG_WALK_GLOBALS(COG_GLOBAL_ENUMERATOR) COG_WALK_GLOBAL_COUNT,
-    COG_BEFORE_OTHER_GLOBALS = COG_WALK_GLOBAL_COUNT - 1,
-    COG_OTHER_GLOBALS(COG_GLOBAL_ENUMERATOR) COG_GLOBAL_COUNT,
+    /* A walk reads these each time. */
+    COG_STACK_PAGE,
+    COG_FRAME_POINTER,
+    COG_STACK_POINTER,
+    COG_METHOD,
+    COG_C_STACK_POINTER, /* where the C frames of the interpreter and the run-time begin */
+    COG_SPECIAL_OBJECTS,
+    COG_GC_PHASE,
+    COG_GC_MODE,
+    COG_TENURE_CRITERION, /* these three only where the mode does not last for a whole full collection */
+    COG_COLLECTION_START,
+    COG_COLLECTION_END,
+    COG_SCAVENGES,
+    COG_FULL_GCS,
+    COG_PAGE_DIVORCES,
+    COG_COMPACT_PASSES,
+    COG_CODE_COMPACTIONS,
+
+    /* These only once the Smalltalk thread is found in C code. Until then they may hold another VM's values. */
+    COG_NEW_METHOD,
+    COG_PRIMITIVE_FUNCTION,
+    COG_COMPILER_BUFFER,
+
+    /* These are settled before Smalltalk starts, and are read seldom. Only from here on may one lie behind a pointer.
+     */
+    COG_CODE_BASE,
+    COG_METHOD_ZONE_BASE,
+    COG_CODE_LIMIT,
+    COG_CLOSED_PIC_SIZE,
+    COG_OPEN_PIC_SIZE,
+    COG_NEW_SPACE_START,
+    COG_OLD_SPACE_START,
+    COG_PERM_START,
+    COG_STACK_ZONE_START,
+    COG_FIRST_PAGE_END,
+    COG_PAGES, /* the records of the stack pages, which end the stack zone */
+    COG_NIL,
+    COG_HIDDEN_ROOTS,
+    COG_CLASS_NAME_INDEX,
+    COG_THIS_CLASS_INDEX,
+    COG_METACLASS_SLOTS,
+    COG_WALK_GLOBAL_COUNT,
+
+    /* Only the daemon reads the rest. */
+    COG_REENTRY_PC = COG_WALK_GLOBAL_COUNT,
+    COG_TRAMPOLINES,
+    COG_TRAMPOLINE_WORDS,
+    COG_IMAGE_NAME,
+    COG_VERSION,
+    COG_SEGMENTS,
+    COG_SEGMENT_COUNT,
+    COG_FREE_OLD_BYTES,
+    COG_PAST_START,
+    COG_PAST_END,
+    COG_EDEN_START,
+    COG_EDEN_END,
+    COG_PERM_END, /* of its objects */
+    COG_PERM_LIMIT,
+    COG_OLD_BYTES,
+    COG_ALLOCATED_BYTES,
+    COG_OLD_USE_AT_SCAVENGE,
+    COG_SCAVENGE_US,
+    COG_LAST_SCAVENGE_US,
+    COG_FULL_GC_US,
+    COG_CODE_COMPACTION_US,
+    COG_GC_START_US,
+    COG_GC_END_US,
+    COG_EDEN_THRESHOLD,
+    COG_PROCESS_SWITCHES,
+    COG_GLOBAL_COUNT,
 };
 
 enum cog_global_group {
@@ -87,14 +87,42 @@ enum cog_global_group {
 /* A group's globals run from its first to the next one's. */
 COG_INLINE u32 cog_first_global(enum cog_global_group group)
 {
-#define COG_GLOBAL_BYTE(name, symbol, required) 0,
-    enum {
-        LIVE = sizeof((char[]){COG_LIVE_GLOBALS(COG_GLOBAL_BYTE)}),
-        RUNTIME = sizeof((char[]){COG_RUNTIME_GLOBALS(COG_GLOBAL_BYTE)}),
-    };
-    const u32 firsts[] = {0, LIVE, LIVE + RUNTIME, COG_WALK_GLOBAL_COUNT};
+    const u32 firsts[] = {COG_STACK_PAGE, COG_NEW_METHOD, COG_CODE_BASE, COG_WALK_GLOBAL_COUNT};
     return firsts[group];
 }
+
+/* The walker tells machine code from an object, and a young object from an old one, by comparing addresses. It takes
+ * no address in the stack zone for an object. `global` holds the walk's globals. */
+COG_INLINE bool cog_zones_are_in_order(const u64 *global)
+{
+    u64 young = global[COG_NEW_SPACE_START], old = global[COG_OLD_SPACE_START], perm = global[COG_PERM_START];
+    u64 stack = global[COG_STACK_ZONE_START], stack_end = global[COG_PAGES];
+    return global[COG_CODE_BASE] <= global[COG_METHOD_ZONE_BASE] &&
+           global[COG_METHOD_ZONE_BASE] <= global[COG_CODE_LIMIT] && global[COG_CODE_LIMIT] <= young && young <= old &&
+           old <= global[COG_NIL] && (!perm || old <= perm) && stack < global[COG_FIRST_PAGE_END] &&
+           (stack_end <= global[COG_CODE_BASE] || stack >= global[COG_CODE_LIMIT]) &&
+           (stack_end <= young || stack > global[COG_NIL]);
+}
+
+enum {
+    COG_MAX_METHOD_HEADER = 64
+};
+
+/* The structures that differ between versions. Those that do not are in cog/layout.h. */
+struct cog_layout {
+    /* Offsets in a CogMethod. Without embedded blocks, `block_entry` is 0. */
+    struct {
+        u8 block_size, block_entry, object, header, selector, code;
+    } method;
+    /* Offsets from the frame pointer of an interpreter frame. */
+    struct {
+        s8 flags, context;
+    } frame;
+    /* A base frame's caller context takes the place of its caller's pc, and not the page's first word. */
+    bool has_caller_in_base_frame;
+    /* COG_C_STACK_POINTER is only near `interpret`, and stays where it is when a callback runs another. */
+    bool has_loose_c_stack;
+};
 
 enum {
     COG_MAX_SPAN = 2048,
@@ -121,7 +149,7 @@ struct cog_place {
     s16 offset;
 };
 
-/* From `start` bytes into `interpret` until the next range, `localFP` is at `place`. */
+/* From `start` bytes into `interpret` until the next range, its frame pointer is at `place`. */
 struct cog_fp_range {
     u32 start;
     struct cog_place place;
@@ -131,9 +159,12 @@ struct cog_target {
     struct cog_span spans[COG_WALK_GLOBAL_COUNT]; /* a group's begin at the number of its first global */
     u32 span_counts[COG_GROUP_COUNT];
     struct {
-        u64 mask; /* of its bytes in the word at `at`; 0 if the VM lacks it */
         u16 at;
+        u8 size;  /* 0 if the VM lacks it */
+        u8 field; /* not 0 if what is read there points to a struct: 1 more than the global's offset in it */
     } globals[COG_WALK_GLOBAL_COUNT];
+    struct cog_layout layout;
+    u64 reentry_pc_address; /* of a word that is 0 until Smalltalk starts; or 0, if the stack pointer shows that */
     u64 interpret_start, interpret_end;
     struct cog_place usual_fp_place;
     u32 fp_range_count;

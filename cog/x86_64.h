@@ -30,6 +30,11 @@ enum {
     MEMORY_PAGE_SIZE = 4096,
 };
 
+COG_INLINE bool is_callee_saved(u8 reg)
+{
+    return CALLEE_SAVED_MASK >> (reg & 31) & 1;
+}
+
 struct registers {
     u64 value[REGISTER_COUNT];
 };
@@ -90,6 +95,15 @@ COG_INLINE bool starts_frame(u64 next)
 COG_INLINE bool loads_frame_pointer(u64 next)
 {
     return (next & 0xFFFFFF) == 0x6B8B48 || (next & 0xFFFFFF) == 0xAB8B48;
+}
+
+/* mov %reg, offset(%rip): the register that the instruction at `pc` stores at `address`, or -1. */
+COG_INLINE int register_stored_at(u64 next, u64 pc, u64 address)
+{
+    const u8 low_registers[] = {REG_AX, REG_CX, REG_DX, REG_BX, REG_SP, REG_FP, REG_SI, REG_DI};
+    if ((next & 0xC7FFFB) != 0x058948 || pc + 7 + (u64)(s64)(s32)(next >> 24) != address)
+        return -1;
+    return next & 4 ? REG_8 + (int)(next >> 19 & 7) : low_registers[next >> 19 & 7];
 }
 
 /* Where the relative call that ends at `pc` goes, or 0 if there is none. */

@@ -75,7 +75,7 @@ function noVms(hasAny) {
     return h("div", { class: "card" }, hasAny
         ? emptyState("No such VM", "It may belong to another user, or have left the history. Choose one from the list.",
             button("Show all VMs", () => go(NO_TARGET), { class: "primary" }))
-        : emptyState("No VMs yet", "Start a Squeak or Cuis image on this host, and it appears here by itself. " +
+        : emptyState("No VMs yet", "Start a Pharo, Cuis or Squeak image on this host, and it appears here by itself. " +
             "You see the VMs of the user who ran st-spyctl open; root sees all."));
 }
 
@@ -93,7 +93,8 @@ function render() {
         link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "" }));
         link.setAttribute("aria-current", `${key === current.key}`);
     }
-    const headingKey = linkTo({}) + target.vms.map((vm) => [vm.id, vm.image, vm.vm_version, vm.status, vm.ended]);
+    const headingKey = linkTo({}) +
+        target.vms.map((vm) => [vm.id, vm.image, vm.vm_version, vm.dialect, vm.status, vm.ended]);
     if (headingKey !== shownHeading) fill(title, ...heading(target));
     const changed = headingKey !== shownHeading;
     shownHeading = headingKey;

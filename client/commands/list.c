@@ -29,12 +29,15 @@ static void add_row(struct table *table, const cJSON *vm, bool with_past)
         table_add(table, "%s", json_ns(vm, "ended") ? timestamp_format(json_ns(vm, "ended")).text : "running");
     table_add(table, "%s%s%s", json_text(vm, "image"), labels.size ? "  " : "", labels.size ? labels.data : "");
     table_add(table, "%s", json_text(vm, "vm_version"));
+    table_add(table, "%s", json_text(vm, "vm_family"));
+    table_add(table, "%s", json_text(vm, "dialect"));
 }
 
 static void print_vms(const cJSON *vms, bool with_past)
 {
-    static const char *const titles[] = {"PID", "ID", "USER", "STATUS", "STARTED", "ENDED", "IMAGE", "VERSION"};
-    struct table table = {.alignment = with_past ? "rlllllll" : "rllllll"};
+    static const char *const titles[] = {"PID",   "ID",    "USER",    "STATUS", "STARTED",
+                                         "ENDED", "IMAGE", "VERSION", "FAMILY", "DIALECT"};
+    struct table table = {.alignment = with_past ? "rlllllllll" : "rllllllll"};
     for (size_t i = 0; i < COUNT_OF(titles); i++) {
         if (with_past || strcmp(titles[i], "ENDED") != 0)
             table_add(&table, "%s", titles[i]);

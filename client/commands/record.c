@@ -321,7 +321,7 @@ const struct command record_command = {
     .options = {target_options, live_options, range_options, export_options, filter_options, viewer_options},
     .details = "Examples:\n"
                "  st-spyctl record -p 4242 -d 30 -o profile.svg\n"
-               "  st-spyctl record -o profile.speedscope.json -- squeak Shop.image\n"
+               "  st-spyctl record -o profile.speedscope.json -- pharo --headless Shop.image\n"
                "  st-spyctl record --image 'Shop*' --from 03:00 --to 03:15 --by process\n"
                "  st-spyctl record -p 4242 -d 30 --mode wall --by process    (where each Process waits)\n"
                "  st-spyctl record --all --last 10m --by vm -f raw -o -\n",

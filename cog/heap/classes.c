@@ -3,7 +3,6 @@
 #include "cog/names.h"
 
 enum {
-    CLASSES_PER_PAGE = 1024,
     MAX_INHERITANCE = 256,
 };
 
@@ -25,6 +24,31 @@ bool spur_inherits_from(const struct cog_vm *vm, struct spur_object class, struc
         class = spur_slot(vm, class, CLASS_SUPERCLASS);
     }
     return false;
+}
+
+u64 spur_instance_size(const struct cog_vm *vm, struct spur_object class)
+{
+    return spur_slot_word(vm, class, CLASS_FORMAT) >> 3 & 0xFFFF;
+}
+
+struct spur_object cog_scheduler(const struct cog_vm *vm)
+{
+    return spur_slot(vm, spur_special_object(vm, SPECIAL_SCHEDULER), BINDING_VALUE);
+}
+
+/* The VM has no use for the special object that should hold it, and Pharo leaves that nil. The active Process may be of
+ * a subclass, so this is its highest ancestor that has the variables which the VM uses. */
+struct spur_object cog_process_class(const struct cog_vm *vm)
+{
+    struct spur_object active = spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS);
+    struct spur_object class = active.oop ? spur_class_at(vm, header_class_index(active.header)) : active;
+    for (int depth = 0; depth < MAX_INHERITANCE; depth++) {
+        struct spur_object superclass = spur_slot(vm, class, CLASS_SUPERCLASS);
+        if (spur_instance_size(vm, superclass) <= PROCESS_LIST)
+            break;
+        class = superclass;
+    }
+    return class;
 }
 
 static bool append_name(struct buffer *name, const struct cog_vm *vm, struct spur_object class)

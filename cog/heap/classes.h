@@ -5,6 +5,10 @@
 
 struct spur_object spur_class_at(const struct cog_vm *vm, u32 class_index);
 bool spur_inherits_from(const struct cog_vm *vm, struct spur_object class, struct spur_object ancestor);
+u64 spur_instance_size(const struct cog_vm *vm, struct spur_object class);
+
+struct spur_object cog_scheduler(const struct cog_vm *vm);
+struct spur_object cog_process_class(const struct cog_vm *vm);
 
 /* Clean text to free(), or NULL if it has no name. */
 char *spur_class_name(const struct cog_vm *vm, struct spur_object class);

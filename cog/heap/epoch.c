@@ -4,7 +4,7 @@ struct cog_epoch cog_epoch_read(const struct cog_vm *vm)
 {
     /* The flags come first: a collection that has ended by then shows in the counters. */
     struct cog_epoch epoch;
-    epoch.gc_mode = cog_vm_global(vm, COG_GC_MODE);
+    epoch.gc_mode = cog_vm_gc_mode(vm);
     epoch.gc_phase = cog_vm_global(vm, COG_GC_PHASE);
     epoch.full_gcs = cog_vm_global(vm, COG_FULL_GCS);
     epoch.scavenges = cog_vm_global(vm, COG_SCAVENGES);
@@ -12,6 +12,7 @@ struct cog_epoch cog_epoch_read(const struct cog_vm *vm)
     epoch.process_switches = cog_vm_global(vm, COG_PROCESS_SWITCHES);
     epoch.page_divorces = cog_vm_global(vm, COG_PAGE_DIVORCES);
     epoch.past_start = cog_vm_global(vm, COG_PAST_START);
+    epoch.perm_end = cog_vm_global(vm, COG_PERM_END);
     return epoch;
 }
 
@@ -35,8 +36,9 @@ bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch)
 
 bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after)
 {
-    return before->full_gcs == after->full_gcs && after->gc_phase != GC_PHASE_COMPACTION &&
-           (after->gc_mode != GC_MODE_FULL || before->gc_mode == GC_MODE_FULL);
+    return before->full_gcs == after->full_gcs && before->perm_end == after->perm_end &&
+           after->gc_phase != GC_PHASE_COMPACTION &&
+           (!gc_mode_may_be_full(after->gc_mode) || before->gc_mode == after->gc_mode);
 }
 
 bool cog_epoch_keeps_objects(const struct cog_epoch *before, const struct cog_epoch *after)

@@ -16,6 +16,7 @@ struct cog_epoch {
     u64 gc_mode, gc_phase;
     u64 full_gcs, scavenges, code_compactions, process_switches, page_divorces;
     u64 past_start; /* changes in every scavenge, also in those that are not counted */
+    u64 perm_end;   /* changes when objects move to perm space */
 };
 
 struct cog_epoch cog_epoch_read(const struct cog_vm *vm);

@@ -1,31 +1,22 @@
 #include "cog/heap/process_finder.h"
 
-#include "cog/heap/classes.h"
-
 enum verdict {
     UNKNOWN,
-    PROCESS,
     OTHER,
+    PROCESS,
+    PERMANENT_PROCESS, /* the class has an instance in perm space */
 };
 
-struct spur_object cog_scheduler(const struct cog_vm *vm)
+static bool is_process_class(struct cog_process_finder *finder, u32 class_index)
 {
-    return spur_slot(vm, spur_special_object(vm, SPECIAL_SCHEDULER), BINDING_VALUE);
-}
-
-static bool is_process_class(const struct cog_vm *vm, u32 class_index)
-{
+    const struct cog_vm *vm = &finder->reader->vm;
     struct spur_object class = spur_class_at(vm, class_index);
     /* Most classes that have an instance are metaclasses, and their superclasses are many. */
     if (header_slots(class.header) == cog_vm_global(vm, COG_METACLASS_SLOTS))
         return false;
-    struct spur_object process_class = spur_special_object(vm, SPECIAL_CLASS_PROCESS);
-    /* The VM itself has no use for that special object, so an image may leave it nil. */
-    if (header_slots(process_class.header) == 0) {
-        struct spur_object active = spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS);
-        process_class = spur_class_at(vm, header_class_index(active.header));
-    }
-    return spur_inherits_from(vm, class, process_class);
+    if (!finder->process_class.oop)
+        finder->process_class = cog_process_class(vm);
+    return spur_inherits_from(vm, class, finder->process_class);
 }
 
 /* These reads are most of a small heap's scan, which must fit between two full collections. So one epoch serves as many
@@ -34,10 +25,11 @@ static enum verdict judge(struct cog_process_finder *finder, u32 class_index)
 {
     const struct cog_vm *vm = &finder->reader->vm;
     while (finder->reader->may_go_on(finder->reader, false)) {
-        bool is_process = is_process_class(vm, class_index);
+        bool is_process = is_process_class(finder, class_index);
         struct cog_epoch now = cog_epoch_read(vm);
         if (cog_epoch_keeps_objects(&finder->judging_epoch, &now))
             return is_process ? PROCESS : OTHER;
+        finder->process_class.oop = 0;
         if (!cog_epoch_await(finder->reader, &now))
             break;
         finder->judging_epoch = now;
@@ -63,8 +55,10 @@ static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_objec
     u8 *verdict = &finder->verdicts.items[class_index];
     if (*verdict == UNKNOWN)
         *verdict = judge(finder, class_index);
-    if (*verdict != PROCESS)
+    if (*verdict < PROCESS)
         return *verdict == OTHER;
+    if (space == COG_PERM_SPACE)
+        *verdict = PERMANENT_PROCESS;
     if (finder->addresses[space].count >= COG_MAX_PROCESS_OBJECTS) {
         finder->has_too_many = true;
         scan->signposts.run_end = 0; /* so that this one is met again after a full collection */
@@ -82,13 +76,14 @@ static void forget_old_from(struct cog_scan *scan, u64 address)
     struct cog_process_finder *finder = (struct cog_process_finder *)scan;
     u64 *addresses = finder->addresses[COG_OLD_SPACE].items;
     ARRAY_FOREACH (verdict, &finder->verdicts)
-        *verdict = UNKNOWN;
+        *verdict = *verdict == PERMANENT_PROCESS ? *verdict : UNKNOWN;
     size_t kept = 0;
     for (size_t i = 0; i < finder->old_classes.count; i++) {
         u32 class_index = finder->old_classes.items[i];
         if (addresses[i] >= address)
             continue;
-        finder->verdicts.items[class_index] = PROCESS;
+        if (finder->verdicts.items[class_index] == UNKNOWN)
+            finder->verdicts.items[class_index] = PROCESS;
         finder->old_classes.items[kept] = class_index;
         addresses[kept++] = addresses[i];
     }
@@ -134,5 +129,5 @@ bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 
 {
     u32 class_index = header_class_index(header);
     return has_process_shape(header) && class_index < finder->verdicts.count &&
-           finder->verdicts.items[class_index] == PROCESS;
+           finder->verdicts.items[class_index] >= PROCESS;
 }

@@ -2,6 +2,7 @@
  * updates read only what has changed. */
 #pragma once
 
+#include "cog/heap/classes.h"
 #include "cog/heap/scan.h"
 
 enum {
@@ -16,8 +17,9 @@ struct cog_process_finder {
 
     struct cog_reader *reader;
     struct cog_epoch judging_epoch;
-    ARRAY(u8) verdicts;     /* by class index */
-    ARRAY(u32) old_classes; /* the class index for each of the old addresses */
+    struct spur_object process_class; /* in that epoch; or none yet */
+    ARRAY(u8) verdicts;               /* by class index */
+    ARRAY(u32) old_classes;           /* the class index for each of the old addresses */
 };
 
 struct cog_process_finder *cog_process_finder_new(void);
@@ -28,5 +30,3 @@ bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_rea
 
 /* Whether an object with this header is of a class that has been found to be Process, or below it. */
 bool cog_process_finder_recognises(const struct cog_process_finder *finder, u64 header);
-
-struct spur_object cog_scheduler(const struct cog_vm *vm);

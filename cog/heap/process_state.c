@@ -1,5 +1,7 @@
 #include "cog/heap/process_state.h"
 
+#include "cog/dialects.h"
+
 enum {
     CLOSURE_START = 1, /* an embedded block's first pc, or a full block's code */
     MAX_PRIORITIES = OVERFLOW_SLOTS - 1,
@@ -44,7 +46,7 @@ static u64 first_pc(const struct cog_vm *vm, const struct spur_context *context)
         return start >> 3;
     u64 header = cog_vm_word(vm, slot_address(spur_object_at(vm, context->method).oop, 0));
     if (!is_small_integer(header))
-        header = cog_vm_word(vm, header + offsetof(struct cog_method, method_header));
+        header = cog_vm_word(vm, header + vm->build->version->layout.method.header);
     return (method_literal_count(header) + 1) * WORD + 1 + (method_has_primitive(header) ? 3 : 0);
 }
 
@@ -59,14 +61,10 @@ static bool has_started(const struct cog_vm *vm, struct spur_object process)
 
 bool cog_process_is_terminated(const struct cog_vm *vm, struct spur_object process, const struct cog_frames *stack)
 {
-    static const char *const last_methods[] = {"Process>>terminate", "Process>>endProcess",
-                                               "Process>>doTerminationFromYourself"};
     if (stack->count == 0)
         return stack->stack.end == COG_END_COMPLETE || stack->stack.end == COG_END_RETURNED;
-    for (size_t i = 0; stack->frames[0].name && i < COUNT_OF(last_methods); i++) {
-        if (strcmp(stack->frames[0].name, last_methods[i]) == 0)
-            return true;
-    }
+    if (stack->frames[0].name && cog_method_ends_process(stack->frames[0].name))
+        return true;
     /* A Process's first context ends by suspending it. */
     return stack->count == 1 && stack->stack.end == COG_END_COMPLETE && has_started(vm, process);
 }

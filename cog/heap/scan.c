@@ -31,18 +31,6 @@ struct pass {
     u64 *words;
 };
 
-const char *cog_scan_missing_symbol(const struct cog_build *build)
-{
-    static const enum cog_global needed[] = {COG_SEGMENTS,   COG_SEGMENT_COUNT, COG_FREE_OLD_BYTES,
-                                             COG_PAST_START, COG_PAST_END,      COG_EDEN_START,
-                                             COG_EDEN_END,   COG_HIDDEN_ROOTS,  COG_PROCESS_SWITCHES};
-    for (size_t i = 0; i < COUNT_OF(needed); i++) {
-        if (!build->globals[needed[i]].address)
-            return cog_global_symbol(needed[i]);
-    }
-    return NULL;
-}
-
 static void note_gap(struct cog_scan *scan, u64 start, u64 end)
 {
     if (scan->gaps.count < MAX_GAPS)
@@ -87,8 +75,8 @@ static void visit_copy(struct cog_scan *scan, enum cog_space space, struct cog_r
 static bool has_moved(const struct pass *pass, enum cog_space space)
 {
     struct cog_epoch now = cog_epoch_read(&pass->reader->vm);
-    return space == COG_OLD_SPACE ? !cog_epoch_keeps_old_objects(&pass->epoch, &now)
-                                  : !cog_epoch_keeps_objects(&pass->epoch, &now);
+    return space == COG_OLD_SPACE || space == COG_PERM_SPACE ? !cog_epoch_keeps_old_objects(&pass->epoch, &now)
+                                                             : !cog_epoch_keeps_objects(&pass->epoch, &now);
 }
 
 /* Reads grow while objects are small, and shrink again after one that is skipped. */
@@ -170,7 +158,7 @@ static void forget_old(struct cog_scan *scan, const struct cog_vm *vm)
     for (int space = 0; space < COG_SPACE_COUNT; space++) {
         if (space == COG_OLD_SPACE && scan->kept_end)
             scan->forget_old_from(scan, scan->kept_end);
-        else
+        else if (space != COG_PERM_SPACE)
             scan->forget(scan, space);
     }
 }
@@ -235,6 +223,20 @@ static enum outcome update_old(struct pass *pass)
     return DONE;
 }
 
+/* Nothing there is ever collected or moved, so each object is visited once. */
+static enum outcome update_perm(struct pass *pass)
+{
+    struct cog_scan *scan = pass->scan;
+    struct cog_range range = {scan->perm_position, pass->epoch.perm_end};
+    if (range.start == range.end)
+        return DONE;
+    range.start = range.start ? range.start : cog_vm_global(&pass->reader->vm, COG_PERM_START);
+    enum outcome outcome = is_plausible(range) ? scan_range(pass, COG_PERM_SPACE, &range) : MALFORMED;
+    scan->perm_position = range.start;
+    scan->is_damaged |= outcome == MALFORMED;
+    return outcome == MALFORMED ? DONE : outcome;
+}
+
 static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)
 {
     enum outcome outcome = is_plausible(*range) ? scan_range(pass, space, range) : MALFORMED;
@@ -273,7 +275,7 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_
     AUTO_FREE u64 *words = xreallocarray(NULL, MAX_READ_BYTES, 1);
     struct pass pass = {scan, reader, .words = words};
     while (cog_epoch_await(reader, &pass.epoch)) {
-        if (update_old(&pass) != DONE)
+        if (update_old(&pass) != DONE || update_perm(&pass) != DONE)
             continue;
         bool has_young =
             !has_moved(&pass, COG_EDEN) && update_young(&pass, reach) == DONE && !has_moved(&pass, COG_EDEN);

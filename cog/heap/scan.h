@@ -13,6 +13,7 @@ enum cog_space {
     COG_OLD_SPACE,
     COG_PAST_SPACE, /* young objects that have survived a scavenge */
     COG_EDEN,
+    COG_PERM_SPACE, /* only Pharo has it; it only grows */
     COG_SPACE_COUNT,
 };
 
@@ -44,13 +45,10 @@ struct cog_scan {
     ARRAY(u64) segments;
     ARRAY(struct cog_range) pending, gaps;
     u64 free_old_bytes; /* when the gaps were last gone over */
-    u64 eden_position;
+    u64 eden_position, perm_position;
     struct cog_signposts signposts;
     u64 kept_end; /* of what was not read again after a full collection, until that has been checked; or 0 */
 };
-
-/* NULL if the build has all that a scan needs, or else a symbol that it lacks. */
-const char *cog_scan_missing_symbol(const struct cog_build *build);
 
 enum cog_reach {
     COG_WITH_EDEN,

@@ -9,13 +9,43 @@ enum {
     MAX_PROLOGUE_BYTES = 4096,
 };
 
+COG_INLINE u64 cog_abort_end(const struct cog_walk *walk)
+{
+    return walk->target.layout.method.code + COG_ABORT_BYTES;
+}
+
+COG_INLINE u64 cog_header_field(const struct cog_walk *walk, u8 offset)
+{
+    return walk->header_words[offset % COG_MAX_METHOD_HEADER / WORD] >> offset % WORD * 8;
+}
+
+/* Fills walk->unit.header from whatever is at `address`. */
+COG_ROUTINE int cog_read_code_header(struct cog_walk *walk, u64 address)
+{
+    if (!walk)
+        return false;
+    const struct cog_layout *layout = &walk->target.layout;
+    bool is_read =
+        cog_host_read(walk, walk->header_words, cog_at_most(layout->method.code, COG_MAX_METHOD_HEADER), address);
+    walk->unit.header = (struct cog_method){
+        .object_header = walk->header_words[0],
+        .flags = walk->header_words[1],
+        .block_size = cog_header_field(walk, layout->method.block_size),
+        .block_entry_offset = layout->method.block_entry ? cog_header_field(walk, layout->method.block_entry) : 0,
+        .method_object = cog_header_field(walk, layout->method.object),
+        .method_header = cog_header_field(walk, layout->method.header),
+        .selector = cog_header_field(walk, layout->method.selector),
+    };
+    return is_read;
+}
+
 /* Fills walk->unit from the method or embedded block whose header is at `address`, if there really is one. */
 COG_ROUTINE int cog_read_unit(struct cog_walk *walk, u64 address)
 {
     if (!walk || !in_method_zone(walk, address))
         return false;
     struct cog_unit *unit = &walk->unit;
-    cog_host_read(walk, &unit->header, sizeof unit->header, address);
+    cog_read_code_header(walk, address);
     unit->address = unit->home = address;
     unit->flags = unit->header.flags;
     if (unit->header.object_header != COG_METHOD_HEADER) {
@@ -23,7 +53,7 @@ COG_ROUTINE int cog_read_unit(struct cog_walk *walk, u64 address)
         if (unit->header.object_header >> 32 || !cog_method_is_live(unit->flags))
             return false;
         unit->home -= home_offset;
-        cog_host_read(walk, &unit->header, sizeof unit->header, unit->home);
+        cog_read_code_header(walk, unit->home);
         if (unit->header.block_entry_offset == 0 || home_offset >= unit->header.block_size)
             return false;
     }
@@ -43,14 +73,14 @@ COG_INLINE bool cog_unit_is_block(const struct cog_unit *unit)
 /* An inline cache that has been through a compaction has a method's header, but still no method object. */
 COG_INLINE bool cog_unit_is_pic(const struct cog_walk *walk)
 {
-    return walk->unit.header.method_object < walk->global[COG_HEAP_BASE];
+    return walk->unit.header.method_object < walk->global[COG_NEW_SPACE_START];
 }
 
-COG_INLINE bool is_pic_header(const struct cog_walk *walk, u64 first, u64 second)
+/* For an object header of 0, which has just been read as code. */
+COG_INLINE bool has_pic_size(const struct cog_walk *walk)
 {
-    u64 size = second >> 32 & 0xFFFF;
-    return first == 0 && cog_method_is_live(second) && size &&
-           (size == walk->global[COG_CLOSED_PIC_SIZE] || size == walk->global[COG_OPEN_PIC_SIZE]);
+    u64 size = walk->unit.header.block_size;
+    return size && (size == walk->global[COG_CLOSED_PIC_SIZE] || size == walk->global[COG_OPEN_PIC_SIZE]);
 }
 
 static long scan_back_for_header(u32 index __attribute__((unused)), struct cog_loop *loop)
@@ -67,9 +97,9 @@ static long scan_back_for_header(u32 index __attribute__((unused)), struct cog_l
     }
 
     u64 first = cog_peek(&walk->scan, address), second = cog_peek(&walk->scan, address + WORD);
-    if (is_pic_header(walk, first, second)) {
+    if (first == 0 && cog_method_is_live(second) && cog_read_code_header(walk, address) && has_pic_size(walk)) {
         walk->unit.address = walk->unit.home = address;
-        walk->found = cog_host_read(walk, &walk->unit.header, sizeof walk->unit.header, address);
+        walk->found = true;
         return COG_STOP;
     }
     bool may_be_block = first && !(first >> 32) && first % WORD == 0 && cog_method_is_live(second);

@@ -7,7 +7,7 @@
 
 COG_INLINE bool is_machine_frame(const struct cog_walk *walk, u64 field)
 {
-    return field < walk->global[COG_HEAP_BASE];
+    return field < walk->global[COG_NEW_SPACE_START];
 }
 
 /* The address of its CogMethod, embedded block or compiled code. */

@@ -20,14 +20,14 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
 {
     if (!walk || !is_pointer(address) || !in_stack_zone(walk, address))
         return false;
-    u64 page_size = walk->global[COG_BYTES_PER_PAGE];
+    u64 page_size = cog_page_size(walk);
     if (page_size == 0)
         return false;
-    u64 index = (address - walk->global[COG_STACK_BASE_PLUS_1]) / page_size;
+    u64 index = (address - 1 - walk->global[COG_STACK_ZONE_START]) / page_size;
     walk->page_record = walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE;
     cog_host_read(walk, &walk->page, sizeof walk->page, walk->page_record);
     return walk->page.base_address - address < page_size &&
-           cog_window_fill(walk, &walk->frames, address + FRAME_FLAGS, walk->page.base_address + WORD);
+           cog_window_fill(walk, &walk->frames, address + FRAME_LOWEST, walk->page.base_address + WORD);
 }
 
 COG_INLINE u64 cog_frame_word(const struct cog_walk *walk, u64 offset)
@@ -35,12 +35,18 @@ COG_INLINE u64 cog_frame_word(const struct cog_walk *walk, u64 offset)
     return cog_peek(&walk->frames, walk->fp + offset);
 }
 
+COG_INLINE u64 cog_frame_flags(const struct cog_walk *walk)
+{
+    return cog_frame_word(walk, walk->target.layout.frame.flags);
+}
+
 COG_INLINE void cog_leave_page(struct cog_walk *walk)
 {
+    u64 caller_at =
+        walk->target.layout.has_caller_in_base_frame ? walk->page.base_fp + FRAME_CALLER_PC : walk->page.base_address;
     walk->fp = 0;
-    walk->context = cog_window_has(&walk->frames, walk->page.base_address)
-                        ? cog_peek(&walk->frames, walk->page.base_address)
-                        : cog_word(walk, walk->page.base_address);
+    walk->context =
+        cog_window_has(&walk->frames, caller_at) ? cog_peek(&walk->frames, caller_at) : cog_word(walk, caller_at);
 }
 
 /* Frames lie in order within a page, so a cycle cannot pass. */
@@ -106,7 +112,7 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
         return false;
     u64 field = cog_frame_word(walk, FRAME_METHOD);
     bool interpreted = !is_machine_frame(walk, field);
-    u32 role = frame_role(walk, field, cog_frame_word(walk, FRAME_FLAGS));
+    u32 role = frame_role(walk, field, cog_frame_flags(walk));
     field = frame_code(walk, field);
 
     bool is_recursion = field == walk->previous_field && walk->previous_item != NO_ITEM;
@@ -136,10 +142,9 @@ COG_INLINE bool cog_enter_spouse(struct cog_walk *walk, u64 context, u64 fp)
     walk->return_pc = 0;
     if (!cog_enter_page(walk, fp) || !walk->page.base_fp || fp < walk->page.head_fp)
         return false;
-    u64 field = cog_frame_word(walk, FRAME_METHOD), spouse = cog_frame_word(walk, FRAME_CONTEXT);
-    bool has_context = is_machine_frame(walk, field)
-                           ? field & MACHINE_FRAME_HAS_CONTEXT
-                           : cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_HAS_CONTEXT;
+    u64 field = cog_frame_word(walk, FRAME_METHOD), spouse = cog_frame_word(walk, walk->target.layout.frame.context);
+    bool has_context = is_machine_frame(walk, field) ? field & MACHINE_FRAME_HAS_CONTEXT
+                                                     : cog_frame_flags(walk) & INTERPRETER_FRAME_HAS_CONTEXT;
     return has_context && (spouse == context || cog_follow(walk, spouse) == context);
 }
 

@@ -29,17 +29,43 @@ COG_INLINE bool cog_read_group(struct cog_walk *walk, enum cog_global_group grou
     for (u32 global = cog_first_global(group); global < cog_first_global(group + 1); global++) {
         typedef u64 __attribute__((may_alias, aligned(1))) packed_word;
         u64 word = *(const packed_word *)(walk->span_bytes + walk->target.globals[global].at % COG_SPAN_BYTES);
-        walk->global[global] = word & walk->target.globals[global].mask;
+        u64 size = walk->target.globals[global].size;
+        walk->global[global] = size ? word & ~0ULL >> (WORD - size) * 8 % 64 : 0;
     }
     return walk->found;
 }
 
-/* The stack zone is taken from the C stack, so once Smalltalk runs, the run-time's stack starts below it. */
+/* A VM sets the C stack's base for good as it enters Smalltalk. Where no `jmp_buf` shows that, the stack zone is taken
+ * from the C stack, and the base then lies below it. */
 COG_INLINE bool cog_has_started(const struct cog_walk *walk)
 {
-    return walk->global[COG_PAGES] && walk->global[COG_C_STACK_POINTER] &&
-           !in_stack_zone(walk, walk->global[COG_C_STACK_POINTER]) &&
-           walk->global[COG_STACK_BASE_PLUS_1] - walk->global[COG_C_STACK_POINTER] < MAX_C_STACK;
+    u64 base = walk->global[COG_C_STACK_POINTER];
+    return walk->global[COG_PAGES] && base && !in_stack_zone(walk, base) &&
+           (walk->target.reentry_pc_address ? walk->has_entered
+                                            : walk->global[COG_STACK_ZONE_START] - base < MAX_C_STACK);
+}
+
+static long read_field(u32 index, struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    u64 global = cog_at_most(cog_first_global(COG_GROUP_FIXED) + index, COG_WALK_GLOBAL_COUNT - 1);
+    u64 *value = &walk->global[global], field = walk->target.globals[global].field;
+    if (field && *value && !cog_host_read(walk, value, WORD, *value + field - 1))
+        walk->has_read_fixed = false;
+    return COG_AGAIN;
+}
+
+/* What shows a start is read first, so that it shows one only if these were settled. */
+COG_ROUTINE int cog_read_fixed_globals(struct cog_walk *walk)
+{
+    if (!walk)
+        return 0;
+    walk->has_entered = walk->target.reentry_pc_address && cog_word(walk, walk->target.reentry_pc_address);
+    walk->has_read_fixed = cog_read_group(walk, COG_GROUP_FIXED);
+    cog_host_repeat(walk, COG_WALK_GLOBAL_COUNT - cog_first_global(COG_GROUP_FIXED), read_field);
+    walk->has_ordered_zones = cog_zones_are_in_order(walk->global);
+    walk->fixed_epoch = walk->has_read_fixed && walk->has_ordered_zones && cog_has_started(walk) ? walk->old_epoch : 0;
+    return 0;
 }
 
 /* An address names one object only until objects move: old ones in a full collection, young ones in any. A full
@@ -47,24 +73,24 @@ COG_INLINE bool cog_has_started(const struct cog_walk *walk)
 COG_INLINE void cog_read_globals(struct cog_walk *walk)
 {
     cog_read_group(walk, COG_GROUP_LIVE);
+    walk->global[COG_GC_MODE] = cog_gc_mode(walk->global[COG_GC_MODE], walk->global[COG_TENURE_CRITERION],
+                                            walk->global[COG_COLLECTION_START], walk->global[COG_COLLECTION_END]);
     u64 epoch = cog_mix(walk->salt + (walk->time_ns >> NAME_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
     walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
     walk->code_epoch = 0;
     bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
     walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
 
-    /* After the live ones, which thus show a start only if these were settled. Another VM has another epoch. */
-    if (!walk->fixed_epoch || walk->fixed_epoch != walk->old_epoch) {
-        bool is_read = cog_read_group(walk, COG_GROUP_FIXED);
-        walk->fixed_epoch = is_read && cog_has_started(walk) ? walk->old_epoch : 0;
-    }
+    /* Another VM has another epoch. */
+    if (!walk->fixed_epoch || walk->fixed_epoch != walk->old_epoch)
+        cog_read_fixed_globals(walk);
 }
 
 /* Code moves in a compaction, and is thrown away by a primitive that first divorces every stack page. Neither has
  * counted while it is under way, so this is only for a walk that did not catch the VM in its run-time. */
 COG_INLINE void cog_trust_code_memos(struct cog_walk *walk)
 {
-    if (walk->target.globals[COG_PAGE_DIVORCES].mask)
+    if (walk->target.globals[COG_PAGE_DIVORCES].size)
         walk->code_epoch =
             cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
 }

@@ -51,10 +51,10 @@ COG_INLINE void cog_offer_new_method_leaf(struct cog_walk *walk)
  * and the next role for a block. */
 COG_ROUTINE int cog_emit_trampoline_caller(struct cog_walk *walk, u64 sp, u32 role)
 {
-    if (!walk || !walk->fp || walk->fp - sp >= walk->global[COG_BYTES_PER_PAGE])
+    if (!walk || !walk->fp || walk->fp - sp >= cog_page_size(walk))
         return 0;
     u64 pc = 0;
-    for (u64 i = 0; i < TRAMPOLINE_PUSHES && !pc && sp + i * WORD < walk->fp + FRAME_FLAGS; i++) {
+    for (u64 i = 0; i < TRAMPOLINE_PUSHES && !pc && sp + i * WORD < walk->fp + FRAME_LOWEST; i++) {
         u64 word = cog_word(walk, sp + i * WORD);
         pc = returns_from_trampoline(walk, word) ? word : 0;
     }
@@ -62,7 +62,7 @@ COG_ROUTINE int cog_emit_trampoline_caller(struct cog_walk *walk, u64 sp, u32 ro
     if (!pc || (cog_read_unit(walk, field) && cog_unit_holds(&walk->unit, pc)))
         return 0;
     /* The abort call is a failed class check: the method was not the one meant. */
-    if (cog_find_unit(walk, pc) && pc - walk->unit.home > COG_ABORT_END)
+    if (cog_find_unit(walk, pc) && pc - walk->unit.home > cog_abort_end(walk))
         cog_emit_unit(walk, role + cog_unit_is_block(&walk->unit));
     return 0;
 }

@@ -28,6 +28,7 @@ COG_ROUTINE u64 cog_follow(struct cog_walk *walk, u64 oop)
         oop = cog_word(walk, slot_address(oop, 0));
     }
     walk->header = 0;
+    walk->has_missed_object |= oop % WORD == 0;
     return 0;
 }
 
@@ -97,7 +98,12 @@ COG_INLINE bool in_method_zone(const struct cog_walk *walk, u64 address)
 
 COG_INLINE bool in_stack_zone(const struct cog_walk *walk, u64 address)
 {
-    return in_range(address, walk->global[COG_STACK_BASE_PLUS_1], walk->global[COG_PAGES]);
+    return in_range(address, walk->global[COG_STACK_ZONE_START] + 1, walk->global[COG_PAGES]);
+}
+
+COG_INLINE u64 cog_page_size(const struct cog_walk *walk)
+{
+    return walk->global[COG_FIRST_PAGE_END] - walk->global[COG_STACK_ZONE_START];
 }
 
 COG_INLINE bool in_interpreter(const struct cog_walk *walk, u64 pc)

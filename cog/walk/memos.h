@@ -51,8 +51,9 @@ COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
     const volatile u64 *names = cog_host_names(walk);
     u16 *items = cog_item_at(walk, walk->stack.item_bytes);
     u64 fp = walk->fp, return_pc = walk->return_pc, count = 0;
+    u64 flags_index = (walk->target.layout.frame.flags - FRAME_LOWEST) / WORD % 2;
     for (; names && count < FRAMES_IN_A_RUN; count++) {
-        u64 index = (fp + FRAME_FLAGS - walk->frames.start) / WORD % COG_WINDOW_WORDS;
+        u64 index = (fp + FRAME_LOWEST - walk->frames.start) / WORD % COG_WINDOW_WORDS;
         const struct frame_words *frame = (const void *)&walk->frames.words[index];
         u64 caller = frame->caller, code = frame_code(walk, frame->method);
         if (caller <= fp || caller % WORD || !cog_window_has(&walk->frames, caller + FRAME_CALLER_PC))
@@ -60,7 +61,8 @@ COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
         const struct cog_memo *memo = cog_recall_code(walk, names, code);
         if (!memo || !returns_into(walk, return_pc, code - memo->home_offset, memo->size))
             break;
-        items[count] = frame_role(walk, frame->method, frame->flags) << COG_ITEM_ROLE_SHIFT | memo->slot;
+        items[count] =
+            frame_role(walk, frame->method, frame->flags_or_context[flags_index]) << COG_ITEM_ROLE_SHIFT | memo->slot;
         fp = caller;
         return_pc = frame->caller_pc;
     }

@@ -5,6 +5,7 @@
 
 enum {
     MAX_BLOCK_NESTING = 64,
+    MAX_NAMELESS_ANCESTORS = 16,
     NO_TEXT = 0xFFFF,
     NO_ITEM = 0xFFFF,
 };
@@ -56,7 +57,7 @@ COG_ROUTINE u64 cog_method_header(struct cog_walk *walk, u64 method)
     if (in_method_zone(walk, header) && is_pointer(header)) {
         if (cog_word(walk, header) != COG_METHOD_HEADER)
             return 0;
-        header = cog_word(walk, header + __builtin_offsetof(struct cog_method, method_header));
+        header = cog_word(walk, header + walk->target.layout.method.header);
     }
     return is_small_integer(header) ? header : 0;
 }
@@ -81,28 +82,63 @@ static long find_home_method(u32 index __attribute__((unused)), struct cog_loop 
     return COG_AGAIN;
 }
 
-/* The name of a class, or of a metaclass's one instance. */
+COG_INLINE u64 cog_name_slot(struct cog_walk *walk, u64 class)
+{
+    u64 index = walk->global[COG_CLASS_NAME_INDEX], name = cog_has_slot(walk, index) ? cog_slot(walk, class, index) : 0;
+    return name && header_is_text(walk->header) && header_slots(walk->header) ? name : 0;
+}
+
+/* The name of a class, or of a metaclass's one instance; 0 if it has none. */
 COG_ROUTINE u64 cog_class_name(struct cog_walk *walk, u64 class)
 {
     if (!walk)
         return 0;
-    u64 name_index = walk->global[COG_CLASS_NAME_INDEX];
     class = cog_follow(walk, class);
     u64 header = walk->header;
     bool has_this_class = cog_has_slot(walk, walk->global[COG_THIS_CLASS_INDEX]);
-    if (header_slots(header) != walk->global[COG_METACLASS_SLOTS] && cog_has_slot(walk, name_index)) {
-        u64 name = cog_slot(walk, class, name_index);
-        if (header_is_text(walk->header))
-            return name;
-    }
+    u64 name = header_slots(header) != walk->global[COG_METACLASS_SLOTS] ? cog_name_slot(walk, class) : 0;
+    if (name)
+        return name;
     /* A metaclass has the slots that the VM expects, or with traits more: then `thisClass` must be its instance. */
     u64 instance = has_this_class ? cog_slot(walk, class, walk->global[COG_THIS_CLASS_INDEX]) : 0;
     bool is_metaclass = header_slots(header) == walk->global[COG_METACLASS_SLOTS] ||
                         header_class_index(walk->header) == header_hash(header);
-    if (!instance || !is_metaclass || !cog_has_slot(walk, name_index))
+    name = instance && is_metaclass ? cog_name_slot(walk, instance) : 0;
+    walk->name_flags |= name ? COG_NAME_CLASS_SIDE : 0;
+    return name;
+}
+
+/* Goes up from the class in walk->cursor, and leaves the first name in `found`. */
+static long find_named_ancestor(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    walk->found = cog_class_name(walk, walk->cursor);
+    if (walk->found)
+        return COG_STOP;
+    u64 class = cog_follow(walk, walk->cursor);
+    walk->cursor = cog_has_slot(walk, CLASS_FORMAT) ? cog_word(walk, slot_address(class, CLASS_SUPERCLASS)) : 0;
+    return walk->cursor ? COG_AGAIN : COG_STOP;
+}
+
+/* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
+ * that has. */
+COG_ROUTINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
+{
+    if (!walk)
         return 0;
-    walk->name_flags |= COG_NAME_CLASS_SIDE;
-    return cog_slot(walk, instance, name_index);
+    walk->has_missed_object = false;
+    u64 name = cog_class_name(walk, class);
+    class = name ? 0 : cog_follow(walk, class);
+    u64 index = header_class_index(walk->header);
+    if (!class || !cog_has_slot(walk, CLASS_FORMAT) ||
+        !is_small_integer(cog_word(walk, slot_address(class, CLASS_FORMAT))))
+        return name;
+    u64 page = cog_slot(walk, walk->global[COG_HIDDEN_ROOTS], index / CLASSES_PER_PAGE);
+    walk->cursor = cog_slot(walk, page, index % CLASSES_PER_PAGE);
+    walk->name_flags |= COG_NAME_ANONYMOUS;
+    cog_host_repeat(walk, MAX_NAMELESS_ANCESTORS, find_named_ancestor);
+    /* A name that cannot be read now is no lack of one. */
+    return walk->has_missed_object ? 0 : walk->found;
 }
 
 /* Writes a definition after the items, without counting it yet. Returns its size, or 0 if there is no name. */
@@ -122,7 +158,7 @@ COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
         if (!walk->found)
             return 0;
         u64 class = cog_word(walk, slot_address(walk->found, BINDING_VALUE));
-        class_name = cog_copy_text(walk, cog_class_name(walk, class), text_at);
+        class_name = cog_copy_text(walk, cog_name_for_class(walk, class), text_at);
         if (class_name == NO_TEXT)
             return 0;
         oop = cog_slot(walk, walk->method, method_literal_count(walk->method_header) - 1);

@@ -50,7 +50,8 @@ struct cog_walk {
     u64 old_epoch, young_epoch;
     u64 fixed_epoch; /* the old epoch in which the fixed globals were read, or 0 */
     u64 code_epoch;  /* 0 while memos of machine code cannot be trusted */
-    u64 signal_end;  /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
+    bool has_entered, has_ordered_zones, has_read_fixed;
+    u64 signal_end; /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 
     /* Where the walk stands: at a frame, or else at a context. */
     u64 fp, context;
@@ -60,8 +61,10 @@ struct cog_walk {
     struct stack_page page;
 
     /* Results of routines, and the variables of loops. */
-    u64 header; /* of the object that cog_follow() returned */
+    u64 header;             /* of the object that cog_follow() returned */
+    bool has_missed_object; /* cog_follow() sets this when it is given no object that can be read */
     struct cog_unit unit;
+    u64 header_words[COG_MAX_METHOD_HEADER / WORD];
     struct spur_context context_slots;
     struct signal_frame signal;
     u64 cursor, limit, found;

@@ -44,7 +44,7 @@ COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 next, u64
     if (!walk)
         return false;
     bool in_frames_home = cog_read_unit(walk, field) && cog_unit_holds(&walk->unit, pc);
-    if (in_frames_home && pc - walk->unit.home < COG_ABORT_END)
+    if (in_frames_home && pc - walk->unit.home < cog_abort_end(walk))
         return true;
     if ((!in_frames_home || walk->unit.header.block_entry_offset) && !cog_find_unit(walk, pc))
         return false;
@@ -62,7 +62,7 @@ COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
     u64 next = cog_word(walk, pc);
     if (loads_frame_pointer(next))
         fp = walk->global[COG_FRAME_POINTER];
-    if (fp ? fp - sp >= walk->global[COG_BYTES_PER_PAGE] || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))
+    if (fp ? fp - sp >= cog_page_size(walk) || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))
         return false;
 
     bool is_empty = fp == sp;
@@ -109,7 +109,7 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
         return false;
     u64 top = walk->global[COG_STACK_POINTER];
     walk->stack.flags |= COG_IN_FAST_PRIMITIVE;
-    if (top - walk->registers.value[REG_SP] >= walk->global[COG_BYTES_PER_PAGE] || !cog_enter_page(walk, top))
+    if (top - walk->registers.value[REG_SP] >= cog_page_size(walk) || !cog_enter_page(walk, top))
         return false;
     walk->cursor = top;
     walk->found = 0;
@@ -127,7 +127,7 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
 /* Whether the interpreter frame's stacked receiver is a closure that was made in the frame's method. */
 COG_INLINE bool cog_frame_has_own_closure(struct cog_walk *walk)
 {
-    u64 arguments = cog_frame_word(walk, FRAME_FLAGS) >> 8 & 0xFF;
+    u64 arguments = cog_frame_flags(walk) >> 8 & 0xFF;
     u64 closure = cog_follow(walk, cog_frame_word(walk, 2 * WORD + arguments * WORD));
     if (header_class_index(walk->header) != CLASS_INDEX_EMBEDDED_CLOSURE)
         return false;
@@ -140,8 +140,8 @@ COG_ROUTINE int cog_start_in_interpreter(struct cog_walk *walk)
     if (!walk || !cog_start_at(walk, cog_interpreter_fp(walk)))
         return false;
     /* A method's new frame gets its flags last, so "is a block" may be left from an older one. */
-    if (cog_frame_word(walk, FRAME_FLAGS) & INTERPRETER_FRAME_IS_BLOCK && !cog_frame_has_own_closure(walk))
-        walk->frames.words[0] = 0;
+    if (cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK && !cog_frame_has_own_closure(walk))
+        walk->frames.words[(walk->target.layout.frame.flags - FRAME_LOWEST) / WORD % 2] = 0;
     return true;
 }
 
@@ -158,8 +158,29 @@ COG_ROUTINE int cog_start_at_frame_pointer(struct cog_walk *walk)
     if (!cog_start_at(walk, fp))
         return false;
     /* A frame is built after `framePointer` is set and before `stackPointer` is, and a return goes the other way. */
-    bool is_unfinished = sp - (fp + FRAME_FLAGS) - 1 < MAX_ARGUMENT_WORDS * WORD;
+    bool is_unfinished = sp - (fp + FRAME_LOWEST) - 1 < MAX_ARGUMENT_WORDS * WORD;
     return !is_unfinished || cog_skip_frame(walk);
+}
+
+COG_INLINE bool cog_start_at_single_context(struct cog_walk *walk, u64 context)
+{
+    walk->context = context;
+    return header_class_index(walk->header) == CLASS_INDEX_CONTEXT &&
+           !is_small_integer(cog_word(walk, slot_address(context, CONTEXT_SENDER))) &&
+           cog_word(walk, slot_address(context, CONTEXT_PC)) != walk->global[COG_NIL];
+}
+
+/* A snapshot moves all frames into the heap, and before it collects leaves the innermost in the active Process. Until
+ * then, the page that was given up still points to it. */
+COG_ROUTINE int cog_start_without_pages(struct cog_walk *walk)
+{
+    if (!walk)
+        return false;
+    if (cog_start_at_single_context(walk, cog_slot(walk, cog_active_process(walk), PROCESS_SUSPENDED_CONTEXT)))
+        return true;
+    u64 fp = walk->global[COG_FRAME_POINTER];
+    return in_stack_zone(walk, fp) &&
+           cog_start_at_single_context(walk, cog_follow(walk, cog_word(walk, fp + walk->target.layout.frame.context)));
 }
 
 COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
@@ -167,13 +188,11 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
     if (!walk)
         return false;
     u64 pc = walk->registers.value[REG_PC], base = walk->global[COG_C_STACK_POINTER];
+    u64 call = in_code_zone(walk, pc) ? 0 : cog_find_interpreter_call(walk);
     if (!walk->global[COG_STACK_PAGE]) {
-        /* A snapshot moves all frames into the heap, and leaves the innermost in the active Process. */
-        walk->context = cog_slot(walk, cog_active_process(walk), PROCESS_SUSPENDED_CONTEXT);
-        if (header_class_index(walk->header) != CLASS_INDEX_CONTEXT)
+        if (!cog_start_without_pages(walk))
             return false;
     } else {
-        u64 call = in_code_zone(walk, pc) ? 0 : cog_find_interpreter_call(walk);
         u64 fp = call ? cog_interpreter_fp_at_call(walk, call) : 0;
         if (fp && fp != walk->global[COG_FRAME_POINTER])
             walk->stack.flags |= COG_FP_FROM_INTERPRETER;

@@ -69,7 +69,9 @@ COG_ROUTINE int cog_walk_locate(struct cog_walk *walk)
 
     if (in_stack_zone(walk, sp))
         walk->stack.native_end = sp;
-    else if (base - sp < MAX_C_STACK)
+    /* Pharo's code loads the C stack's base through another register, whose old value is the stack pointer meanwhile.
+     */
+    else if (base - sp < MAX_C_STACK || in_code_zone(walk, walk->registers.value[REG_PC]))
         walk->stack.native_end = base;
     else
         return false;
@@ -101,6 +103,10 @@ COG_INLINE bool cog_may_have_switched(const struct cog_walk *walk)
 
 COG_INLINE void cog_walk_stack(struct cog_walk *walk)
 {
+    if (!walk->has_ordered_zones) {
+        walk->stack.end = walk->has_read_fixed ? COG_END_ZONES_OUT_OF_ORDER : COG_END_UNREADABLE;
+        return;
+    }
     if (walk->global[COG_GC_PHASE] == GC_PHASE_COMPACTION) {
         walk->stack.end = COG_END_HEAP_COMPACTION;
         return;

@@ -129,8 +129,12 @@ static bool describe_command(const struct task *process, struct vm_info *info)
     for (size_t at = 0, length; at < line.size; at += length + 1) {
         const char *argument = line.data + at, *ending = strrchr(argument, '.');
         length = strlen(argument);
-        if (!info->image[0] && ending && strcmp(ending, ".image") == 0)
-            text_copy_clean(info->image, sizeof info->image, argument);
+        if (!info->image[0] && ending && strncmp(ending, ".image", strlen(".image")) == 0) {
+            /* An image of Pharo may be a folder, whose name a shell completes with a slash. */
+            const char *end = ending + strlen(".image");
+            AUTO_FREE char *name = xasprintf("%.*s", (int)(end - argument), argument);
+            text_copy_clean(info->image, sizeof info->image, end[strspn(end, "/")] ? "" : name);
+        }
         if (at + length + 1 < line.size)
             line.data[at + length] = ' ';
     }

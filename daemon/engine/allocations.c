@@ -9,6 +9,7 @@
  * count for every object, so this watch switches itself off when its allowance of hits is spent. */
 #include "cog/counters.h"
 #include "daemon/engine/internal.h"
+#include "daemon/engine/vm_thread.h"
 #include "daemon/sample/watchpoint.h"
 
 #include <errno.h>
@@ -33,6 +34,7 @@ struct watcher {
     struct cog_vm cog;
     struct allocation_watches *watches;
     uint32_t tid;
+    bool knows_thread;
     int eden_fds[EDEN_WATCHES], old_fd;
     uint64_t random, old_hits_allowed, old_allowed_ns;
     uint64_t drawn_position, usual_bytes; /* between two draws */
@@ -71,7 +73,15 @@ static void close_watches(struct watcher *watcher)
 
 static bool open_watches(struct watcher *watcher)
 {
-    uint32_t tid = watcher->vm->slot->smalltalk_tid;
+    struct vm_slot *slot = watcher->vm->slot;
+    if (!watcher->knows_thread && !slot->has_started) {
+        uint32_t found = vm_thread_find(watcher->engine->sampler, watcher->vm->process, &watcher->cog);
+        if (!found)
+            return false;
+        slot->smalltalk_tid = found;
+    }
+    watcher->knows_thread = true;
+    uint32_t tid = slot->smalltalk_tid;
     uint64_t start = global(watcher, COG_EDEN_START), size = global(watcher, COG_EDEN_THRESHOLD) - start;
     if (tid == watcher->tid && start == watcher->watches->eden_start)
         return true;
@@ -160,7 +170,7 @@ static bool renew_old_watch(struct watcher *watcher)
     uint64_t earned = (now_ns - watcher->old_allowed_ns) / NS_FOR_AN_OLD_HIT;
     if (left >= MAX_OLD_HITS)
         return false;
-    if (earned == 0 || global(watcher, COG_GC_MODE))
+    if (earned == 0 || cog_vm_gc_mode(&watcher->cog) || global(watcher, COG_GC_PHASE))
         return true;
     if (left == 0)
         restart_old_watch(watcher);

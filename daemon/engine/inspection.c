@@ -1,7 +1,7 @@
 #include "daemon/engine/inspection.h"
 
-#include "cog/heap/scan.h"
 #include "daemon/engine/internal.h"
+#include "daemon/engine/vm_thread.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -53,9 +53,20 @@ static int has_ended(struct error *error)
     return error_set(error, -ESRCH, "the VM has ended; 'st-spyctl list' shows those that run");
 }
 
+static void find_smalltalk_thread(struct inspection *inspection)
+{
+    uint32_t tid = vm_thread_find(inspection->engine->sampler, inspection->process, &inspection->reader.vm);
+    pthread_mutex_lock(&inspection->engine->lock);
+    struct vm *vm = tid ? inspection_vm(inspection) : NULL;
+    if (vm)
+        inspection->smalltalk_tid = vm->slot->smalltalk_tid = tid;
+    pthread_mutex_unlock(&inspection->engine->lock);
+}
+
 int inspection_open(struct inspection *inspection, struct engine *engine, const char *vm_id, struct error *error)
 {
     *inspection = (struct inspection){.engine = engine, .patience.deadline_ns = monotonic_ns() + USUAL_PATIENCE_NS};
+    bool needs_thread = false;
     pthread_mutex_lock(&engine->lock);
     ARRAY_FOREACH (each, &engine->vms) {
         const struct vm *vm = *each;
@@ -66,12 +77,15 @@ int inspection_open(struct inspection *inspection, struct engine *engine, const 
         inspection->target = vm->slot->target;
         inspection->info = vm->info;
         inspection->smalltalk_tid = vm->slot->smalltalk_tid;
+        needs_thread = vm->info.status == VM_SAMPLED && !vm->slot->has_started;
         inspection->reader = (struct cog_reader){
             .vm = {&vm->binary->vm_facts->build, vm->bias, &vm->process->memory},
             .may_go_on = may_go_on,
         };
     }
     pthread_mutex_unlock(&engine->lock);
+    if (needs_thread)
+        find_smalltalk_thread(inspection);
     return inspection->process ? 0 : has_ended(error);
 }
 
@@ -113,10 +127,10 @@ int inspection_open_heap(struct inspection *inspection, struct engine *engine, c
         return status;
     if (inspection->info.status != VM_SAMPLED)
         return error_set(error, -ENOTSUP, "the VM's heap cannot be read: %s", inspection->info.reason);
-    const char *missing = cog_scan_missing_symbol(inspection->reader.vm.build);
+    const char *missing = cog_build_missing_symbol(inspection->reader.vm.build, COG_FOR_HEAP);
     if (missing)
         return error_set(error, -ENOTSUP,
-                         "the VM's heap cannot be read: this build of Cog has no symbol `%s`; use a 64-bit Spur Cog VM",
+                         "the VM's heap cannot be read: this build of it has no symbol `%s`; " COG_USE_KNOWN_VM,
                          missing);
 
     return read_image(inspection, error);

@@ -22,6 +22,7 @@ engine_sources = files(
   '../symbolize/parser/locals.c',
   '../symbolize/parser/rules.c',
   '../symbolize/parser/source.c',
+  '../symbolize/parser/stores.c',
   '../symbolize/record.c',
   '../symbolize/source_lines.c',
   '../symbolize/spawner.c',
@@ -45,6 +46,7 @@ engine_sources = files(
   'running_stack.c',
   'sinks.c',
   'vm.c',
+  'vm_thread.c',
   'waits.c',
 )
 engine_needs = [

@@ -24,9 +24,10 @@ static void judge(struct vm *vm)
     struct vm_info *info = &vm->info;
     const struct elf_facts *facts = vm->binary->vm_facts;
     info->is_stand_in = facts->build.landmarks[COG_STAND_IN].address != 0;
+    snprintf(info->vm_family, sizeof info->vm_family, "%s", facts->build.version->family);
     if (facts->is_foreign) {
         info->status = VM_UNSUPPORTED;
-        snprintf(info->reason, sizeof info->reason, "it is %s; run a 64-bit image on a 64-bit x86 Cog VM",
+        snprintf(info->reason, sizeof info->reason, "it is %s; run a 64-bit image on a 64-bit x86 VM",
                  facts->is_32_bit ? "a 32-bit VM" : "built for another processor");
     } else if (!cog_build_can_walk(&facts->build, info->reason, sizeof info->reason)) {
         info->status = VM_NATIVE_ONLY;
@@ -129,6 +130,18 @@ void vm_replace_space(struct vm *vm, struct address_space *space)
     vm->stale_ns = vm->last_mapping_ns > space->taken_ns ? space->taken_ns : 0;
 }
 
+/* The walker makes the same test for itself, so this only says why its samples have no Smalltalk frames. */
+static void judge_zones(struct vm_info *info, const struct cog_image *image)
+{
+    if (!image->is_loaded || info->status == VM_UNSUPPORTED)
+        return;
+    info->status = image->has_odd_zones ? VM_NATIVE_ONLY : VM_SAMPLED;
+    snprintf(info->reason, sizeof info->reason, "%s",
+             image->has_odd_zones ? "its zones of memory are not in the order of machine code, new space, old space, "
+                                    "with the stack pages apart; for Smalltalk frames, " COG_USE_KNOWN_VM
+                                  : "");
+}
+
 /* Takes what `image` holds. */
 void vm_replace_image(struct engine *engine, struct vm *vm, struct cog_image *image)
 {
@@ -142,7 +155,10 @@ void vm_replace_image(struct engine *engine, struct vm *vm, struct cog_image *im
         memcpy(vm->info.image, image->path, sizeof vm->info.image);
     if (image->vm_version[0])
         set_version(&vm->info, image->vm_version);
-    if (strcmp(before.image, vm->info.image) != 0 || strcmp(before.vm_version, vm->info.vm_version) != 0) {
+    snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect);
+    judge_zones(&vm->info, image);
+    if (strcmp(before.image, vm->info.image) != 0 || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
+        strcmp(before.dialect, vm->info.dialect) != 0 || before.status != vm->info.status) {
         sinks_notify(vm);
         sinks_offer(engine, vm);
     }

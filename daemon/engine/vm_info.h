@@ -42,7 +42,8 @@ struct vm_info {
     char command_line[1024];
     char container[80];
     char vm_version[128];
-    char labels[512]; /* ST_SPY_LABELS from the VM's environment: KEY=VALUE,KEY=VALUE */
+    char vm_family[16], dialect[16]; /* from cog/versions.c and cog/dialects.c */
+    char labels[512];                /* ST_SPY_LABELS from the VM's environment: KEY=VALUE,KEY=VALUE */
     struct sample_counts counts;
     struct counter_reading counters; /* the latest */
 };

@@ -57,6 +57,8 @@ cJSON *json_of_vm(const struct vm_info *vm, const char *daemon_labels, const str
     cJSON_AddStringToObject(json, "user", vm->user);
     cJSON_AddStringToObject(json, "image", vm->image);
     cJSON_AddStringToObject(json, "vm_version", vm->vm_version);
+    cJSON_AddStringToObject(json, "vm_family", vm->vm_family);
+    cJSON_AddStringToObject(json, "dialect", vm->dialect);
     cJSON_AddStringToObject(json, "status", vm_status_name(vm->status));
     cJSON_AddStringToObject(json, "reason", vm->reason);
     cJSON_AddBoolToObject(json, "stand_in", vm->is_stand_in);

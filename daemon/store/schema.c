@@ -49,6 +49,18 @@ static const char triggers[] =
     "CREATE TRIGGER segment_removed AFTER DELETE ON segments BEGIN" REMOVE_SEGMENT
     " DELETE FROM blocks WHERE segment = old.row; END;";
 
+/* Columns of `vms` that came after the first release. They may be NULL, so they need no new version. */
+static void add_later_columns(struct database *database)
+{
+    static const char *const columns[] = {"vm_family", "dialect"};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        AUTO_FREE char *addition = xasprintf("ALTER TABLE vms ADD COLUMN %s TEXT", columns[i]);
+        if (!database_run(database, "SELECT count(*) FROM pragma_table_info('vms') WHERE name = ?",
+                          SQL_VALUES(SQL_TEXT(columns[i]))))
+            database_run_script(database, addition);
+    }
+}
+
 void schema_prepare(struct database *database, bool is_empty)
 {
     if (is_empty) {
@@ -63,4 +75,5 @@ void schema_prepare(struct database *database, bool is_empty)
         database_end(database);
     }
     database_run_script(database, settings);
+    add_later_columns(database);
 }

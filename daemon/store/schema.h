@@ -10,5 +10,5 @@ enum {
     USAGE_OF_VMS = 100,      /* a `level` in `usage`, beside those of enum segment_level */
 };
 
-/* Sets up the connection, and makes the tables if the database is empty. */
+/* Sets up the connection, and makes the tables and columns that the database lacks. */
 void schema_prepare(struct database *database, bool is_empty);

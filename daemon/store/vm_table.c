@@ -32,6 +32,8 @@ enum {
     COLUMN(command_line, info.command_line)                                                                            \
     COLUMN(container, info.container)                                                                                  \
     COLUMN(vm_version, info.vm_version)                                                                                \
+    COLUMN(vm_family, info.vm_family)                                                                                  \
+    COLUMN(dialect, info.dialect)                                                                                      \
     COLUMN(labels, info.labels)                                                                                        \
     COLUMN(daemon_labels, daemon_labels)
 #define ALL_COLUMNS(COLUMN) NUMBER_COLUMNS(COLUMN) TEXT_COLUMNS(COLUMN)

@@ -61,7 +61,7 @@ int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_
     normalize(&facts->has_debug_file);
     normalize(&facts->has_dwarf);
     facts->debug_link[sizeof facts->debug_link - 1] = '\0';
-    cog_build_sanitize(&facts->build);
+    cog_build_settle(&facts->build);
     return 0;
 }
 

@@ -18,7 +18,7 @@ struct findings {
     u32 collector_count; /* so many of the innermost belong to the collector */
     u64 generated_pc;
     enum cog_function_role activity;
-    bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch;
+    bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch, has_callback_switch;
 };
 
 #define INCOMPLETE(reason)                                                                                             \
@@ -34,6 +34,7 @@ static const struct {
     [COG_END_BAD_CONTEXT] = INCOMPLETE("inconsistent context"),
     [COG_END_RETURNED] = INCOMPLETE("sender has returned"),
     [COG_END_HEAP_COMPACTION] = INCOMPLETE("heap compaction"),
+    [COG_END_ZONES_OUT_OF_ORDER] = INCOMPLETE("zones out of order"),
     [INCOMPLETE_NATIVE] = INCOMPLETE("native frames"),
     [INCOMPLETE_UNNAMED_METHOD] = INCOMPLETE("unnamed method"),
     [INCOMPLETE_UNNAMED_KERNEL_CODE] = INCOMPLETE("unnamed kernel code"),
@@ -126,7 +127,10 @@ static struct findings examine(const struct stitch_input *input)
             break;
         }
         found.has_callback |= role == COG_FUNCTION_CALLBACK;
-        found.has_process_switch |= role == COG_FUNCTION_PROCESS_SWITCH;
+        found.has_callback_switch |= role == COG_FUNCTION_CALLBACK_SWITCH;
+        found.has_process_switch |= role == COG_FUNCTION_PROCESS_SWITCH || role == COG_FUNCTION_CALLBACK_SWITCH;
+        if (found.shown && cog_is_threaded_call(role, frame[-1].function->name))
+            role = COG_FUNCTION_THREADED_CALL;
         found.has_primitive |= frame->runtime_entry == input->smalltalk->stack.primitive_function;
         if (role >= COG_FUNCTION_IDLE && role > found.activity)
             found.activity = role;
@@ -140,13 +144,16 @@ static struct findings examine(const struct stitch_input *input)
 static enum incomplete_reason refute(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_stack *walked = &input->smalltalk->stack;
+    if (found->has_callback_switch)
+        return (enum incomplete_reason)COG_END_UNSETTLED;
     if (!input->native || !input->native->count || !found->is_whole || walked->end == COG_END_NO_SMALLTALK)
         return INCOMPLETE_NONE;
     if (input->native->crossed_signal != !!(input->record->stack->flags & COG_IN_SIGNAL))
         return INCOMPLETE_SIGNAL;
-    bool has_wrong_fp =
-        walked->saved_fp && found->has_interpreter &&
-        input->native->interpreter_registers.value[walked->fp_register % REGISTER_COUNT] != walked->saved_fp;
+    const u64 *registers = input->native->interpreter_registers.value;
+    bool has_wrong_fp = found->has_interpreter &&
+                        ((walked->saved_fp && registers[walked->fp_register % REGISTER_COUNT] != walked->saved_fp) ||
+                         (walked->call_pc && registers[REG_PC] != walked->call_pc));
     if (has_wrong_fp || (walked->flags & COG_IN_FAST_PRIMITIVE && found->generated_pc != walked->entry_pc) ||
         (walked->flags & COG_FP_FROM_INTERPRETER && !found->has_interpreter))
         return (enum incomplete_reason)COG_END_UNSETTLED;
@@ -165,6 +172,14 @@ static bool returns_as_primitive(const struct stitch_input *input, const struct 
     return trampoline && trampoline->is_primitive_return && trampoline->address == found->generated_pc && found->shown;
 }
 
+/* A primitive that ends by jumping to another function has left the C stack, and a callback restores only `newMethod`.
+ */
+static bool runs_new_method(const struct stitch_input *input, const struct findings *found)
+{
+    return found->has_primitive || returns_as_primitive(input, found) ||
+           (input->smalltalk->stack.flags & COG_IN_PRIMITIVE && found->has_interpreter && found->shown);
+}
+
 static const struct cog_frame *choose_leaf(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_frames *smalltalk = input->smalltalk;
@@ -174,7 +189,7 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
         return NULL;
     if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc)
         return &smalltalk->entry_leaf;
-    if (smalltalk->new_method_leaf.name && (found->has_primitive || returns_as_primitive(input, found)))
+    if (smalltalk->new_method_leaf.name && runs_new_method(input, found))
         return &smalltalk->new_method_leaf;
     return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }

@@ -56,6 +56,7 @@ enum frame_kind guess_frame_kind(const char *name)
         {"\\[JIT compile]", FRAME_VM},
         {"\\[code compaction]", FRAME_VM},
         {"\\[idle]", FRAME_VM},
+        {"\\[threaded FFI call]", FRAME_VM},
         {"\\[waiting for CPU]", FRAME_VM},
         {"\\[running]", FRAME_VM},
         {"\\[runnable]", FRAME_VM},

@@ -12,7 +12,10 @@ enum {
     RETURN_A_WORD = 1 << 3 | 1, /* the SmallInteger 1 */
 };
 
-/* The VM exports these. */
+/* OpenSmalltalk's VM exports these. Pharo's lacks some, and loads a plugin only if it finds all that is not weak. */
+#pragma weak thunkEntry
+#pragma weak getMostRecentCallbackContext
+#pragma weak returnAsThroughCallbackContext
 long thunkEntry(long, long, long, long, long, long, double, double, double, double, double, double, double, double,
                 void *thunk, intptr_t *stack);
 void *getMostRecentCallbackContext(void);

@@ -73,6 +73,8 @@ static void apply(struct fixture *fixture, const char *kind, char *fields)
         range->place.kind = number(&fields);
         range->place.reg = number(&fields);
         range->place.offset = (s16)number(&fields);
+    } else if (strcmp(kind, "stored") == 0) {
+        build->stored_fp_place = (struct cog_place){COG_PLACE_REGISTER, number(&fields), 0};
     } else if (strcmp(kind, "r") == 0) {
         u64 index = number(&fields);
         fixture->registers.value[index % REGISTER_COUNT] = number(&fields);
@@ -102,6 +104,7 @@ struct fixture *fixture_open(const char *path)
     fixture->text = fixture->next_line = read_text(path);
     if (!apply_until(fixture, "begin"))
         errx(1, "%s is no fixture", path);
+    cog_build_settle(&fixture->build);
     cog_build_target(&fixture->build, 0, &fixture->target);
     return fixture;
 }

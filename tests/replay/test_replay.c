@@ -21,6 +21,8 @@ static const char *const sends[] = {
     "   Main>>frameless",
     "  Main>>annotated",
     "   Main>>frameless",
+    "  a Shape class>>turn",
+    "   ?Shape>>none",
     "  Main>>call:",
     "   ?FullBlockClosure>>value",
     "   [] in Main>>outer",
@@ -223,7 +225,7 @@ static void a_global_that_was_unreadable_is_read_again(void **state __attribute_
     struct fixture *fixture = fixture_open(FIXTURES "/2019/jitted.gz");
     assert_true(fixture_advance(fixture));
     struct memory_with_hole holed = {
-        {read_around_hole}, &fixture->memory.memory, fixture->build.globals[COG_HEAP_BASE].address};
+        {read_around_hole}, &fixture->memory.memory, fixture->build.globals[COG_NEW_SPACE_START].address};
     struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &holed.memory);
     assert_true(cog_walker_sample(walker, &fixture->registers)->stack.end >= COG_END_FIRST_INCOMPLETE);
     holed.hole = 0;
@@ -232,16 +234,27 @@ static void a_global_that_was_unreadable_is_read_again(void **state __attribute_
     fixture_free(fixture);
 }
 
-#define SCENES_OF(vm, primitive_sight)                                                                                 \
-    {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE, 0, NULL},                            \
-        {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                          \
+#define INTERPRETER_SCENES(vm, primitive_sight)                                                                        \
+    {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                              \
         {vm "/primitive", primitive, primitive_sight, 0, "Integer>>multiply:negative:"},                               \
         {vm "/pages", bottom, SAW_SECOND_PAGE, 100, NULL}, {vm "/contexts", bottom, SAW_HEAP_CONTEXT, 450, NULL},      \
-        {vm "/runaway", bottom, 0, 700, NULL}, {vm "/scavenge", scavenge, SAW_SCAVENGE, 0, "Main>>collectYoung"},
+        {vm "/runaway", bottom, 0, 700, NULL},                                                                         \
+    {                                                                                                                  \
+        vm "/scavenge", scavenge, SAW_SCAVENGE, 0, "Main>>collectYoung"                                                \
+    }
+#define JIT_SCENES(vm, primitive_sight)                                                                                \
+    {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE, 0, NULL},                            \
+        INTERPRETER_SCENES(vm, primitive_sight)
 
 int main(void)
 {
-    static struct scene scenes[] = {SCENES_OF("2019", SAW_PRIMITIVE) SCENES_OF("2023", SAW_FAST_PRIMITIVE)};
+    static struct scene scenes[] = {
+        JIT_SCENES("2019", SAW_PRIMITIVE),
+        JIT_SCENES("2023", SAW_FAST_PRIMITIVE),
+        JIT_SCENES("pharo-10", SAW_PRIMITIVE),
+        JIT_SCENES("pharo-10-gcc", SAW_PRIMITIVE),
+        INTERPRETER_SCENES("stack", SAW_PRIMITIVE),
+    };
     struct CMUnitTest tests[COUNT_OF(scenes) + 1] = {[COUNT_OF(scenes)] =
                                                          cmocka_unit_test(a_global_that_was_unreadable_is_read_again)};
     for (size_t i = 0; i < COUNT_OF(scenes); i++)

@@ -137,6 +137,9 @@ struct cog_method *method_begin(oop code, bool is_block)
         .method_header = slots_of(code)[METHOD_HEADER],
         .selector = slots_of(code)[METHOD_SELECTOR],
     };
+#ifdef MEMORY_MAP
+    cog_method->block_entry_offset = 1; /* Pharo counts the use of inline caches there */
+#endif
     slots_of(code)[METHOD_HEADER] = (oop)cog_method;
     next = cog_method->code;
     EMIT(0x48, 0x31, 0xD2); /* xor %rdx, %rdx */

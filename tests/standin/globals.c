@@ -17,3 +17,12 @@ void sqGetInterpreterProxy(void)
 void cogselector(void)
 {
 }
+
+#ifdef MEMORY_MAP
+volatile struct memory_map *memoryMap = &(struct memory_map){0};
+jmp_buf reenterInterpreter;
+
+void vm_main_with_parameters(void)
+{
+}
+#endif

@@ -32,6 +32,7 @@ enum {
     PROCESS_NAME = 4,
     PRIORITIES = 80,
     CLASS_TABLE_SLOTS = 128,
+    PERM_BYTES = 4096, /* the end of the heap, where only the variant with a memory map puts anything */
 
     HAS_PRIMITIVE = 1 << 16,
     CALL_PRIMITIVE_BYTECODE = 248,
@@ -130,8 +131,8 @@ void heap_create(void *memory)
     static uintptr_t segment[6];
     heapBase = pastSpace = pastSpaceStart = eden = freeStart = (oop)memory;
     free_start = oldSpaceStart = segment[0] = heapBase;
-    segment[1] = HEAP_BYTES;
-    endOfMemory = heapBase + HEAP_BYTES - 2 * WORD_BYTES;
+    segment[1] = HEAP_BYTES - PERM_BYTES;
+    endOfMemory = heapBase + segment[1] - 2 * WORD_BYTES;
     segments = (uintptr_t)segment;
     numSegments = 1;
     classNameIndex = CLASS_NAME;
@@ -149,7 +150,7 @@ void heap_create(void *memory)
 
     oop special_objects = new_object(INDEX_ARRAY, FORMAT_ARRAY, 60);
     slots_of(special_objects)[3] = new_pair(new_text("Processor"), scheduler);
-    slots_of(special_objects)[27] = new_process_class();
+    new_process_class(); /* not among the special objects, as in Pharo 12 */
     specialObjectsOop = special_objects;
 }
 
@@ -214,6 +215,25 @@ void park(oop process, oop context, bool on_semaphore)
 {
     slots_of(process)[PROCESS_SUSPENDED_CONTEXT] = context;
     slots_of(process)[PROCESS_LIST] = on_semaphore ? new_pair(process, process) : nilObj;
+}
+
+oop make_permanent(oop object)
+{
+#ifdef MEMORY_MAP
+    if (!memoryMap->perm_start) {
+        permSpaceFreeStart = memoryMap->perm_start = heapBase + HEAP_BYTES - PERM_BYTES;
+        memoryMap->perm_end = heapBase + HEAP_BYTES;
+    }
+    size_t size = WORD_BYTES * (1 + (*(uint64_t *)object >> 56));
+    oop copy = (oop)memcpy((void *)permSpaceFreeStart, (void *)object, size);
+    permSpaceFreeStart += size;
+    /* A forwarder keeps the size of what it was. */
+    slots_of(object)[0] = copy;
+    *(uint64_t *)object = (*(uint64_t *)object & 255ULL << 56) | INDEX_FORWARDER | 7ULL << 24;
+    return copy;
+#else
+    return object;
+#endif
 }
 
 void forward(oop object, oop to)

@@ -47,4 +47,7 @@ void switch_process(oop previous, oop context, oop next);
 void park(oop process, oop context, bool on_semaphore);
 
 /* Turns the object into a forwarder to another. */
+/* Moves it to perm space, if there is one. */
+oop make_permanent(oop object);
+
 void forward(oop object, oop to);

@@ -4,17 +4,9 @@ stand_in_settings = {
   'gnu_symbol_visibility': 'hidden',
   'override_options': ['b_sanitize=none', 'debug=true', 'optimization=2'],
 }
-stand_in_vm = static_library(
-  'stand-in-vm',
-  'code.c',
-  'damage.c',
-  'globals.c',
-  'heap.c',
-  'program.c',
-  'vm.c',
-  c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
-  kwargs: stand_in_settings,
-)
+stand_in_sources = files('code.c', 'damage.c', 'globals.c', 'heap.c', 'program.c', 'vm.c')
+stand_in_flags = ['-fomit-frame-pointer', '-fno-optimize-sibling-calls']
+stand_in_vm = static_library('stand-in-vm', stand_in_sources, c_args: stand_in_flags, kwargs: stand_in_settings)
 executable(
   'stand-in',
   'main.c',
@@ -33,6 +25,13 @@ alias_target(
   executable('stand-in-no-pie', 'main.c', link_with: stand_in_vm, link_args: '-no-pie', kwargs: variant_settings),
   executable('stand-in-lld', 'main.c', link_with: stand_in_vm, link_args: '-fuse-ld=lld', kwargs: variant_settings),
   executable('stand-in-32', 'main_32.c', 'globals.c', c_args: '-m32', link_args: '-m32', kwargs: variant_settings),
+  executable(
+    'stand-in-memory-map',
+    'main.c',
+    stand_in_sources,
+    c_args: [stand_in_flags, '-DMEMORY_MAP'],
+    kwargs: variant_settings,
+  ),
   executable('stand-in-shared', 'main.c', link_with: stand_in_library, kwargs: variant_settings),
   executable('stand-in-late', 'main_late.c', dependencies: dependency('dl'), kwargs: variant_settings),
 )

@@ -30,13 +30,11 @@ static void create_pages(struct stack_zone *zone)
             .stack_limit = start,
             .real_stack_limit = start,
             .last_address = start,
-            .base_address = start + STACK_PAGE_BYTES - WORD_BYTES,
+            .base_address = start + STACK_PAGE_BYTES,
             .next = (uintptr_t)&zone->pages[(i + 1) % STACK_PAGE_COUNT],
             .previous = (uintptr_t)&zone->pages[(i + STACK_PAGE_COUNT - 1) % STACK_PAGE_COUNT],
         };
     }
-    bytesPerPage = STACK_PAGE_BYTES;
-    stackBasePlus1 = (uintptr_t)zone->memory + 1;
     pages = (uintptr_t)zone->pages;
 }
 
@@ -91,8 +89,8 @@ static oop start_loop(struct stack_page *page, oop caller, oop code, struct cog_
 static void create_parked_processes(void)
 {
     oop class = new_class("StandInSleeper"), first = new_method(class, "live", 0);
-    park(new_process("stand-in waiter", 50), new_context(new_context(nilObj, first), new_method(class, "await", 0)),
-         true);
+    park(make_permanent(new_process("stand-in waiter", 50)),
+         new_context(new_context(nilObj, first), new_method(class, "await", 0)), true);
     park(new_process("stand-in sleeper", 20), new_context(new_context(nilObj, first), new_method(class, "rest", 0)),
          false);
     new_process("stand-in terminated", 20);
@@ -112,7 +110,7 @@ struct program program_create(struct stack_zone *zone, const struct trampolines 
         .selector = slots_of(work)[METHOD_SELECTOR],
     };
 
-    struct cog_method *spin = method_begin(new_method(class, "spin", 0), false);
+    struct cog_method *spin = method_begin(make_permanent(new_method(class, "spin", 0)), false);
     emit_frame(spin);
     emit_busy_loop(TURNS);
     method_end(spin);

@@ -29,6 +29,7 @@ struct stack_page {
 
 struct stack_zone {
     uint8_t memory[STACK_PAGE_COUNT][STACK_PAGE_BYTES];
+    uintptr_t last_base; /* a page's first word is the one past its bytes */
     struct stack_page pages[STACK_PAGE_COUNT];
 };
 

@@ -20,12 +20,14 @@ static const char USAGE[] = "st-spy's stand-in for a Cog VM. It prints `ready` o
                             "  --image PATH   the image that it claims to run\n"
                             "  --nap MS       sleep after each turn of a Process\n"
                             "  --damage KIND  cyclic, random, random-globals or unmapped\n"
+                            "  --code-last    put the code zone above the heap, where no VM has it\n"
                             "On SIGUSR1 it forks, and the child prints `child PID`. On SIGUSR2 it execs COMMAND.\n";
 
 static struct {
     double seconds;
     int status;
     unsigned nap_ms;
+    bool has_code_last;
     const char *class_name, *image;
     damage_function *damage;
     char **command;
@@ -92,6 +94,10 @@ __attribute__((noinline)) void interpret(void)
 {
     switch_process(program.helper.object, program.helper.context, program.worker.object);
     activate(&program.worker);
+#ifdef MEMORY_MAP
+    if (setjmp(reenterInterpreter))
+        abort();
+#endif
     puts("ready");
     trampolines.enter(&framePointer);
 }
@@ -99,13 +105,10 @@ __attribute__((noinline)) void interpret(void)
 static void parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"seconds", required_argument, NULL, 's'},
-        {"status", required_argument, NULL, 'x'},
-        {"class", required_argument, NULL, 'c'},
-        {"image", required_argument, NULL, 'i'},
-        {"nap", required_argument, NULL, 'n'},
-        {"damage", required_argument, NULL, 'd'},
-        {0},
+        {"seconds", required_argument, NULL, 's'}, {"status", required_argument, NULL, 'x'},
+        {"class", required_argument, NULL, 'c'},   {"image", required_argument, NULL, 'i'},
+        {"nap", required_argument, NULL, 'n'},     {"damage", required_argument, NULL, 'd'},
+        {"code-last", no_argument, NULL, 'l'},     {0},
     };
     for (int option; (option = getopt_long(argc, argv, "+", known, NULL)) != -1;) {
         if (option == 's')
@@ -118,6 +121,8 @@ static void parse_options(int argc, char **argv)
             options.image = optarg;
         else if (option == 'n')
             options.nap_ms = atoi(optarg);
+        else if (option == 'l')
+            options.has_code_last = true;
         else if (option != 'd' || !(options.damage = damage_by_name(optarg)))
             errx(2, "%s", USAGE);
     }
@@ -134,13 +139,18 @@ int stand_in_main(int argc, char **argv)
     snprintf(imageName, sizeof imageName, "%s", options.image);
 
     char *memory = mmap(NULL, CODE_BYTES + HEAP_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED || mprotect(memory, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+    char *code = options.has_code_last ? memory + HEAP_BYTES : memory;
+    if (memory == MAP_FAILED || mprotect(code, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
         err(1, "cannot map memory for generated code");
-    heap_create(memory + CODE_BYTES);
-    trampolines = code_create(memory, ceCheckForInterrupts);
+    heap_create(options.has_code_last ? memory : memory + CODE_BYTES);
+    trampolines = code_create(code, ceCheckForInterrupts);
 
+#ifdef MEMORY_MAP
+    static struct stack_zone zone;
+#else
     /* As in Cog, the stack pages lie on the C stack, above the frames of the run-time. */
     struct stack_zone zone = {0};
+#endif
     program = program_create(&zone, &trampolines, options.class_name);
     interpret();
     abort();

@@ -5,8 +5,8 @@ import { load, store } from "./storage.js";
  * @typedef {Record<string, string | number>} Query
  * @typedef {{taken: number, lost: number, incomplete: number, truncated: number}} Counts
  * @typedef {{id: string, pid: number, user: string, image: string, vm_version: string, status: string, reason: string,
- *     stand_in: boolean, executable: string, command_line: string, container: string, labels: Record<string, string>,
- *     started: number, ended: number | null}} Vm
+ *     vm_family: string, dialect: string, stand_in: boolean, executable: string, command_line: string,
+ *     container: string, labels: Record<string, string>, started: number, ended: number | null}} Vm
  * @typedef {{version: string, host: string, time: number, rate: number, formats: string[],
  *     history: {state: string, message: string, oldest: number | null},
  *     limits: {rate: number, seconds: number}}} Status

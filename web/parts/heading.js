@@ -11,7 +11,8 @@ function factsOf(vm) {
     const life = vm.ended === null ? `running since ${moment(vm.started)}`
         : `ran ${span({ from: vm.started, to: vm.ended })} (${duration(vm.ended - vm.started)})`;
     const version = vm.stand_in ? "stand-in, not a real VM" : vm.vm_version && `VM ${vm.vm_version}`;
-    return [`pid ${vm.pid}`, vm.user, life, version, vm.container && `container ${vm.container.slice(0, 12)}`];
+    const kind = [vm.dialect && `${vm.dialect} image`, vm.vm_family && !vm.stand_in && `${vm.vm_family} VM`];
+    return [`pid ${vm.pid}`, vm.user, life, ...kind, version, vm.container && `container ${vm.container.slice(0, 12)}`];
 }
 
 /** @param {import("../core/target.js").Target} target */

@@ -41,6 +41,9 @@ void elf_file_facts(struct elf_file *file, struct elf_facts *facts)
     snprintf(facts->debug_link, sizeof facts->debug_link, "%s", link ? link : "");
 
     elf_file_visit_symbols(file, note_symbol, &facts->build);
-    if (cog_build_is_vm(&facts->build) && !facts->is_foreign)
+    cog_build_settle(&facts->build);
+    if (cog_build_is_vm(&facts->build) && !facts->is_foreign) {
         elf_file_find_interpreter_fp(file, &facts->build);
+        elf_file_find_stored_fp(file, facts);
+    }
 }

@@ -61,7 +61,7 @@ void elf_file_find_interpreter_fp(struct elf_file *file, struct cog_build *build
     Dwarf_Die function, variable;
     Dwarf_Attribute location, base_attribute;
     if (!unit || !find_child(&unit->die, DW_TAG_subprogram, NULL, interpret.address, &function) ||
-        !find_child(&function, DW_TAG_variable, COG_INTERPRETER_FP_VARIABLE, 0, &variable) ||
+        !find_child(&function, DW_TAG_variable, build->version->fp_variable, 0, &variable) ||
         !dwarf_attr(&variable, DW_AT_location, &location))
         return;
 

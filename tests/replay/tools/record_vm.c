@@ -46,11 +46,16 @@ static void print_symbol(const char *name, struct cog_symbol symbol)
 
 static void print_build(const struct cog_build *build)
 {
-#define PRINT_GLOBAL(name, symbol, ...) print_symbol(symbol, build->globals[COG_##name]);
-    COG_WALK_GLOBALS(PRINT_GLOBAL)
-    print_symbol("interpret", build->landmarks[COG_INTERPRET]);
+    for (size_t i = 0; i < cog_source_count; i++) {
+        if (cog_sources[i].versions & build->version->bit && cog_sources[i].global <= COG_REENTRY_PC)
+            print_symbol(cog_sources[i].symbol, build->sources[i]);
+    }
+    for (int i = 0; i < COG_LANDMARK_COUNT; i++)
+        print_symbol(cog_landmark_symbols[i], build->landmarks[i]);
     for (const struct cog_fp_range *range = build->fp_ranges; range < build->fp_ranges + build->fp_range_count; range++)
         printf("fp %x %x %x %hx\n", range->start, range->place.kind, range->place.reg, (u16)range->place.offset);
+    if (build->stored_fp_place.kind)
+        printf("stored %x\n", build->stored_fp_place.reg);
     printf("begin");
 }
 

@@ -19,11 +19,12 @@ static void put_bytes(struct map *words, u64 address, u64 bytes, size_t count)
 /* Follows the sizes from the start of the zone, so that nothing in the code can pass for a header. */
 static void keep_headers(struct tracee *tracee, struct map *words, u64 start, u64 end)
 {
-    struct cog_method header;
+    const struct cog_layout *layout = &tracee->target.layout;
+    u16 size;
     for (u64 at = cog_vm_global(&tracee->vm, COG_METHOD_ZONE_BASE);
-         at < end && tracee->memory.read(&tracee->memory, &header, sizeof header, at) && header.block_size;
-         at += (header.block_size + WORD - 1) & ~(WORD - 1)) {
-        for (u64 word = at; word < at + sizeof header; word += WORD) {
+         at < end && tracee->memory.read(&tracee->memory, &size, sizeof size, at + layout->method.block_size) && size;
+         at += (size + WORD - 1) & ~(WORD - 1)) {
+        for (u64 word = at; word < at + layout->method.code; word += WORD) {
             if (word + WORD > start && word < end)
                 map_put(words, word, cog_vm_word(&tracee->vm, word));
         }

@@ -60,6 +60,27 @@ STORE_TEST(the_released_format_is_still_read_and_written)
     assert_int_equal(count_samples(fixture, ALICE, T0 + HOUR_NS, UINT64_MAX), 100);
 }
 
+STORE_TEST(a_released_store_gains_each_new_vm_s_family_and_dialect)
+{
+    load_released_store(fixture);
+    reopen(fixture);
+    struct vm_info vm = workload_vm(3, ALICE, T0 + HOUR_NS);
+    strcpy(vm.vm_family, "Pharo");
+    strcpy(vm.dialect, "Cuis");
+    feed(fixture, &vm, T0 + HOUR_NS, 1);
+    reopen(fixture);
+
+    AUTO_FREE struct history_vm *vms = NULL;
+    size_t count;
+    assert_int_equal(
+        store_vms(fixture->store, &(struct history_query){.to_ns = UINT64_MAX, .uid = ALICE}, &vms, &count, NULL), 0);
+    assert_int_equal(count, 2);
+    assert_string_equal(vms[0].info.vm_family, "");
+    assert_string_equal(vms[0].info.dialect, "");
+    assert_string_equal(vms[1].info.vm_family, "Pharo");
+    assert_string_equal(vms[1].info.dialect, "Cuis");
+}
+
 STORE_TEST(additions_of_a_later_release_are_passed_over_and_expire)
 {
     load_released_store(fixture);
@@ -115,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(the_released_format_is_still_read_and_written),
+        WITH_FIXTURE(a_released_store_gains_each_new_vm_s_family_and_dialect),
         WITH_FIXTURE(additions_of_a_later_release_are_passed_over_and_expire),
         cmocka_unit_test(garbled_blocks_are_read_within_bounds),
     };

@@ -1,0 +1,39 @@
+#include "daemon/engine/vm_thread.h"
+
+enum {
+    MAX_THREADS = 8,      /* the VM starts that one first */
+    NEAR_BYTES = 1 << 20, /* a thread's stack is larger, so no other thread is this near its base */
+};
+
+struct search {
+    struct sampler *sampler;
+    uint32_t pid, tried, found;
+    u64 c_stack, zone_start, zone_end;
+};
+
+/* A thread that is on a CPU has the registers of its last entry into the kernel, which show its stack as well. */
+static void try_thread(void *context, uint32_t tid)
+{
+    struct search *search = context;
+    struct thread_state state;
+    if (search->found || search->tried++ >= MAX_THREADS ||
+        sampler_read_thread(search->sampler, search->pid, tid, &state) < 0)
+        return;
+    u64 sp = state.registers.value[REG_SP];
+    if (search->c_stack - sp < NEAR_BYTES || (sp > search->zone_start && sp < search->zone_end))
+        search->found = tid;
+}
+
+uint32_t vm_thread_find(struct sampler *sampler, const struct task *process, const struct cog_vm *vm)
+{
+    struct search search = {
+        .sampler = sampler,
+        .pid = process->pid,
+        .c_stack = cog_vm_global(vm, COG_C_STACK_POINTER),
+        .zone_start = cog_vm_global(vm, COG_STACK_ZONE_START),
+        .zone_end = cog_vm_global(vm, COG_PAGES),
+    };
+    if (search.c_stack)
+        visit_numbered_entries(process->folder, "task", try_thread, &search);
+    return search.found;
+}
