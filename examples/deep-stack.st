@@ -2,8 +2,10 @@
 with LD_LIBRARY_PATH=$PWD/build/examples/plugin so that the VM finds the plugin. If it does not, the exit status is 1."
 
 | class seconds |
-class := Object subclass: #DeepStack
-	instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'StSpy-Examples'.
+class := (Object respondsTo: #<<)
+	ifTrue: [((Object << #DeepStack) package: 'StSpy-Examples') install]
+	ifFalse: [Object subclass: #DeepStack
+		instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'StSpy-Examples'].
 
 #('runFor: seconds
 	| deadline |

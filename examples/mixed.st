@@ -1,13 +1,16 @@
 "A mixed workload: sends, blocks, primitives and garbage. It quits after 5 seconds, or after as many as follow its name.
 
+	Pharo:   pharo --headless Pharo.image st $PWD/examples/mixed.st 10
 	Cuis:    squeak -vm-display-null -vm-sound-null Cuis.image -s $PWD/examples/mixed.st 10
 	Squeak:  squeak -vm-display-null -vm-sound-null Squeak.image $PWD/examples/mixed.st 10
 
-With no exclamation mark in it, this file is both a script for Cuis and a single chunk for Squeak."
+With no exclamation mark in it, this file is both a script for Cuis and a single chunk for Pharo and Squeak."
 
 | class seconds done |
-class := Object subclass: #MixedWorkload
-	instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'StSpy-Examples'.
+class := (Object respondsTo: #<<)
+	ifTrue: [((Object << #MixedWorkload) package: 'StSpy-Examples') install]
+	ifFalse: [Object subclass: #MixedWorkload
+		instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'StSpy-Examples'].
 
 #('runFor: seconds
 	| deadline |
