@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rig import host, meters, states, turns
-from rig.host import Command, Vm, Workspace
+from rig.host import Workspace
+from rig.vms import Command, Vm
 
 RATE = 5000
 WORKLOADS = (states.DECOMPILING, states.DEEP, states.ALLOCATING, states.CODE_CHURN)
@@ -25,7 +26,7 @@ class Bench:
     rounds: int
 
     def command(self, state: states.State, seconds: float) -> Command:
-        return self.work.cuis(self.vm, state.statements(seconds), state.options)
+        return self.work.script(self.vm, state.statements(seconds), state.options)
 
     @contextlib.contextmanager
     def running(self, command: Command) -> Iterator[subprocess.Popen[str]]:
@@ -39,7 +40,7 @@ class Bench:
                 process.kill()
 
     def idle(self) -> Command:
-        return self.work.cuis(self.vm, "say value: 'ready'. (Delay forSeconds: 3600) wait")
+        return self.work.script(self.vm, "say value: 'ready'. (Delay forSeconds: 3600) wait")
 
 
 def slowdowns(bench: Bench, state: states.State, rate: int, others: Sequence[str],

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,53 +15,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rig import images
+from rig.vms import TARGETS, Command, Vm, vm_names
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build"))
-TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets"))
-IMAGE_TOOLS = ROOT / "tests/images"
+MAKE_IMAGE = ROOT / "tests/images/make-image"
 
 Stack = tuple[str, ...]
-Command = list[str | Path]
-
-# Cuis swallows an unhandled error and then idles for ever.
-CUIS_FRAME = """| say |
-say := [:text | StdIOWriteStream stdout nextPutAll: text; newLine; flush].
-[{body}] on: Error do: [:error | say value: 'error: ', error description. Smalltalk quitPrimitive: 70].
-Smalltalk quitPrimitive: 0
-"""
-
-
-@dataclass
-class Vm:
-    name: str
-    executable: Path
-
-    def command(self, image: Path, *arguments: str | Path, options: Sequence[str] = ()) -> list[str | Path]:
-        """Without the launcher script, whose time is not the VM's."""
-        return [self.executable, "-plugins", self.executable.parent, "-vm-display-null", "-vm-sound-null", *options,
-                image, *arguments]
-
-
-def real_vms(only: Sequence[str] = ()) -> list[Vm]:
-    vms = []
-    for folder in sorted(TARGETS.glob("vm/*")):
-        files = (path for path in sorted(folder.rglob("squeak")) if path.is_file())
-        executable = next((path for path in files if path.read_bytes().startswith(b"\x7fELF")), None)
-        if executable and (not only or folder.name in only):
-            vms.append(Vm(folder.name, executable))
-    if not vms or not (TARGETS / "image/Cuis.image").exists():
-        sys.exit(f"this needs real VMs and Cuis under {TARGETS}; see docs/testing.md")
-    return vms
 
 
 class Workspace:
-    """A folder for images and scripts."""
+    """A folder for VMs, images and scripts."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._files = 0
-        for ending in ("image", "changes"):
-            shutil.copy(TARGETS / f"image/Cuis.{ending}", folder)
+
+    def real_vms(self, only: Sequence[str] = ()) -> list[Vm]:
+        vms = [Vm.named(name).copied_to(self.folder) for name in only or vm_names()]
+        if not vms or not all(images.image_for(vm).exists() for vm in vms):
+            sys.exit(f"this needs real VMs and their images under {TARGETS}; see docs/testing.md")
+        return vms
 
     def new_file(self, ending: str, text: str = "") -> Path:
         self._files += 1
@@ -70,24 +44,25 @@ class Workspace:
         path.write_text(text)
         return path
 
-    def cuis(self, vm: Vm, statements: str, options: Sequence[str] = (), image: Path | None = None) -> Command:
-        """`say value: 'text'` prints a line."""
-        script = self.new_file("st", CUIS_FRAME.format(body=statements))
-        return vm.command(image or self.folder / "Cuis.image", "-s", script, options=options)
+    def script(self, vm: Vm, statements: str, options: Sequence[str] = (), image: Path | None = None) -> Command:
+        """Runs them in the VM's real image. `say value: 'text'` prints a line."""
+        original = images.image_for(vm)
+        image = image or self.folder / original.name
+        if not image.exists():
+            images.copy_image(original, image)
+        arguments = images.script_arguments(vm, self.new_file("st"), statements, options)
+        return vm.bare_command(image, *arguments, options=options)
 
-    def saved_cuis(self, vm: Vm, statements: str, on_resuming: str) -> Path:
-        """A copy of Cuis that has run the statements, and when it is started runs `on_resuming` and quits."""
-        image = self.new_file("image")
-        for ending in (".image", ".changes"):
-            shutil.copy((self.folder / "Cuis").with_suffix(ending), image.with_suffix(ending))
+    def saved_image(self, vm: Vm, statements: str, on_resuming: str) -> Path:
+        """A real image that has run the statements, and when it is started runs `on_resuming` and quits."""
+        image = images.copy_image(images.image_for(vm), self.new_file("image"))
         saving = f"{statements} Smalltalk snapshotPrimitive ifTrue: [{on_resuming}]"
-        subprocess.run(self.cuis(vm, saving, image=image), check=True, timeout=30)
+        subprocess.run(self.script(vm, saving, image=image), check=True, timeout=120)
         return image
 
-    def full_block_image(self, source: str) -> Path:
+    def full_block_image(self, source: str, flags: Sequence[str] = ()) -> Path:
         image = self.new_file("image")
-        subprocess.run([sys.executable, "-B", IMAGE_TOOLS / "make-image", image, self.new_file("st", source)],
-                       check=True)
+        subprocess.run([sys.executable, "-B", MAKE_IMAGE, *flags, image, self.new_file("st", source)], check=True)
         return image
 
 

@@ -54,7 +54,7 @@ def many_vms(bench: Bench, stack: contextlib.ExitStack, count: int) -> None:
                System forSeconds: 600 do: [self fib: 20] ]
         fib: n [ ^n < 2 ifTrue: [1] ifFalse: [(self fib: n - 1) + (self fib: n - 2)] ] ]""")
     for _ in range(count):
-        stack.enter_context(bench.running(["nice", *bench.vm.command(image)]))
+        stack.enter_context(bench.running(["nice", *bench.vm.bare_command(image)]))
 
 
 def memory(bench: Bench) -> None:
@@ -86,7 +86,7 @@ def rates(bench: Bench) -> None:
 def soak(bench: Bench, minutes: float) -> None:
     brief = bench.command(states.DECOMPILING, 0.1)
     rows: list[list[object]] = []
-    with host.daemon() as daemon, bench.running(bench.work.cuis(bench.vm, ENDLESS_METHODS)) as maker:
+    with host.daemon() as daemon, bench.running(bench.work.script(bench.vm, ENDLESS_METHODS)) as maker:
         started, runs = time.monotonic(), 0
         for step in range(1, 11):
             while time.monotonic() < started + step * minutes * 6:

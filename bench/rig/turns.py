@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import ContextManager
 
 from rig import host, states
-from rig.host import Command, Daemon, Vm, Workspace
+from rig.host import Daemon, Workspace
+from rig.vms import Command, Vm
 
 Switch = Callable[[], ContextManager[object]]
 ANDREAS = "AndreasSystemProfiler"
@@ -63,7 +64,7 @@ class Worker:
 @contextlib.contextmanager
 def worker(work: Workspace, vm: Vm, state: states.State, seconds: float, rate: int) -> Iterator[Worker]:
     script = SERVE_TURNS.format(set_up=state.set_up, steps=round(seconds * state.steps_a_second), rate=rate)
-    with subprocess.Popen(work.cuis(vm, script, state.options), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+    with subprocess.Popen(work.script(vm, script, state.options), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           text=True) as process:
         try:
             yield Worker(process)

@@ -1,16 +1,39 @@
 """Fixtures of the end-to-end tests. docs/testing.md shows how to use them."""
 
 import contextlib
+import functools
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
+from rig.vms import TARGETS, Vm, vm_names  # noqa: E402
 from support import scenes, subjects, vms  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
-from support.paths import SANITIZED_BUILD, TARGETS, built  # noqa: E402
+from support.paths import SANITIZED_BUILD, built  # noqa: E402
 from support.processes import Process  # noqa: E402
 from support.users import PublicFolder, User  # noqa: E402
+
+REAL_VMS = {name: Vm.named(name) for name in vm_names()}
+COG_VMS = [name for name, vm in REAL_VMS.items() if vm.is_opensmalltalk and vm.has_jit]
+
+
+def pytest_collection_modifyitems(items):
+    """A test is not made for a VM that lacks what it is about. It is skipped, and says so, if no VM has that."""
+    def fits(item, name):
+        needs = [mark.args[0] for mark in item.iter_markers("vm_that")]
+        needs += ["runs_cuis"] * ("cuis_command" in item.fixturenames)
+        return all(getattr(REAL_VMS[name], need) for need in needs)
+
+    kept = []
+    for item in items:
+        name = item.callspec.params.get("real_vm") if hasattr(item, "callspec") else None
+        if not name or fits(item, name):
+            kept.append(item)
+        elif name == min(REAL_VMS) and not any(fits(item, other) for other in REAL_VMS):
+            item.add_marker(pytest.mark.skip(f"NO SUCH REAL VM under {TARGETS}/vm (see docs/testing.md)"))
+            kept.append(item)
+    items[:] = kept
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -94,13 +117,14 @@ def sanitized_daemon(start_daemon):
     return start_daemon(program=built("st-spyd", SANITIZED_BUILD), env={"UBSAN_OPTIONS": "halt_on_error=1"})
 
 
+@functools.cache
 def _real_vm(name, public):
     if not name:
-        pytest.skip(f"NO REAL VM: nothing matches {TARGETS}/vm/*/squeak (see docs/testing.md)")
-    return vms.RealVm(name, public.copy(TARGETS / "vm" / name))
+        pytest.skip(f"NO REAL VM under {TARGETS}/vm (see docs/testing.md)")
+    return REAL_VMS[name].copied_to(public.new_folder())
 
 
-@pytest.fixture(params=vms.vm_names() or [None])
+@pytest.fixture(params=list(REAL_VMS) or [None])
 def real_vm(request, public):
     """The test runs once for each real VM."""
     return _real_vm(request.param, public)
@@ -108,27 +132,33 @@ def real_vm(request, public):
 
 @pytest.fixture
 def any_real_vm(public):
-    """One real VM, for a test to which the version is nothing."""
-    return _real_vm(max(vms.vm_names(), default=None), public)
+    """One of OpenSmalltalk's Cog VMs, for a test to which the version is nothing."""
+    return _real_vm(max(COG_VMS, default=None), public)
 
 
-@pytest.fixture(params=["stand-in", *(vms.vm_names() or [None])])
+@pytest.fixture(params=["stand-in", *(COG_VMS or [None])])
 def subject(request, public, stand_in, make_image):
-    """The test runs once for the stand-in and once for each real VM, each busy with a known stack."""
+    """The test runs once for the stand-in and once for each Cog VM, each busy with a known stack."""
     if request.param == "stand-in":
         return subjects.StandIn(stand_in)
     return subjects.Real(_real_vm(request.param, public), make_image(subjects.Real.SOURCE))
 
 
 @pytest.fixture
-def cuis_command(public):
-    """cuis_command(vm, statements, options=, user=) gives the command that runs them in Cuis."""
-    return lambda vm, script, **options: vms.cuis_command(vm, public.new_folder(), script, **options)
+def script_command(public):
+    """script_command(vm, statements, options=, user=) gives the command that runs them in Cuis or Pharo 12."""
+    return lambda vm, script, **options: vms.script_command(vm, public.new_folder(), script, **options)
+
+
+@pytest.fixture
+def cuis_command(script_command):
+    """The same for a test that is about Cuis, and so only for the VMs that run it."""
+    return script_command
 
 
 @pytest.fixture
 def make_image(public):
-    """make_image(*sources, name=) gives a small full-block image."""
+    """make_image(*sources, name=, flags=) gives a small full-block image."""
     return lambda *sources, **options: vms.make_image(public.new_folder(), *sources, **options)
 
 

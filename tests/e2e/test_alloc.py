@@ -25,12 +25,12 @@ def selector_of(method):
 
 
 @pytest.fixture
-def allocate(daemon, real_vm, cuis_command, spawn):
+def allocate(daemon, real_vm, script_command, spawn):
     """Gives the profile of the statements, and the VM's own count."""
     def run(methods, statements, **options):
         compiled = "".join(f"Object compileSilently: '{method}' classified: 'x'.\n" for method in methods)
         script = SCRIPT.format(methods=compiled, statements=statements)
-        vm = spawn(cuis_command(real_vm, script, **options), stdin=-1).wait_for("ready")
+        vm = spawn(script_command(real_vm, script, **options), stdin=-1).wait_for("ready")
         daemon.wait_for_vm(vm.pid)
         recording = daemon.start_recording(pid=vm.pid, mode="alloc")
         vm.stdin.write(b"x")

@@ -21,13 +21,13 @@ report := [:name | | values |
     Processor activeProcess priority: Processor highestPriority.
     [Smalltalk garbageCollectMost.
     values := Smalltalk getVMParameters.
-    say value: name, ' ', (#(1 54 34 9 10 7 8 62 63 56) collect: [:each | values at: each]) printString.
+    say value: name, ' ', (#(1 54 34 9 10 7 8 62 63 56) collect: [:each | (values at: each) ifNil: [0]]) printString.
     input next = $a] whileTrue.
     Processor activeProcess priority: Processor userSchedulingPriority].
 report value: 'before'.
 kept := OrderedCollection new.
 1 to: 3 do: [:round |
-    Collection selectors do: [:each | (Collection >> each) decompile printString].
+    Collection selectors do: [:each | Object compileSilently: 'churn ^#', each, ' size' classified: 'x'].
     1 to: 300000 do: [:i | Array new: 100].
     kept add: (ByteArray new: 20000000).
     (Delay forMilliseconds: 100) wait.
@@ -39,6 +39,10 @@ PARAMETERS = ("heap_size", "free", "allocated", "scavenges", "scavenge_ms", "ful
 COUNTS = ("scavenges", "full_collections", "code_compactions", "process_switches")
 MARKERS = {"[scavenge]": "scavenge", "[full GC]": "full_collection", "[code compaction]": "code_compaction"}
 PRINTING = 64 << 10  # more than the bytes that a report allocates after it has read the parameters
+
+
+def had_by(vm, names):
+    return [name for name in names if vm.has_jit or "compaction" not in name]
 
 
 def reported(process, name):
@@ -60,13 +64,14 @@ def metrics_of(http, pid):
     return {name: float(value) for name, value in lines}
 
 
-def check_metrics(daemon, pid, own):
+def check_metrics(daemon, vm, pid, own):
     metrics = wait_until(lambda: (found := metrics_of(daemon.http, pid)).get("heap_size_bytes") and found, "counters")
-    assert {name: metrics[name + "_total"] for name in COUNTS} == {name: own[name] for name in COUNTS}
+    assert {name: metrics[name + "_total"] for name in COUNTS if name + "_total" in metrics} == \
+        {name: own[name] for name in had_by(vm, COUNTS)}
     assert metrics["heap_size_bytes"] == own["heap_size"]
     assert metrics["heap_used_bytes"] == own["heap_size"] - own["free"]
     assert 0 <= metrics["allocated_bytes_total"] - own["allocated"] < PRINTING
-    for kind in MARKERS.values():
+    for kind in had_by(vm, MARKERS.values()):
         assert metrics[kind + "_seconds_total"] * 1000 == pytest.approx(own[kind + "_ms"], abs=0.501)
     resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     assert metrics["resident_bytes"] == pytest.approx(resident, rel=0.05)
@@ -81,17 +86,18 @@ def levels_in(trace):
     return levels
 
 
-def check_levels(trace, before, after):
+def check_levels(vm, trace, before, after):
     levels = levels_in(trace)
-    for name in ("heap_size", *COUNTS):
+    for name in ("heap_size", *had_by(vm, COUNTS)):
         values = levels[name.replace("_", " ").capitalize()]
         assert (values[0], values[-1]) == (before[name], after[name]), name
     assert max(levels["Allocated a second"]) > 1e6
     assert levels["Resident memory"][-1] > levels["Resident memory"][0]
 
 
-def check_markers(trace, before, after):
-    for name, kind in MARKERS.items():
+def check_markers(vm, trace, before, after):
+    for name in had_by(vm, MARKERS):
+        kind = MARKERS[name]
         begins, ends = ([event for event in trace["traceEvents"] if event["name"] == name and event["ph"] == phase]
                         for phase in "be")
         assert sum(event["args"]["count"] for event in begins) == after[kind + "s"] - before[kind + "s"] > 0
@@ -104,39 +110,40 @@ def timeline_of(http, pid):
     return http.get("/api/v1/timeline", pid=pid, last="2m").ok()
 
 
-def wait_for_history(daemon, pid, own):
+def wait_for_history(daemon, vm, pid, own):
     def has_them():
         reply = daemon.http.get("/api/v1/profile", pid=pid, last="2m", format="chrometrace").ok()
         levels = levels_in(reply.json())
-        return all(levels.get(name.capitalize().replace("_", " "), [0])[-1] == own[name] for name in COUNTS)
+        return all(levels.get(name.capitalize().replace("_", " "), [0])[-1] == own[name]
+                   for name in had_by(vm, COUNTS))
 
     wait_until(has_them, "the counters to reach history")
 
 
-def test_the_counters_equal_the_images_own_vm_parameters(daemon, spawn, real_vm, cuis_command):
-    process = spawn(cuis_command(real_vm, SCRIPT, options=("-codesize", "128k")), stdin=subprocess.PIPE)
+def test_the_counters_equal_the_images_own_vm_parameters(daemon, spawn, real_vm, script_command):
+    process = spawn(script_command(real_vm, SCRIPT, options=("-codesize", "128k")), stdin=subprocess.PIPE)
     before = reported(process, "before")
     daemon.wait_for_vm(process.pid)
-    check_metrics(daemon, process.pid, before)
-    wait_for_history(daemon, process.pid, before)
+    check_metrics(daemon, real_vm, process.pid, before)
+    wait_for_history(daemon, real_vm, process.pid, before)
     recording = "/api/v1/recordings/" + daemon.http.post("/api/v1/recordings", pid=process.pid).ok().json()["id"]
 
     os.write(process.stdin.fileno(), b"x")
     after = reported(process, "after")
-    check_metrics(daemon, process.pid, after)
+    check_metrics(daemon, real_vm, process.pid, after)
     daemon.http.post(recording + "/stop").ok()
     trace = daemon.http.get(recording + "/profile", format="chrometrace").ok().json()
-    check_levels(trace, before, after)
-    check_markers(trace, before, after)
+    check_levels(real_vm, trace, before, after)
+    check_markers(real_vm, trace, before, after)
 
-    wait_for_history(daemon, process.pid, after)
+    wait_for_history(daemon, real_vm, process.pid, after)
     os.kill(process.pid, signal.SIGKILL)
     levels = levels_in(daemon.http.get("/api/v1/profile", pid=process.pid, format="chrometrace", last="2m").ok().json())
     reply = timeline_of(daemon.http, process.pid)
     Description(daemon.http).check("GET", "/api/v1/timeline", reply)
     timeline = reply.json()
     assert timeline["counters"] == timeline["vms"][0]["counters"]
-    for name in COUNTS:
+    for name in had_by(real_vm, COUNTS):
         values = levels[name.replace("_", " ").capitalize()]
         total = sum(rate or 0 for rate in timeline["counters"][name]) * timeline["step"]
         assert total == pytest.approx(after[name] - values[0], rel=0.002)

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from support import cuis
+from support import vms
 from support.firefox import firefox_profiler, functions_of
 from support.folded import Folded, method_of
 from support.paths import EXAMPLES, built
@@ -30,7 +30,7 @@ def milliseconds(text):
 
 
 def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speedscope):  # noqa: F811
-    vm = spawn(cuis.file_command(any_real_vm, tmp_path, EXAMPLES / "mixed.st", 30))
+    vm = spawn(vms.file_command(any_real_vm, tmp_path, EXAMPLES / "mixed.st", 30))
     daemon.wait_for_vm(vm.pid)
     recording = daemon.start_recording(pid=vm.pid, rate=RATE).wait_for_samples(700)
     raw = recording.stop()

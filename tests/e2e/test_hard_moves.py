@@ -3,7 +3,7 @@
 import pytest
 
 from support.call_tree import MAIN, CallTree, is_marked, smalltalk_frames
-from support.scenes import INTERPRETED, JITTED, SMALL_CODE_ZONE
+from support.scenes import INTERPRETED, JITTED, SMALL_CODE_ZONE, both_ways, needs_jit, unsent_on
 
 COLLECTING = """Object subclass: Main [ | kept |
     main [ kept := Array new: 20000. self round. System printLine: 'ready'. [true] whileTrue: [self round] ]
@@ -40,15 +40,18 @@ def causes_of(marker, profile):
     return {smalltalk_frames(stack) for stack in whole.stacks}
 
 
-def test_collections_stand_under_what_caused_them(play):
+def test_collections_stand_under_what_caused_them(play, real_vm):
     profile = play(COLLECTING, ("-eden", "1m"))
-    COLLECTING_CALLS.check(profile)
+    COLLECTING_CALLS.check(profile, unsent=unsent_on(real_vm))
+    hides_inlined_calls = "+no-dwarf" in real_vm.name
     # The VM also starts one by itself, after a scavenge, when the heap has grown.
-    asked = profile.where(lambda stack: "sufficientSpaceAfterGC" not in stack)
+    asked = profile.where(lambda stack: "sufficientSpaceAfterGC" not in stack and
+                          not (hides_inlined_calls and "checkForEventsMayContextSwitch" in stack))
     assert causes_of("[full GC]", asked) == {(*MAIN, "Main>>round", "Main>>collect", "System class>>garbageCollect")}
     assert {stack[:4] for stack in causes_of("[scavenge]", profile)} == {(*MAIN, "Main>>round", "Main>>allocate")}
 
 
+@needs_jit
 def test_the_jit_s_work_stands_under_what_caused_it(play):
     profile = play(CHURNING, SMALL_CODE_ZONE, count=3000)
     CHURNING_CALLS.check(profile)
@@ -56,21 +59,21 @@ def test_the_jit_s_work_stands_under_what_caused_it(play):
         assert len(causes_of(marker, profile)) > 1
 
 
-def test_without_uprobes_what_cannot_be_known_is_marked(play, start_daemon):
-    daemon = start_daemon("--no-uprobes")
-    for source, options, calls, marker, reason in [
-            (COLLECTING, ("-eden", "1m"), COLLECTING_CALLS, "[full GC]", "heap compaction"),
-            (CHURNING, SMALL_CODE_ZONE, CHURNING_CALLS, "[code compaction]", "code compaction")]:
-        profile = play(source, options, count=3000, daemon=daemon)
-        calls.check(profile, whole=0)
-        elsewhere = profile.where(lambda stack: marker not in stack)
-        assert elsewhere.where(is_marked).total < 0.03 * elsewhere.total, elsewhere.where(is_marked)
-        assert profile.count(f"[incomplete: {reason}]", marker), profile
+@pytest.mark.parametrize("source, options, calls, marker, reason", [
+    pytest.param(COLLECTING, ("-eden", "1m"), COLLECTING_CALLS, "[full GC]", "heap compaction", id="heap"),
+    pytest.param(CHURNING, SMALL_CODE_ZONE, CHURNING_CALLS, "[code compaction]", "code compaction", id="code",
+                 marks=needs_jit)])
+def test_without_uprobes_what_cannot_be_known_is_marked(play, real_vm, start_daemon, source, options, calls, marker,
+                                                        reason):
+    profile = play(source, options, count=3000, daemon=start_daemon("--no-uprobes"))
+    calls.check(profile, whole=0, unsent=unsent_on(real_vm))
+    elsewhere = profile.where(lambda stack: marker not in stack)
+    assert elsewhere.where(is_marked).total < 0.03 * elsewhere.total, elsewhere.where(is_marked)
+    assert profile.count(f"[incomplete: {reason}]", marker), profile
 
 
-@pytest.mark.parametrize("options, collect", [(JITTED, "collectYoung"), (INTERPRETED, "collectYoung"),
-                                              (JITTED, "collectAll"), (INTERPRETED, "collectAll")],
-                         ids=["jitted-young", "interpreted-young", "jitted-old", "interpreted-old"])
+@both_ways
+@pytest.mark.parametrize("collect", ["collectYoung", "collectAll"], ids=["young", "old"])
 def test_a_method_at_a_dead_one_s_address_has_its_own_name(play, options, collect):
     # Each method is a fresh copy of one template, so it differs from the last at its address only in its selector.
     names = ["first", "second", "third"]

@@ -3,7 +3,7 @@
 import pytest
 
 from support.call_tree import MAIN, CallTree, is_marked, smalltalk_frames
-from support.scenes import INTERPRETED, JITTED, both_ways
+from support.scenes import INTERPRETED, JITTED, both_ways, needs_jit, needs_opensmalltalk, unsent_on
 
 SHAPES = range(9)  # more than a closed inline cache holds
 SENDS = "".join(f"Object subclass: Shape{n} [ | size | few [ ^size ] many [ ^size ] ]\n" for n in SHAPES) + f"""
@@ -24,7 +24,7 @@ Object subclass: Main [ | field shapes |
 
 
 @both_ways
-def test_frameless_methods_prologues_and_inline_caches_keep_their_callers(play, options):
+def test_frameless_methods_prologues_and_inline_caches_keep_their_callers(play, real_vm, options):
     # The interpreter answers a field without running the method, and has no inline caches.
     jit = "?" * (options == INTERPRETED)
     CallTree(f"""
@@ -40,7 +40,7 @@ def test_frameless_methods_prologues_and_inline_caches_keep_their_callers(play, 
                 {jit}Cog PIC few, ?Shape0>>few, ?Shape1>>few, Object>>at:
             Main>>megamorphic
                 {jit}Cog PIC many, {", ".join(f"?Shape{n}>>many" for n in SHAPES)}, Object>>at:
-    """).check(play(SENDS, options, count=3000))
+    """).check(play(SENDS, options, count=3000), unsent=unsent_on(real_vm))
 
 
 @both_ways
@@ -62,8 +62,11 @@ def test_a_primitive_is_charged_to_its_own_method(play, options):
         assert {smalltalk_frames(stack)[-1] for stack in inside.stacks} == {method}, inside
 
 
-@pytest.mark.parametrize("options, own_stack", [(JITTED, 0), (JITTED, 1), (INTERPRETED, 0)],
-                         ids=["jitted", "on-its-own-stack", "interpreted"])
+# Pharo's machine code has no stack for some instructions, so it dies of a signal that brings none.
+@pytest.mark.parametrize("options, own_stack", [pytest.param(JITTED, 0, id="jitted",
+                                                             marks=[needs_jit, needs_opensmalltalk]),
+                                                pytest.param(JITTED, 1, id="on-its-own-stack"),
+                                                pytest.param(INTERPRETED, 0, id="interpreted")])
 def test_a_signal_handler_stands_on_what_it_interrupted(play, options, own_stack):
     profile = play(f"""Object subclass: Main [ | big |
         main [ big := 150 factorial. self startSignals: {own_stack}.
@@ -84,7 +87,8 @@ def test_a_signal_handler_stands_on_what_it_interrupted(play, options, own_stack
 
 
 @both_ways
-def test_a_callback_stands_under_the_method_that_called_out(play, options):
+@needs_opensmalltalk
+def test_a_callback_stands_under_the_method_that_called_out(play, real_vm, options):
     profile = play("""Object subclass: Alien [
         class >> invokeCallbackContext: address [ self work. self returnFrom: thisContext ]
         class >> work [ 1 to: 30 do: [:i | i] ]
@@ -113,8 +117,8 @@ def test_a_callback_stands_under_the_method_that_called_out(play, options):
     tree.check(profile.where(lambda stack: not {"primitiveCallBack", "primitiveReturnFromCallback"} & set(stack)), 0.9)
     in_plugin = profile.where(lambda stack: "primitiveCallBack" in stack and not is_marked(stack))
     assert in_plugin.share(*MAIN, "Main>>callOut", "Main>>callBack", "primitiveCallBack") == 1, in_plugin
-    # By then the interpreter no longer shows whose primitive it runs.
-    after = "[incomplete: unnamed method]" if options == INTERPRETED else "Main>>callBack"
+    # By then Cog's interpreter no longer shows whose primitive it runs.
+    after = "[incomplete: unnamed method]" if options == INTERPRETED and real_vm.has_jit else "Main>>callBack"
     for function, method in [("before_callback", "Main>>callBack"), ("after_callback", after)]:
         inside = profile.where(lambda stack: function in stack)
         assert inside.share(*MAIN, "Main>>callOut", method, "primitiveCallBack", function) == 1, inside
@@ -208,5 +212,33 @@ def test_a_snapshot_keeps_the_stack_that_asked_for_it(play):
             Main>>save
                 Main>>snapshot
     """).check(profile, whole=0.9)
-    writing = profile.where(lambda stack: "primitiveSnapshot" in stack and not is_marked(stack))
+    writing = profile.where(lambda stack: {"primitiveSnapshot", "snapshot"} & set(stack) and not is_marked(stack))
     assert writing.share(*MAIN, "Main>>outer", "Main>>save", "Main>>snapshot") == 1, writing
+
+
+@both_ways
+def test_a_method_of_a_class_without_a_name_keeps_its_selector(play, options):
+    # A Behavior takes one class's methods. Another class loses its name, and so does its metaclass.
+    profile = play("""Object subclass: Lender [
+        spin [ 1 to: 100 do: [:i | i] ]
+        class >> lend [ ^Behavior basicNew superclass: Object methods: methodDict format: format ]
+    ]
+    Object subclass: Nameless [
+        turn [ 1 to: 100 do: [:i | i] ]
+        class >> twirl [ 1 to: 100 do: [:i | i] ]
+        class >> forget [ name := nil ]
+    ]
+    Object subclass: Main [ | borrower nameless |
+        main [ borrower := Lender lend. Nameless forget. nameless := Nameless new.
+               self own: Lender >> #spin. borrower := borrower basicNew. System garbageCollect.
+               System printLine: 'ready'. [true] whileTrue: [borrower spin. nameless turn. Nameless twirl] ]
+        own: method [ (method objectAt: ((method objectAt: 1) bitAnd: 32767) + 1) value: borrower ]
+    ]
+    Object subclass: Association [ | key value | value: object [ value := object ] ]
+    Object subclass: Behavior [ | superclass methodDict format |
+        basicNew [ <primitive: 70> ]
+        new [ ^self basicNew ]
+        >> selector [ ^methodDict methodAt: selector ]
+        superclass: parent methods: all format: shape [ superclass := parent. methodDict := all. format := shape ]
+    ]""", options)
+    CallTree("a Behavior>>spin, an Object class>>turn, a Metaclass>>twirl").check(profile)

@@ -48,8 +48,8 @@ def by_name(heap):
     return {each["name"]: each for each in heap["classes"]}
 
 
-def test_counts_equal_the_image_s_own(daemon, spawn, real_vm, cuis_command):
-    vm = spawn(cuis_command(real_vm, COUNTED), stdin=subprocess.PIPE).wait_for("ready")
+def test_counts_equal_the_image_s_own(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, COUNTED), stdin=subprocess.PIPE).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
     heap = json.loads(daemon.ctl("heap", "-p", vm.pid, "--json").stdout)
     vm.stdin.write(b"\n")
@@ -91,7 +91,7 @@ def test_a_planted_leak_is_first_among_far_more_garbage(daemon, spawn, real_vm, 
     assert heap["full_collections"] > 0 and "just after a full collection" in heap["notes"][0]
 
 
-CUIS_LEAK = """| kept |
+ASSOCIATION_LEAK = """| kept |
 say value: 'ready'.
 [true] whileTrue: [
     1000 timesRepeat: [kept := 1 -> kept].
@@ -99,8 +99,8 @@ say value: 'ready'.
     (Delay forMilliseconds: 10) wait]"""
 
 
-def test_a_leak_in_cuis_is_first_in_the_table(daemon, spawn, real_vm, cuis_command):
-    vm = spawn(cuis_command(real_vm, CUIS_LEAK)).wait_for("ready")
+def test_a_leak_in_a_real_image_is_first_in_the_table(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, ASSOCIATION_LEAK)).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
     heading, table = daemon.ctl("heap", "-p", vm.pid, "--growth", "1.5").stdout.split("\n\n")
     assert "garbage" in heading.lower()

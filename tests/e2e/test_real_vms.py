@@ -6,8 +6,11 @@ import re
 import pytest
 
 from support import cuis, vms
-from support.folded import has_run
+from support.folded import Folded, has_run
 from support.paths import EXAMPLES, WORKLOADS, built
+from support.page import drive, serving_the_page
+from support.processes import run, wait_until
+from support.scenes import needs_cuis, needs_opensmalltalk
 
 FULL_BLOCK_METHODS = {
     "UndefinedObject>>startUp", "Process>>run", "Main>>main", "Worker class>>work", "Worker>>nest", "Worker>>fib:",
@@ -31,8 +34,9 @@ def record(request, daemon, spawn):
     return lambda command: daemon.record("--pid", spawn(command).wait_for("ready").pid)
 
 
+@needs_cuis
 def test_cuis_has_whole_stacks_of_methods_that_exist(real_vm, record, tmp_path):
-    profile = record(cuis.file_command(real_vm, tmp_path, WORKLOADS / "decompile.st", "seconds", 2))
+    profile = record(vms.file_command(real_vm, tmp_path, WORKLOADS / "decompile.st", "seconds", 2))
     assert profile.total > 300
     assert profile.where(cuis.reaches_first_context).total >= 0.95 * profile.total, \
         profile.where(lambda stack: not cuis.reaches_first_context(stack))
@@ -53,6 +57,7 @@ def test_a_full_block_image_has_whole_stacks_of_methods_that_exist(real_vm, reco
     assert profile.count(*outer, "Integer>>factorial", "Integer>>factorial") > 20
 
 
+@needs_opensmalltalk
 def test_pharo_methods_are_named(real_vm, daemon, tmp_path):
     image = vms.copy_image("Pharo", tmp_path)
     # This image can only list its commands, which takes it a few hundredths of a second.
@@ -68,8 +73,34 @@ def test_pharo_methods_are_named(real_vm, daemon, tmp_path):
         assert class_name.removesuffix(" class").encode() in contents and selector.encode() in contents, method
 
 
+def test_the_family_and_the_dialect_are_told_and_kept(start_daemon, public, real_vm, script_command, spawn):
+    family = "Pharo" if real_vm.is_pharo else "Cog" if real_vm.has_jit else "Stack"
+    dialect = "Cuis" if real_vm.runs_cuis else "Pharo"
+    daemon = serving_the_page(start_daemon, public)
+    vm = spawn(script_command(real_vm, "say value: 'ready'. Semaphore new wait")).wait_for("ready")
+    wait_until(lambda: daemon.wait_for_vm(vm.pid)["dialect"], "the image to be read")
+    heading, row = daemon.ctl("list", "-p", vm.pid).stdout.splitlines()
+    assert row[heading.index("FAMILY"):].split() == [family, dialect]
+    drive(daemon, f"pid={vm.pid}", "await page.getByText(args.facts).waitFor();",
+          facts=f"{dialect} image · {family} VM")
+
+    vm.close()
+    assert daemon.stop() == 0
+    (past,) = start_daemon(state_dir=daemon.state_dir).http.get("/api/v1/vms", past=1, pid=vm.pid).ok().json()
+    assert (past["vm_family"], past["dialect"]) == (family, dialect)
+
+
+def test_a_stripped_vm_has_native_frames_and_says_why(daemon, real_vm, public, make_image):
+    stripped = real_vm.copied_to(public.new_folder())
+    run(["strip", stripped.core])
+    image = make_image("Object subclass: Main [ main [ System forSeconds: 1 do: [300 factorial] ] ]")
+    result = daemon.ctl("record", "-f", "raw", "-o", "-", "--", *stripped.command(image))
+    assert re.search(r"has no Smalltalk frames: .*stripped", result.stderr)
+    assert Folded(result.stdout).total > 50 and not Folded(result.stdout).methods
+
+
 def test_the_mixed_example_shows_each_kind_of_work(real_vm, daemon, tmp_path):
-    profile = daemon.record("--", *cuis.file_command(real_vm, tmp_path, EXAMPLES / "mixed.st", 1))
+    profile = daemon.record("--", *vms.file_command(real_vm, tmp_path, EXAMPLES / "mixed.st", 1))
     for selector in ("fibonacci:", "sortNumbers", "countWords", "multiplyLargeIntegers", "makeGarbage"):
         assert profile.count("MixedWorkload>>runFor:", f"MixedWorkload>>{selector}"), profile
     assert profile.where(lambda stack: {"MixedWorkload>>makeGarbage", "[scavenge]"} <= set(stack)).total
@@ -85,7 +116,7 @@ def source_line(name, text):
 def deep_stack(real_vm, tmp_path):
     """The arguments of `record` that run the plugin's example."""
     return ["--", "env", f"LD_LIBRARY_PATH={built('DeepStackPlugin').parent}",
-            *cuis.file_command(real_vm, tmp_path, EXAMPLES / "deep-stack.st", 1)]
+            *vms.file_command(real_vm, tmp_path, EXAMPLES / "deep-stack.st", 1)]
 
 
 def test_the_plugin_s_whole_chain_stands_under_its_method(daemon, deep_stack):

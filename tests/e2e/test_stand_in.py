@@ -41,6 +41,31 @@ def test_it_is_found_however_it_is_linked(daemon, spawn, variant):
     check_stand_in(daemon.sample(spawn([built(f"stand-in-{variant}")]).wait_for("ready").pid))
 
 
+def test_a_vm_with_pharo_s_memory_map_is_read_perm_space_included(daemon, spawn):
+    pid = spawn([built("stand-in-memory-map")]).wait_for("ready").pid
+    check_stand_in(daemon.sample(pid))
+    assert daemon.wait_for_vm(pid)["vm_family"] == "Pharo"
+    heap = daemon.http.get(f"/api/v1/vms/{pid}/heap").ok().json()
+    assert {"name": "StandInProcess", "instances": 5, "bytes": 5 * 48} in heap["classes"] and len(heap["notes"]) == 1
+    dump = daemon.http.get(f"/api/v1/vms/{pid}/dump").ok().json()
+    assert [each["state"] for each in dump["processes"] if each["name"] == "stand-in waiter"] == ["waiting"]
+
+
+@pytest.mark.parametrize("name", ["stand-in", "stand-in-memory-map"])
+def test_zones_in_an_unknown_order_give_no_smalltalk_frames_and_the_reason(daemon, spawn, name):
+    pid = spawn([built(name), "--code-last"]).wait_for("ready").pid
+    profile = daemon.sample(pid)
+    assert profile.methods == set() and profile.share("[incomplete: zones out of order]") == 1, profile
+    vm = daemon.wait_for_vm(pid)
+    assert vm["status"] == "native-only" and "zones of memory are not in the order" in vm["reason"]
+    assert vm["reason"] in daemon.ctl("dump", "-p", pid, check=False).stderr
+
+
+@pytest.mark.parametrize("argument, image", [("/srv/Shop.image/", "/srv/Shop.image"), ("/srv/Shop.image/x", "")])
+def test_an_image_may_be_a_folder(daemon, start_stand_in, argument, image):
+    assert daemon.wait_for_vm(start_stand_in("--image", "", "--", argument).pid)["image"] == image
+
+
 def test_a_process_that_loads_a_vm_late_becomes_one(start_daemon, spawn):
     process = spawn([built("stand-in-late"), built("StandInVM")]).wait_for("waiting")
     daemon = start_daemon()

@@ -72,8 +72,8 @@ def test_ticks_that_a_slow_walk_makes_the_kernel_skip_are_counted_as_lost(daemon
         main [ self down: 5000 ]
         down: count [ ^count = 1 ifTrue: [self spin] ifFalse: [self down: count - 1] ]
         spin [ System printLine: 'ready'. [true] whileTrue: [] ]
-    ]""")
-    vm = paused(spawn(real_vm.command(image, options=("-stackpages", "4"))), daemon)
+    ]""", flags=("--stack-pages", "4"))
+    vm = paused(spawn(real_vm.command(image)), daemon)
     recording = daemon.start_recording(pid=vm.pid, rate=10000)
     used = run_for(vm, 1)
     profile, counts = recording.stop(), recording.progress()["samples"]

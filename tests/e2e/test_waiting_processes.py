@@ -84,10 +84,10 @@ def sampler_threads(daemon):
     return [task for task in Path(f"/proc/{daemon.pid}/task").iterdir() if name_of(task) == "st-spy-procs\n"]
 
 
-def test_a_wait_on_a_semaphore_shows_with_its_share(daemon, real_vm, cuis_command, tmp_path):
+def test_a_wait_on_a_semaphore_shows_with_its_share(daemon, real_vm, script_command, tmp_path):
     path = tmp_path / "profile.txt"
     result = daemon.ctl("record", "--mode", "wall", "--by", "process", "-f", "raw", "-o", path, "--",
-                        *cuis_command(real_vm, REQUESTS))
+                        *script_command(real_vm, REQUESTS))
     worked, waited = map(int, re.search(r"took #\((\d+) (\d+)\)", result.stdout).groups())
     profile = Folded(path.read_text())
     worker = of_process(profile, "worker")
@@ -153,8 +153,8 @@ def test_many_processes_lower_the_rate_and_keep_their_time(daemon, spawn, any_re
     assert of_process(Folded(reply.text), "twin").total == pytest.approx(2000 * 1.5e6, rel=0.001)
 
 
-def test_processes_are_followed_through_full_collections(daemon, spawn, real_vm, cuis_command):
-    vm = spawn(cuis_command(real_vm, MOVING), stdin=subprocess.PIPE).wait_for("ready")
+def test_processes_are_followed_through_full_collections(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, MOVING), stdin=subprocess.PIPE).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
     daemon.start_recording(pid=vm.pid, mode="wall", by="process")  # the next recording shares what this one remembers
     os.write(vm.stdin.fileno(), b"x")

@@ -39,8 +39,8 @@ def read_slowly(pipe, chunks):
         time.sleep(0.03)
 
 
-def test_computing_sleeping_and_blocking_are_split_by_their_times(daemon, real_vm, cuis_command, spawn):
-    vm = spawn(cuis_command(real_vm, PHASES), stdout=subprocess.PIPE)
+def test_computing_sleeping_and_blocking_are_split_by_their_times(daemon, real_vm, script_command, spawn):
+    vm = spawn(script_command(real_vm, PHASES), stdout=subprocess.PIPE)
     chunks = []
     reader = threading.Thread(target=read_slowly, args=(vm.stdout, chunks), daemon=True)
     daemon.wait_for_vm(vm.pid)
@@ -69,8 +69,8 @@ def test_a_threads_total_is_the_elapsed_time(daemon, subject, spawn):
     assert main_thread(profile, vm.pid).total == pytest.approx(1.5e6, rel=0.02)
 
 
-def test_an_idle_image_is_idle(daemon, real_vm, cuis_command, spawn):
-    vm = spawn(cuis_command(real_vm, "say value: 'ready'. Semaphore new wait")).wait_for("ready")
+def test_an_idle_image_is_idle(daemon, real_vm, script_command, spawn):
+    vm = spawn(script_command(real_vm, "say value: 'ready'. Semaphore new wait")).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
     profile = main_thread(daemon.profile(vm.pid, seconds=2, mode="wall", by="thread"), vm.pid)
     assert profile.total == pytest.approx(2e6, rel=0.02)

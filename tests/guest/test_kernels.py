@@ -6,12 +6,13 @@ import re
 import pytest
 
 import guest
-from support import cuis, subjects, vms
+from rig.vms import HEADLESS, TARGETS, Vm, vm_names
+from support import cuis, subjects
 from support.folded import Folded
-from support.paths import TARGETS, WORKLOADS, built
+from support.paths import WORKLOADS, built
 
 CUIS = TARGETS / "image/Cuis.image"
-REAL_VMS = vms.vm_names() if CUIS.exists() else []
+REAL_VMS = [name for name in vm_names() if Vm.named(name).is_opensmalltalk and CUIS.exists()]
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +23,11 @@ def root_archive(tmp_path_factory):
         root.add(built(name), f"/bin/{name}")
     root.add_workload("stand-in", "stand-in")
     for name in REAL_VMS:
-        executable, home = vms.RealVm(name, TARGETS / "vm" / name).executable, f"/vm/{name}"
+        executable, home = Vm.named(name).executable, f"/vm/{name}"
         for path in (executable, *executable.parent.glob("vm-*-null*"), CUIS, CUIS.with_suffix(".changes"),
                      WORKLOADS / "decompile.st"):
             root.add(path, f"{home}/{path.name}")
-        root.add_workload(f"vm-{name}", f"{home}/squeak -plugins {home} {' '.join(vms.HEADLESS)} {home}/Cuis.image "
+        root.add_workload(f"vm-{name}", f"{home}/squeak -plugins {home} {' '.join(HEADLESS)} {home}/Cuis.image "
                                         f"-s {home}/decompile.st seconds 600")
     return root.pack(folder / "root.cpio")
 

@@ -43,12 +43,15 @@ class CallTree:
             runs += [[]] * is_marked([frame])
         return all(any(has_run(possible, *run) for possible in self.possible) for run in runs)
 
-    def check(self, profile, whole=0.97):
+    def check(self, profile, whole=0.97, unsent=()):
+        """`unsent` are methods that need not show on this VM."""
         wrong = profile.where(lambda stack: not self.allows(stack))
         assert wrong.total == 0, wrong
         seen = {smalltalk_frames(stack) for stack in profile.stacks}
-        assert {call for call in self.required if not any(call == stack[:len(call)] for stack in seen)} == set()
+        required = {call for call in self.required if call[-1] not in unsent}
+        assert {call for call in required if not any(call == stack[:len(call)] for stack in seen)} == set()
         lacking = profile.where(lambda stack: is_marked(stack) or not smalltalk_frames(stack) and not in_thread(stack))
+        print(f"whole: {1 - lacking.total / profile.total:.2%} of {profile.total}")
         assert lacking.total <= (1 - whole) * profile.total, lacking
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-_METHOD = re.compile(r"(?:\[\] in )?([^\s<>:()]+(?: class)?>>.+)")
+_METHOD = re.compile(r"(?:\[\] in )?((?:an? )?[^\s<>:()]+(?: class)?>>.+)")
 
 
 def method_of(frame):

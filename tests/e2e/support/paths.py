@@ -1,4 +1,4 @@
-"""Where the checkout, the build, the real VMs and the image tools are."""
+"""Where the checkout, the build and the image tools are."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = ROOT / "build-sanitize"
-TARGETS = Path(os.environ.get("STSPY_TARGETS", Path.home() / ".cache/st-spy/targets")).resolve()
 IMAGE_TOOLS = ROOT / "tests/images"
 EXAMPLES = ROOT / "examples"
 WORKLOADS = ROOT / "tests/workloads"

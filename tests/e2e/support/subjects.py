@@ -1,7 +1,6 @@
 """Programs whose stacks are known, for tests about the process around a VM and not about the VM itself."""
 
 from support.folded import method_of
-from support.vms import HEADLESS
 
 
 def stand_in_stacks(name="StandIn"):
@@ -56,7 +55,7 @@ class Real:
 
     def __init__(self, vm, image):
         self.executable = vm.executable
-        self.arguments = ("-plugins", self.executable.parent, *HEADLESS, image)
+        self.arguments = ("-plugins", self.executable.parent, *vm.flags(), image)
 
     @staticmethod
     def check(profile):
