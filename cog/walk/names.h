@@ -89,10 +89,8 @@ COG_INLINE u64 cog_name_slot(struct cog_walk *walk, u64 class)
 }
 
 /* The name of a class, or of a metaclass's one instance; 0 if it has none. */
-COG_ROUTINE u64 cog_class_name(struct cog_walk *walk, u64 class)
+COG_INLINE u64 cog_class_name(struct cog_walk *walk, u64 class)
 {
-    if (!walk)
-        return 0;
     class = cog_follow(walk, class);
     u64 header = walk->header;
     bool has_this_class = cog_has_slot(walk, walk->global[COG_THIS_CLASS_INDEX]);
@@ -108,37 +106,33 @@ COG_ROUTINE u64 cog_class_name(struct cog_walk *walk, u64 class)
     return name;
 }
 
-/* Goes up from the class in walk->cursor, and leaves the first name in `found`. */
-static long find_named_ancestor(u32 index __attribute__((unused)), struct cog_loop *loop)
+/* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
+ * that has. This goes that way from the class in walk->cursor, and leaves the first name in `found`. */
+static long find_class_name(u32 index __attribute__((unused)), struct cog_loop *loop)
 {
     struct cog_walk *walk = loop->walk;
     walk->found = cog_class_name(walk, walk->cursor);
-    if (walk->found)
-        return COG_STOP;
-    u64 class = cog_follow(walk, walk->cursor);
-    walk->cursor = cog_has_slot(walk, CLASS_FORMAT) ? cog_word(walk, slot_address(class, CLASS_SUPERCLASS)) : 0;
-    return walk->cursor ? COG_AGAIN : COG_STOP;
-}
-
-/* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
- * that has. */
-COG_ROUTINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
-{
-    if (!walk)
-        return 0;
-    walk->has_missed_object = false;
-    u64 name = cog_class_name(walk, class);
-    class = name ? 0 : cog_follow(walk, class);
-    u64 index = header_class_index(walk->header);
+    u64 class = walk->found ? 0 : cog_follow(walk, walk->cursor), class_index = header_class_index(walk->header);
     if (!class || !cog_has_slot(walk, CLASS_FORMAT) ||
         !is_small_integer(cog_word(walk, slot_address(class, CLASS_FORMAT))))
-        return name;
-    u64 page = cog_slot(walk, walk->global[COG_HIDDEN_ROOTS], index / CLASSES_PER_PAGE);
-    walk->cursor = cog_slot(walk, page, index % CLASSES_PER_PAGE);
-    walk->name_flags |= COG_NAME_ANONYMOUS;
-    cog_host_repeat(walk, MAX_NAMELESS_ANCESTORS, find_named_ancestor);
+        return COG_STOP;
+    if (walk->name_flags & COG_NAME_ANONYMOUS) {
+        walk->cursor = cog_word(walk, slot_address(class, CLASS_SUPERCLASS));
+    } else {
+        u64 page = cog_slot(walk, walk->global[COG_HIDDEN_ROOTS], class_index / CLASSES_PER_PAGE);
+        walk->cursor = cog_slot(walk, page, class_index % CLASSES_PER_PAGE);
+        walk->name_flags |= COG_NAME_ANONYMOUS;
+    }
+    return COG_AGAIN;
+}
+
+COG_INLINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
+{
+    walk->has_missed_object = false;
+    walk->cursor = class;
+    cog_host_repeat(walk, MAX_NAMELESS_ANCESTORS, find_class_name);
     /* A name that cannot be read now is no lack of one. */
-    return walk->has_missed_object ? 0 : walk->found;
+    return walk->name_flags & COG_NAME_ANONYMOUS && walk->has_missed_object ? 0 : walk->found;
 }
 
 /* Writes a definition after the items, without counting it yet. Returns its size, or 0 if there is no name. */

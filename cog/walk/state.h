@@ -2,7 +2,8 @@
  *
  * The walker is compiled twice: into the BPF program, and as plain C by cog/walker.c. Its shape is the verifier's:
  * all state is in one struct whose contents the verifier does not track, loops are callbacks, and a COG_ROUTINE is
- * verified once, apart from its callers, and so must check its pointer. Everything it reads is untrusted. */
+ * verified once, apart from its callers, and so must check its pointer. Calls nest at most 8 deep, callbacks
+ * included. Everything it reads is untrusted. */
 #pragma once
 
 #include "cog/layout.h"
