@@ -26,7 +26,7 @@ def copy_image(image: Path, copy: Path) -> Path:
     for ending in (".image", ".changes"):
         if image.with_suffix(ending).exists():
             shutil.copy(image.with_suffix(ending), copy.with_suffix(ending))
-    for sources in image.parent.glob(f"{image.stem}.*.sources"):
+    for sources in image.parent.glob(f"{image.stem}.*sources"):
         shutil.copy(sources, copy.parent)
     return copy
 

@@ -96,14 +96,15 @@ def test_objects_that_move_to_perm_space_stay_in_the_heap(daemon, spawn, real_vm
 
 
 FOREIGN = """| class callback numbers |
+(LibC << #WorkerLibC package: 'Test') install compileSilently: 'runner ^TFWorker named: ''libc''' classified: 'x'.
 class := (Object << #Caller package: 'Test') install.
-#('fill: bytes size: size ^self ffiCall: #(void* memset(void* bytes, 7, size_t size)) library: LibC'
+#('fill: bytes size: size ^self ffiCall: #(void* memset(void* bytes, int 7, size_t size)) library: LibC'
   'sort: numbers size: size by: callback
         ^self ffiCall: #(void qsort(void* numbers, size_t size, size_t 4, FFICallback callback)) library: LibC'
   'fib: n ^n < 2 ifTrue: [n] ifFalse: [(self fib: n - 1) + (self fib: n - 2)]'
-  'fillOnWorker: bytes size: size ^self ffiCall: #(void* memset(void* bytes, 7, size_t size)) library: WorkerLibC')
+  'fillOnWorker: bytes size: size
+        ^self ffiCall: #(void* memset(void* bytes, int 7, size_t size)) library: WorkerLibC')
     do: [:source | class compileSilently: source classified: 'x'].
-(LibC << #WorkerLibC package: 'Test') install compileSilently: 'runner ^TFWorker named: ''libc''' classified: 'x'.
 numbers := ExternalAddress allocate: 50000000.
 callback := FFICallback signature: #(int (void* a, void* b)) block: [:a :b | (class new fib: 22) * 0].
 [%s. say value: 'ready'. [%s] repeat] forkNamed: 'caller'.

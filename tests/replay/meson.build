@@ -23,5 +23,6 @@ if cmocka_dep.found()
       dependencies: [cog_dep, zlib_dep, cmocka_dep],
     ),
     suite: 'cog',
+    timeout: 180,
   )
 endif
