@@ -15,6 +15,8 @@ static const struct {
     {"returnAsThroughCallbackContext", COG_FUNCTION_CALLBACK},
     {"ptEnterInterpreterFromCallback", COG_FUNCTION_CALLBACK_SWITCH},
     {"ptExitInterpreterToCallback", COG_FUNCTION_CALLBACK_SWITCH},
+    {"primitiveExternalCall", COG_FUNCTION_PRIMITIVE},
+    {"doPrimitiveSameThreadCallout", COG_FUNCTION_PRIMITIVE},
     {"worker_run", COG_FUNCTION_FFI_WORKER},
     {"executeWorkerTask", COG_FUNCTION_FFI_WORKER},
     {"transferTo", COG_FUNCTION_PROCESS_SWITCH},

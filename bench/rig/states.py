@@ -16,7 +16,7 @@ RECOMPILE = """methods := OrderedCollection new.
     Smalltalk allBehaviorsDo: [:class | methods addAll: class localMethods].
     step := [:count | | each |
         each := methods at: count * 7 \\\\ methods size + 1.
-        each methodClass compiler source: each sourceCode; compile]"""
+        each methodClass compiler source: each sourceCode; permitUndeclared: true; compile]"""
 DECOMPILES_FOR_A_RECOMPILE = 12
 
 RECURSION = """Object compileSilently: 'descend: depth

@@ -54,9 +54,17 @@ COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 next, u64
     return true;
 }
 
+/* Pharo's code loads the C stack's base with the stack pointer swapped into another register. What stands in for it
+ * meanwhile may be the address of a frame that is long dead. */
+COG_INLINE bool cog_may_swap_stacks(const struct cog_walk *walk)
+{
+    u64 other = walk->registers.value[REG_AX];
+    return other == walk->global[COG_STACK_POINTER] || other == walk->global[COG_C_STACK_POINTER];
+}
+
 COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
 {
-    if (!walk)
+    if (!walk || cog_may_swap_stacks(walk))
         return false;
     u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP], fp = walk->registers.value[REG_FP];
     u64 next = cog_word(walk, pc);

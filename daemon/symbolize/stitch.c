@@ -131,7 +131,8 @@ static struct findings examine(const struct stitch_input *input)
         found.has_process_switch |= role == COG_FUNCTION_PROCESS_SWITCH || role == COG_FUNCTION_CALLBACK_SWITCH;
         if (found.shown && cog_is_threaded_call(role, frame[-1].function->name))
             role = COG_FUNCTION_THREADED_CALL;
-        found.has_primitive |= frame->runtime_entry == input->smalltalk->stack.primitive_function;
+        found.has_primitive |=
+            role == COG_FUNCTION_PRIMITIVE || frame->runtime_entry == input->smalltalk->stack.primitive_function;
         if (role >= COG_FUNCTION_IDLE && role > found.activity)
             found.activity = role;
         if (role >= COG_FUNCTION_SCAVENGE)

@@ -8,7 +8,7 @@ import pytest
 
 from support.folded import has_run
 from support.processes import run, wait_until
-from support.scenes import needs_pharo_12
+from support.scenes import INTERPRETED, JITTED, needs_pharo_12
 
 pytestmark = needs_pharo_12
 
@@ -120,12 +120,18 @@ def in_memset(stack):
     return any("memset" in frame for frame in stack)
 
 
-def test_a_call_on_the_same_thread_is_one_stack(daemon, calling):
-    profile = daemon.sample(calling("class new fill: numbers size: 50000000").pid, 1000)
-    for stack in profile.where(in_memset).stacks:
+@pytest.mark.parametrize("options", [JITTED, INTERPRETED], ids=["jitted", "interpreted"])
+def test_a_call_on_the_same_thread_is_one_stack(daemon, real_vm, script_command, options):
+    """From the first call on, which links the primitive."""
+    call = "class new fill: numbers size: 50000000"
+    script = FOREIGN % (call, f"100 timesRepeat: [{call}]. Smalltalk quitPrimitive: 0")
+    profile = daemon.record("--", *script_command(real_vm, script, options=options))
+    filling = profile.where(lambda stack: "ffi_call" in stack)
+    assert filling.total > 100 and filling.where(in_memset).total > 0.9 * filling.total, profile
+    for stack in filling.where(in_memset).stacks:
         assert stack[0] == FIRST_CONTEXT and "[threaded FFI call]" not in stack, stack
-        assert stack.index("Caller>>fill:size:") < stack.index("primitiveSameThreadCallout") < stack.index("ffi_call")
-    assert profile.where(in_memset).total > 0.5 * profile.total, profile
+        assert has_run(stack, "Caller>>fill:size:", "TFSameThreadRunner>>invokeFunction:withArguments:",
+                       "TFSameThreadRunner>>primitivePerformWorkerCall:withArguments:"), stack
 
 
 def test_a_callback_has_the_stack_of_its_own_process(daemon, calling):
