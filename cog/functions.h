@@ -10,6 +10,7 @@ enum cog_function_role {
     COG_FUNCTION_PROCESS_SWITCH,  /* the active Process and the innermost frame change at different times */
     COG_FUNCTION_CALLBACK_SWITCH, /* it does that under a foreign call, whose C frames are then another Process's */
     COG_FUNCTION_PRIMITIVE,       /* that of `newMethod`, although `primitiveFunctionPointer` names another */
+    COG_FUNCTION_ACTIVATION,      /* it starts or resumes a frame at `framePointer`, and is no plain primitive's */
     COG_FUNCTION_FFI_WORKER,
     /* The activities, each of which outranks those before it. */
     COG_FUNCTION_IDLE,

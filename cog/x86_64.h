@@ -97,6 +97,12 @@ COG_INLINE bool loads_frame_pointer(u64 next)
     return (next & 0xFFFFFF) == 0x6B8B48 || (next & 0xFFFFFF) == 0xAB8B48;
 }
 
+/* movabs address, %rax, or the xchg %rax, %rsp after it */
+COG_INLINE bool may_load_swapped_stack_pointer(u64 next)
+{
+    return (next & 0xFFFF) == 0xA148 || (next & 0xFFFF) == 0x9448;
+}
+
 /* mov %reg, offset(%rip): the register that the instruction at `pc` stores at `address`, or -1. */
 COG_INLINE int register_stored_at(u64 next, u64 pc, u64 address)
 {

@@ -1,4 +1,4 @@
-"""The calls that Cuis's own methods can make, by the selectors in their bytecodes."""
+"""The calls that a real image's own methods can make, by the selectors in their bytecodes."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,9 @@ LIST_SENDS = """Smalltalk allBehaviorsDo: [:class | class selectorsAndMethodsDo:
 # The VM sends these itself.
 SENT_BY_THE_VM = {"doesNotUnderstand:", "mustBeBoolean", "aboutToReturn:through:", "cannotReturn:"}
 
+# Pharo builds this stack by hand, for a Process that is terminated.
+MADE_BY_HAND = {("[] in Context>>unwindAndStop:", "BlockClosure>>ensure:")}
+
 
 @dataclass
 class RealProgram:
@@ -18,7 +21,7 @@ class RealProgram:
 
     def can_call(self, caller: str, callee: str) -> bool:
         sends = self.sends.get(caller.removeprefix(BLOCK))
-        if caller.endswith(">>DoIt") or callee.endswith(">>DoIt"):
+        if caller.endswith(">>DoIt") or callee.endswith(">>DoIt") or (caller, callee) in MADE_BY_HAND:
             return True
         if sends is None or not (callee.removeprefix(BLOCK) in self.sends or callee.startswith("Cog PIC ")):
             return False

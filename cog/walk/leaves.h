@@ -33,7 +33,7 @@ COG_ROUTINE int cog_offer_entry_leaf(struct cog_walk *walk, u64 return_pc)
     if (!walk)
         return 0;
     walk->stack.entry_pc = return_pc;
-    if (cog_find_unit(walk, return_pc) && !cog_unit_is_pic(walk) &&
+    if (cog_find_unit(walk, return_pc) && !cog_unit_is_pic(walk) && cog_returns_from_c(walk, return_pc) &&
         cog_has_plain_primitive(walk, cog_follow(walk, walk->unit.header.method_object)))
         cog_emit_unit(walk, COG_ROLE_ENTRY_LEAF);
     return 0;

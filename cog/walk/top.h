@@ -56,18 +56,21 @@ COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 next, u64
 
 /* Pharo's code loads the C stack's base with the stack pointer swapped into another register. What stands in for it
  * meanwhile may be the address of a frame that is long dead. */
-COG_INLINE bool cog_may_swap_stacks(const struct cog_walk *walk)
+COG_INLINE bool cog_is_swapping_stacks(const struct cog_walk *walk, u64 next)
 {
     u64 other = walk->registers.value[REG_AX];
-    return other == walk->global[COG_STACK_POINTER] || other == walk->global[COG_C_STACK_POINTER];
+    return may_load_swapped_stack_pointer(next) &&
+           (other == walk->global[COG_STACK_POINTER] || other == walk->global[COG_C_STACK_POINTER]);
 }
 
 COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
 {
-    if (!walk || cog_may_swap_stacks(walk))
+    if (!walk)
         return false;
     u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP], fp = walk->registers.value[REG_FP];
     u64 next = cog_word(walk, pc);
+    if (cog_is_swapping_stacks(walk, next))
+        return false;
     if (loads_frame_pointer(next))
         fp = walk->global[COG_FRAME_POINTER];
     if (fp ? fp - sp >= cog_page_size(walk) || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))

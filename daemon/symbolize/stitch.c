@@ -18,7 +18,8 @@ struct findings {
     u32 collector_count; /* so many of the innermost belong to the collector */
     u64 generated_pc;
     enum cog_function_role activity;
-    bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch, has_callback_switch;
+    bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch, has_callback_switch,
+        has_activation;
 };
 
 #define INCOMPLETE(reason)                                                                                             \
@@ -128,6 +129,7 @@ static struct findings examine(const struct stitch_input *input)
         }
         found.has_callback |= role == COG_FUNCTION_CALLBACK;
         found.has_callback_switch |= role == COG_FUNCTION_CALLBACK_SWITCH;
+        found.has_activation |= role == COG_FUNCTION_ACTIVATION;
         found.has_process_switch |= role == COG_FUNCTION_PROCESS_SWITCH || role == COG_FUNCTION_CALLBACK_SWITCH;
         if (found.shown && cog_is_threaded_call(role, frame[-1].function->name))
             role = COG_FUNCTION_THREADED_CALL;
@@ -152,8 +154,9 @@ static enum incomplete_reason refute(const struct stitch_input *input, const str
     if (input->native->crossed_signal != !!(input->record->stack->flags & COG_IN_SIGNAL))
         return INCOMPLETE_SIGNAL;
     const u64 *registers = input->native->interpreter_registers.value;
+    bool needs_saved_fp = walked->saved_fp && (walked->flags & COG_FP_FROM_INTERPRETER || !found->has_activation);
     bool has_wrong_fp = found->has_interpreter &&
-                        ((walked->saved_fp && registers[walked->fp_register % REGISTER_COUNT] != walked->saved_fp) ||
+                        ((needs_saved_fp && registers[walked->fp_register % REGISTER_COUNT] != walked->saved_fp) ||
                          (walked->call_pc && registers[REG_PC] != walked->call_pc));
     if (has_wrong_fp || (walked->flags & COG_IN_FAST_PRIMITIVE && found->generated_pc != walked->entry_pc) ||
         (walked->flags & COG_FP_FROM_INTERPRETER && !found->has_interpreter))
@@ -188,7 +191,8 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
     if (found->has_callback ||
         (found->shown && cog_primitive_activates_block(input->native->frames[found->shown - 1].function->name)))
         return NULL;
-    if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc)
+    /* An activation may compact the code, and so put another method at the address that it never returns to. */
+    if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc && !found->has_activation)
         return &smalltalk->entry_leaf;
     if (smalltalk->new_method_leaf.name && runs_new_method(input, found))
         return &smalltalk->new_method_leaf;

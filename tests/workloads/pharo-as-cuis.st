@@ -17,7 +17,7 @@
 	StdIOReadStream class -> #(
 		'stdin ^self'
 		'next | byte | byte := ByteArray new: 1.
-			^(self primRead: StdIOWriteStream handles first into: byte startingAt: 1 count: 1) = 1 ifTrue: [byte first]'
+			^(self primRead: StdIOWriteStream handles first into: byte startingAt: 1 count: 1) = 1 ifTrue: [byte first asCharacter]'
 		'primRead: file into: bytes startingAt: start count: count
 			<primitive: ''primitiveFileRead'' module: ''FilePlugin''> self primitiveFailed').
 	SmalltalkImage -> #(

@@ -55,6 +55,8 @@ void scrub_code(struct tracee *tracee, struct map *words, u64 address, size_t si
             put_bytes(words, pc, 0xC3, 1);
         if (loads_frame_pointer(next))
             put_bytes(words, pc, 0x6B8B48, 3);
+        if (may_load_swapped_stack_pointer(next))
+            put_bytes(words, pc, 0x9448, 2);
         for (u64 at = pc; at < pc + size; at++) {
             if (starts_frame(cog_vm_word(&tracee->vm, at)))
                 put_bytes(words, at, 0xE58948, 3);
