@@ -178,3 +178,19 @@ def test_a_worker_that_was_never_sampled_is_found(start_daemon, spawn, real_vm, 
     vm.stdin.flush()
     vm.wait_for("done")
     assert recording.stop().count("Object>>makeArrays") == pytest.approx(3_000_000 * 248, rel=0.2)
+
+
+SAVE_AS_FOLDER = """Object compileSilently: 'nameImage: path <primitive: 121> self primitiveFailed' classified: 'x'.
+Object compileSilently: 'saveInFormat: number <primitive: 97> self primitiveFailed' classified: 'x'.
+nil nameImage: '%s'.
+(nil saveInFormat: 3) ifTrue: [say value: 'ready'. [3000 factorial] repeat]"""
+
+
+def test_an_image_may_be_a_folder(daemon, spawn, real_vm, script_command, tmp_path):
+    image = tmp_path / "Shop.image"
+    run(script_command(real_vm, SAVE_AS_FOLDER % image))
+    assert image.is_dir()
+    vm = spawn(real_vm.command(f"{image}/")).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    profile = daemon.record("--image", "Shop.image", "-d", 0.5)
+    assert profile.share("Integer>>factorial") > 0.5 and daemon.wait_for_vm(vm.pid)["image"] == str(image)
