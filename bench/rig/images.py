@@ -11,9 +11,14 @@ PHARO_AS_CUIS = Path(__file__).resolve().parents[2] / "tests/workloads/pharo-as-
 # Cuis swallows an unhandled error and then idles for ever.
 FRAME = """| say |
 say := [:text | StdIOWriteStream stdout nextPutAll: text; newLine; flush].
-[{body}]
+{prelude}[{body}]
     on: Error do: [:error | say value: 'error: ', error description. Smalltalk quitPrimitive: 70].
 Smalltalk quitPrimitive: 0
+"""
+
+# Pharo's v9 gives Cuis no error code, so it would not collect or grow when a large object does not fit.
+CUIS_ON_PHARO = """Behavior compileSilently: 'basicNew: size <primitive: 71> ^self handleFailingBasicNew: size'
+    classified: 'instance creation'.
 """
 
 
@@ -42,7 +47,7 @@ def script_option(vm: Vm) -> str:
 
 def script_arguments(vm: Vm, script: Path, statements: str, options: Sequence[str] = ()) -> list[str | Path]:
     """Writes a script that runs the statements and quits. In them, `say value: 'text'` prints a line."""
-    text = FRAME.format(body=statements)
+    text = FRAME.format(prelude=CUIS_ON_PHARO * (vm.is_pharo and vm.runs_cuis), body=statements)
     if not vm.runs_cuis:
         text = f"{PHARO_AS_CUIS.read_text()}{set_mode(vm, options)}nil!\n{text.replace('!', '!!')}"
     script.write_text(text)

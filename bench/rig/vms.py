@@ -23,9 +23,10 @@ Command = list[str | Path]
 
 
 def vm_names() -> list[str]:
-    """Those in $STSPY_VMS, or else all."""
+    """Those in $STSPY_VMS; or all, if that is `all` or unset."""
     found = (path.parent.name for launcher in ("squeak", "pharo") for path in TARGETS.glob(f"vm/*/{launcher}"))
-    return os.environ.get("STSPY_VMS", "").split() or sorted(found)
+    named = os.environ.get("STSPY_VMS", "").split()
+    return sorted(found) if named in ([], ["all"]) else named
 
 
 def find_elf(folder: Path, name: str) -> Path:
@@ -76,6 +77,10 @@ class Vm:
     @cached_property
     def has_jit(self) -> bool:
         return b"\0cogselector\0" in self.core.read_bytes()
+
+    @property
+    def family(self) -> str:
+        return "Pharo" if self.is_pharo else "Cog" if self.has_jit else "Stack"
 
     @cached_property
     def runs_pharo_12(self) -> bool:

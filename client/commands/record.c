@@ -211,6 +211,16 @@ static bool samples_any_vm(const cJSON *state)
     return false;
 }
 
+static bool has_running_vm(const cJSON *state)
+{
+    const cJSON *vm;
+    cJSON_ArrayForEach (vm, json_field(state, "vms")) {
+        if (!json_ns(vm, "ended"))
+            return true;
+    }
+    return false;
+}
+
 static void explain_ending(const struct job *job, const cJSON *state)
 {
     static const char *const why_none[] = {
@@ -227,7 +237,9 @@ static void explain_ending(const struct job *job, const cJSON *state)
         log_warning("%s, so the profile is empty",
                     job->target.command ? "the command started no OpenSmalltalk VM" : "no VM matched");
     else if (!json_count(json_field(state, "samples"), "taken"))
-        log_warning("no sample was taken%s", samples_any_vm(state) ? why_none[job->mode] : "");
+        log_warning("no sample was taken%s", !samples_any_vm(state)  ? ""
+                                             : has_running_vm(state) ? why_none[job->mode]
+                                                                     : " before the VM ended");
 }
 
 static enum launch_output launch_output_for(const struct job *job)

@@ -233,8 +233,8 @@ static enum outcome update_perm(struct pass *pass)
     range.start = range.start ? range.start : cog_vm_global(&pass->reader->vm, COG_PERM_START);
     enum outcome outcome = is_plausible(range) ? scan_range(pass, COG_PERM_SPACE, &range) : MALFORMED;
     scan->perm_position = range.start;
-    scan->is_damaged |= outcome == MALFORMED;
-    return outcome == MALFORMED ? DONE : outcome;
+    /* An object that is moving there has its room before it has a header. */
+    return outcome == MALFORMED && accept_damage(scan) ? DONE : outcome;
 }
 
 static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)

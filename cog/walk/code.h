@@ -76,7 +76,7 @@ COG_INLINE bool cog_unit_is_pic(const struct cog_walk *walk)
     return walk->unit.header.method_object < walk->global[COG_NEW_SPACE_START];
 }
 
-/* For an object header of 0, which has just been read as code. */
+/* An inline cache begins with a zero word, as much else does, so only its size confirms walk->unit.header. */
 COG_INLINE bool has_pic_size(const struct cog_walk *walk)
 {
     u64 size = walk->unit.header.block_size;

@@ -8,7 +8,7 @@ enum {
     FP_RANGE_SEARCH_STEPS = 12,
     /* Enough of the C stack's base for `interpret` and the registers that its callees save. */
     C_BASE_WORDS = 96,
-    /* What `interpret` calls without writing its state out uses less stack. */
+    /* Enough of its top for any function that `interpret` calls without first setting `framePointer`. */
     C_TOP_WORDS = 128,
     INTERPRETER_WORDS = 32, /* of its own C frame */
     AMBIGUOUS = 1,          /* no frame pointer is odd */
@@ -145,7 +145,7 @@ COG_ROUTINE u64 cog_interpreter_fp(struct cog_walk *walk)
     return cog_runs_method(walk, cog_word(walk, fp)) ? cog_word(walk, fp) : fp;
 }
 
-/* It moves by walk->limit. */
+/* Looks for a return address in `interpret`, from walk->cursor on, in steps of walk->limit: a word up or down. */
 static long scan_for_interpreter_call(u32 index __attribute__((unused)), struct cog_loop *loop)
 {
     struct cog_walk *walk = loop->walk;

@@ -107,7 +107,7 @@ COG_INLINE u64 cog_class_name(struct cog_walk *walk, u64 class)
 }
 
 /* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
- * that has. This goes that way from the class in walk->cursor, and leaves the first name in `found`. */
+ * that has. Each turn tries the class in walk->cursor, and leaves its name in `found`, or moves on. */
 static long find_class_name(u32 index __attribute__((unused)), struct cog_loop *loop)
 {
     struct cog_walk *walk = loop->walk;

@@ -1,7 +1,7 @@
 #include "daemon/engine/vm_thread.h"
 
 enum {
-    MAX_THREADS = 8,      /* the VM starts that one first */
+    MAX_THREADS = 8,      /* Smalltalk's is among the first that a VM starts */
     NEAR_BYTES = 1 << 20, /* a thread's stack is larger, so no other thread is this near its base */
 };
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 
 import pytest
 
@@ -14,8 +15,17 @@ from support.paths import SANITIZED_BUILD, built  # noqa: E402
 from support.processes import Process  # noqa: E402
 from support.users import PublicFolder, User  # noqa: E402
 
-REAL_VMS = {name: Vm.named(name) for name in vm_names()}
-COG_VMS = [name for name, vm in REAL_VMS.items() if vm.is_opensmalltalk and vm.has_jit]
+
+def choose_real_vms():
+    """Each adds minutes, so by default only the newest of each family is tested."""
+    chosen = [Vm.named(name) for name in vm_names()]
+    if not os.environ.get("STSPY_VMS"):
+        chosen = {vm.family: vm for vm in sorted(chosen, key=lambda vm: (vm.runs_pharo_12, vm.name))}.values()
+    return {vm.name: vm for vm in chosen}
+
+
+REAL_VMS = choose_real_vms()
+COG_VMS = [name for name, vm in REAL_VMS.items() if vm.family == "Cog"]
 
 
 def pytest_collection_modifyitems(items):
@@ -37,6 +47,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_terminal_summary(terminalreporter):
+    if left_out := [name for name in vm_names() if name not in REAL_VMS]:
+        terminalreporter.write_line(f"Not tested on {', '.join(left_out)}: set STSPY_VMS=all for those too")
     skipped = len(terminalreporter.stats.get("skipped", []))
     if skipped:
         terminalreporter.write_sep("!", f"{skipped} TESTS WERE SKIPPED AND PROVE NOTHING", yellow=True, bold=True)

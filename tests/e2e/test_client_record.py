@@ -195,6 +195,12 @@ def test_a_vm_without_smalltalk_frames_says_why(daemon, stand_in, public):
     assert re.search(r"pid \d+ has no Smalltalk frames: .*stripped", result.stderr)
 
 
+def test_a_vm_that_ends_at_once_is_not_called_idle(start_daemon, stand_in):
+    daemon = start_daemon("--rate", "1")
+    result = daemon.ctl("record", "-r", "1", "-o", "/dev/null", "--", stand_in, "--seconds", "0.5", "--nap", "100")
+    assert "no sample was taken before the VM ended" in result.stderr and "idle" not in result.stderr
+
+
 def test_the_pid_of_a_launcher_finds_its_vm(daemon, stand_in, spawn):
     launcher = spawn(["sh", "-c", f"{stand_in}; true"]).wait_for("ready")
     result = daemon.ctl("record", "-p", launcher.pid, "-d", "0.3", "-f", "raw", "-o", "-")

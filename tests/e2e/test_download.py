@@ -51,7 +51,7 @@ def test_pharo_is_installed_from_its_two_bundles(tmp_path):
                                "lib/pharo": Path("/bin/echo").read_bytes()})
     pack(tmp_path / "the image.zip", {"P-64bit.image": "image", "P-64bit.changes": "", "Pharo12.0-64bit.sources": ""})
     targets = tmp_path / "targets"
-    assert "or an image" in script(tmp_path, "download", "pharo", "vm.zip").stderr
+    assert "lacks an image" in script(tmp_path, "download", "pharo", "vm.zip").stderr
     assert not [path for path in targets.rglob("*") if path.is_file()]
 
     result = script(tmp_path, "download", "pharo", "vm.zip", "the image.zip")

@@ -74,8 +74,7 @@ def test_pharo_methods_are_named(real_vm, daemon, tmp_path):
 
 
 def test_the_family_and_the_dialect_are_told_and_kept(start_daemon, public, real_vm, script_command, spawn):
-    family = "Pharo" if real_vm.is_pharo else "Cog" if real_vm.has_jit else "Stack"
-    dialect = "Cuis" if real_vm.runs_cuis else "Pharo"
+    family, dialect = real_vm.family, "Cuis" if real_vm.runs_cuis else "Pharo"
     daemon = serving_the_page(start_daemon, public)
     vm = spawn(script_command(real_vm, "say value: 'ready'. Semaphore new wait")).wait_for("ready")
     wait_until(lambda: daemon.wait_for_vm(vm.pid)["dialect"], "the image to be read")

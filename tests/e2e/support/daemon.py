@@ -32,6 +32,9 @@ class Recording:
         self._http.post(self._path + "/stop").ok()
         return Folded(self._http.get(self._path + "/profile", format="raw", **query).ok().text)
 
+    def delete(self):
+        self._http.delete(self._path).ok()
+
 
 class Daemon:
     """st-spyd on its own socket and state folder. It also sees VMs that other people run on the host.

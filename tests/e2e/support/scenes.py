@@ -32,7 +32,9 @@ def player(shared_daemon, real_vm, public, spawn):
         vm = spawn(command, env={"LD_LIBRARY_PATH": built("DetourPlugin").parent}).wait_for("ready")
         try:
             recording = daemon.start_recording(pid=daemon.wait_for_vm(vm.pid)["pid"], rate=7919)
-            return recording.wait_for_samples(count).stop(**query)
+            profile = recording.wait_for_samples(count).stop(**query)
+            recording.delete()  # or the tests that share the daemon would reach its limit
+            return profile
         finally:
             assert vm.poll() is None, vm.output()
             vm.kill()
