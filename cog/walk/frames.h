@@ -153,6 +153,23 @@ COG_INLINE bool cog_is_full(const struct cog_walk *walk)
     return walk->depth >= COG_MAX_DEPTH || cog_items_full(walk);
 }
 
+COG_ROUTINE int cog_is_in_register(struct cog_walk *walk, u64 value)
+{
+    for (u32 i = 0; walk && i < REG_PC; i++) {
+        if (walk->registers.value[i] == value)
+            return true;
+    }
+    return false;
+}
+
+/* The scavenger puts a copy's address in the first slot, the sender's, just before the header says so. */
+COG_INLINE bool cog_may_be_half_forwarded(struct cog_walk *walk, u64 context)
+{
+    return (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) && context < walk->global[COG_OLD_SPACE_START] &&
+           cog_is_in_register(walk, context) && cog_is_in_register(walk, walk->context_slots.sender) &&
+           cog_word(walk, slot_address(walk->context_slots.sender, CONTEXT_METHOD)) == walk->context_slots.method;
+}
+
 COG_ROUTINE int cog_step_context(struct cog_walk *walk)
 {
     if (!walk)
@@ -167,7 +184,7 @@ COG_ROUTINE int cog_step_context(struct cog_walk *walk)
         walk->context = slots->sender;
         return COG_AGAIN;
     }
-    if (header_class_index(slots->header) != CLASS_INDEX_CONTEXT)
+    if (header_class_index(slots->header) != CLASS_INDEX_CONTEXT || cog_may_be_half_forwarded(walk, context))
         return cog_end_walk(walk, COG_END_BAD_CONTEXT);
     if (is_small_integer(slots->sender))
         return cog_enter_spouse(walk, context, slots->sender - 1) ? COG_AGAIN : cog_end_walk(walk, COG_END_RETURNED);

@@ -20,6 +20,7 @@ COG_ROUTINE u64 cog_follow(struct cog_walk *walk, u64 oop)
 {
     if (!walk)
         return 0;
+    bool is_object = oop % WORD == 0;
     for (int hops = 0; hops < MAX_FORWARDERS && is_pointer(oop); hops++) {
         if (!cog_host_read(walk, &walk->header, WORD, oop))
             break;
@@ -28,7 +29,7 @@ COG_ROUTINE u64 cog_follow(struct cog_walk *walk, u64 oop)
         oop = cog_word(walk, slot_address(oop, 0));
     }
     walk->header = 0;
-    walk->has_missed_object |= oop % WORD == 0;
+    walk->has_missed_object |= is_object;
     return 0;
 }
 
