@@ -173,12 +173,13 @@ COG_ROUTINE int cog_start_at_frame_pointer(struct cog_walk *walk)
     return !is_unfinished || cog_skip_frame(walk);
 }
 
+/* A context that dies loses its sender first, and then its pc. */
 COG_INLINE bool cog_start_at_single_context(struct cog_walk *walk, u64 context)
 {
+    u64 sender = cog_word(walk, slot_address(context, CONTEXT_SENDER)), nil = walk->global[COG_NIL];
     walk->context = context;
-    return header_class_index(walk->header) == CLASS_INDEX_CONTEXT &&
-           !is_small_integer(cog_word(walk, slot_address(context, CONTEXT_SENDER))) &&
-           cog_word(walk, slot_address(context, CONTEXT_PC)) != walk->global[COG_NIL];
+    return header_class_index(walk->header) == CLASS_INDEX_CONTEXT && !is_small_integer(sender) && sender != nil &&
+           cog_word(walk, slot_address(context, CONTEXT_PC)) != nil;
 }
 
 /* A snapshot moves all frames into the heap, and before it collects leaves the innermost in the active Process. Until
@@ -192,6 +193,13 @@ COG_ROUTINE int cog_start_without_pages(struct cog_walk *walk)
     u64 fp = walk->global[COG_FRAME_POINTER];
     return in_stack_zone(walk, fp) &&
            cog_start_at_single_context(walk, cog_follow(walk, cog_word(walk, fp + walk->target.layout.frame.context)));
+}
+
+/* `interpret` frees the page of a base frame that returns, and may then refill it from the context that it returns to.
+ * A primitive frees pages too, but leaves their frames as they are. */
+COG_INLINE bool cog_has_returned_from_page(struct cog_walk *walk, u64 call)
+{
+    return walk->fp && !walk->page.base_fp && !ends_indirect_call(cog_word(walk, cog_word(walk, call) - WORD));
 }
 
 COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
@@ -209,6 +217,12 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
             walk->stack.flags |= COG_FP_FROM_INTERPRETER;
         if (!(walk->stack.flags & COG_FP_FROM_INTERPRETER ? cog_start_at(walk, fp) : cog_start_at_frame_pointer(walk)))
             return false;
+        if (call && cog_has_returned_from_page(walk, call)) {
+            /* The daemon checks both against the C stack. */
+            walk->stack.flags |= COG_FP_FROM_INTERPRETER;
+            walk->stack.call_pc = cog_word(walk, call);
+            cog_leave_page(walk);
+        }
         if (!call)
             cog_emit_trampoline_caller(walk, walk->global[COG_STACK_POINTER], COG_ROLE_CALLER_LEAF);
     }
