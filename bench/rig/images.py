@@ -17,7 +17,8 @@ Smalltalk quitPrimitive: 0
 """
 
 # Pharo's v9 gives Cuis no error code, so it would not collect or grow when a large object does not fit.
-CUIS_ON_PHARO = """Behavior compileSilently: 'basicNew: size <primitive: 71> ^self handleFailingBasicNew: size'
+CUIS_ON_PHARO = """Behavior compileSilently: 'basicNew: size <primitive: 71>
+    (self isVariable and: [size isInteger]) ifFalse: [self primitiveFailed]. ^self handleFailingBasicNew: size'
     classified: 'instance creation'.
 """
 

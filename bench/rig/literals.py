@@ -11,8 +11,9 @@ LIST_SENDS = """Smalltalk allBehaviorsDo: [:class | class selectorsAndMethodsDo:
 # The VM sends these itself.
 SENT_BY_THE_VM = {"doesNotUnderstand:", "mustBeBoolean", "aboutToReturn:through:", "cannotReturn:"}
 
-# Pharo builds this stack by hand, for a Process that is terminated.
-MADE_BY_HAND = {("[] in Context>>unwindAndStop:", "BlockClosure>>ensure:")}
+# Pharo makes these contexts by hand, for a Process that is terminated. `thisContext stack` shows them too.
+ENSURE, UNWINDER = "BlockClosure>>ensure:", "Context>>unwindAndStop:"
+MADE_BY_PHARO = {(BLOCK + UNWINDER, ENSURE), (ENSURE, ENSURE)}
 
 
 @dataclass
@@ -21,7 +22,9 @@ class RealProgram:
 
     def can_call(self, caller: str, callee: str) -> bool:
         sends = self.sends.get(caller.removeprefix(BLOCK))
-        if caller.endswith(">>DoIt") or callee.endswith(">>DoIt") or (caller, callee) in MADE_BY_HAND:
+        if caller.endswith(">>DoIt") or callee.endswith(">>DoIt"):
+            return True
+        if UNWINDER in self.sends and (caller, callee) in MADE_BY_PHARO:
             return True
         if sends is None or not (callee.removeprefix(BLOCK) in self.sends or callee.startswith("Cog PIC ")):
             return False
