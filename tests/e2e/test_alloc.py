@@ -54,8 +54,9 @@ def test_methods_are_ranked_by_their_bytes(allocate):
     assert profile.total == pytest.approx(counted, rel=0.1)
 
 
-def test_a_slow_allocator_is_sampled_too(allocate):
-    profile, counted = allocate(SMALL, "1 to: 1000 do: [:i | nil three; one. 1 to: 2000000 do: [:j | j + 1]]")
+def test_a_slow_allocator_is_sampled_too(allocate, real_vm):
+    pause = 2000000 if real_vm.has_jit else 250000  # each takes some milliseconds
+    profile, counted = allocate(SMALL, f"1 to: 1000 do: [:i | nil three; one. 1 to: {pause} do: [:j | j + 1]]")
     assert counted < 50e6
     assert profile.share("Object>>three") == pytest.approx(0.75, abs=0.15)
 

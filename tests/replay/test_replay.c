@@ -249,10 +249,8 @@ static void a_global_that_was_unreadable_is_read_again(void **state __attribute_
 int main(void)
 {
     static struct scene scenes[] = {
-        JIT_SCENES("2019", SAW_PRIMITIVE),
-        JIT_SCENES("2023", SAW_FAST_PRIMITIVE),
-        JIT_SCENES("pharo-10", SAW_PRIMITIVE),
-        JIT_SCENES("pharo-10-gcc", SAW_PRIMITIVE),
+        JIT_SCENES("2019", SAW_PRIMITIVE),          JIT_SCENES("2023", SAW_FAST_PRIMITIVE),
+        JIT_SCENES("pharo-10", SAW_PRIMITIVE),      JIT_SCENES("pharo-10-gcc", SAW_PRIMITIVE),
         INTERPRETER_SCENES("stack", SAW_PRIMITIVE),
     };
     struct CMUnitTest tests[COUNT_OF(scenes) + 1] = {[COUNT_OF(scenes)] =
