@@ -156,4 +156,5 @@ enum {
 
 struct executable_key {
     u64 inode, size;
+    u64 uid; /* the real one, so that no user can use up the rings of another */
 };

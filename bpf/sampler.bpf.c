@@ -45,7 +45,7 @@ static __always_inline int take_anchor(struct pt_regs *registers, enum anchor_ki
 {
     u16 slot;
     struct vm_slot *vm = find_vm(current_pid(), &slot);
-    if (!vm || !vm->period_ns)
+    if (!vm || !vm->is_cog || !vm->period_ns)
         return 0;
     u32 lane_index = bpf_get_smp_processor_id() % ANCHOR_LANES;
     struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);
@@ -95,7 +95,8 @@ int after_exec(void *arguments __attribute__((unused)))
     }
 
     const struct inode *inode = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm, exe_file, f_inode);
-    struct executable_key key = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size)};
+    struct executable_key key = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size),
+                                 (u32)bpf_get_current_uid_gid()};
     u32 *known = bpf_map_lookup_elem(&executable_runs, &key), runs = known ? *known : 0;
     if (runs < RINGS_FOR_UNKNOWN_EXECUTABLE) {
         runs++;

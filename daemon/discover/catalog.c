@@ -11,19 +11,21 @@
 #include <sys/stat.h>
 
 enum {
-    MAX_PLAIN_FILES = 16384,
+    MAX_REJECTED_FILES = 16384,
     MAX_UNUSED_BINARIES = 256,
 };
 
 /* Long enough that VMs which start one after another are parsed once. */
 #define LINGER_NS (15 * NS_PER_S)
 
-struct identity {
-    u64 device, inode, size, modified_ns;
+struct key {
+    struct binary_source source;
+    u64 payer, is_private;
+    const char *path; /* last, since it is compared as text */
 };
 
 struct entry {
-    struct identity identity;
+    struct key key;
     struct binary *binary;
     u64 used_ns;
 };
@@ -31,8 +33,10 @@ struct entry {
 struct catalog {
     struct spawner *spawner;
     pthread_mutex_t lock;
-    ARRAY(struct entry) entries;
-    struct map plain_files; /* hashes of identities: a false match would only hide a VM */
+    struct map entries; /* by the hash of their key */
+    /* Hashes that stand for files which are no VM, cannot be parsed, or are the debug file of something else. A false
+     * match would only hide a file. */
+    struct map rejected;
 };
 
 struct catalog *catalog_new(struct spawner *spawner)
@@ -40,14 +44,21 @@ struct catalog *catalog_new(struct spawner *spawner)
     return xmemdup(&(struct catalog){.spawner = spawner, .lock = PTHREAD_MUTEX_INITIALIZER}, sizeof(struct catalog));
 }
 
+static void free_entry(struct entry *entry)
+{
+    binary_release(entry->binary);
+    free((char *)entry->key.path);
+    free(entry);
+}
+
 void catalog_free(struct catalog *catalog)
 {
     if (!catalog)
         return;
-    ARRAY_FOREACH (entry, &catalog->entries)
-        binary_release(entry->binary);
-    ARRAY_FREE(&catalog->entries);
-    map_free(&catalog->plain_files);
+    MAP_FOREACH (entry, &catalog->entries)
+        free_entry(entry->pointer);
+    map_free(&catalog->entries);
+    map_free(&catalog->rejected);
     free(catalog);
 }
 
@@ -68,28 +79,62 @@ static struct link link_to(const struct mapped_file *file)
     return link;
 }
 
-static int identify(int folder, const char *path, struct identity *identity)
+static u64 ns_of(struct timespec time)
+{
+    return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+/* `stamp` tells the file apart also when it is not held open. A user can give a new file the device, inode, size and
+ * time of modification that another will have, but cannot choose its time of change. */
+static int identify(int folder, const char *path, struct file_identity *identity, u64 *stamp)
 {
     struct stat file;
     if (fstatat(folder, path, &file, AT_EMPTY_PATH) != 0)
         return -errno;
-    *identity = (struct identity){file.st_dev, file.st_ino, file.st_size,
-                                  file.st_mtim.tv_sec * NS_PER_S + file.st_mtim.tv_nsec};
+    *identity = (struct file_identity){file.st_dev, file.st_ino, file.st_size, ns_of(file.st_mtim)};
+    if (stamp)
+        *stamp = hash_bytes(ns_of(file.st_ctim), identity, sizeof *identity);
     return 0;
 }
 
-/* Holds the entry's binary. Without an entry, `offered` becomes one, and may be NULL. */
-static struct binary *find_or_add(struct catalog *catalog, const struct identity *identity, struct binary *offered)
+/* The vDSO is no file, and has the identity of zeros. */
+static int key_of(const struct task *process, const struct mapped_file *file, struct key *key, u64 *stamp)
 {
-    struct entry *found = NULL;
+    *key = (struct key){.payer = process->users.payer, .path = file->path};
+    if (mapped_file_is_vdso(file))
+        return 0;
+    return file->path[0] == '/' ? identify(process->folder, link_to(file).path, &key->source.file, stamp) : -ENOENT;
+}
+
+bool mapped_file_is(const struct task *process, const struct mapped_file *file, const struct binary *binary)
+{
+    struct key key;
+    return key_of(process, file, &key, NULL) == 0 && key.source.file.device == binary->source.file.device &&
+           key.source.file.inode == binary->source.file.inode;
+}
+
+static u64 hash_of(const struct key *key)
+{
+    return hash_text(hash_bytes(0, key, offsetof(struct key, path)), key->path);
+}
+
+static bool is_same(const struct key *a, const struct key *b)
+{
+    return memcmp(a, b, offsetof(struct key, path)) == 0 && strcmp(a->path, b->path) == 0;
+}
+
+/* Holds the entry's binary. Without an entry, `offered` becomes one, and may be NULL. */
+static struct binary *find_or_add(struct catalog *catalog, const struct key *key, struct binary *offered)
+{
+    u64 place = hash_of(key);
+    struct entry *found;
     pthread_mutex_lock(&catalog->lock);
-    ARRAY_FOREACH (entry, &catalog->entries) {
-        if (memcmp(&entry->identity, identity, sizeof *identity) == 0)
-            found = entry;
-    }
+    while ((found = map_get_pointer(&catalog->entries, place)) && !is_same(&found->key, key))
+        place++;
     if (!found && offered) {
-        ARRAY_PUSH(&catalog->entries, (struct entry){*identity, binary_hold(offered), 0});
-        found = &catalog->entries.items[catalog->entries.count - 1];
+        found = xmemdup(&(struct entry){*key, binary_hold(offered), 0}, sizeof *found);
+        found->key.path = xstrdup(key->path);
+        map_put_pointer(&catalog->entries, place, found);
     }
     if (found)
         found->used_ns = monotonic_ns();
@@ -99,123 +144,169 @@ static struct binary *find_or_add(struct catalog *catalog, const struct identity
     return binary;
 }
 
-/* Opens the file and reads its facts. One that a parser fails on has none, and is no VM. */
-static int inspect(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
-                   struct identity *identity, struct elf_facts *facts)
+/* Takes both descriptors. */
+static struct binary *add_binary(struct catalog *catalog, const struct key *key, int fd, int debug_fd,
+                                 const struct elf_facts *facts)
+{
+    struct binary *binary = binary_new(catalog->spawner, fd, debug_fd, key->path, facts);
+    binary->source = key->source;
+    binary->has_private_debug_file = key->is_private;
+    return find_or_add(catalog, key, binary);
+}
+
+static bool is_rejected(struct catalog *catalog, u64 hash)
+{
+    pthread_mutex_lock(&catalog->lock);
+    bool is_known = map_get(&catalog->rejected, hash);
+    pthread_mutex_unlock(&catalog->lock);
+    return is_known;
+}
+
+static void reject(struct catalog *catalog, u64 hash)
+{
+    pthread_mutex_lock(&catalog->lock);
+    if (catalog->rejected.count >= MAX_REJECTED_FILES)
+        map_free(&catalog->rejected);
+    map_put(&catalog->rejected, hash, true);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+/* Opens the file and reads its facts. Returns the descriptor. One that a parser fails on has no facts. */
+static int parse(struct catalog *catalog, const struct task *process, const struct mapped_file *file, struct key *key,
+                 u64 *stamp, struct elf_facts *facts, bool *has_failed)
 {
     bool is_vdso = mapped_file_is_vdso(file);
     AUTO_CLOSE int fd = is_vdso ? open_vdso() : open_regular_file(process->folder, link_to(file).path);
-    int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, "", identity);
+    /* The process may have mapped another file there since it was identified. */
+    int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, "", &key->source.file, stamp);
     if (status < 0)
         return status;
+
     status = binary_read_facts(catalog->spawner, fd, -1, facts);
-    if (status == -EPIPE || status == -ETIMEDOUT || status == -EPROTO)
+    *has_failed = status == -EPIPE || status == -ETIMEDOUT || status == -EPROTO;
+    if (*has_failed)
         log_warning("cannot read %s, which pid %u maps: it is malformed, or too large", file->path, process->pid);
-    else if (status < 0)
-        return status;
-    return take_fd(&fd);
-}
-
-static struct binary *add_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
-                                 const struct identity *identity, int fd, struct elf_facts *facts)
-{
-    int debug_fd = find_debug_file(catalog->spawner, process, fd, file->path, facts);
-    return find_or_add(catalog, identity, binary_new(catalog->spawner, fd, debug_fd, file->path, facts));
-}
-
-static bool is_known_plain(struct catalog *catalog, const struct identity *identity)
-{
-    pthread_mutex_lock(&catalog->lock);
-    bool is_plain = map_get(&catalog->plain_files, hash_bytes(0, identity, sizeof *identity));
-    pthread_mutex_unlock(&catalog->lock);
-    return is_plain;
-}
-
-static void remember_plain(struct catalog *catalog, const struct identity *identity)
-{
-    pthread_mutex_lock(&catalog->lock);
-    if (catalog->plain_files.count >= MAX_PLAIN_FILES)
-        map_free(&catalog->plain_files);
-    map_put(&catalog->plain_files, hash_bytes(0, identity, sizeof *identity), true);
-    pthread_mutex_unlock(&catalog->lock);
+    return status < 0 && !*has_failed ? status : take_fd(&fd);
 }
 
 int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
 {
-    struct identity identity = {0};
+    struct key key;
+    u64 stamp = 0;
     if (file->path[0] != '/')
-        return false;
-    int status = identify(process->folder, link_to(file).path, &identity);
-    if (status < 0 || is_known_plain(catalog, &identity))
+        return file->path[0] == '[' || !file->path[0] ? false : -ENOEXEC;
+    int status = key_of(process, file, &key, &stamp);
+    if (status < 0 || is_rejected(catalog, stamp))
         return status;
+    /* A user can make a parser late, so its failure hides the file from that user alone. */
+    if (is_rejected(catalog, hash_word(stamp, key.payer)))
+        return -ENOEXEC;
 
-    struct binary *binary = find_or_add(catalog, &identity, NULL);
-    if (!binary) {
-        AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-        AUTO_CLOSE int fd = inspect(catalog, process, file, &identity, facts);
-        if (fd < 0)
-            return fd;
-        if (cog_build_is_vm(&facts->build))
-            binary = add_binary(catalog, process, file, &identity, take_fd(&fd), facts);
+    struct binary *known = find_or_add(catalog, &key, NULL);
+    bool is_vm = known && known->vm_facts, has_failed;
+    binary_release(known);
+    if (is_vm)
+        return true;
+
+    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
+    AUTO_CLOSE int fd = parse(catalog, process, file, &key, &stamp, facts, &has_failed);
+    if (fd < 0)
+        return fd;
+    if (cog_build_is_vm(&facts->build)) {
+        binary_release(add_binary(catalog, &key, take_fd(&fd), -1, facts));
+        return true;
     }
-    bool is_vm = binary && binary->vm_facts;
-    binary_release(binary);
-    if (!is_vm)
-        remember_plain(catalog, &identity);
-    return is_vm;
+    reject(catalog, has_failed ? hash_word(stamp, key.payer) : stamp);
+    return has_failed ? -ENOEXEC : false;
 }
 
-/* The vDSO is no file, and has the identity of zeros. */
-static bool identify_mapped(const struct task *process, const struct mapped_file *file, struct identity *identity)
+struct debug_search {
+    struct catalog *catalog;
+    struct key key;
+    struct binary *bare, *found; /* without a debug file, and with one */
+    bool may_parse, has_given_up;
+};
+
+static bool try_debug_file(void *context, int candidate, bool is_private)
 {
-    *identity = (struct identity){0};
-    return mapped_file_is_vdso(file) ||
-           (file->path[0] == '/' && identify(process->folder, link_to(file).path, identity) == 0);
+    struct debug_search *search = context;
+    AUTO_CLOSE int debug_fd = candidate;
+    u64 stamp = 0;
+    search->key.is_private = is_private;
+    if (identify(debug_fd, "", &search->key.source.debug_file, &stamp) < 0)
+        return false;
+    u64 pair = hash_word(hash_of(&search->key), stamp);
+    if (is_rejected(search->catalog, pair))
+        return false;
+    search->found = find_or_add(search->catalog, &search->key, NULL);
+    search->has_given_up = !search->found && !search->may_parse;
+    if (search->found || search->has_given_up)
+        return true;
+
+    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
+    AUTO_CLOSE int fd = fcntl(search->bare->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0 || binary_read_facts(search->catalog->spawner, fd, debug_fd, facts) < 0)
+        return false;
+    if (facts->has_debug_file)
+        search->found = add_binary(search->catalog, &search->key, take_fd(&fd), take_fd(&debug_fd), facts);
+    else
+        reject(search->catalog, pair);
+    return search->found != NULL;
+}
+
+static struct binary *binary_of(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
+                                bool may_parse)
+{
+    struct debug_search search = {.catalog = catalog, .may_parse = may_parse};
+    if (key_of(process, file, &search.key, NULL) < 0)
+        return NULL;
+    search.bare = find_or_add(catalog, &search.key, NULL);
+    if (!search.bare && may_parse) {
+        AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
+        bool has_failed;
+        int fd = parse(catalog, process, file, &search.key, NULL, facts, &has_failed);
+        search.bare = fd < 0 ? NULL : add_binary(catalog, &search.key, fd, -1, facts);
+    }
+
+    if (search.bare && !search.bare->has_dwarf)
+        visit_debug_files(process, search.bare, file->path, try_debug_file, &search);
+    if (!search.found && !search.has_given_up)
+        return search.bare;
+    binary_release(search.bare);
+    return search.found;
 }
 
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
 {
-    struct identity identity;
-    return identify_mapped(process, file, &identity) ? find_or_add(catalog, &identity, NULL) : NULL;
+    return binary_of(catalog, process, file, false);
 }
 
 struct binary *catalog_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
 {
-    struct identity identity;
-    if (!identify_mapped(process, file, &identity))
-        return NULL;
-    struct binary *binary = find_or_add(catalog, &identity, NULL);
-    if (binary)
-        return binary;
-    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-    int fd = inspect(catalog, process, file, &identity, facts);
-    return fd < 0 ? NULL : add_binary(catalog, process, file, &identity, fd, facts);
+    return binary_of(catalog, process, file, true);
 }
 
 bool catalog_expire(struct catalog *catalog)
 {
-    ARRAY(struct binary *) expired = {0};
+    ARRAY(struct map_entry) expired = {0};
     u64 now_ns = monotonic_ns();
     size_t unused = 0;
+
     pthread_mutex_lock(&catalog->lock);
-    for (size_t i = catalog->entries.count; i-- > 0;) {
-        struct entry *entry = &catalog->entries.items[i];
-        if (entry->binary->references > 1) {
+    MAP_FOREACH (place, &catalog->entries) {
+        struct entry *entry = place->pointer;
+        if (entry->binary->references > 1)
             entry->used_ns = now_ns;
-            continue;
-        }
-        /* Whoever gives a stripped VM its debug file expects the next run to find it. */
-        bool lacks_symbols = entry->binary->vm_facts && !entry->binary->has_dwarf &&
-                             !cog_build_can_walk(&entry->binary->vm_facts->build, NULL, 0);
-        if (lacks_symbols || now_ns > entry->used_ns + LINGER_NS || ++unused > MAX_UNUSED_BINARIES) {
-            ARRAY_PUSH(&expired, entry->binary);
-            ARRAY_REMOVE(&catalog->entries, i);
-        }
+        else if (now_ns > entry->used_ns + LINGER_NS || ++unused > MAX_UNUSED_BINARIES)
+            ARRAY_PUSH(&expired, *place);
     }
+    ARRAY_FOREACH (place, &expired)
+        map_put_pointer(&catalog->entries, place->key, NULL);
     bool has_more = catalog->entries.count > 0;
     pthread_mutex_unlock(&catalog->lock);
-    ARRAY_FOREACH (binary, &expired)
-        binary_release(*binary);
+
+    ARRAY_FOREACH (place, &expired)
+        free_entry(place->pointer);
     ARRAY_FREE(&expired);
     return has_more;
 }

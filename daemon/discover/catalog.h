@@ -1,4 +1,7 @@
-/* What is known of the files that processes map. Each is parsed once. Safe from any thread; a call may block. */
+/* What is known of the files that processes map. Safe from any thread; a call may block.
+ *
+ * Users share only the fact that a file is no VM, which its bytes alone decide. All else is kept for each user, and for
+ * each path and debug file, since a process chooses those. */
 #pragma once
 
 #include "daemon/discover/task.h"
@@ -17,7 +20,7 @@ struct mapped_file {
 
 bool mapped_file_is_vdso(const struct mapped_file *file);
 
-/* 1 if it is a VM, 0 if not, or a negative errno. Of a file that is none, only that answer is kept. */
+/* 1 if it is a VM, 0 if not, or a negative errno: -ENOEXEC if a parser failed on it. */
 int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file);
 
 /* A held binary, or NULL if the file cannot be opened. */
@@ -26,6 +29,9 @@ struct binary *catalog_binary(struct catalog *catalog, const struct task *proces
 /* The same, but NULL too if the file would have to be parsed. */
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *process,
                                     const struct mapped_file *file);
+
+/* Whether it is the file that `binary` was read from, whatever its path or its debug file is by now. */
+bool mapped_file_is(const struct task *process, const struct mapped_file *file, const struct binary *binary);
 
 /* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. Returns whether
  * any are left. */

@@ -69,24 +69,15 @@ static void describe_ancestors(const char *own_stat, struct vm_info *info)
     }
 }
 
-static void describe_owner(const struct task *process, const char *status, struct vm_info *info)
+static void describe_owner(const struct task *process, struct vm_info *info)
 {
-    char *next = strstr(status, "\nUid:");
-    uint32_t uids[3] = {0};
-    next = next ? next + strlen("\nUid:") : NULL;
-    for (size_t i = 0; next && i < COUNT_OF(uids); i++)
-        uids[i] = strtoul(next, &next, 10);
-    /* The kernel gives the files of a process that its user may not trace to root. */
-    struct stat file;
-    bool is_traceable = fstatat(process->folder, "status", &file, 0) == 0 && file.st_uid == uids[0];
-    info->uid = is_traceable && uids[0] == uids[1] && uids[0] == uids[2] ? uids[0] : 0;
-
+    info->uid = process->users.owner;
     struct passwd entry, *found = NULL;
     char room[4096];
-    if (getpwuid_r(uids[1], &entry, room, sizeof room, &found) == 0 && found)
+    if (getpwuid_r(process->users.effective, &entry, room, sizeof room, &found) == 0 && found)
         text_copy_clean(info->user, sizeof info->user, found->pw_name);
     else
-        snprintf(info->user, sizeof info->user, "%u", uids[1]);
+        snprintf(info->user, sizeof info->user, "%u", process->users.effective);
 }
 
 static void describe_namespace(const struct task *process, const char *status, struct vm_info *info)
@@ -161,7 +152,7 @@ bool task_describe(const struct task *process, struct vm_info *info)
         return false;
     info->pid = process->pid;
     describe_ancestors(stat.data, info);
-    describe_owner(process, status.data, info);
+    describe_owner(process, info);
     describe_namespace(process, status.data, info);
     describe_container(process, info);
     describe_run(process, stat.data, info);

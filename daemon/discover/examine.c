@@ -3,6 +3,7 @@
 #include "util/clock.h"
 
 #include <errno.h>
+#include <sys/sysmacros.h>
 
 enum {
     MAX_MAPS_BYTES = 16 << 20,
@@ -11,7 +12,7 @@ enum {
 
 struct code_mapping {
     struct mapped_file file;
-    u64 inode;
+    u64 device, inode;
 };
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
@@ -23,9 +24,10 @@ static bool parse_code_mapping(char *line, struct code_mapping *mapping)
     if (strnlen(next, 6) < 6 || next[3] != 'x')
         return false;
     mapping->file.offset = strtoull(next + 6, &next, 16);
-    next = *next ? strchr(next + 1, ' ') : NULL;
-    if (!next)
+    u64 major = strtoull(next, &next, 16);
+    if (*next != ':')
         return false;
+    mapping->device = makedev(major, strtoull(next + 1, &next, 16));
     mapping->inode = strtoull(next, &next, 10);
     mapping->file.path = next + strspn(next, " ");
 
@@ -37,11 +39,15 @@ static bool parse_code_mapping(char *line, struct code_mapping *mapping)
 }
 
 static struct mapping resolve(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
-                              enum examine_depth depth)
+                              struct binary *known_vm, bool is_vm_file)
 {
     struct mapping mapping = {.start = file->start, .end = file->end};
-    mapping.binary =
-        depth == EXAMINE_FULLY ? catalog_binary(catalog, process, file) : catalog_known_binary(catalog, process, file);
+    if (known_vm && mapped_file_is(process, file, known_vm))
+        mapping.binary = binary_hold(known_vm);
+    else if (known_vm || is_vm_file)
+        mapping.binary = catalog_binary(catalog, process, file);
+    else
+        mapping.binary = catalog_known_binary(catalog, process, file);
     if (mapping.binary && !binary_bias(mapping.binary, file->start, file->end, file->offset, &mapping.bias)) {
         binary_release(mapping.binary);
         mapping.binary = NULL;
@@ -49,11 +55,9 @@ static struct mapping resolve(struct catalog *catalog, const struct task *proces
     return mapping;
 }
 
-int examine_process(struct catalog *catalog, const struct task *process, enum examine_depth depth,
-                    struct address_space **space, void (*note_plain)(void *context, u64 start, u64 inode),
-                    void *context)
+int examine_process(struct catalog *catalog, const struct task *process, struct examination *examination)
 {
-    *space = NULL;
+    struct address_space **space = &examination->space;
     u64 taken_ns = monotonic_ns();
     AUTO_BUFFER struct buffer maps = {0};
     int failure = task_read_file(process, "maps", &maps, MAX_MAPS_BYTES);
@@ -70,19 +74,19 @@ int examine_process(struct catalog *catalog, const struct task *process, enum ex
         ARRAY_PUSH(&code, mapping);
         int verdict = is_vm ? true : catalog_is_vm(catalog, process, &mapping.file);
         if (verdict == 0)
-            note_plain(context, mapping.file.start, mapping.inode);
+            ARRAY_PUSH(&examination->plain_files,
+                       (struct plain_file){mapping.file.start, mapping.device, mapping.inode});
         if (!is_vm)
             vm_start = mapping.file.start;
         is_vm = verdict > 0;
-        failure = verdict < 0 ? verdict : failure;
+        failure = verdict < 0 && verdict != -ENOEXEC ? verdict : failure;
     }
 
     if (is_vm) {
         *space = xmemdup(&(struct address_space){.taken_ns = taken_ns}, sizeof **space);
         ARRAY_FOREACH (mapping, &code) {
-            /* The catalog may have let go of the VM's own file meanwhile. */
-            bool is_vm_file = mapping->file.start == vm_start;
-            struct mapping resolved = resolve(catalog, process, &mapping->file, is_vm_file ? EXAMINE_FULLY : depth);
+            struct mapping resolved =
+                resolve(catalog, process, &mapping->file, examination->known_vm, mapping->file.start == vm_start);
             /* A file that was not read is unknown code, not generated code. */
             if (resolved.binary || (mapping->inode == 0 && !mapped_file_is_vdso(&mapping->file)))
                 ARRAY_PUSH(&(*space)->mappings, resolved);

@@ -4,14 +4,19 @@
 #include "daemon/discover/catalog.h"
 #include "daemon/symbolize/address_space.h"
 
-enum examine_depth {
-    /* Leaves out the libraries that have not been parsed yet. They can be dozens, and sampling must not wait. */
-    EXAMINE_QUICKLY,
-    EXAMINE_FULLY,
+/* A mapped file that is no VM, as /proc names it. */
+struct plain_file {
+    u64 start, device, inode;
 };
 
-/* Returns 0 with `*space` set for a VM and NULL for any other program, or a negative errno. Calls `note_plain` for
- * mapped files that it finds to be no VM. */
-int examine_process(struct catalog *catalog, const struct task *process, enum examine_depth depth,
-                    struct address_space **space, void (*note_plain)(void *context, u64 start, u64 inode),
-                    void *context);
+struct examination {
+    /* Set this where the process is known as a VM: its binary, which it keeps while it maps that file. Without
+     * it, libraries that have not been parsed yet are left out. They can be dozens, and sampling must not wait. */
+    struct binary *known_vm;
+
+    struct address_space *space; /* NULL unless it is a VM */
+    ARRAY(struct plain_file) plain_files;
+};
+
+/* Returns 0 or a negative errno. The caller frees the results. */
+int examine_process(struct catalog *catalog, const struct task *process, struct examination *examination);

@@ -1,7 +1,5 @@
 #include "daemon/discover/files.h"
 
-#include "daemon/symbolize/binary.h"
-
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -40,45 +38,67 @@ static int open_below(int root, const char *path)
     return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof how));
 }
 
-static int take_if_it_belongs(struct spawner *spawner, int fd, int candidate, struct elf_facts *facts)
+static bool is_roots_alone(const struct stat *file)
 {
-    AUTO_CLOSE int debug_fd = candidate;
-    AUTO_FREE struct elf_facts *renewed = debug_fd >= 0 ? xcalloc(1, sizeof *renewed) : NULL;
-    if (!renewed || binary_read_facts(spawner, fd, debug_fd, renewed) < 0 || !renewed->has_debug_file)
-        return -1;
-    *facts = *renewed;
-    return take_fd(&debug_fd);
+    return file->st_uid == 0 && !(file->st_mode & S_IWOTH) && (file->st_gid == 0 || !(file->st_mode & S_IWGRP));
 }
 
-int find_debug_file(struct spawner *spawner, const struct task *process, int fd, const char *path,
-                    struct elf_facts *facts)
+/* Whoever can write the code decides all that the process does, so their debug file gives them no new power. */
+static bool is_trusted_by(const struct task *process, const struct stat *code, const struct stat *file)
 {
-    if (facts->has_dwarf)
-        return -1;
-    AUTO_CLOSE int root = openat(process->folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int found = -1;
-    if (facts->build_id_size >= 2) {
-        AUTO_BUFFER struct buffer name = {0};
+    if (is_roots_alone(file) || (process->users.owner && file->st_uid == process->users.owner))
+        return true;
+    mode_t code_writers = code->st_mode & (file->st_gid == code->st_gid ? S_IWGRP | S_IWOTH : S_IWOTH);
+    bool is_readable = process->users.effective == 0 || process->users.effective == file->st_uid ||
+                       file->st_mode & (S_IRGRP | S_IROTH);
+    return file->st_uid == code->st_uid && is_readable && !(file->st_mode & (S_IWGRP | S_IWOTH) & ~code_writers);
+}
+
+struct paths {
+    ARRAY(char *) all;
+};
+
+static struct paths debug_paths(const struct debug_names *names, const char *path)
+{
+    struct paths paths = {0};
+    if (names->build_id_size >= 2) {
+        struct buffer name = {0};
         buffer_append_text(&name, DEBUG_ROOT "/.build-id/");
-        for (u32 i = 0; i < facts->build_id_size; i++)
-            buffer_printf(&name, i == 0 ? "%02x/" : "%02x", facts->build_id[i]);
+        for (u32 i = 0; i < names->build_id_size; i++)
+            buffer_printf(&name, i == 0 ? "%02x/" : "%02x", names->build_id[i]);
         buffer_append_text(&name, ".debug");
-        found = take_if_it_belongs(spawner, fd, open_below(root, name.data), facts);
-        if (found < 0)
-            found = take_if_it_belongs(spawner, fd, open_regular_file(AT_FDCWD, name.data), facts);
+        ARRAY_PUSH(&paths.all, buffer_take(&name));
     }
 
-    const char *slash = strrchr(path, '/');
     static const struct {
         const char *before, *after;
     } places[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
-    bool has_link = slash && facts->debug_link[0] && !strchr(facts->debug_link, '/');
-    for (size_t i = 0; has_link && found < 0 && i < COUNT_OF(places); i++) {
-        AUTO_FREE char *name =
-            xasprintf("%s%.*s%s%s", places[i].before, (int)(slash - path), path, places[i].after, facts->debug_link);
-        found = take_if_it_belongs(spawner, fd, open_below(root, name), facts);
+    const char *slash = strrchr(path, '/');
+    bool has_link = slash && names->link[0] && !strchr(names->link, '/');
+    for (size_t i = 0; has_link && i < COUNT_OF(places); i++)
+        ARRAY_PUSH(&paths.all,
+                   xasprintf("%s%.*s%s%s", places[i].before, (int)(slash - path), path, places[i].after, names->link));
+    return paths;
+}
+
+void visit_debug_files(const struct task *process, const struct binary *binary, const char *path,
+                       debug_file_visitor *visit, void *context)
+{
+    struct paths paths = debug_paths(&binary->debug_names, path);
+    struct stat code, file;
+    bool is_done = fstat(binary->fd, &code) != 0;
+    for (int is_private = false; is_private <= true && !is_done; is_private++) {
+        AUTO_CLOSE int root = openat(process->folder, is_private ? "root" : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        for (size_t i = 0; i < paths.all.count && !is_done; i++) {
+            AUTO_CLOSE int fd = open_below(root, paths.all.items[i]);
+            if (fd >= 0 && fstat(fd, &file) == 0 &&
+                (is_private ? is_trusted_by(process, &code, &file) : is_roots_alone(&file)))
+                is_done = visit(context, take_fd(&fd), is_private);
+        }
     }
-    return found;
+    ARRAY_FOREACH (each, &paths.all)
+        free(*each);
+    ARRAY_FREE(&paths.all);
 }
 
 int open_vdso(void)

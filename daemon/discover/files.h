@@ -2,15 +2,18 @@
 #pragma once
 
 #include "daemon/discover/task.h"
-#include "daemon/symbolize/spawner.h"
+#include "daemon/symbolize/binary.h"
 
 /* Opens for reading only what is a regular file: opening a device or a FIFO can have effects, or block. */
 int open_regular_file(int folder, const char *path);
 
-/* Looks in the process's root and in the daemon's for the separate debug file of the file `fd`, which the process
- * knows as `path`. Returns its descriptor and renews `facts`, or returns -1. */
-int find_debug_file(struct spawner *spawner, const struct task *process, int fd, const char *path,
-                    struct elf_facts *facts);
+/* Takes the descriptor. Returns true to end the search. `is_private` unless root installed the file on the host. */
+typedef bool debug_file_visitor(void *context, int fd, bool is_private);
+
+/* Offers the files that may hold the symbols of `binary`, which the process knows as `path`: first those that root
+ * installed on the host, then those that the process sees and has reason to trust. */
+void visit_debug_files(const struct task *process, const struct binary *binary, const char *path,
+                       debug_file_visitor *visit, void *context);
 
 /* A copy of the vDSO, which is the same in every 64-bit process. */
 int open_vdso(void);

@@ -27,7 +27,7 @@ struct task *task_open(uint32_t pid)
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     process->folder = process->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* Still running after the folder was opened, so both are of one process. */
-    if (process->folder >= 0 && !task_has_exited(process))
+    if (process->folder >= 0 && task_read_users(process, &process->users) && !task_has_exited(process))
         return process;
     task_release(process);
     return NULL;

@@ -8,12 +8,19 @@
 
 #include <stdatomic.h>
 
+struct task_users {
+    uint32_t owner; /* who may see it besides root: 0 unless it is wholly one user's, and dumpable */
+    uint32_t real, effective;
+    uint32_t payer; /* who started it, and so is charged for it */
+};
+
 struct task {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     atomic_uint references;
     uint32_t pid;
     int pidfd, folder;
-    int memory_fd; /* open from task_open_memory() on; it never follows an exec */
+    struct task_users users; /* when it was opened */
+    int memory_fd;           /* open from task_open_memory() on; it never follows an exec */
 };
 
 /* NULL if it is gone. */
@@ -29,6 +36,9 @@ int task_read_file(const struct task *process, const char *name, struct buffer *
 
 /* Calls `visit` with each number that is a name in `path` under `folder`: the processes, or a process's threads. */
 void visit_numbered_entries(int folder, const char *path, void (*visit)(void *context, uint32_t id), void *context);
+
+/* users.c: false if the process is gone. */
+bool task_read_users(const struct task *process, struct task_users *users);
 
 /* describe.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
 bool task_describe(const struct task *process, struct vm_info *info);

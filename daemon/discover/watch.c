@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 enum {
@@ -152,6 +153,7 @@ static bool read_buffer(struct perf_event_mmap_page *control, void (*handle)(voi
         is_whole &= record.header.type != PERF_RECORD_LOST;
         if (record.header.type == PERF_RECORD_MMAP2) {
             event.start = record.mapping.start;
+            event.device = makedev(record.mapping.file.major, record.mapping.file.minor);
             event.inode = record.mapping.file.inode;
             event.file_key = hash_bytes(0, &record.mapping.file, sizeof record.mapping.file);
         } else if (record.header.type == PERF_RECORD_FORK && record.fork.pid != record.fork.parent_pid) {

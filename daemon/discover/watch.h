@@ -11,8 +11,8 @@ struct watch_event {
     u32 pid;
     u32 parent_pid; /* of a fork; 0 for a mapping */
     u64 time_ns;
-    u64 start, inode; /* inode 0: no file */
-    u64 file_key;     /* the same for the same part of the same file */
+    u64 start, device, inode; /* inode 0: no file */
+    u64 file_key;             /* the same for the same part of the same file */
 };
 
 int watch_new(struct watch **watch, struct error *error);

@@ -35,8 +35,8 @@ static void on_watch_event(void *context, const struct watch_event *event)
         return;
     } else if (verdict == UNEXAMINED) {
         if (engine->unexamined.count < MAX_UNEXAMINED)
-            ARRAY_PUSH(&engine->unexamined,
-                       (struct unexamined_file){event->pid, event->start, event->inode, event->file_key});
+            ARRAY_PUSH(&engine->unexamined, (struct unexamined_file){event->pid, event->start, event->device,
+                                                                     event->inode, event->file_key});
         jobs_submit(engine->jobs, discovery_examine_job, event->pid);
         return;
     }
@@ -62,34 +62,30 @@ void discovery_sweep(struct engine *engine)
     visit_numbered_entries(AT_FDCWD, "/proc", submit_examination, engine);
 }
 
-struct examination {
-    uint32_t pid;
-    ARRAY(struct unexamined_file) plain;
-};
-
-static void note_plain(void *context, u64 start, u64 inode)
+/* A user can swap one file for another at the same address, and so hide a VM's file from everyone. But some kernels
+ * give the watch and /proc different devices for a file in a container, so root's processes need not match in that. */
+static bool is_same_file(const struct plain_file *plain, const struct unexamined_file *file, const struct task *process)
 {
-    struct examination *examination = context;
-    ARRAY_PUSH(&examination->plain, (struct unexamined_file){.start = start, .inode = inode});
+    return plain->start == file->start && plain->inode == file->inode &&
+           (plain->device == file->device || process->users.payer == 0);
 }
 
-/* The watch and /proc name files differently on some file systems, so they are matched by where they are mapped. */
-static void learn_verdicts(struct engine *engine, const struct examination *examination,
-                           const struct address_space *space)
+static void learn_verdicts(struct engine *engine, uint32_t pid, const struct task *process,
+                           const struct examination *examination)
 {
-    const struct mapping *vm_code = space ? address_space_vm(space) : NULL;
+    const struct mapping *vm_code = examination->space ? address_space_vm(examination->space) : NULL;
     if (engine->verdicts.count >= MAX_VERDICTS)
         map_free(&engine->verdicts);
     size_t kept = 0;
     ARRAY_FOREACH (file, &engine->unexamined) {
-        if (file->pid != examination->pid) {
+        if (file->pid != pid) {
             engine->unexamined.items[kept++] = *file;
             continue;
         }
         if (vm_code && vm_code->start == file->start)
             map_put(&engine->verdicts, file->key, VM_FILE);
-        ARRAY_FOREACH (plain, &examination->plain) {
-            if (plain->start == file->start && plain->inode == file->inode)
+        ARRAY_FOREACH (plain, &examination->plain_files) {
+            if (is_same_file(plain, file, process))
                 map_put(&engine->verdicts, file->key, PLAIN_FILE);
         }
     }
@@ -127,7 +123,8 @@ static void start_new(struct engine *engine, struct task *process, struct addres
         return;
     }
     pthread_mutex_lock(&engine->lock);
-    sampler_always_ring_for(engine->sampler, (struct executable_key){executable.st_ino, executable.st_size});
+    sampler_always_ring_for(engine->sampler,
+                            (struct executable_key){executable.st_ino, executable.st_size, process->users.real});
     vm_start(engine, process, &info, space);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, process->pid);
     /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
@@ -143,18 +140,21 @@ static void start_new(struct engine *engine, struct task *process, struct addres
 void discovery_examine_job(void *context, uint32_t pid)
 {
     struct engine *engine = context;
-    struct examination examination = {.pid = pid};
-    struct address_space *space = NULL;
+    struct examination examination = {0};
+
     pthread_mutex_lock(&engine->lock);
-    enum examine_depth depth = map_get(&engine->vm_by_pid, pid) ? EXAMINE_FULLY : EXAMINE_QUICKLY;
+    const struct vm *known = map_get_pointer(&engine->vm_by_pid, pid);
+    examination.known_vm = known ? binary_hold(known->binary) : NULL;
     pthread_mutex_unlock(&engine->lock);
+
     struct task *process = task_open(pid);
-    int status = process ? examine_process(engine->catalog, process, depth, &space, note_plain, &examination) : -ESRCH;
+    int status = process ? examine_process(engine->catalog, process, &examination) : -ESRCH;
+    struct address_space *space = examination.space;
     if (status < 0 && status != -ESRCH && status != -ENOENT)
         log_debug("cannot examine pid %u: %s", pid, strerror(-status));
 
     pthread_mutex_lock(&engine->lock);
-    learn_verdicts(engine, &examination, space);
+    learn_verdicts(engine, pid, process, &examination);
     bool is_known = status == 0 && refresh_known(engine, pid, space);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
     if (status < 0 && vm)
@@ -165,7 +165,8 @@ void discovery_examine_job(void *context, uint32_t pid)
         start_new(engine, process, space);
     if (space || vm)
         loop_wake(engine);
-    ARRAY_FREE(&examination.plain);
+    ARRAY_FREE(&examination.plain_files);
+    binary_release(examination.known_vm);
     task_release(process);
 }
 

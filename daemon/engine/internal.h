@@ -74,7 +74,7 @@ struct vm {
 
 struct unexamined_file {
     uint32_t pid;
-    uint64_t start, inode, key;
+    uint64_t start, device, inode, key;
 };
 
 struct engine {

@@ -4,6 +4,7 @@ engine_sources = files(
   '../discover/examine.c',
   '../discover/files.c',
   '../discover/task.c',
+  '../discover/users.c',
   '../discover/watch.c',
   '../sample/executables.c',
   '../sample/kernel_check.c',

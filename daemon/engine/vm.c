@@ -53,7 +53,7 @@ static struct vm_slot *take_slot(struct engine *engine, struct vm *vm)
 
     struct cog_target target;
     cog_build_target(&vm->binary->vm_facts->build, vm->bias, &target);
-    vm->fp_table = executables_acquire(engine->executables, vm->binary);
+    vm->fp_table = executables_acquire(engine->executables, vm->binary, vm->process);
     if (vm->fp_table < 0)
         target.fp_range_count = 0;
     return sampler_add_vm(engine->sampler, vm->info.pid, &target, vm->fp_table < 0 ? 0 : vm->fp_table);

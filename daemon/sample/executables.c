@@ -14,7 +14,8 @@ static const struct {
 } probes[] = {{ANCHOR_FULL_GC, COG_FULL_GC}, {ANCHOR_CODE_COMPACTION, COG_COMPACT_CODE}};
 
 struct executable {
-    struct binary *binary; /* NULL if the table is free */
+    struct binary *binary;     /* NULL if the table is free */
+    struct task *only_process; /* the one to patch, if the symbols are from a private debug file */
     u32 users;
     u64 released_ns;
     bool is_probed;
@@ -42,6 +43,7 @@ static void destroy(struct executable *executable)
     for (size_t i = 0; i < COUNT_OF(probes); i++)
         bpf_link__destroy(executable->links[i]);
     binary_release(executable->binary);
+    task_release(executable->only_process);
 }
 
 void executables_free(struct executables *executables)
@@ -51,16 +53,23 @@ void executables_free(struct executables *executables)
     free(executables);
 }
 
-int executables_acquire(struct executables *executables, struct binary *binary)
+static bool serves(const struct executable *executable, const struct binary *binary)
+{
+    return executable->binary && !executable->only_process && !binary->has_private_debug_file &&
+           memcmp(&executable->binary->source, &binary->source, sizeof binary->source) == 0;
+}
+
+int executables_acquire(struct executables *executables, struct binary *binary, struct task *process)
 {
     int found = -1;
     pthread_mutex_lock(&executables->lock);
     for (int table = 0; table < FP_TABLES; table++) {
-        if (executables->tables[table].binary == binary || (!executables->tables[table].binary && found < 0))
+        if (serves(&executables->tables[table], binary) || (!executables->tables[table].binary && found < 0))
             found = table;
     }
     if (found >= 0 && !executables->tables[found].binary) {
         executables->tables[found].binary = binary_hold(binary);
+        executables->tables[found].only_process = binary->has_private_debug_file ? task_hold(process) : NULL;
         sampler_set_fp_table(executables->sampler, found, &binary->vm_facts->build);
     }
     if (found >= 0)
@@ -89,10 +98,12 @@ static void set_probes(struct executables *executables, struct executable *execu
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         u64 address = binary->vm_facts->build.landmarks[probes[i].function].address;
         u64 offset = address ? binary_file_offset(binary, address) : 0;
-        if (!offset)
+        const struct task *process = executable->only_process;
+        if (!offset || (process && task_has_exited(process)))
             continue;
         const struct bpf_program *program = sampler_anchor_program(executables->sampler, probes[i].kind);
-        executable->links[i] = bpf_program__attach_uprobe(program, false, -1, path, offset);
+        executable->links[i] =
+            bpf_program__attach_uprobe(program, false, process ? (pid_t)process->pid : -1, path, offset);
         if (!executable->links[i]) {
             log_warning("cannot set a uprobe in %s: %m; its stacks will be incomplete while it compacts", binary->path);
             return;

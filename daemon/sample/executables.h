@@ -2,6 +2,7 @@
  * Safe from any thread. */
 #pragma once
 
+#include "daemon/discover/task.h"
 #include "daemon/sample/sampler.h"
 #include "daemon/symbolize/binary.h"
 
@@ -11,7 +12,7 @@ struct executables *executables_new(struct sampler *sampler, bool use_uprobes);
 void executables_free(struct executables *executables);
 
 /* Returns its fp table, or -1 while too many others are in use. A success needs one executables_release(). */
-int executables_acquire(struct executables *executables, struct binary *binary);
+int executables_acquire(struct executables *executables, struct binary *binary, struct task *process);
 void executables_release(struct executables *executables, int table);
 
 /* Sets the uprobes of those in use, and removes those that have been out of use for a while. The kernel takes tens of

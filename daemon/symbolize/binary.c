@@ -14,6 +14,7 @@ struct binary *binary_new(struct spawner *spawner, int fd, int debug_fd, const c
     binary->debug_fd = debug_fd;
     binary->path = text_clean(path);
     binary->has_dwarf = facts->has_dwarf || facts->has_debug_file;
+    binary->debug_names = facts->debug_names;
     binary->segment_count = facts->segment_count;
     memcpy(binary->segments, facts->segments, sizeof binary->segments);
     if (cog_build_is_vm(&facts->build))
@@ -52,7 +53,8 @@ int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_
 {
     AUTO_CLOSE int parser = spawner_start_parser(spawner, fd, debug_fd);
     ssize_t size = parser < 0 ? parser : parser_ask(parser, PARSER_FACTS, 0, facts, sizeof *facts);
-    if (size != sizeof *facts || facts->segment_count > MAX_CODE_SEGMENTS || facts->build_id_size > MAX_BUILD_ID) {
+    if (size != sizeof *facts || facts->segment_count > MAX_CODE_SEGMENTS ||
+        facts->debug_names.build_id_size > MAX_BUILD_ID) {
         memset(facts, 0, sizeof *facts);
         return size < 0 ? (int)size : -EPROTO;
     }
@@ -60,7 +62,7 @@ int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_
     normalize(&facts->is_32_bit);
     normalize(&facts->has_debug_file);
     normalize(&facts->has_dwarf);
-    facts->debug_link[sizeof facts->debug_link - 1] = '\0';
+    facts->debug_names.link[sizeof facts->debug_names.link - 1] = '\0';
     cog_build_settle(&facts->build);
     return 0;
 }

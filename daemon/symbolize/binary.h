@@ -16,13 +16,26 @@ struct native_function {
     struct unwind_row rows[];
 };
 
+/* Equal ones are the same file with the same content, for as long as that file is held open. */
+struct file_identity {
+    u64 device, inode, size, modified_ns;
+};
+
+/* The files that a binary's symbols come from. */
+struct binary_source {
+    struct file_identity file, debug_file; /* zeros where there is none */
+};
+
 struct binary {
     /* Fixed once it is shared. */
     atomic_uint references;
     struct spawner *spawner;
     int fd, debug_fd;
     char *path;
+    struct binary_source source;
+    struct debug_names debug_names;
     bool has_dwarf;
+    bool has_private_debug_file; /* root did not install it, so it counts only for the processes that see it */
     u32 segment_count;
     struct code_segment segments[MAX_CODE_SEGMENTS];
     struct elf_facts *vm_facts; /* NULL unless it is a VM */

@@ -33,12 +33,12 @@ void elf_file_facts(struct elf_file *file, struct elf_facts *facts)
     const void *id;
     ssize_t id_size = dwelf_elf_gnu_build_id(file->elf, &id);
     if (id_size > 0 && id_size <= MAX_BUILD_ID) {
-        facts->build_id_size = id_size;
-        memcpy(facts->build_id, id, id_size);
+        facts->debug_names.build_id_size = id_size;
+        memcpy(facts->debug_names.build_id, id, id_size);
     }
     GElf_Word checksum;
     const char *link = dwelf_elf_gnu_debuglink(file->elf, &checksum);
-    snprintf(facts->debug_link, sizeof facts->debug_link, "%s", link ? link : "");
+    snprintf(facts->debug_names.link, sizeof facts->debug_names.link, "%s", link ? link : "");
 
     elf_file_visit_symbols(file, note_symbol, &facts->build);
     cog_build_settle(&facts->build);

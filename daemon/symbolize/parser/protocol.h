@@ -28,15 +28,21 @@ struct code_segment {
     u64 address, offset, size;
 };
 
+/* How a file names its separate debug file. */
+struct debug_names {
+    u32 build_id_size;
+    u8 build_id[MAX_BUILD_ID];
+    char link[256];
+};
+
 struct elf_facts {
     bool is_foreign; /* 32-bit, or for another processor */
     bool is_32_bit;
     bool has_debug_file; /* the one offered belongs to it */
     bool has_dwarf;
-    u32 segment_count, build_id_size;
+    u32 segment_count;
     struct code_segment segments[MAX_CODE_SEGMENTS];
-    u8 build_id[MAX_BUILD_ID];
-    char debug_link[256];
+    struct debug_names debug_names;
     struct cog_build build;
 };
 

@@ -39,6 +39,7 @@ def check_stand_in(profile, name="StandIn"):
 class StandIn:
     check = staticmethod(check_stand_in)
     arguments = ()
+    has_uprobes = False
 
     def __init__(self, executable):
         self.executable = executable
@@ -52,6 +53,7 @@ class Real:
         count [ 1 to: 100000 do: [:i | i] ]
         allocate [ 1 to: 20 do: [:i | ByteArray new: 50000] ]
     ]"""
+    has_uprobes = True
 
     def __init__(self, vm, image):
         self.executable = vm.executable
