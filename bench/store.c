@@ -55,7 +55,7 @@ static double record_batch(struct store *store, struct workload *workload, const
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_urgent = false;
     for (size_t i = 0; i < BATCH_SAMPLES; i++)
-        is_urgent = recorder_add_sample(store->recorder, &batch[i].sample);
+        is_urgent = intake_add_sample(store->intake, &batch[i].sample);
     if (is_urgent)
         store_flush(store);
     return seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
@@ -91,7 +91,7 @@ static void fill(struct store *store, const struct setting *setting)
     workload_free(workload);
 
     struct history_status status;
-    store_status(store, ENGINE_ALL_USERS, 0, &status);
+    store_status(store, ALL_USERS, 0, &status);
     if (status.dropped_samples)
         printf("%llu samples were dropped\n", (unsigned long long)status.dropped_samples);
     double samples = (double)status.samples;

@@ -1,5 +1,6 @@
 #include "cog/functions.h"
 
+#include "util/frame_names.h"
 #include "util/memory.h"
 
 #include <string.h>
@@ -78,12 +79,12 @@ bool cog_primitive_activates_block(const char *name)
 const char *cog_activity_marker(enum cog_function_role role)
 {
     static const char *const markers[] = {
-        [COG_FUNCTION_IDLE] = "[idle]",
-        [COG_FUNCTION_THREADED_CALL] = "[threaded FFI call]",
-        [COG_FUNCTION_JIT_COMPILE] = "[JIT compile]",
-        [COG_FUNCTION_CODE_COMPACTION] = "[code compaction]",
-        [COG_FUNCTION_SCAVENGE] = "[scavenge]",
-        [COG_FUNCTION_FULL_GC] = "[full GC]",
+        [COG_FUNCTION_IDLE] = NAME_OF_IDLE,
+        [COG_FUNCTION_THREADED_CALL] = NAME_OF_THREADED_CALL,
+        [COG_FUNCTION_JIT_COMPILE] = NAME_OF_JIT_COMPILE,
+        [COG_FUNCTION_CODE_COMPACTION] = NAME_OF_CODE_COMPACTION,
+        [COG_FUNCTION_SCAVENGE] = NAME_OF_SCAVENGE,
+        [COG_FUNCTION_FULL_GC] = NAME_OF_FULL_GC,
     };
     return markers[role];
 }

@@ -2,6 +2,7 @@
 
 #include "cog/dialects.h"
 #include "cog/heap/epoch.h"
+#include "util/frame_names.h"
 #include "util/text.h"
 
 #include <stdatomic.h>
@@ -24,14 +25,15 @@ static void read_trampolines(struct cog_image *image, const struct cog_vm *vm)
         char name[96];
         cog_vm_string(vm, table[i].name, name, sizeof name);
         AUTO_FREE char *clean = text_clean(name);
-        ARRAY_PUSH(&image->trampolines,
-                   (struct cog_trampoline){
-                       .address = table[i].address,
-                       .serial = atomic_fetch_add(&last_serial, 1),
-                       /* The last row only marks the end of the one before it. */
-                       .frame_name = name[0] && strcmp(name, "methodZoneBase") != 0 ? xasprintf("Cog %s", clean) : NULL,
-                       .is_primitive_return = strstr(name, "cePrimReturnEnterCogCode") == name,
-                   });
+        ARRAY_PUSH(&image->trampolines, (struct cog_trampoline){
+                                            .address = table[i].address,
+                                            .serial = atomic_fetch_add(&last_serial, 1),
+                                            /* The last row only marks the end of the one before it. */
+                                            .frame_name = name[0] && strcmp(name, "methodZoneBase") != 0
+                                                              ? xasprintf(GENERATED_CODE_PREFIX "%s", clean)
+                                                              : NULL,
+                                            .is_primitive_return = strstr(name, "cePrimReturnEnterCogCode") == name,
+                                        });
     }
 }
 

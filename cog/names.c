@@ -1,11 +1,10 @@
 #include "cog/names.h"
 
 #include "util/array.h"
+#include "util/frame_names.h"
 #include "util/text.h"
 
 #include <stdatomic.h>
-
-#define BLOCK_PREFIX "[] in "
 
 /* `text` is the name of a block in the method. The method's own name is its tail. */
 struct name {
@@ -88,7 +87,7 @@ static void spell(struct buffer *text, const struct cog_definition *definition, 
     text->size = 0;
     buffer_append_text(text, BLOCK_PREFIX);
     if (definition->flags & COG_NAME_PIC) {
-        buffer_append_text(text, "Cog PIC ");
+        buffer_append_text(text, GENERATED_CODE_PREFIX "PIC ");
     } else if (!(definition->flags & COG_NAME_PROCESS)) {
         if (definition->flags & COG_NAME_ANONYMOUS)
             buffer_append_text(text, begins_with_vowel(bytes, definition->class_name) ? "an " : "a ");

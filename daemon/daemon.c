@@ -1,11 +1,11 @@
 #include "daemon/daemon.h"
 
 #include "daemon/capabilities.h"
-#include "daemon/dumps/keeper.h"
-#include "daemon/serve/client_limits.h"
+#include "daemon/host/quota.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/inspect/dump_schedule.h"
+#include "daemon/record/recordings.h"
 #include "daemon/serve/folders.h"
-#include "daemon/serve/quota.h"
-#include "daemon/serve/recordings.h"
 #include "daemon/serve/server.h"
 #include "daemon/serve/tokens.h"
 #include "daemon/serve/unix_socket.h"
@@ -24,7 +24,7 @@ struct daemon {
     struct service service;
     char *web_dir;
     bool feeds_history;
-    struct dump_keeper *dump_keeper;
+    struct dump_schedule *dump_schedule;
 
     struct unix_socket *claim;
     int socket_fd, tcp_fd; /* until a server takes them over */
@@ -48,6 +48,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     service->web_dir = daemon->web_dir;
     service->labels = options->labels.data;
     service->allowed_hosts = options->allowed_hosts.data;
+    service->source = (struct record_source){service->engine, service->labels, service->host};
     service->rate_hz = options->rate_hz;
     service->started_ns = unix_ns();
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -116,8 +117,8 @@ static int start_sampling(struct daemon *daemon, struct error *error)
     engine_add_sink(service->engine, history_sink(service->history));
     daemon->feeds_history = true;
     uint64_t interval_ns = daemon->options->dump_interval_ns;
-    if (interval_ns &&
-        (result = dump_keeper_start(&daemon->dump_keeper, service->engine, service->history, interval_ns, error)) < 0)
+    if (interval_ns && (result = dump_schedule_start(&daemon->dump_schedule, service->engine, service->history,
+                                                     interval_ns, error)) < 0)
         return result;
     return service->push ? push_start(service->push, error) : 0;
 }
@@ -131,7 +132,7 @@ static int start_serving(struct daemon *daemon, struct error *error)
     struct recordings_limits limits = {.abandoned_after_ns = LIMIT_ABANDONED_SECONDS * NS_PER_S,
                                        .bytes = (uint64_t)LIMIT_RECORDED_MIB << 20,
                                        .bytes_per_user = (uint64_t)LIMIT_RECORDED_MIB_PER_USER << 20};
-    int result = recordings_new(&service->recordings, service, &limits, error);
+    int result = recordings_new(&service->recordings, &service->source, &limits, error);
     if (result == 0 && daemon->tcp_fd >= 0) {
         struct server_options tcp = {.listen_fd = take_fd(&daemon->tcp_fd),
                                      .tls_certificate = daemon->tls.certificate.data,
@@ -190,7 +191,7 @@ void daemon_stop(struct daemon *daemon)
     quota_free(service->queries);
     quota_free(service->decoders);
 
-    bool is_engine_unused = dump_keeper_stop(daemon->dump_keeper);
+    bool is_engine_unused = dump_schedule_stop(daemon->dump_schedule);
     if (daemon->feeds_history)
         engine_remove_sink(service->engine, history_sink(service->history));
     push_close(service->push);

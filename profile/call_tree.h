@@ -6,12 +6,13 @@
 
 #include "profile/group.h"
 #include "profile/profile.h"
+#include "util/frame_names.h"
 
 /* Node 0 stands above all roots, so 0 also means "none" in `first_child` and `next_sibling`. */
 #define CALL_TREE_TOP 0u
 
 /* Stands for a sample without frames, which viewers reject or drop. */
-#define NO_FRAMES_NAME "[incomplete: no frames]"
+#define NO_FRAMES_NAME NAME_OF_INCOMPLETE("no frames")
 
 struct call_node {
     const struct profile_frame *frame; /* the first of those merged here; NULL at the top */

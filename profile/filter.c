@@ -107,7 +107,7 @@ static struct profile *select_frames(const struct profile_filter *filter, const 
             stack->id = (filter->fold_recursion ? call_folded : profile_stack_id)(result, stack->id, frame->id);
     }
 
-    const struct profile_frame hidden_frame = {.name = HIDDEN_FRAME_NAME, .kind = FRAME_MISSING};
+    const struct profile_frame hidden_frame = {.name = NAME_OF_HIDDEN, .kind = FRAME_MISSING};
     uint32_t hidden = profile_stack_id(result, PROFILE_EMPTY_STACK, profile_frame_id(result, &hidden_frame));
     ARRAY_FOREACH (original, &source->samples) {
         struct profile_sample sample = *original;

@@ -3,9 +3,9 @@
 
 #include "profile/pattern.h"
 #include "profile/profile.h"
+#include "util/frame_names.h"
 
 /* Stands for a stack of which a filter left nothing, so that the total stays. */
-#define HIDDEN_FRAME_NAME "[hidden]"
 
 enum filter_pattern {
     FILTER_FOCUS,  /* only the samples with such a frame */

@@ -1,6 +1,7 @@
 #include "profile/invert.h"
 
 #include "profile/summary.h"
+#include "util/frame_names.h"
 
 #define FEWEST_CALLERS 2
 
@@ -33,7 +34,7 @@ struct profile *profile_inverted(const struct profile *profile)
     struct profile *result = profile_new_without_samples(profile);
     AUTO_FREE uint32_t *frames = profile_copy_frames(result, profile);
     uint32_t truncated =
-        profile_frame_id(result, &(struct profile_frame){.name = "[truncated]", .kind = FRAME_MISSING});
+        profile_frame_id(result, &(struct profile_frame){.name = NAME_OF_TRUNCATED, .kind = FRAME_MISSING});
 
     AUTO_FREE struct source_stack *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
     for (size_t i = 1; i < profile->stacks.count; i++)

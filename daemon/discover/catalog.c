@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 enum {
@@ -62,23 +61,6 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
-bool mapped_file_is_vdso(const struct mapped_file *file)
-{
-    return strcmp(file->path, "[vdso]") == 0;
-}
-
-/* A link to the very file that is mapped, though it be deleted, replaced or in another mount namespace. */
-struct link {
-    char path[64];
-};
-
-static struct link link_to(const struct mapped_file *file)
-{
-    struct link link;
-    snprintf(link.path, sizeof link.path, "map_files/%llx-%llx", file->start, file->end);
-    return link;
-}
-
 static u64 ns_of(struct timespec time)
 {
     return time.tv_sec * NS_PER_S + time.tv_nsec;
@@ -86,10 +68,10 @@ static u64 ns_of(struct timespec time)
 
 /* `stamp` tells the file apart also when it is not held open. A user can give a new file the device, inode, size and
  * time of modification that another will have, but cannot choose its time of change. */
-static int identify(int folder, const char *path, struct file_identity *identity, u64 *stamp)
+static int identify(int fd, struct file_identity *identity, u64 *stamp)
 {
     struct stat file;
-    if (fstatat(folder, path, &file, AT_EMPTY_PATH) != 0)
+    if (fd < 0 || fstat(fd, &file) != 0)
         return -errno;
     *identity = (struct file_identity){file.st_dev, file.st_ino, file.st_size, ns_of(file.st_mtim)};
     if (stamp)
@@ -103,7 +85,10 @@ static int key_of(const struct task *process, const struct mapped_file *file, st
     *key = (struct key){.payer = process->users.payer, .path = file->path};
     if (mapped_file_is_vdso(file))
         return 0;
-    return file->path[0] == '/' ? identify(process->folder, link_to(file).path, &key->source.file, stamp) : -ENOENT;
+    if (file->path[0] != '/')
+        return -ENOENT;
+    AUTO_CLOSE int located = mapped_file_locate(file, process);
+    return identify(located, &key->source.file, stamp);
 }
 
 bool mapped_file_is(const struct task *process, const struct mapped_file *file, const struct binary *binary)
@@ -176,9 +161,9 @@ static int parse(struct catalog *catalog, const struct task *process, const stru
                  u64 *stamp, struct elf_facts *facts, bool *has_failed)
 {
     bool is_vdso = mapped_file_is_vdso(file);
-    AUTO_CLOSE int fd = is_vdso ? open_vdso() : open_regular_file(process->folder, link_to(file).path);
+    AUTO_CLOSE int fd = is_vdso ? open_vdso() : reopen_if_regular(mapped_file_locate(file, process));
     /* The process may have mapped another file there since it was identified. */
-    int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, "", &key->source.file, stamp);
+    int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, &key->source.file, stamp);
     if (status < 0)
         return status;
 
@@ -233,7 +218,7 @@ static bool try_debug_file(void *context, int candidate, bool is_private)
     AUTO_CLOSE int debug_fd = candidate;
     u64 stamp = 0;
     search->key.is_private = is_private;
-    if (identify(debug_fd, "", &search->key.source.debug_file, &stamp) < 0)
+    if (identify(debug_fd, &search->key.source.debug_file, &stamp) < 0)
         return false;
     u64 pair = hash_word(hash_of(&search->key), stamp);
     if (is_rejected(search->catalog, pair))

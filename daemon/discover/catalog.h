@@ -4,21 +4,13 @@
  * each path and debug file, since a process chooses those. */
 #pragma once
 
-#include "daemon/discover/task.h"
+#include "daemon/host/mapped_code.h"
 #include "daemon/symbolize/binary.h"
 
 struct catalog;
 
 struct catalog *catalog_new(struct spawner *spawner);
 void catalog_free(struct catalog *catalog);
-
-/* One line of /proc/PID/maps. */
-struct mapped_file {
-    u64 start, end, offset;
-    const char *path;
-};
-
-bool mapped_file_is_vdso(const struct mapped_file *file);
 
 /* 1 if it is a VM, 0 if not, or a negative errno: -ENOEXEC if a parser failed on it. */
 int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file);

@@ -12,7 +12,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-static int reopen_if_regular(int handle)
+int reopen_if_regular(int handle)
 {
     AUTO_CLOSE int owned = handle;
     struct stat file;
@@ -20,15 +20,8 @@ static int reopen_if_regular(int handle)
         return -errno;
     if (!S_ISREG(file.st_mode))
         return -EINVAL;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", owned);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(proc_path_of_fd(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
-}
-
-int open_regular_file(int folder, const char *path)
-{
-    return reopen_if_regular(openat(folder, path, O_PATH | O_CLOEXEC));
 }
 
 /* No link leads out of `root`. */
@@ -88,7 +81,7 @@ void visit_debug_files(const struct task *process, const struct binary *binary, 
     struct stat code, file;
     bool is_done = fstat(binary->fd, &code) != 0;
     for (int is_private = false; is_private <= true && !is_done; is_private++) {
-        AUTO_CLOSE int root = openat(process->folder, is_private ? "root" : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        AUTO_CLOSE int root = is_private ? task_open_root(process) : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
         for (size_t i = 0; i < paths.all.count && !is_done; i++) {
             AUTO_CLOSE int fd = open_below(root, paths.all.items[i]);
             if (fd >= 0 && fstat(fd, &file) == 0 &&

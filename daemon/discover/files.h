@@ -1,11 +1,12 @@
 /* Opens a process's files the way that it sees them, whatever its mount namespace. */
 #pragma once
 
-#include "daemon/discover/task.h"
+#include "daemon/host/task.h"
 #include "daemon/symbolize/binary.h"
 
-/* Opens for reading only what is a regular file: opening a device or a FIFO can have effects, or block. */
-int open_regular_file(int folder, const char *path);
+/* Takes an O_PATH descriptor, or -1 with errno, and opens it for reading if it is a regular file: opening a device or a
+ * FIFO can have effects, or block. */
+int reopen_if_regular(int handle);
 
 /* Takes the descriptor. Returns true to end the search. `is_private` unless root installed the file on the host. */
 typedef bool debug_file_visitor(void *context, int fd, bool is_private);

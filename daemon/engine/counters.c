@@ -45,12 +45,8 @@ static bool is_readable(const struct vm *vm)
 
 static void read_resident(const struct task *process, struct counter_reading *reading)
 {
-    char text[128] = "";
-    AUTO_CLOSE int fd = openat(process->folder, "statm", O_RDONLY | O_CLOEXEC);
-    const char *second = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
-    uint64_t pages = second ? strtoull(second, NULL, 10) : 0;
-    reading->values[COUNTER_RESIDENT] = pages * (uint64_t)getpagesize();
-    reading->known = (reading->known & ~(1u << COUNTER_RESIDENT)) | (pages > 0) << COUNTER_RESIDENT;
+    uint64_t bytes = reading->values[COUNTER_RESIDENT] = task_resident_bytes(process);
+    reading->known = (reading->known & ~(1u << COUNTER_RESIDENT)) | (bytes > 0) << COUNTER_RESIDENT;
 }
 
 static void deliver(struct vm *vm, const struct cog_last_collection *last, uint64_t read_ns)
@@ -173,8 +169,7 @@ static struct subscription *subscription_of(struct vm *vm, const struct sink *si
 /* The VMs of a sink, or without one those of a user. */
 static bool is_meant(struct vm *vm, const struct sink *sink, uint32_t uid)
 {
-    return is_readable(vm) &&
-           (sink ? subscription_of(vm, sink) != NULL : uid == ENGINE_ALL_USERS || uid == vm->info.uid);
+    return is_readable(vm) && (sink ? subscription_of(vm, sink) != NULL : uid == ALL_USERS || uid == vm->info.uid);
 }
 
 static void read_and_wait(struct engine *engine, const struct sink *sink, uint32_t uid)

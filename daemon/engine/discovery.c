@@ -18,7 +18,7 @@ enum verdict {
     VM_FILE,
 };
 
-static void on_watch_event(void *context, const struct watch_event *event)
+static void on_code_event(void *context, const struct code_event *event)
 {
     struct engine *engine = context;
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, event->pid);
@@ -44,10 +44,10 @@ static void on_watch_event(void *context, const struct watch_event *event)
     jobs_submit_first(engine->jobs, discovery_examine_job, event->pid);
 }
 
-void discovery_read_watch(struct engine *engine)
+void discovery_read_feed(struct engine *engine)
 {
-    engine->watched_ns = monotonic_ns();
-    engine->needs_sweep |= !watch_read(engine->watch, on_watch_event, engine);
+    engine->feed_read_ns = monotonic_ns();
+    engine->needs_sweep |= !code_feed_read(engine->feed, on_code_event, engine);
 }
 
 static void submit_examination(void *engine, uint32_t pid)
@@ -59,11 +59,12 @@ void discovery_sweep(struct engine *engine)
 {
     engine->needs_sweep = false;
     engine->swept_ns = monotonic_ns();
-    visit_numbered_entries(AT_FDCWD, "/proc", submit_examination, engine);
+    proc_visit_pids(submit_examination, engine);
 }
 
 /* A user can swap one file for another at the same address, and so hide a VM's file from everyone. But some kernels
- * give the watch and /proc different devices for a file in a container, so root's processes need not match in that. */
+ * give the code feed and /proc different devices for a file in a container, so root's processes need not match in that.
+ */
 static bool is_same_file(const struct plain_file *plain, const struct unexamined_file *file, const struct task *process)
 {
     return plain->start == file->start && plain->inode == file->inode &&
@@ -98,7 +99,7 @@ static bool refresh_known(struct engine *engine, uint32_t pid, struct address_sp
     if (!map_get(&engine->vm_by_pid, pid))
         return false;
     /* Samples until now belong to the old space. */
-    discovery_read_watch(engine);
+    discovery_read_feed(engine);
     sampler_drain(engine->sampler);
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
     if (!vm)
@@ -118,7 +119,7 @@ static void start_new(struct engine *engine, struct task *process, struct addres
     struct vm_info info = {0};
     struct stat executable;
     if (task_open_memory(process) < 0 || !task_describe(process, &info) ||
-        fstatat(process->folder, "exe", &executable, 0) != 0) {
+        task_stat_executable(process, &executable) < 0) {
         address_space_free(space);
         return;
     }

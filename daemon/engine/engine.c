@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-_Static_assert((int)ENGINE_MAX_VMS == (int)MAX_VMS, "the stated limit is the kernel side's");
+_Static_assert((int)LIMIT_VMS == (int)MAX_VMS, "the stated limit is the kernel side's");
 _Static_assert((int)ENGINE_MAX_REASONS > (int)INCOMPLETE_REASON_COUNT, "the status has room for each reason");
 
 #define SYNC_LIMIT_NS (3 * NS_PER_S)
@@ -31,7 +31,7 @@ static int build(struct engine *engine, const struct engine_options *options, st
     int status = kernel_check(options->allow_unsafe_kernel, error);
     status = status < 0 ? status : spawner_new(&engine->spawner, error);
     status = status < 0 ? status : sampler_new(&engine->sampler, &handlers, error);
-    status = status < 0 ? status : watch_new(&engine->watch, error);
+    status = status < 0 ? status : code_feed_new(&engine->feed, error);
     if (status < 0)
         return status;
     engine->executables = executables_new(engine->sampler, !options->no_uprobes);
@@ -42,7 +42,7 @@ static int build(struct engine *engine, const struct engine_options *options, st
 
     engine->epoll = epoll_create1(EPOLL_CLOEXEC);
     engine->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int sources[] = {sampler_fd(engine->sampler), watch_fd(engine->watch), function_finder_fd(engine->finder)};
+    int sources[] = {sampler_fd(engine->sampler), code_feed_fd(engine->feed), function_finder_fd(engine->finder)};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         if (engine->wakeup < 0 ||
             epoll_ctl(engine->epoll, EPOLL_CTL_ADD, sources[i], &(struct epoll_event){.events = EPOLLIN}) != 0)
@@ -157,7 +157,7 @@ void engine_free(struct engine *engine)
     function_finder_free(engine->finder);
     executables_free(engine->executables);
     catalog_free(engine->catalog);
-    watch_free(engine->watch);
+    code_feed_free(engine->feed);
     sampler_free(engine->sampler);
     spawner_free(engine->spawner);
     close_at_scope_end(&engine->epoll);
@@ -262,14 +262,14 @@ void engine_status(struct engine *engine, uint32_t uid, struct engine_status *st
         status->incomplete_reasons[reason - COG_END_FIRST_INCOMPLETE].name = incomplete_reason_name(reason);
     status->lost_reasons[LOST_IN_FULL_RING].name = "ring buffer full";
     status->lost_reasons[LOST_TO_SLOW_WALK].name = "rate too high for the depth";
-    if (uid == ENGINE_ALL_USERS)
+    if (uid == ALL_USERS)
         sampler_run_time(engine->sampler, &status->bpf_runs, &status->bpf_run_time_ns);
 
     pthread_mutex_lock(&engine->lock);
     ARRAY_FOREACH (vm, &engine->vms)
-        status->vm_count += !(*vm)->is_ending && (uid == ENGINE_ALL_USERS || (*vm)->info.uid == uid);
+        status->vm_count += !(*vm)->is_ending && (uid == ALL_USERS || (*vm)->info.uid == uid);
     MAP_FOREACH (tally, &engine->tallies) {
-        if (uid == ENGINE_ALL_USERS || tally->key == uid)
+        if (uid == ALL_USERS || tally->key == uid)
             add_tally(status, tally->pointer);
     }
     pthread_mutex_unlock(&engine->lock);

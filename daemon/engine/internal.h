@@ -3,9 +3,9 @@
 #pragma once
 
 #include "daemon/discover/catalog.h"
-#include "daemon/discover/watch.h"
+#include "daemon/discover/code_feed.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/jobs.h"
+#include "daemon/host/jobs.h"
 #include "daemon/sample/executables.h"
 #include "daemon/sample/timers.h"
 #include "daemon/symbolize/stitch.h"
@@ -87,7 +87,7 @@ struct engine {
     struct sampler *sampler;
     struct executables *executables;
     struct catalog *catalog;
-    struct watch *watch;
+    struct code_feed *feed;
     struct jobs *jobs;
     struct function_finder *finder;
     struct kernel_names *kernel_names;
@@ -98,9 +98,9 @@ struct engine {
     ARRAY(struct sink *) sinks;
     struct map tallies; /* by uid */
 
-    struct map verdicts; /* by the watch's file key: whether it is a VM */
+    struct map verdicts; /* by the code feed's file key: whether it is a VM */
     ARRAY(struct unexamined_file) unexamined;
-    uint64_t watched_ns, doorbell_ns, swept_ns, maintained_ns;
+    uint64_t feed_read_ns, doorbell_ns, swept_ns, maintained_ns;
     bool needs_sweep, cpus_changed, holds_files;
 
     struct {
@@ -129,7 +129,7 @@ void counters_schedule(struct engine *engine, uint64_t now_ns);
 void counters_read_for(struct engine *engine, const struct sink *sink);
 
 /* discovery.c */
-void discovery_read_watch(struct engine *engine);
+void discovery_read_feed(struct engine *engine);
 void discovery_sweep(struct engine *engine);
 job_function discovery_examine_job, discovery_read_image_job, discovery_maintain_job;
 
@@ -144,7 +144,7 @@ void vm_finish(struct engine *engine, struct vm *vm);
 void pipeline_on_record(void *context, const void *bytes, size_t size);
 void pipeline_resume(struct engine *engine, struct vm *vm);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
-struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,
+struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
                               const struct cog_frames *walked);
 /* The sample that stands for what never arrived. It lasts until the next. */
 struct sample pipeline_lost(struct engine *engine, const struct vm *vm);

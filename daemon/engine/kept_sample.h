@@ -1,7 +1,7 @@
 /* A copy of a sample that outlives the call that it came in. */
 #pragma once
 
-#include "daemon/engine/sample.h"
+#include "daemon/model/sample.h"
 
 struct kept_sample {
     struct sample sample; /* its VM's own texts are not copied */

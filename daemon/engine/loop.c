@@ -63,7 +63,7 @@ static void start_due_work(struct engine *engine, uint64_t now_ns)
 {
     if (engine->cpus_changed) {
         engine->cpus_changed = false;
-        watch_reopen(engine->watch);
+        code_feed_reopen(engine->feed);
         engine->needs_sweep = true;
     }
     if (engine->needs_sweep && now_ns > engine->swept_ns + SWEEP_INTERVAL_NS)
@@ -82,7 +82,7 @@ void loop_step(struct engine *engine)
 
     /* In this order, so that a VM's last records are drained before it is finished. */
     stop_exited_vms(engine);
-    discovery_read_watch(engine);
+    discovery_read_feed(engine);
     function_finder_poll(engine->finder);
     sampler_drain(engine->sampler);
     for (size_t i = engine->vms.count; i-- > 0;)

@@ -80,23 +80,14 @@ static int take(struct capture *capture)
     return -EAGAIN;
 }
 
-static void read_thread_name(struct capture *capture)
-{
-    char path[48];
-    snprintf(path, sizeof path, "task/%u/comm", capture->header.tid);
-    AUTO_BUFFER struct buffer name = {0};
-    task_read_file(capture->inspection->process, path, &name, THREAD_NAME_SIZE);
-    snprintf(capture->header.thread_name, THREAD_NAME_SIZE, "%.*s", (int)strcspn(name.data, "\n"), name.data);
-}
-
-static struct record record_of(struct capture *capture)
+static struct ring_record record_of(struct capture *capture)
 {
     const struct cog_stack *walked = &capture->smalltalk->stack;
     u64 pc = capture->header.pc = capture->state.registers.value[REG_PC];
     bool has_native = pc < walked->code_start || pc >= walked->code_end;
     capture->header.flags = RECORD_HAS_USER_STATE | (has_native ? RECORD_HAS_NATIVE : 0);
     capture->header.kernel_frames = capture->state.kernel_frame_count;
-    return (struct record){
+    return (struct ring_record){
         .header = &capture->header,
         .stack = walked,
         .kernel_frames = capture->state.kernel_frames,
@@ -107,10 +98,10 @@ static struct record record_of(struct capture *capture)
 }
 
 /* With the lock held, which is let go while a parser or a job is at work. */
-static struct vm *await_unwinding(struct inspection *inspection, const struct record *record)
+static struct vm *await_unwinding(struct inspection *inspection, const struct ring_record *record)
 {
     struct engine *engine = inspection->engine;
-    discovery_read_watch(engine);
+    discovery_read_feed(engine);
     for (uint64_t deadline_ns = monotonic_ns() + PARSER_PATIENCE_NS;;) {
         struct vm *vm = inspection_vm(inspection);
         if (!vm || !record->native)
@@ -127,7 +118,7 @@ static struct vm *await_unwinding(struct inspection *inspection, const struct re
 static int finish(struct capture *capture, off_cpu_callback *deliver, void *context)
 {
     struct engine *engine = capture->inspection->engine;
-    struct record record = record_of(capture);
+    struct ring_record record = record_of(capture);
     pthread_mutex_lock(&engine->lock);
     struct vm *vm = await_unwinding(capture->inspection, &record);
     if (vm) {
@@ -149,7 +140,7 @@ int off_cpu_sample(struct inspection *inspection, uint32_t tid, off_cpu_callback
     capture->header = (struct record_header){.tid = tid, .cpu = PROFILE_NO_CPU};
     if (inspection->info.status == VM_SAMPLED && tid == inspection->smalltalk_tid)
         capture->walker = cog_walker_new(&inspection->target, inspection->reader.vm.build->fp_ranges, &cache->memory);
-    read_thread_name(capture);
+    task_read_thread_name(inspection->process, tid, capture->header.thread_name, THREAD_NAME_SIZE);
 
     int status = take(capture);
     status = status < 0 ? status : finish(capture, deliver, context);

@@ -30,7 +30,7 @@ static void count(struct sample_counts *counts, uint16_t flags)
     counts->truncated += !!(flags & SAMPLE_TRUNCATED);
 }
 
-struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct record *record,
+struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
                               const struct cog_frames *walked)
 {
     const struct record_header *header = record->header;
@@ -53,7 +53,8 @@ struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const 
     return sample;
 }
 
-static void deliver(struct engine *engine, struct vm *vm, const struct record *record, const struct cog_frames *walked)
+static void deliver(struct engine *engine, struct vm *vm, const struct ring_record *record,
+                    const struct cog_frames *walked)
 {
     const struct record_header *header = record->header;
     struct sample sample = pipeline_stitch(engine, vm, record, walked);
@@ -63,14 +64,14 @@ static void deliver(struct engine *engine, struct vm *vm, const struct record *r
     count(&vm->info.counts, sample.flags);
     count(&vm->user_tally->counts, sample.flags);
     vm->user_tally->incomplete[engine->stitched.reason]++;
-    if (record_begins_wait(record))
+    if (ring_record_begins_wait(record))
         waits_begin(vm, &sample, header);
     else
         sinks_deliver(vm, &sample, header->cause == CAUSE_TIMER ? MEASURE_CPU_NS : MEASURE_BYTES, header->time_ns,
                       header->amount);
 }
 
-static bool awaits_image(struct engine *engine, const struct vm *vm, const struct record *record)
+static bool awaits_image(struct engine *engine, const struct vm *vm, const struct ring_record *record)
 {
     if (vm->is_ending || vm->image.is_loaded || record->stack->end == COG_END_NO_SMALLTALK ||
         vm->image_read_ns > record->header->time_ns)
@@ -80,7 +81,7 @@ static bool awaits_image(struct engine *engine, const struct vm *vm, const struc
 }
 
 /* Returns false if the record has to wait. */
-static bool finish(struct engine *engine, struct vm *vm, const struct record *record, bool may_wait)
+static bool finish(struct engine *engine, struct vm *vm, const struct ring_record *record, bool may_wait)
 {
     const struct record_header *header = record->header;
     if (header->kind == RECORD_RESUME) {
@@ -122,10 +123,10 @@ static void add_to_backlog(struct vm *vm, const void *record, size_t size)
 }
 
 /* Returns the room that it takes. */
-static size_t first_in_backlog(const struct vm *vm, struct record *record)
+static size_t first_in_backlog(const struct vm *vm, struct ring_record *record)
 {
     const size_t *size = (const void *)(vm->backlog.data + vm->backlog_start);
-    record_parse(record, size + 1, *size);
+    ring_record_parse(record, size + 1, *size);
     return sizeof *size + aligned(*size);
 }
 
@@ -133,7 +134,7 @@ static void work_off_backlog(struct engine *engine, struct vm *vm)
 {
     uint64_t now_ns = monotonic_ns();
     while (vm->backlog_start < vm->backlog.size) {
-        struct record record;
+        struct ring_record record;
         size_t room = first_in_backlog(vm, &record);
         bool may_wait = vm->backlog.size < MAX_BACKLOG_BYTES && now_ns < vm->backlog_moved_ns + MAX_WAIT_NS;
         if (!finish(engine, vm, &record, may_wait))
@@ -147,7 +148,9 @@ static void work_off_backlog(struct engine *engine, struct vm *vm)
 
 struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
 {
-    stitch_lost(&engine->stitched);
+    engine->stitched.frames[0] = lost_frame();
+    engine->stitched.count = 1;
+    engine->stitched.flags = SAMPLE_LOST;
     return sample_for(engine, vm, monotonic_ns());
 }
 
@@ -183,7 +186,7 @@ void pipeline_resume(struct engine *engine, struct vm *vm)
 
 bool pipeline_has_older(const struct vm *vm, uint64_t time_ns)
 {
-    struct record record;
+    struct ring_record record;
     return vm->backlog.size && first_in_backlog(vm, &record) && record.header->time_ns < time_ns;
 }
 
@@ -198,12 +201,12 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
         vm_stop(engine, vm);
         return;
     }
-    struct record record;
-    if (!record_parse(&record, bytes, size))
+    struct ring_record record;
+    if (!ring_record_parse(&record, bytes, size))
         return;
     /* It may have run in code that was mapped since the last look. */
-    if (record.native && header->time_ns > engine->watched_ns)
-        discovery_read_watch(engine);
+    if (record.native && header->time_ns > engine->feed_read_ns)
+        discovery_read_feed(engine);
 
     if (vm->backlog.size == 0) {
         if (finish(engine, vm, &record, true))

@@ -18,7 +18,7 @@ enum {
     AWAIT_PAUSE_US = 500,
 };
 
-#define SHORTEST_PERIOD_NS (NS_PER_S / ENGINE_PROCESS_RATE_HZ)
+#define SHORTEST_PERIOD_NS (NS_PER_S / PROCESS_READING_RATE_HZ)
 #define SAVINGS_NS (10 * NS_PER_S) /* so that the walk of a small heap after a full collection lowers no rate */
 #define LATE_NS (5 * NS_PER_MS)
 #define FIRST_WALK_LIMIT_NS (20 * NS_PER_S)
@@ -78,16 +78,6 @@ static int open_heap(struct process_sampler *sampler)
         if (!sleep_until(sampler, monotonic_ns() + pause_ns, true))
             return -ESRCH;
     }
-}
-
-static void read_thread_name(struct process_sampler *sampler)
-{
-    struct inspection *inspection = &sampler->inspection;
-    char path[48];
-    snprintf(path, sizeof path, "task/%u/comm", inspection->smalltalk_tid ?: inspection->info.pid);
-    AUTO_BUFFER struct buffer name = {0};
-    task_read_file(inspection->process, path, &name, THREAD_NAME_SIZE);
-    snprintf(sampler->thread_name, THREAD_NAME_SIZE, "%.*s", (int)strcspn(name.data, "\n"), name.data);
 }
 
 /* The lock is taken for one Process at a time, so that samples are drained in between. */
@@ -161,7 +151,9 @@ static bool prepare(struct process_sampler *sampler)
     if (status == -ESRCH)
         return false;
     sampler->start_ns = monotonic_ns();
-    read_thread_name(sampler);
+    const struct inspection *inspection = &sampler->inspection;
+    task_read_thread_name(inspection->process, inspection->smalltalk_tid ?: inspection->info.pid, sampler->thread_name,
+                          THREAD_NAME_SIZE);
     if (status == 0 && !find_processes(sampler))
         return false;
     sampler->cpu_clock_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -1,6 +1,6 @@
 #include "daemon/engine/process_samples.h"
 
-#include "daemon/symbolize/stitch.h"
+#include "daemon/model/markers.h"
 
 #include <stdatomic.h>
 
@@ -18,17 +18,6 @@ struct emission {
     struct map namesakes; /* how many have been met, by the name that they are shown under */
     struct map met;       /* by key */
 };
-
-struct sample_frame process_state_frame(enum cog_process_state state)
-{
-    static const struct profile_frame frames[COG_STATE_COUNT] = {
-        [COG_RUNNING] = {.name = "[running]", .kind = FRAME_VM},
-        [COG_RUNNABLE] = {.name = "[runnable]", .kind = FRAME_VM},
-        [COG_WAITING] = {.name = "[waiting]", .kind = FRAME_VM},
-        [COG_SUSPENDED] = {.name = "[suspended]", .kind = FRAME_VM},
-    };
-    return (struct sample_frame){.serial = stitch_constant_serial(frames[state].name), .frame = &frames[state]};
-}
 
 static char *name_of(const struct cog_processes *read, const struct cog_process *process)
 {
@@ -72,8 +61,7 @@ static struct profile_track track_of(const struct known_process *process)
 
 static void emit_lost(const struct emission *emission, const struct known_process *process)
 {
-    static const struct profile_frame lost = {.name = "[lost]", .kind = FRAME_MISSING};
-    struct sample_frame frame = {.serial = stitch_constant_serial(lost.name), .frame = &lost};
+    struct sample_frame frame = lost_frame();
     struct sample sample = {.frames = &frame, .frame_count = 1, .track = track_of(process), .flags = SAMPLE_LOST};
     emission->emit(emission->context, &sample);
 }
@@ -85,12 +73,9 @@ static void push(struct process_samples *samples, const char *name, enum frame_k
     ARRAY_PUSH(&samples->frames, (struct sample_frame){.serial = serial, .frame = detail});
 }
 
-static uint16_t push_missing(struct process_samples *samples, enum incomplete_reason reason)
+static void push_missing(struct process_samples *samples, const char *literal)
 {
-    bool is_truncated = (enum cog_end)reason == COG_END_TRUNCATED;
-    const char *name = is_truncated ? "[truncated]" : incomplete_frame_name(reason);
-    push(samples, name, FRAME_MISSING, stitch_constant_serial(name));
-    return is_truncated ? SAMPLE_TRUNCATED : SAMPLE_INCOMPLETE;
+    push(samples, literal, FRAME_MISSING, frame_serial(SERIAL_CONSTANT, (uintptr_t)literal));
 }
 
 static void emit_stack(const struct emission *emission, const struct cog_process *process,
@@ -101,15 +86,18 @@ static void emit_stack(const struct emission *emission, const struct cog_process
     struct sample sample = {.track = track_of(who)};
     samples->frames.count = 0;
     ARRAY_RESERVE(&samples->details, process->frame_count + MARKER_FRAMES);
-    if (process->end == COG_END_TRUNCATED || process->end >= COG_END_FIRST_INCOMPLETE)
-        sample.flags |= push_missing(samples, (enum incomplete_reason)process->end);
+    if (missing_root_name(process->end)) {
+        push_missing(samples, missing_root_name(process->end));
+        sample.flags = process->end == COG_END_TRUNCATED ? SAMPLE_TRUNCATED : SAMPLE_INCOMPLETE;
+    }
     for (uint32_t i = process->frame_count; i-- > 0;) {
         uint32_t name = read->frames.items[process->first_frame + i];
+        sample.flags |= name == COG_NO_NAME ? SAMPLE_INCOMPLETE : 0;
         if (name == COG_NO_NAME)
-            sample.flags |= push_missing(samples, INCOMPLETE_UNNAMED_METHOD);
+            push_missing(samples, incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD));
         else
             push(samples, read->names.texts.items[name], FRAME_SMALLTALK,
-                 stitch_reading_serial(emission->first_serial + name));
+                 frame_serial(SERIAL_READING, emission->first_serial + name));
     }
     ARRAY_PUSH(&samples->frames, process_state_frame(process->state));
     sample.frames = samples->frames.items;
@@ -149,7 +137,7 @@ static void emit_read(struct emission *emission)
     }
 }
 
-/* With nobody known to be missing, the loss still has to show. */
+/* If the reading missed no known Process, its lost time goes to `No Smalltalk Process`, so that it is still counted. */
 static void emit_missed(const struct emission *emission)
 {
     size_t missed = 0;

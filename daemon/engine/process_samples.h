@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cog/heap/processes.h"
-#include "daemon/engine/sample.h"
+#include "daemon/model/sample.h"
 
 struct known_process {
     uint64_t key;
@@ -32,6 +32,3 @@ void process_samples_begin(struct process_samples *samples, struct cog_processes
 void process_samples_emit(struct process_samples *samples, const struct cog_processes *read, bool is_late,
                           process_sample_callback *emit, void *context);
 void process_samples_clear(struct process_samples *samples);
-
-/* The leaf frame: [running], [runnable], [waiting] or [suspended]. */
-struct sample_frame process_state_frame(enum cog_process_state state);

@@ -1,6 +1,5 @@
 /* Which sinks get which VM's samples, and at what rate. */
 #include "daemon/engine/internal.h"
-#include "daemon/engine/process_samples.h"
 
 #include <stdio.h>
 

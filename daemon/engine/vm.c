@@ -9,16 +9,6 @@ enum {
     MAX_VMS_OF_ONE_USER = MAX_VMS / 2
 };
 
-const char *vm_status_name(enum vm_status status)
-{
-    static const char *const names[] = {
-        [VM_SAMPLED] = "sampled",
-        [VM_NATIVE_ONLY] = "native-only",
-        [VM_UNSUPPORTED] = "unsupported",
-    };
-    return names[status];
-}
-
 static void judge(struct vm *vm)
 {
     struct vm_info *info = &vm->info;

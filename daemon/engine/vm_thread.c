@@ -34,6 +34,6 @@ uint32_t vm_thread_find(struct sampler *sampler, const struct task *process, con
         .zone_end = cog_vm_global(vm, COG_PAGES),
     };
     if (search.c_stack)
-        visit_numbered_entries(process->folder, "task", try_thread, &search);
+        task_visit_threads(process, try_thread, &search);
     return search.found;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cog/objects.h"
-#include "daemon/discover/task.h"
+#include "daemon/host/task.h"
 #include "daemon/sample/sampler.h"
 
 /* 0 if no thread is on Smalltalk's stacks. It may block, so call it without the engine's lock. */

@@ -27,8 +27,6 @@ struct waits {
     uint64_t without_stack, lost_ends; /* the slot's, when they were last looked at */
 };
 
-static const struct profile_frame waiting_for_cpu = {.name = "[waiting for CPU]", .kind = FRAME_VM};
-
 void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted)
 {
     vm->slot->wants_waits = is_wanted;
@@ -63,7 +61,7 @@ static struct thread *thread_of(struct vm *vm, uint32_t tid)
 
 static void keep(struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
 {
-    struct sample_frame marker = {.serial = stitch_constant_serial(waiting_for_cpu.name), .frame = &waiting_for_cpu};
+    struct sample_frame marker = waiting_for_cpu_frame();
     kept_sample_set(&thread->stack, sample, is_runnable ? &marker : NULL);
     thread->is_waiting = true;
     thread->seen_ns = thread->charged_ns = thread->first_ns = time_ns;
@@ -169,6 +167,6 @@ void waits_find_job(void *context, uint32_t pid)
 
     struct search search = {.left = MAX_FINDS};
     if (inspection_open(&search.inspection, engine, id, NULL) == 0)
-        visit_numbered_entries(search.inspection.process->folder, "task", find_wait, &search);
+        task_visit_threads(search.inspection.process, find_wait, &search);
     inspection_close(&search.inspection);
 }

@@ -1,7 +1,7 @@
 /* How far history has been pushed, in the file push.cursor of the state folder. */
 #pragma once
 
-#include "daemon/engine/vm_info.h"
+#include "daemon/model/vm_info.h"
 #include "util/log.h"
 
 struct cursor {

@@ -1,6 +1,6 @@
 #include "daemon/push/label_set.h"
 
-#include "daemon/serve/labels.h"
+#include "daemon/model/labels.h"
 
 #include <ctype.h>
 

@@ -1,16 +1,22 @@
-# Only libcurl's header: the library is loaded when --push is given (libcurl.h).
-push_dependencies = [
+push_sources = files(
+  'cursor.c',
+  'label_set.c',
+  'libcurl.c',
+  'message.c',
+  'parts.c',
+  'push.c',
+  'sender.c',
+)
+push_needs = [
+  engine_dep,
   store_dep,
   dependency('dl'),
   dependency('gnutls'),
   dependency('libcjson'),
+  # Only the header: the library is loaded when --push is given (libcurl.h).
   dependency('libcurl').partial_dependency(compile_args: true),
 ]
 push_dep = declare_dependency(
-  link_with: static_library(
-    'push',
-    files('cursor.c', 'label_set.c', 'libcurl.c', 'message.c', 'parts.c', 'push.c', 'sender.c'),
-    dependencies: push_dependencies,
-  ),
-  dependencies: push_dependencies,
+  link_with: static_library('push', push_sources, direction_check, dependencies: push_needs),
+  dependencies: push_needs,
 )

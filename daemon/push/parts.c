@@ -2,6 +2,7 @@
 
 #include "profile/formats/writers.h"
 #include "profile/summary.h"
+#include "util/frame_names.h"
 
 /* The server makes a series of each set of sample labels, and allows a tenant a few thousand. */
 static uint32_t copy_track(struct profile *to, const struct profile_track *track, const struct group_keys *by)
@@ -21,7 +22,7 @@ struct copier {
 
 static uint32_t copy_stack(struct copier *copier, uint32_t stack)
 {
-    static const struct profile_frame truncated = {.name = "[truncated]", .kind = FRAME_MISSING};
+    static const struct profile_frame truncated = {.name = NAME_OF_TRUNCATED, .kind = FRAME_MISSING};
     uint32_t frames[PART_MAX_DEPTH], depth = 0, copy = PROFILE_EMPTY_STACK;
     for (; stack != PROFILE_EMPTY_STACK && depth < PART_MAX_DEPTH; stack = copier->from->stacks.items[stack].parent)
         frames[depth++] = copier->from->stacks.items[stack].frame;

@@ -132,7 +132,7 @@ static bool send_vm(struct push *push, const struct history_vm *vm)
         memcpy(cursor->vm_id, vm->info.id, sizeof cursor->vm_id);
         cursor->stacks_done = 0;
     }
-    struct history_query query = {cursor->from_ns, cursor->to_ns, ENGINE_ALL_USERS, has_id, cursor->vm_id};
+    struct history_query query = {cursor->from_ns, cursor->to_ns, ALL_USERS, has_id, cursor->vm_id};
     struct profile *timed;
     struct error error;
     int result = history_profile(push->source.history, &query, HISTORY_TIMED, &timed, &error);
@@ -156,7 +156,7 @@ static int compare_ids(const void *left, const void *right)
 /* Those that may have samples in the range, by id. */
 static int list_vms(struct push *push, uint64_t to_ns, struct history_vm **vms, size_t *count, struct error *error)
 {
-    struct history_query query = {.from_ns = push->cursor.from_ns, .to_ns = to_ns, .uid = ENGINE_ALL_USERS};
+    struct history_query query = {.from_ns = push->cursor.from_ns, .to_ns = to_ns, .uid = ALL_USERS};
     size_t listed = 0;
     int result = history_vms(push->source.history, &query, vms, &listed, error);
     *count = 0;

@@ -4,6 +4,7 @@
  * takes no memory and loses nothing that is younger than the server's age limit. */
 #pragma once
 
+#include "daemon/engine/engine.h"
 #include "daemon/store/history.h"
 
 struct push_options {

@@ -92,8 +92,6 @@ void executables_release(struct executables *executables, int table)
 static void set_probes(struct executables *executables, struct executable *executable)
 {
     const struct binary *binary = executable->binary;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", binary->fd);
     executable->is_probed = true;
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         u64 address = binary->vm_facts->build.landmarks[probes[i].function].address;
@@ -102,8 +100,8 @@ static void set_probes(struct executables *executables, struct executable *execu
         if (!offset || (process && task_has_exited(process)))
             continue;
         const struct bpf_program *program = sampler_anchor_program(executables->sampler, probes[i].kind);
-        executable->links[i] =
-            bpf_program__attach_uprobe(program, false, process ? (pid_t)process->pid : -1, path, offset);
+        executable->links[i] = bpf_program__attach_uprobe(program, false, process ? (pid_t)process->pid : -1,
+                                                          proc_path_of_fd(binary->fd).text, offset);
         if (!executable->links[i]) {
             log_warning("cannot set a uprobe in %s: %m; its stacks will be incomplete while it compacts", binary->path);
             return;

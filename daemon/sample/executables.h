@@ -2,7 +2,7 @@
  * Safe from any thread. */
 #pragma once
 
-#include "daemon/discover/task.h"
+#include "daemon/host/task.h"
 #include "daemon/sample/sampler.h"
 #include "daemon/symbolize/binary.h"
 

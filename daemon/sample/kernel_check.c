@@ -1,5 +1,6 @@
 #include "daemon/sample/kernel_check.h"
 
+#include "daemon/host/proc.h"
 #include "util/memory.h"
 
 #include <bpf/libbpf.h>
@@ -60,12 +61,6 @@ static const char *missing_capability(void)
     }
     cap_free(own);
     return missing;
-}
-
-static bool proc_is_ours(void)
-{
-    char pid[16] = "";
-    return readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid();
 }
 
 int kernel_check(bool allow_unsafe_kernel, struct error *error)

@@ -1,5 +1,6 @@
 #include "daemon/sample/sampler.h"
 
+#include "daemon/host/proc.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -9,7 +10,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 
 /* PROC_PID_INIT_INO */
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
@@ -74,9 +74,8 @@ static int load(struct sampler *sampler, struct error *error)
     struct sampler_bpf *programs = sampler->programs = sampler_bpf__open();
     if (!programs)
         return error_set(error, -errno, "cannot open the BPF programs: %m");
-    struct stat namespace;
-    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != HOST_PID_NAMESPACE)
-        programs->rodata->daemon_pid_namespace = namespace.st_ino;
+    uint64_t namespace = proc_pid_namespace(PROC_SELF);
+    programs->rodata->daemon_pid_namespace = namespace == HOST_PID_NAMESPACE ? 0 : namespace;
     bpf_map__set_max_entries(programs->maps.lanes, ANCHOR_LANES + libbpf_num_possible_cpus());
     if (sampler_bpf__load(programs) != 0)
         return error_set(error, -errno, "the kernel refused the BPF programs: %m; --verbose shows its reasons");

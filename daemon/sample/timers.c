@@ -3,7 +3,6 @@
 #include "util/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -27,15 +26,13 @@ static void add_thread(void *context, uint32_t tid)
 static void list_threads(const struct task *process, struct threads *threads)
 {
     *threads = (struct threads){0};
-    visit_numbered_entries(process->folder, "task", add_thread, threads);
+    task_visit_threads(process, add_thread, threads);
 }
 
 /* Past this limit the kernel drops ticks without a word. A longer period keeps the weights right. */
 static uint64_t shortest_period_ns(void)
 {
-    char text[32] = "";
-    AUTO_CLOSE int fd = open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
-    uint64_t rate = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strtoull(text, NULL, 10) : 0;
+    uint64_t rate = proc_max_sample_rate();
     return rate ? NS_PER_S / rate * 5 / 4 : 0;
 }
 

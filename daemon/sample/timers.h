@@ -4,7 +4,7 @@
  * does not run, follow it from CPU to CPU, and let each VM have its own rate. */
 #pragma once
 
-#include "daemon/discover/task.h"
+#include "daemon/host/task.h"
 #include "util/array.h"
 
 struct timers {

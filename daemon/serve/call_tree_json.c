@@ -1,4 +1,4 @@
-#include "daemon/serve/counts.h"
+#include "daemon/model/sample_counts.h"
 #include "daemon/serve/download.h"
 #include "daemon/serve/json.h"
 #include "profile/call_tree.h"

@@ -1,8 +1,9 @@
 #include "daemon/serve/connections.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/process.h"
-#include "daemon/serve/quota.h"
+#include "daemon/host/proc.h"
+#include "daemon/host/quota.h"
+#include "daemon/host/stated_limits.h"
+#include "util/array.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -23,7 +24,7 @@ struct connections *connections_new(void)
 {
     struct connections *connections = xcalloc(1, sizeof *connections);
     connections->places = quota_new(LIMIT_CONNECTIONS_PER_USER, LIMIT_CONNECTIONS);
-    connections->own_pid_namespace = process_pid_namespace(getpid());
+    connections->own_pid_namespace = proc_pid_namespace(PROC_SELF);
     pthread_mutex_init(&connections->lock, NULL);
     return connections;
 }
@@ -42,9 +43,9 @@ static struct caller peer_of(const struct connections *connections, int fd)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid == ENGINE_ALL_USERS)
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid == ALL_USERS)
         return (struct caller){.uid = CALLER_UNKNOWN_UID, .on_socket = true};
-    uint64_t pid_namespace = peer.pid ? process_pid_namespace(peer.pid) : 0;
+    uint64_t pid_namespace = peer.pid ? proc_pid_namespace(peer.pid) : 0;
     return (struct caller){.uid = peer.uid,
                            .pid = peer.pid,
                            .pid_namespace = pid_namespace == connections->own_pid_namespace ? 0 : pid_namespace,

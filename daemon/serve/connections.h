@@ -5,7 +5,8 @@
  * refused, but when there are too many, the oldest is shut down. */
 #pragma once
 
-#include "daemon/serve/caller.h"
+#include "daemon/model/caller.h"
+#include "util/log.h"
 
 struct connections;
 

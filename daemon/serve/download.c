@@ -1,6 +1,6 @@
 #include "daemon/serve/download.h"
 
-#include "daemon/serve/counts.h"
+#include "daemon/model/sample_counts.h"
 #include "daemon/serve/reply.h"
 #include "profile/summary.h"
 #include "util/clock.h"

@@ -1,8 +1,9 @@
 /* Sends a profile in one of the formats, from a recording or from history. */
 #pragma once
 
-#include "daemon/serve/recording.h"
+#include "daemon/record/recording.h"
 #include "daemon/serve/request.h"
+#include "daemon/serve/target_parameters.h"
 #include "profile/format.h"
 
 #define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only fold_recursion invert"

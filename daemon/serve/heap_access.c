@@ -1,7 +1,8 @@
 #include "daemon/serve/heap_access.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/selection.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/record/selection.h"
+#include "daemon/serve/target_parameters.h"
 
 void heap_access_renew(struct inspection *inspection, const struct request *request)
 {
@@ -14,7 +15,7 @@ int heap_access_open(struct inspection *inspection, struct request *request)
     AUTO_TARGET struct target target = {0};
     struct vm_info vm;
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
-    if (result < 0 || (result = selection_find_one(&target, request->service, &vm, &request->error)) < 0 ||
+    if (result < 0 || (result = selection_find_one(&target, &request->service->source, &vm, &request->error)) < 0 ||
         (result = request_begin_query(request)) < 0 ||
         (result = inspection_open_heap(inspection, request->service->engine, vm.id, &request->error)) < 0)
         return result;

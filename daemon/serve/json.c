@@ -1,6 +1,6 @@
 #include "daemon/serve/json.h"
 
-#include "daemon/serve/labels.h"
+#include "daemon/model/labels.h"
 #include "util/clock.h"
 
 void json_add_time(cJSON *object, const char *name, uint64_t ns)

@@ -1,7 +1,7 @@
 /* The pieces of JSON that several replies share. docs/api.md gives their shapes. */
 #pragma once
 
-#include "daemon/serve/caller.h"
+#include "daemon/model/caller.h"
 
 #include <cJSON.h>
 

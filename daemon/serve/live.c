@@ -1,7 +1,7 @@
 #include "daemon/serve/live.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/recordings.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/record/recordings.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 

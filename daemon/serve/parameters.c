@@ -1,6 +1,6 @@
 #include "daemon/serve/parameters.h"
 
-#include "daemon/serve/client_limits.h"
+#include "daemon/host/stated_limits.h"
 #include "util/duration.h"
 #include "util/setting.h"
 

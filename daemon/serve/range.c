@@ -1,8 +1,8 @@
 #include "daemon/serve/range.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/labels.h"
-#include "daemon/serve/quota.h"
+#include "daemon/host/quota.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/model/labels.h"
 #include "util/clock.h"
 #include "util/timestamp.h"
 

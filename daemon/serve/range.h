@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/serve/request.h"
-#include "daemon/serve/target.h"
+#include "daemon/serve/target_parameters.h"
 #include "daemon/store/history.h"
 
 #define RANGE_PARAMETERS "last from to"

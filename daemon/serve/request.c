@@ -1,8 +1,8 @@
 #include "daemon/serve/request.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/quota.h"
-#include "daemon/serve/recordings.h"
+#include "daemon/host/quota.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/record/recordings.h"
 #include "util/clock.h"
 
 #include <errno.h>

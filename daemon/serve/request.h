@@ -1,7 +1,7 @@
 /* One request, as a route sees it. Each connection has a thread of its own, so a route may take its time. */
 #pragma once
 
-#include "daemon/serve/caller.h"
+#include "daemon/model/caller.h"
 #include "daemon/serve/parameters.h"
 #include "daemon/serve/service.h"
 #include "util/buffer.h"

@@ -1,7 +1,7 @@
 #include "daemon/serve/server.h"
 
+#include "daemon/host/stated_limits.h"
 #include "daemon/serve/access.h"
-#include "daemon/serve/client_limits.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 

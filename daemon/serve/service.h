@@ -1,12 +1,13 @@
 /* What the routes work with. It is filled in before the first request, and constant from then on. */
 #pragma once
 
-#include "daemon/engine/engine.h"
+#include "daemon/record/source.h"
 
 struct service {
     struct engine *engine;
-    struct history *history; /* NULL when history is off */
-    struct push *push;       /* NULL without --push */
+    struct history *history;     /* NULL when history is off */
+    struct push *push;           /* NULL without --push */
+    struct record_source source; /* the engine, the labels and the host, as record/ takes them */
     struct recordings *recordings;
     struct quota *queries, *decoders;
     struct tokens *tokens;     /* NULL when TCP is off */

@@ -102,3 +102,14 @@ cJSON *json_of_top(const struct top_table *table, const struct recording_progres
         add_view(&(struct source){table, progress, row_limit, caller}, json, view);
     return json;
 }
+
+cJSON *json_of_top_counters(const struct top_counters *counters)
+{
+    struct counter_figures sum = top_counters_sum(counters);
+    cJSON *json = cJSON_CreateObject();
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        if (sum.known >> i & 1)
+            cJSON_AddNumberToObject(json, counter_name(i), counter_in_unit(i, sum.values[i]));
+    }
+    return json;
+}

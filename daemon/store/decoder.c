@@ -1,6 +1,6 @@
 #include "daemon/store/decoder.h"
 
-#include "daemon/store/record.h"
+#include "daemon/store/definition.h"
 
 void decoder_init(struct decoder *decoder, const struct packed_blocks *blocks, struct block_packer *packer)
 {
@@ -22,18 +22,18 @@ void decoder_free(struct decoder *decoder)
     ARRAY_FREE(&decoder->stack);
 }
 
-static bool read_record(struct decoder *decoder, struct byte_reader *record)
+static bool read_definition(struct decoder *decoder, struct byte_reader *definition)
 {
-    uint8_t type = take_byte(record);
-    if (type == RECORD_FRAME) {
+    uint8_t type = take_byte(definition);
+    if (type == DEFINITION_FRAME) {
         struct profile_frame frame;
-        if (!record_read_frame(record, &frame))
+        if (!definition_read_frame(definition, &frame))
             return false;
         ARRAY_PUSH(&decoder->frames, frame);
         call_graph_add_frame(&decoder->graph);
-    } else if (type == RECORD_TRACK) {
+    } else if (type == DEFINITION_TRACK) {
         struct profile_track track = {0};
-        if (!record_read_track(record, &track))
+        if (!definition_read_track(definition, &track))
             return false;
         ARRAY_PUSH(&decoder->tracks, track);
     }
@@ -45,8 +45,8 @@ static bool read_names(struct decoder *decoder)
     struct byte_reader names = reader_of(&decoder->block.names);
     ARRAY_PUSH(&decoder->name_bytes, buffer_take(&decoder->block.names));
     while (names.left) {
-        struct byte_reader record = take_bytes(&names, take_varint(&names));
-        if (names.failed || !read_record(decoder, &record))
+        struct byte_reader definition = take_bytes(&names, take_varint(&names));
+        if (names.failed || !read_definition(decoder, &definition))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* A dump as bytes, without its time. Equal dumps give equal bytes. */
 #pragma once
 
-#include "daemon/engine/dump.h"
+#include "daemon/model/dump.h"
 #include "daemon/store/varint.h"
 
 void dump_write(const struct dump *dump, struct buffer *bytes);

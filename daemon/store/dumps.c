@@ -103,7 +103,7 @@ static struct place find_place(struct database *database, int64_t vm, struct his
         database_query(database,
                        wants_last ? SELECT_PLACE "ORDER BY segments.row DESC, sequence DESC LIMIT 1"
                                   : SELECT_PLACE "ORDER BY segments.row, sequence LIMIT 1",
-                       SQL_VALUES(SQL_INT(vm), SQL_INT(SEGMENT_DUMPS), SQL_INT(range.uid == ENGINE_ALL_USERS),
+                       SQL_VALUES(SQL_INT(vm), SQL_INT(SEGMENT_DUMPS), SQL_INT(range.uid == ALL_USERS),
                                   SQL_INT(range.uid), SQL_INT(range.from_ns), SQL_INT(range.to_ns)));
     if (!database_next(database, rows))
         return (struct place){0};

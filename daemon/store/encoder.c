@@ -1,7 +1,7 @@
 #include "daemon/store/encoder.h"
 
 #include "daemon/store/call_graph.h"
-#include "daemon/store/record.h"
+#include "daemon/store/definition.h"
 #include "util/clock.h"
 #include "util/map.h"
 
@@ -10,7 +10,7 @@ enum {
     NO_GC = UINT32_MAX,
 };
 
-struct known_record {
+struct known_definition {
     uint32_t offset, size, id;
 };
 
@@ -24,9 +24,9 @@ struct encoder {
     struct call_graph graph;
     uint32_t track_count;
 
-    struct buffer record_bytes, scratch;
-    ARRAY(struct known_record) records;
-    struct map record_by_hash; /* an index of `records` + 1 */
+    struct buffer definition_bytes, scratch;
+    ARRAY(struct known_definition) definitions;
+    struct map definition_by_hash; /* an index of `definitions` + 1 */
     struct map frame_by_serial;
 
     /* The previous sample. */
@@ -50,31 +50,32 @@ void encoder_free(struct encoder *encoder)
         return;
     block_free(&encoder->block);
     call_graph_free(&encoder->graph);
-    buffer_free(&encoder->record_bytes);
+    buffer_free(&encoder->definition_bytes);
     buffer_free(&encoder->scratch);
-    ARRAY_FREE(&encoder->records);
-    map_free(&encoder->record_by_hash);
+    ARRAY_FREE(&encoder->definitions);
+    map_free(&encoder->definition_by_hash);
     map_free(&encoder->frame_by_serial);
     ARRAY_FREE(&encoder->stack);
     free(encoder);
 }
 
-/* The id of the record in `scratch`, which is `new_id` if the segment does not have it yet. */
-static uint32_t intern_record(struct encoder *encoder, uint32_t new_id)
+/* The id of the definition in `scratch`, which is `new_id` if the segment does not have it yet. */
+static uint32_t intern_definition(struct encoder *encoder, uint32_t new_id)
 {
-    const struct buffer *record = &encoder->scratch;
-    uint64_t key = hash_bytes(0, record->data, record->size);
-    for (uint64_t found; (found = map_get(&encoder->record_by_hash, key)); key++) {
-        const struct known_record *known = &encoder->records.items[found - 1];
-        if (known->size == record->size &&
-            memcmp(encoder->record_bytes.data + known->offset, record->data, record->size) == 0)
+    const struct buffer *definition = &encoder->scratch;
+    uint64_t key = hash_bytes(0, definition->data, definition->size);
+    for (uint64_t found; (found = map_get(&encoder->definition_by_hash, key)); key++) {
+        const struct known_definition *known = &encoder->definitions.items[found - 1];
+        if (known->size == definition->size &&
+            memcmp(encoder->definition_bytes.data + known->offset, definition->data, definition->size) == 0)
             return known->id;
     }
-    ARRAY_PUSH(&encoder->records, (struct known_record){encoder->record_bytes.size, record->size, new_id});
-    map_put(&encoder->record_by_hash, key, encoder->records.count);
-    buffer_append(&encoder->record_bytes, record->data, record->size);
-    put_varint(&encoder->block.names, record->size);
-    buffer_append(&encoder->block.names, record->data, record->size);
+    ARRAY_PUSH(&encoder->definitions,
+               (struct known_definition){encoder->definition_bytes.size, definition->size, new_id});
+    map_put(&encoder->definition_by_hash, key, encoder->definitions.count);
+    buffer_append(&encoder->definition_bytes, definition->data, definition->size);
+    put_varint(&encoder->block.names, definition->size);
+    buffer_append(&encoder->block.names, definition->data, definition->size);
     return new_id;
 }
 
@@ -85,8 +86,8 @@ static uint32_t frame_id(struct encoder *encoder, const struct sample_frame *fra
         return id;
 
     size_t frame_count = encoder->graph.callers.count;
-    record_write_frame(&encoder->scratch, frame->frame);
-    id = intern_record(encoder, frame_count);
+    definition_write_frame(&encoder->scratch, frame->frame);
+    id = intern_definition(encoder, frame_count);
     if (id == frame_count)
         call_graph_add_frame(&encoder->graph);
     /* One frame may come under ever new serials. */
@@ -98,8 +99,8 @@ static uint32_t frame_id(struct encoder *encoder, const struct sample_frame *fra
 
 static uint32_t track_id(struct encoder *encoder, const struct profile_track *track)
 {
-    record_write_track(&encoder->scratch, track);
-    uint32_t id = intern_record(encoder, encoder->track_count);
+    definition_write_track(&encoder->scratch, track);
+    uint32_t id = intern_definition(encoder, encoder->track_count);
     encoder->track_count += id == encoder->track_count;
     return id;
 }
@@ -212,8 +213,8 @@ struct block encoder_cut(struct encoder *encoder)
 size_t encoder_memory(const struct encoder *encoder)
 {
     const size_t smallest_allocation = 32;
-    return encoder->record_bytes.size + encoder->records.count * sizeof(struct known_record) +
-           (encoder->record_by_hash.capacity + encoder->frame_by_serial.capacity) * sizeof(struct map_entry) +
+    return encoder->definition_bytes.size + encoder->definitions.count * sizeof(struct known_definition) +
+           (encoder->definition_by_hash.capacity + encoder->frame_by_serial.capacity) * sizeof(struct map_entry) +
            encoder->graph.callers.count * (sizeof(struct callees) + smallest_allocation) +
            encoder->graph.call_count * sizeof(struct callee);
 }

@@ -1,7 +1,7 @@
 /* Turns samples into the blocks of one segment. Quick enough for a sink's callback. */
 #pragma once
 
-#include "daemon/engine/sample.h"
+#include "daemon/model/sample.h"
 #include "daemon/store/block.h"
 
 struct encoder;

@@ -46,20 +46,20 @@ static bool wants_every_vm(struct sink *sink, const struct vm_info *vm)
 static void on_vm(struct sink *sink, const struct vm_info *vm)
 {
     struct history *history = (struct history *)sink;
-    schedule_flush(history, recorder_note_vm(history->store->recorder, vm));
+    schedule_flush(history, intake_note_vm(history->store->intake, vm));
 }
 
 static void on_sample(struct sink *sink, const struct sample *sample)
 {
     struct history *history = (struct history *)sink;
-    schedule_flush(history, recorder_add_sample(history->store->recorder, sample));
+    schedule_flush(history, intake_add_sample(history->store->intake, sample));
 }
 
 static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
 {
     (void)last;
     struct history *history = (struct history *)sink;
-    recorder_add_counters(history->store->recorder, vm);
+    intake_add_counters(history->store->intake, vm);
     schedule_flush(history, false);
 }
 

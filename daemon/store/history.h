@@ -4,9 +4,9 @@
  * call engine_sync() first where the last moments matter. Times are Unix time, and a range leaves out its end. */
 #pragma once
 
-#include "daemon/counters/bucket.h"
-#include "daemon/engine/dump.h"
-#include "daemon/engine/engine.h"
+#include "daemon/model/counters/bucket.h"
+#include "daemon/model/dump.h"
+#include "daemon/model/sink.h"
 #include "profile/summary.h"
 
 enum {
@@ -49,7 +49,7 @@ struct history_vm {
 
 struct history_query {
     uint64_t from_ns, to_ns; /* a `to_ns` of 0 means no end */
-    uint32_t uid;            /* only this user's VMs and samples, or ENGINE_ALL_USERS */
+    uint32_t uid;            /* only this user's VMs and samples, or ALL_USERS */
     /* Narrows further; NULL accepts all. It must not call history. Only `info` and `daemon_labels` are filled in. */
     bool (*accepts)(const struct history_vm *vm, void *context);
     void *context;
@@ -136,5 +136,5 @@ struct history_status {
     uint64_t dropped_samples; /* since the daemon started: the queue was full, or a write failed */
 };
 
-/* `uid` may be ENGINE_ALL_USERS. */
+/* `uid` may be ALL_USERS. */
 void history_status(struct history *history, uint32_t uid, struct history_status *status);

@@ -1,14 +1,15 @@
 store_sources = files(
-  '../engine/dump_data.c',
   'activity.c',
   'block.c',
   'counter_table.c',
   'database.c',
   'decoder.c',
+  'definition.c',
   'dump_coding.c',
   'dumps.c',
   'encoder.c',
   'history.c',
+  'intake.c',
   'merge.c',
   'profile_builder.c',
   'query_counters.c',
@@ -17,8 +18,6 @@ store_sources = files(
   'query_timeline.c',
   'query_vms.c',
   'readings.c',
-  'record.c',
-  'recorder.c',
   'retention.c',
   'schema.c',
   'segment_table.c',
@@ -27,10 +26,14 @@ store_sources = files(
   'thinner.c',
   'vm_table.c',
 )
-store_dependencies = [counters_dep, dependency('sqlite3', version: '>= 3.36'), dependency('libzstd')]
+store_needs = [
+  host_dep,
+  dependency('sqlite3', version: '>= 3.36'),
+  dependency('libzstd'),
+]
 store_dep = declare_dependency(
-  link_with: static_library('store', store_sources, dependencies: store_dependencies),
-  dependencies: store_dependencies,
+  link_with: static_library('store', store_sources, direction_check, dependencies: store_needs),
+  dependencies: store_needs,
 )
 
 executable('bench-store', '../../bench/store.c', '../../tests/unit/store/workload.c', dependencies: store_dep)

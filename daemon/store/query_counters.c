@@ -1,5 +1,5 @@
 /* The counters of a profile from history. However long the range, their size is bounded. */
-#include "daemon/counters/series.h"
+#include "daemon/model/counters/series.h"
 #include "daemon/store/counter_table.h"
 #include "daemon/store/store.h"
 

@@ -146,7 +146,7 @@ static void describe(const struct attempt *attempt, struct profile *profile)
 
 static void describe_gaps(struct store *store, const struct history_query *query, struct profile *profile)
 {
-    struct block_span dropped = recorder_status(store->recorder, query->uid).dropped;
+    struct block_span dropped = intake_status(store->intake, query->uid).dropped;
     if (dropped.start_ns < query->to_ns && dropped.end_ns > query->from_ns)
         add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it could not be stored.",
                  dropped.samples);

@@ -1,3 +1,4 @@
+#include "daemon/host/stated_limits.h"
 #include "daemon/store/merge.h"
 #include "daemon/store/store.h"
 
@@ -25,7 +26,7 @@ static uint64_t last_end(struct database *database, uint64_t uid, uint64_t level
     return database_run(database,
                         "SELECT max(end_ns) FROM (SELECT end_ns FROM segments WHERE uid = ? AND level = ? AND kind = 0"
                         " ORDER BY start_ns DESC LIMIT ?)",
-                        SQL_VALUES(SQL_INT(uid), SQL_INT(level), SQL_INT(ENGINE_MAX_VMS)));
+                        SQL_VALUES(SQL_INT(uid), SQL_INT(level), SQL_INT(LIMIT_VMS)));
 }
 
 static void add_stored(struct database *database, uint32_t uid, uint64_t from_ns, struct history_status *status)
@@ -33,7 +34,7 @@ static void add_stored(struct database *database, uint32_t uid, uint64_t from_ns
     uint64_t merged_until_ns = 0;
     AUTO_ROWS sqlite3_stmt *rows =
         database_query(database, "SELECT uid, level, bytes, samples FROM usage WHERE ? OR uid = ?",
-                       SQL_VALUES(SQL_INT(uid == ENGINE_ALL_USERS), SQL_INT(uid)));
+                       SQL_VALUES(SQL_INT(uid == ALL_USERS), SQL_INT(uid)));
     while (database_next(database, rows)) {
         uint64_t user = column_number(rows, 0), level = column_number(rows, 1), samples = column_number(rows, 3);
         status->used_bytes += column_number(rows, 2);
@@ -56,15 +57,15 @@ static void add_stored(struct database *database, uint32_t uid, uint64_t from_ns
 void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status)
 {
     struct database *database = store_lock(store, NULL);
-    struct recorder_status recorder = recorder_status(store->recorder, uid);
+    struct intake_status intake = intake_status(store->intake, uid);
     *status = (struct history_status){
         .max_bytes = store->max_bytes,
         .retention_ns = store->retention_ns,
-        .dropped_samples = recorder.dropped.samples,
+        .dropped_samples = intake.dropped.samples,
     };
     if (store->failure.state == HISTORY_OK) {
-        status->samples = recorder.queued.samples;
-        status->oldest_ns = status->oldest_exact_ns = recorder.queued.start_ns;
+        status->samples = intake.queued.samples;
+        status->oldest_ns = status->oldest_exact_ns = intake.queued.start_ns;
     }
     add_stored(database, uid, from_ns, status);
     store_unlock(store, NULL);

@@ -6,7 +6,7 @@ static void read_span(struct database *database, int64_t row, uint32_t uid, stru
     AUTO_ROWS sqlite3_stmt *rows = database_query(
         database,
         "SELECT min(start_ns), max(end_ns), sum(samples) FROM segments WHERE vm = ? AND kind = 0 AND (? OR uid = ?)",
-        SQL_VALUES(SQL_INT(row), SQL_INT(uid == ENGINE_ALL_USERS), SQL_INT(uid)));
+        SQL_VALUES(SQL_INT(row), SQL_INT(uid == ALL_USERS), SQL_INT(uid)));
     if (database_next(database, rows)) {
         vm->first_ns = column_number(rows, 0);
         vm->last_ns = column_number(rows, 1);

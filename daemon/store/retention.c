@@ -177,8 +177,8 @@ bool store_shrink(struct store *store)
     if (all_pages(database) - free_pages(database) > target_pages(store))
         step = choose_step(database);
     bool has_released = step.action == STEP_NONE && release_pages(store, database);
-    bool was_open = (step.action == STEP_MERGE || step.action == STEP_DROP_SEGMENT) &&
-                    recorder_end_segment(store->recorder, step.row);
+    bool was_open =
+        (step.action == STEP_MERGE || step.action == STEP_DROP_SEGMENT) && intake_end_segment(store->intake, step.row);
     if (store_unlock(store, NULL) < 0 || (was_open && !store_flush(store)))
         return false;
     if (step.action == STEP_NONE)

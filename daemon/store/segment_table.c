@@ -87,7 +87,7 @@ void segment_table_select(struct database *database, const struct history_query 
         "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes, kind FROM segments WHERE start_ns >= ?"
         " AND start_ns < ? AND end_ns > ? AND (? OR uid = ?) ORDER BY start_ns",
         SQL_VALUES(SQL_INT(earliest_ns), SQL_INT(query->to_ns), SQL_INT(query->from_ns),
-                   SQL_INT(query->uid == ENGINE_ALL_USERS), SQL_INT(query->uid)));
+                   SQL_INT(query->uid == ALL_USERS), SQL_INT(query->uid)));
     while (database_next(database, rows)) {
         struct segment segment = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1), column_number(rows, 2),
                                   column_number(rows, 3),        column_span(rows, 4),          column_number(rows, 7)};

@@ -2,8 +2,8 @@
  * retention. */
 #pragma once
 
+#include "daemon/store/intake.h"
 #include "daemon/store/merge.h"
-#include "daemon/store/recorder.h"
 #include "daemon/store/vm_table.h"
 #include "util/clock.h"
 

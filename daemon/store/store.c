@@ -27,7 +27,7 @@ static bool is_damage(int code)
 static void forget_database(struct store *store)
 {
     database_close(&store->database);
-    recorder_restart(store->recorder);
+    intake_restart(store->intake);
     store->generation++;
 }
 
@@ -146,7 +146,7 @@ bool store_flush(struct store *store)
     struct database *database = store_lock(store, NULL);
     reopen_if_needed(store);
     struct batch batch;
-    recorder_take(store->recorder, &batch);
+    intake_take(store->intake, &batch);
     bool has_samples = false;
 
     database_begin(database);
@@ -158,7 +158,7 @@ bool store_flush(struct store *store)
     }
     bool is_committed = database_end(database);
 
-    recorder_finish(store->recorder, &batch, is_committed);
+    intake_finish(store->intake, &batch, is_committed);
     store->has_ended_old_vms |= is_committed;
     if (is_committed && has_samples && store->failure.state != HISTORY_OK) {
         log_info("history is being kept again");
@@ -200,7 +200,7 @@ static void free_store(struct store *store)
 {
     store_file_close(&store->database);
     store_file_release(&store->file);
-    recorder_free(store->recorder);
+    intake_free(store->intake);
     block_packer_free(store->packer);
     pthread_mutex_destroy(&store->lock);
     free(store);
@@ -213,7 +213,7 @@ int store_open(struct store **opened, const struct history_options *options, str
         return result;
     struct segment_limits limits = segment_limits_for(options);
     struct store *store = xcalloc(1, sizeof *store);
-    store->recorder = recorder_new(&limits);
+    store->intake = intake_new(&limits);
     store->rate_hz = options->rate_hz;
     store->retention_ns = options->retention_ns;
     store->max_bytes = options->max_bytes;
@@ -239,7 +239,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
-    recorder_end_segment(store->recorder, 0);
+    intake_end_segment(store->intake, 0);
     store_flush(store);
     free_store(store);
 }

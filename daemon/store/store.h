@@ -1,17 +1,17 @@
 /* The store proper: samples in, profiles out. It has no thread and does not know the engine; history.c adds both.
  *
- * Samples wait in the recorder until a flush. One lock guards the database, and is held only while rows are read or
+ * Samples wait in the intake until a flush. One lock guards the database, and is held only while rows are read or
  * written: decoding and merging happen outside it. Every function may be called from any thread. */
 #pragma once
 
 #include "daemon/store/history.h"
-#include "daemon/store/recorder.h"
+#include "daemon/store/intake.h"
 #include "daemon/store/store_file.h"
 
 #include <pthread.h>
 
 struct store {
-    struct recorder *recorder; /* give it the samples */
+    struct intake *intake; /* give it the samples */
     uint32_t rate_hz;
     uint64_t retention_ns, max_bytes, segment_span_ns;
     char labels[HISTORY_LABELS_SIZE];
@@ -34,7 +34,7 @@ int store_open(struct store **opened, const struct history_options *options, str
 /* Flushes first. */
 void store_close(struct store *store);
 
-/* Writes all that the recorder holds in one transaction. Returns false if that failed; store_status() says why. */
+/* Writes all that the intake holds in one transaction. Returns false if that failed; store_status() says why. */
 bool store_flush(struct store *store);
 
 /* Drops what is older than the retention. */

@@ -115,8 +115,8 @@ void vm_table_select(struct database *database, const struct history_query *quer
         database_query(database,
                        SELECT_VMS "WHERE row IN (SELECT row FROM vms WHERE ended_ns = 0 OR ended_ns >= ?1)"
                                   " AND started_ns < ?2 AND (?3 OR uid = ?4) ORDER BY row DESC",
-                       SQL_VALUES(SQL_INT(query->from_ns), SQL_INT(query->to_ns),
-                                  SQL_INT(query->uid == ENGINE_ALL_USERS), SQL_INT(query->uid)));
+                       SQL_VALUES(SQL_INT(query->from_ns), SQL_INT(query->to_ns), SQL_INT(query->uid == ALL_USERS),
+                                  SQL_INT(query->uid)));
     while (found->rows.count < limit && database_next(database, rows)) {
         if (query->accepts) {
             struct history_vm vm;

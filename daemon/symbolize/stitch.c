@@ -1,16 +1,6 @@
 #include "daemon/symbolize/stitch.h"
 
-/* Serials come from several counters, so the low bits say from which. */
-enum serial_source {
-    SERIAL_CONSTANT,
-    SERIAL_SMALLTALK,
-    SERIAL_TRAMPOLINE,
-    SERIAL_NATIVE,
-    SERIAL_COLLECTOR,
-    SERIAL_KERNEL,
-    SERIAL_READING,
-    SERIAL_SOURCES = 8,
-};
+#include "util/frame_names.h"
 
 /* What the C frames say. */
 struct findings {
@@ -22,54 +12,13 @@ struct findings {
         has_activation;
 };
 
-#define INCOMPLETE(reason)                                                                                             \
-    {                                                                                                                  \
-        reason, "[incomplete: " reason "]"                                                                             \
-    }
-static const struct {
-    const char *reason, *frame;
-} incomplete_names[INCOMPLETE_REASON_COUNT] = {
-    [COG_END_UNREADABLE] = INCOMPLETE("unreadable memory"),
-    [COG_END_UNSETTLED] = INCOMPLETE("between frames"),
-    [COG_END_BAD_FRAME] = INCOMPLETE("inconsistent frame"),
-    [COG_END_BAD_CONTEXT] = INCOMPLETE("inconsistent context"),
-    [COG_END_RETURNED] = INCOMPLETE("sender has returned"),
-    [COG_END_HEAP_COMPACTION] = INCOMPLETE("heap compaction"),
-    [COG_END_ZONES_OUT_OF_ORDER] = INCOMPLETE("zones out of order"),
-    [INCOMPLETE_NATIVE] = INCOMPLETE("native frames"),
-    [INCOMPLETE_UNNAMED_METHOD] = INCOMPLETE("unnamed method"),
-    [INCOMPLETE_UNNAMED_KERNEL_CODE] = INCOMPLETE("unnamed kernel code"),
-    [INCOMPLETE_CODE_COMPACTION] = INCOMPLETE("code compaction"),
-    [INCOMPLETE_SIGNAL] = INCOMPLETE("signal handler"),
-};
-
-const char *incomplete_reason_name(enum incomplete_reason reason)
-{
-    return incomplete_names[reason].reason;
-}
-
-const char *incomplete_frame_name(enum incomplete_reason reason)
-{
-    return incomplete_names[reason].frame;
-}
-
 static struct sample_frame *push(struct stitched *stack, const char *name, enum frame_kind kind, u64 number,
                                  enum serial_source source)
 {
     stack->details[stack->count] = (struct profile_frame){.name = name, .kind = kind};
     stack->frames[stack->count] =
-        (struct sample_frame){.serial = number * SERIAL_SOURCES + source, .frame = &stack->details[stack->count]};
+        (struct sample_frame){.serial = frame_serial(source, number), .frame = &stack->details[stack->count]};
     return &stack->frames[stack->count++];
-}
-
-u64 stitch_constant_serial(const char *literal)
-{
-    return (uintptr_t)literal * SERIAL_SOURCES + SERIAL_CONSTANT;
-}
-
-u64 stitch_reading_serial(u64 number)
-{
-    return number * SERIAL_SOURCES + SERIAL_READING;
 }
 
 /* `name` must be a literal: its address is its serial. */
@@ -80,14 +29,14 @@ static void push_constant(struct stitched *stack, const char *name, enum frame_k
 
 static void push_incomplete(struct stitched *stack, enum incomplete_reason reason)
 {
-    push_constant(stack, incomplete_names[reason].frame, FRAME_MISSING);
+    push_constant(stack, incomplete_frame_name(reason), FRAME_MISSING);
     stack->flags |= SAMPLE_INCOMPLETE;
     stack->reason = stack->reason ? stack->reason : reason;
 }
 
 static void push_truncated(struct stitched *stack)
 {
-    push_constant(stack, "[truncated]", FRAME_MISSING);
+    push_constant(stack, NAME_OF_TRUNCATED, FRAME_MISSING);
     stack->flags |= SAMPLE_TRUNCATED;
 }
 
@@ -248,7 +197,7 @@ static void push_generated(struct stitched *stack, const struct stitch_input *in
     if (trampoline)
         push(stack, trampoline->frame_name, FRAME_VM, trampoline->serial, SERIAL_TRAMPOLINE);
     else if (has_no_name || (!found->is_whole && input->native->end == UNWIND_GENERATED_CODE))
-        push_constant(stack, "JIT frame", FRAME_VM);
+        push_constant(stack, NAME_OF_JIT, FRAME_VM);
 }
 
 static void push_native(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
@@ -301,16 +250,11 @@ static void drop_tracing_frames(struct stitched *stack)
     }
 }
 
-static void begin(struct stitched *stack)
+void stitch(struct stitched *stack, const struct stitch_input *input)
 {
     stack->count = stack->flags = 0;
     stack->reason = INCOMPLETE_NONE;
     stack->knows_process = false;
-}
-
-void stitch(struct stitched *stack, const struct stitch_input *input)
-{
-    begin(stack);
     if (input->record->header->flags & RECORD_HAS_USER_STATE) {
         struct findings found = examine(input);
         push_smalltalk(stack, input, &found);
@@ -323,15 +267,8 @@ void stitch(struct stitched *stack, const struct stitch_input *input)
             push_generated(stack, input, &found);
     }
     push_kernel(stack, input);
-    if (record_begins_wait(input->record))
+    if (ring_record_begins_wait(input->record))
         drop_tracing_frames(stack);
     if (stack->count == 0)
         push_incomplete(stack, (enum incomplete_reason)COG_END_UNSETTLED);
-}
-
-void stitch_lost(struct stitched *stack)
-{
-    begin(stack);
-    push_constant(stack, "[lost]", FRAME_MISSING);
-    stack->flags = SAMPLE_LOST;
 }

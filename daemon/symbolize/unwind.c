@@ -3,13 +3,13 @@
 #include <errno.h>
 
 struct cursor {
-    const struct record *record;
+    const struct ring_record *record;
     struct registers registers;
     u32 lost_registers;
     bool was_interrupted; /* the pc is that of an instruction to come, and not a return address */
 };
 
-static bool read_stack(const struct record *record, u64 address, void *to, size_t size)
+static bool read_stack(const struct ring_record *record, u64 address, void *to, size_t size)
 {
     const struct native_header *native = record->native;
     u64 inner = address - native->registers.value[REG_SP], outer = address - native->outer_start;
@@ -99,7 +99,7 @@ static bool is_after_breakpoint(const struct cursor *cursor, const struct native
            cursor->registers.value[REG_SP] % CALL_ALIGNMENT != 0;
 }
 
-bool unwind(struct native_stack *stack, const struct record *record, const struct address_space *space,
+bool unwind(struct native_stack *stack, const struct ring_record *record, const struct address_space *space,
             struct function_finder *finder)
 {
     struct cursor cursor = {.record = record, .registers = record->native->registers, .was_interrupted = true};

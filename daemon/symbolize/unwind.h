@@ -3,7 +3,7 @@
 
 #include "daemon/symbolize/address_space.h"
 #include "daemon/symbolize/functions.h"
-#include "daemon/symbolize/record.h"
+#include "daemon/symbolize/ring_record.h"
 
 enum {
     MAX_NATIVE_DEPTH = 1024
@@ -33,5 +33,5 @@ struct native_stack {
 };
 
 /* Returns false if it stopped at a function that a parser is being asked for. The stack is then UNWIND_FAILED. */
-bool unwind(struct native_stack *stack, const struct record *record, const struct address_space *space,
+bool unwind(struct native_stack *stack, const struct ring_record *record, const struct address_space *space,
             struct function_finder *finder);

@@ -2,6 +2,7 @@
 #include "profile/formats/firefox.h"
 #include "profile/summary.h"
 #include "util/clock.h"
+#include "util/frame_names.h"
 #include "util/quote.h"
 
 #include <inttypes.h>
@@ -34,7 +35,7 @@ static bool is_same_vm(const struct profile_track *a, const struct profile_track
 static bool is_activity(const struct profile_frame *frame)
 {
     if (frame->kind == FRAME_VM)
-        return strcmp(frame->name, "[JIT compile]") == 0 || strcmp(frame->name, "[code compaction]") == 0;
+        return strcmp(frame->name, NAME_OF_JIT_COMPILE) == 0 || strcmp(frame->name, NAME_OF_CODE_COMPACTION) == 0;
     return frame->kind == FRAME_GC && frame->name[0] == '[';
 }
 
@@ -60,7 +61,7 @@ static void estimate_markers(struct marker_list *markers, const struct timeline 
             continue;
         const struct profile_frame *frame = timeline->frames.items[activities[span->stack] - 1];
         /* The VM keeps no account of its compiler. */
-        if (has_measured && strcmp(frame->name, "[JIT compile]") != 0)
+        if (has_measured && strcmp(frame->name, NAME_OF_JIT_COMPILE) != 0)
             continue;
         struct profile_marker *last = markers->all.count > first ? &markers->all.items[markers->all.count - 1] : NULL;
         uint64_t end_ns = span->start_ns + span->duration_ns;

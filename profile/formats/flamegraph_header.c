@@ -1,6 +1,7 @@
 #include "profile/formats/flamegraph_header.h"
 
 #include "profile/summary.h"
+#include "util/frame_names.h"
 #include "util/quote.h"
 
 enum {
@@ -53,8 +54,8 @@ unsigned flamegraph_change_colour(double before, double after)
 unsigned flamegraph_colour(const struct profile_frame *frame)
 {
     const char *name = frame->name;
-    if (strncmp(name, "[] in ", strlen("[] in ")) == 0)
-        name += strlen("[] in ");
+    if (strncmp(name, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0)
+        name += strlen(BLOCK_PREFIX);
     size_t size = frame->kind == FRAME_SMALLTALK ? strcspn(name, "> ") : strlen(name);
     uint32_t hash = 2166136261u;
     for (size_t i = 0; i < size; i++)

@@ -1,6 +1,7 @@
 /* Folded stacks: the root first, ';' between frames, a space, then the weight. */
 #include "profile/call_tree.h"
 #include "profile/formats/writers.h"
+#include "util/frame_names.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ static char *folded_name(const struct profile_frame *frame)
             buffer_append(&name, at, 1);
     }
     if (name.size == 0)
-        buffer_append_text(&name, "[no name]");
+        buffer_append_text(&name, NAME_OF_NAMELESS);
     if (frame->kind == FRAME_KERNEL)
         buffer_append_text(&name, KERNEL_MARK);
     return buffer_take(&name);

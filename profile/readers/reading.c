@@ -4,6 +4,7 @@
 #include "profile/read.h"
 #include "profile/summary.h"
 #include "util/clock.h"
+#include "util/frame_names.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -39,7 +40,7 @@ static bool require(struct reading *reading, bool condition, const char *problem
 /* C++ has >> too, in templates and as an operator, but never after a plain word alone. */
 static bool is_method(const char *name)
 {
-    if (strncmp(name, "[] in ", strlen("[] in ")) == 0)
+    if (strncmp(name, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0)
         return true;
     const char *arrows = strstr(name, ">>");
     return arrows && arrows > name && name + strcspn(name, "<:(") > arrows && strncmp(name, "operator>>", 10) != 0;
@@ -48,36 +49,33 @@ static bool is_method(const char *name)
 enum frame_kind guess_frame_kind(const char *name)
 {
     static const struct {
-        const char *glob;
+        const char *name;
         enum frame_kind kind;
-    } known[] = {
-        {"\\[scavenge]", FRAME_GC},
-        {"\\[full GC]", FRAME_GC},
-        {"\\[JIT compile]", FRAME_VM},
-        {"\\[code compaction]", FRAME_VM},
-        {"\\[idle]", FRAME_VM},
-        {"\\[threaded FFI call]", FRAME_VM},
-        {"\\[waiting for CPU]", FRAME_VM},
-        {"\\[running]", FRAME_VM},
-        {"\\[runnable]", FRAME_VM},
-        {"\\[waiting]", FRAME_VM},
-        {"\\[suspended]", FRAME_VM},
-        {"Cog *", FRAME_VM},
-        {"JIT frame", FRAME_VM},
-        {"\\[truncated]", FRAME_MISSING},
-        {"\\[incomplete: *]", FRAME_MISSING},
-        {"\\[lost]", FRAME_MISSING},
-        {"\\[hidden]", FRAME_MISSING},
-        {"VM *(pid *)", FRAME_GROUP},
-        {"Thread *(tid *)", FRAME_GROUP},
-        {"Process *(priority *)", FRAME_GROUP},
-        {"No Smalltalk Process", FRAME_GROUP},
-        {"CPU #*", FRAME_GROUP},
-        {"CPU unknown", FRAME_GROUP},
-    };
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (name[0] == known[i].glob[known[i].glob[0] == '\\'] && fnmatch(known[i].glob, name, 0) == 0)
-            return known[i].kind;
+    } markers[] =
+        {
+            {NAME_OF_SCAVENGE, FRAME_GC},        {NAME_OF_FULL_GC, FRAME_GC},   {NAME_OF_JIT_COMPILE, FRAME_VM},
+            {NAME_OF_CODE_COMPACTION, FRAME_VM}, {NAME_OF_IDLE, FRAME_VM},      {NAME_OF_THREADED_CALL, FRAME_VM},
+            {NAME_OF_WAITING_FOR_CPU, FRAME_VM}, {NAME_OF_RUNNING, FRAME_VM},   {NAME_OF_RUNNABLE, FRAME_VM},
+            {NAME_OF_WAITING, FRAME_VM},         {NAME_OF_SUSPENDED, FRAME_VM}, {NAME_OF_JIT, FRAME_VM},
+            {NAME_OF_TRUNCATED, FRAME_MISSING},  {NAME_OF_LOST, FRAME_MISSING}, {NAME_OF_HIDDEN, FRAME_MISSING},
+        },
+      globs[] = {
+          {GENERATED_CODE_PREFIX "*", FRAME_VM},
+          {"\\" NAME_OF_INCOMPLETE("*"), FRAME_MISSING},
+          {"VM *(pid *)", FRAME_GROUP},
+          {"Thread *(tid *)", FRAME_GROUP},
+          {"Process *(priority *)", FRAME_GROUP},
+          {"No Smalltalk Process", FRAME_GROUP},
+          {"CPU #*", FRAME_GROUP},
+          {"CPU unknown", FRAME_GROUP},
+      };
+    for (size_t i = 0; i < COUNT_OF(markers); i++) {
+        if (name[0] == markers[i].name[0] && strcmp(name, markers[i].name) == 0)
+            return markers[i].kind;
+    }
+    for (size_t i = 0; i < COUNT_OF(globs); i++) {
+        if (name[0] == globs[i].name[globs[i].name[0] == '\\'] && fnmatch(globs[i].name, name, 0) == 0)
+            return globs[i].kind;
     }
     return is_method(name) ? FRAME_SMALLTALK : FRAME_LIBRARY;
 }
@@ -95,7 +93,7 @@ uint32_t reading_frame(struct reading *reading, const struct profile_frame *fram
                  "there are more than " LIMIT_TEXT(READ_MOST_STACKS) " frames"))
         return 0;
     struct profile_frame named = *frame;
-    named.name = frame->name && *frame->name ? frame->name : "[no name]";
+    named.name = frame->name && *frame->name ? frame->name : NAME_OF_NAMELESS;
     return profile_frame_id(reading->profile, &named);
 }
 
@@ -103,10 +101,10 @@ static uint16_t flags_of(const struct profile_frame *frame)
 {
     if (frame->kind != FRAME_MISSING)
         return 0;
-    return strcmp(frame->name, "[lost]") == 0                                ? SAMPLE_LOST
-           : strcmp(frame->name, "[truncated]") == 0                         ? SAMPLE_TRUNCATED
-           : strncmp(frame->name, "[incomplete", strlen("[incomplete")) == 0 ? SAMPLE_INCOMPLETE
-                                                                             : 0;
+    return strcmp(frame->name, NAME_OF_LOST) == 0                                    ? SAMPLE_LOST
+           : strcmp(frame->name, NAME_OF_TRUNCATED) == 0                             ? SAMPLE_TRUNCATED
+           : strncmp(frame->name, INCOMPLETE_PREFIX, strlen(INCOMPLETE_PREFIX)) == 0 ? SAMPLE_INCOMPLETE
+                                                                                     : 0;
 }
 
 uint32_t reading_call(struct reading *reading, uint32_t stack, uint32_t frame)

@@ -1,10 +1,10 @@
-#include "daemon/engine/dump.h"
 #include "daemon/engine/inspection.h"
-#include "daemon/serve/client_limits.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/inspect/dump_taker.h"
+#include "daemon/record/selection.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
-#include "daemon/serve/selection.h"
 #include "util/clock.h"
 #include "util/quote.h"
 #include "util/timestamp.h"
@@ -90,7 +90,7 @@ static int dump_now(struct dump_reply *reply, struct request *request, struct ta
 {
     const struct service *service = request->service;
     AUTO_INSPECTION struct inspection inspection = {0};
-    int result = selection_find_one(target, service, &reply->vm, &request->error);
+    int result = selection_find_one(target, &service->source, &reply->vm, &request->error);
     if (result < 0 || (result = request_begin_query(request)) < 0 ||
         (result = inspection_open_heap(&inspection, service->engine, reply->vm.id, &request->error)) < 0)
         return result;

@@ -1,5 +1,5 @@
-#include "daemon/engine/heap_growth.h"
-#include "daemon/serve/client_limits.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/inspect/heap_growth.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/reply.h"

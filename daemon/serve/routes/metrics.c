@@ -1,13 +1,13 @@
 /* Prometheus's text format. A user's token shows that user's VMs; figures of the whole daemon are root's. */
-#include "daemon/counters/figures.h"
+#include "daemon/host/proc.h"
+#include "daemon/model/counters/figures.h"
 #include "daemon/push/label_set.h"
 #include "daemon/push/push.h"
-#include "daemon/serve/recordings.h"
+#include "daemon/record/recordings.h"
+#include "daemon/record/selection.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
-#include "daemon/serve/selection.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
 enum {
@@ -120,7 +120,7 @@ static void add_vms(struct page *page, const struct request *request)
     size_t count;
     struct target all = {.kind = TARGET_MATCHING, .caller = request->caller};
     engine_read_counters(request->service->engine, caller_scope(&request->caller));
-    AUTO_FREE struct vm_info *vms = selection_list(&all, request->service, &count);
+    AUTO_FREE struct vm_info *vms = selection_list(&all, &request->service->source, &count);
     add_single(page, "stspy_vms", "VMs that run.", (double)count);
     begin(page, "stspy_vm_info", "What is known of the VM, as labels.");
     for (const struct vm_info *vm = vms; vm < vms + count; vm++) {
@@ -203,12 +203,8 @@ static void add_process(struct page *page)
 {
     add_single(page, "process_cpu_seconds_total", "The daemon's own CPU time.",
                seconds(clock_ns(CLOCK_PROCESS_CPUTIME_ID)));
-    AUTO_BUFFER struct buffer sizes = {0};
-    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    const char *resident = fd >= 0 && buffer_read(&sizes, fd, 1024) == 0 && sizes.size ? strchr(sizes.data, ' ') : NULL;
-    if (resident)
-        add_single(page, "process_resident_memory_bytes", "The daemon's own resident memory.",
-                   strtod(resident, NULL) * getpagesize());
+    add_single(page, "process_resident_memory_bytes", "The daemon's own resident memory.",
+               (double)proc_own_resident_bytes());
 }
 
 int route_get_metrics(struct request *request)

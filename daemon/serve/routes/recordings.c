@@ -1,6 +1,6 @@
-#include "daemon/serve/recordings.h"
+#include "daemon/record/recordings.h"
 
-#include "daemon/serve/client_limits.h"
+#include "daemon/host/stated_limits.h"
 #include "daemon/serve/download.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/live.h"

@@ -1,8 +1,8 @@
+#include "daemon/record/recordings.h"
+#include "daemon/record/top_counters.h"
 #include "daemon/serve/live.h"
-#include "daemon/serve/recordings.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
-#include "daemon/serve/top_counters.h"
 #include "daemon/serve/top_json.h"
 #include "util/clock.h"
 
@@ -82,7 +82,7 @@ static cJSON *json_of_table(struct top *top)
     recording_progress(top->recording, &progress);
     cJSON *json = json_of_top(top->table, &progress, top->row_limit, &top->caller);
     top_counters_note(&top->counters, &progress);
-    cJSON_AddItemToObject(json, "counters", top_counters_json(&top->counters));
+    cJSON_AddItemToObject(json, "counters", json_of_top_counters(&top->counters));
     ARRAY_FREE(&progress.vms);
     return json;
 }

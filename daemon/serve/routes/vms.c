@@ -1,8 +1,8 @@
+#include "daemon/record/selection.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
-#include "daemon/serve/selection.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -24,7 +24,7 @@ static void add_running(struct listing *listing, const struct service *service, 
                         uint64_t until_ns)
 {
     size_t count;
-    AUTO_FREE struct vm_info *running = selection_list(target, service, &count);
+    AUTO_FREE struct vm_info *running = selection_list(target, &service->source, &count);
     for (size_t i = 0; i < count; i++) {
         struct history_vm vm = {.info = running[i]};
         snprintf(vm.daemon_labels, sizeof vm.daemon_labels, "%s", service->labels);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.folded import Folded
 from support.http import Http
-from support.paths import built
+from support.paths import DAEMON_BUILD, built
 from support.processes import PATIENCE, Process, free_port, only_child, run, wait_until
 from support.users import require_root
 
@@ -53,7 +53,7 @@ class Daemon:
         self.url = f"http://127.0.0.1:{self.port}" if listen else None
         self.http = Http(self.socket)
         self.tcp = Http(self.port) if listen else None
-        self.process = Process([*prefix, public.copy(program or built("st-spyd")), "--socket", self.socket,
+        self.process = Process([*prefix, public.copy(program or built("st-spyd", DAEMON_BUILD)), "--socket", self.socket,
                                 "--state-dir", self.state_dir,
                                 "--listen", f"127.0.0.1:{self.port}" if listen else "off", *arguments], **options)
         self._stopped = False

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build")).resolve()
+DAEMON_BUILD = Path(os.environ.get("STSPY_DAEMON_BUILD", BUILD)).resolve()
 SANITIZED_BUILD = ROOT / "build-sanitize"
 IMAGE_TOOLS = ROOT / "tests/images"
 EXAMPLES = ROOT / "examples"

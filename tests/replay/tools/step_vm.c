@@ -14,7 +14,7 @@ static struct tracee tracee;
 static struct native_stack native;
 static struct stitched stitched;
 
-static void copy_and_unwind(struct record *record, struct function_finder *finder)
+static void copy_and_unwind(struct ring_record *record, struct function_finder *finder)
 {
     static u8 stack[1 << 20];
     static struct native_header header;
@@ -36,7 +36,7 @@ static void sample(struct cog_walker *walker, struct function_finder *finder, co
 {
     const struct cog_frames *walked = cog_walker_sample(walker, &tracee.registers);
     struct record_header header = {.pc = tracee.registers.value[REG_PC], .flags = RECORD_HAS_USER_STATE};
-    struct record record = {.header = &header, .stack = &walked->stack};
+    struct ring_record record = {.header = &header, .stack = &walked->stack};
     if (header.pc < walked->stack.code_start || header.pc >= walked->stack.code_end)
         copy_and_unwind(&record, finder);
     stitch(&stitched, &(struct stitch_input){

@@ -1,6 +1,5 @@
 #include "tests/unit/serve/scripted_engine.h"
 
-#include "daemon/engine/collector.h"
 #include "util/clock.h"
 
 #include <pthread.h>
@@ -142,34 +141,4 @@ struct vm_info *engine_list(struct engine *engine, size_t *count)
     struct vm_info *vms = *count ? xmemdup(engine->vms.items, *count * sizeof *vms) : NULL;
     pthread_mutex_unlock(&engine->lock);
     return vms;
-}
-
-struct collector *collector_new(enum profile_mode mode, uint32_t rate_hz, bool source_lines __attribute__((unused)))
-{
-    return (struct collector *)profile_new(mode, rate_hz);
-}
-
-struct profile *collector_profile(struct collector *collector)
-{
-    return (struct profile *)collector;
-}
-
-struct profile *collector_finish(struct collector *collector)
-{
-    return collector_profile(collector);
-}
-
-void collector_free(struct collector *collector)
-{
-    profile_free(collector_profile(collector));
-}
-
-void collector_add(struct collector *collector, const struct sample *sample)
-{
-    struct profile *profile = collector_profile(collector);
-    uint32_t stack = PROFILE_EMPTY_STACK, frame = profile_frame_id(profile, sample->frames[0].frame);
-    for (uint32_t i = 0; i < sample->frame_count; i++)
-        stack = profile_stack_id(profile, stack, frame);
-    profile_add_sample(profile, &(struct profile_sample){sample->time_ns, sample->weight, stack,
-                                                         profile_track_id(profile, &sample->track), 0, sample->flags});
 }

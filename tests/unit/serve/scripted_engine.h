@@ -1,4 +1,4 @@
-/* An engine and a collector that sample nothing: the test says which VMs there are and what they do. */
+/* An engine that samples nothing: the test says which VMs there are and what they do. */
 #pragma once
 
 #include "daemon/engine/engine.h"

@@ -1,8 +1,9 @@
 /* Targets and the life of recordings. The VMs are scripted, but their pids are those of real child processes. */
 #include "tests/unit/unit.h"
 
-#include "daemon/serve/client_limits.h"
-#include "daemon/serve/recordings.h"
+#include "daemon/host/stated_limits.h"
+#include "daemon/record/recordings.h"
+#include "daemon/serve/target_parameters.h"
 #include "tests/unit/serve/scripted_engine.h"
 #include "util/buffer.h"
 
@@ -20,15 +21,16 @@ enum {
     PID_C,
 };
 
-static struct service service;
+static struct record_source source;
+static struct recordings *recordings;
 static struct error error;
 static uint32_t child;
 
 static void use_limits(uint64_t abandoned_after_ms, uint64_t bytes_per_user, uint64_t bytes)
 {
-    recordings_free(service.recordings);
+    recordings_free(recordings);
     struct recordings_limits limits = {abandoned_after_ms * NS_PER_MS, bytes, bytes_per_user};
-    assert_int_equal(recordings_new(&service.recordings, &service, &limits, NULL), 0);
+    assert_int_equal(recordings_new(&recordings, &source, &limits, NULL), 0);
 }
 
 static int set_up(void **state __attribute__((unused)))
@@ -38,7 +40,7 @@ static int set_up(void **state __attribute__((unused)))
         alarm(60);
         pause();
     }
-    service = (struct service){.engine = scripted_engine_new(), .labels = "env=test,app=none", .host = "here"};
+    source = (struct record_source){.engine = scripted_engine_new(), .labels = "env=test,app=none", .host = "here"};
     use_limits(60000, 1 << 30, 1 << 30);
     return 0;
 }
@@ -52,9 +54,10 @@ static void end_child(void)
 
 static int tear_down(void **state __attribute__((unused)))
 {
-    recordings_free(service.recordings);
-    assert_int_equal(scripted_engine_sink_count(service.engine), 0);
-    engine_free(service.engine);
+    recordings_free(recordings);
+    recordings = NULL;
+    assert_int_equal(scripted_engine_sink_count(source.engine), 0);
+    engine_free(source.engine);
     end_child();
     return 0;
 }
@@ -65,14 +68,14 @@ static struct vm_info put(const char *id, struct vm_info vm)
     vm.started_ns = unix_ns();
     while (vm.ancestors[vm.ancestor_count])
         vm.ancestor_count++;
-    scripted_engine_put(service.engine, &vm);
+    scripted_engine_put(source.engine, &vm);
     return vm;
 }
 
 static void end(struct vm_info vm)
 {
     vm.ended_ns = unix_ns();
-    scripted_engine_put(service.engine, &vm);
+    scripted_engine_put(source.engine, &vm);
 }
 
 static int try_start(struct recording **recording, struct caller caller, uint64_t duration_ms, const char *form)
@@ -83,7 +86,7 @@ static int try_start(struct recording **recording, struct caller caller, uint64_
     assert_int_equal(target_require(&target, &parameters, &caller, &error), 0);
     parameters_free(&parameters);
     struct recording_options options = {.rate_hz = 100, .duration_ns = duration_ms * NS_PER_MS};
-    return recordings_start(service.recordings, recording, &target, &options, KEPT_BY_ID, &error);
+    return recordings_start(recordings, recording, &target, &options, KEPT_BY_ID, &error);
 }
 
 /* As root, and with the child as the calling process. `form` may hold the child's pid as %u. */
@@ -178,7 +181,7 @@ TEST(vms_from_before_the_launch_or_the_launcher_are_left_out)
     struct vm_info old = put("old", (struct vm_info){.pid = getppid(), .ancestors = {child}});
     AUTO_RECORDING struct recording *launched = start("launched=1");
     AUTO_RECORDING struct recording *below = start("pid=%u&subprocesses=1");
-    scripted_engine_put(service.engine, &old);
+    scripted_engine_put(source.engine, &old);
     assert_vms(launched, "");
     assert_vms(below, "");
 }
@@ -205,11 +208,11 @@ TEST(a_vm_that_changes_hands_stops_showing)
     struct vm_info vm = put("a", (struct vm_info){.pid = PID_A, .uid = ADA});
     put("b", (struct vm_info){.pid = PID_B, .uid = BOB});
     AUTO_RECORDING struct recording *recording = start_as(ADA);
-    scripted_engine_sample(service.engine, "a", 1, 0);
-    scripted_engine_sample(service.engine, "b", 1, 0);
+    scripted_engine_sample(source.engine, "a", 1, 0);
+    scripted_engine_sample(source.engine, "b", 1, 0);
     vm.uid = 0;
-    scripted_engine_put(service.engine, &vm);
-    scripted_engine_sample(service.engine, "a", 1, 0);
+    scripted_engine_put(source.engine, &vm);
+    scripted_engine_sample(source.engine, "a", 1, 0);
     assert_vms(recording, "a");
     assert_int_equal(progress_of(recording).counts.taken, 1);
 }
@@ -220,7 +223,7 @@ TEST(an_unsupported_vm_is_refused_with_its_reason)
     struct recording *recording;
     assert_int_equal(try_start(&recording, (struct caller){0}, 0, "vm=a"), -ENOTSUP);
     assert_non_null(strstr(error.message, "it is 32-bit"));
-    assert_int_equal(recordings_count(service.recordings, &(struct caller){0}), 0);
+    assert_int_equal(recordings_count(recordings, &(struct caller){0}), 0);
 }
 
 TEST(a_profile_has_counts_times_and_labels)
@@ -229,7 +232,7 @@ TEST(a_profile_has_counts_times_and_labels)
     AUTO_RECORDING struct recording *recording = start_as(0);
     static const uint16_t flags[] = {0, SAMPLE_LOST, SAMPLE_INCOMPLETE, SAMPLE_INCOMPLETE | SAMPLE_TRUNCATED};
     for (size_t i = 0; i < COUNT_OF(flags); i++)
-        scripted_engine_sample(service.engine, "a", 1, flags[i]);
+        scripted_engine_sample(source.engine, "a", 1, flags[i]);
     assert_null(recording_profile(recording));
     recording_stop(recording, STOP_REQUEST);
 
@@ -251,7 +254,7 @@ TEST(samples_after_the_duration_are_left_out)
     AUTO_RECORDING struct recording *recording = NULL;
     assert_int_equal(try_start(&recording, (struct caller){0}, 1, "all=1"), 0);
     usleep(2000);
-    scripted_engine_sample(service.engine, "a", 1, 0);
+    scripted_engine_sample(source.engine, "a", 1, 0);
     assert_int_equal(wait_for_stop(recording), STOP_DURATION);
     assert_int_equal(progress_of(recording).counts.taken, 0);
     assert_int_equal(progress_of(recording).elapsed_ns, NS_PER_MS);
@@ -264,12 +267,12 @@ TEST(an_abandoned_recording_expires_but_not_before_its_duration)
     AUTO_RECORDING struct recording *timed = NULL;
     assert_int_equal(try_start(&timed, root, 60000, "all=1"), 0);
     AUTO_RECORDING struct recording *abandoned = start_as(0);
-    for (int tries = 0; tries < 2000 && recordings_count(service.recordings, &root) > 1; tries++)
+    for (int tries = 0; tries < 2000 && recordings_count(recordings, &root) > 1; tries++)
         usleep(10000);
-    assert_null(recordings_find(service.recordings, recording_id(abandoned), &root));
-    AUTO_RECORDING struct recording *found = recordings_find(service.recordings, recording_id(timed), &root);
+    assert_null(recordings_find(recordings, recording_id(abandoned), &root));
+    AUTO_RECORDING struct recording *found = recordings_find(recordings, recording_id(timed), &root);
     assert_ptr_equal(found, timed);
-    assert_int_equal(scripted_engine_sink_count(service.engine), 1);
+    assert_int_equal(scripted_engine_sink_count(source.engine), 1);
 }
 
 TEST(memory_stops_only_the_user_who_took_it)
@@ -279,15 +282,15 @@ TEST(memory_stops_only_the_user_who_took_it)
     put("b", (struct vm_info){.pid = PID_B, .uid = BOB});
     AUTO_RECORDING struct recording *modest = start_as(BOB);
     AUTO_RECORDING struct recording *greedy = start_as(ADA);
-    scripted_engine_sample(service.engine, "b", 10, 0);
-    scripted_engine_sample(service.engine, "a", 5000, 0);
+    scripted_engine_sample(source.engine, "b", 10, 0);
+    scripted_engine_sample(source.engine, "a", 5000, 0);
     assert_int_equal(wait_for_stop(greedy), STOP_LIMIT);
     assert_int_equal(recording_profile(greedy)->samples.count, 1);
     assert_true(recording_advance(modest));
 
     struct recording *refused;
     assert_int_equal(try_start(&refused, (struct caller){.uid = ADA}, 0, "all=1"), -EDQUOT);
-    recordings_remove(service.recordings, greedy);
+    recordings_remove(recordings, greedy);
     recording_unref(start_as(ADA));
 }
 

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "daemon/serve/top_table.h"
+#include "daemon/record/top_table.h"
 #include "util/buffer.h"
 
 #include <inttypes.h>

@@ -68,7 +68,7 @@ uint64_t feed(struct fixture *fixture, const struct vm_info *vm, uint64_t from_n
     for (uint32_t second = 1; second <= seconds; second++) {
         for (; time_ns < from_ns + second * NS_PER_S; time_ns += NS_PER_S / fixture->options.rate_hz) {
             struct sample sample = workload_sample(fixture->workload, vm, time_ns);
-            recorder_add_sample(fixture->store->recorder, &sample);
+            intake_add_sample(fixture->store->intake, &sample);
             if (fixture->expected)
                 add_to_profile(fixture->expected, &sample);
         }

@@ -161,8 +161,8 @@ static void give_new_name(struct store *store, const struct vm_info *vm, uint64_
     char name[200];
     snprintf(name, sizeof name, "Generated>>method%0150llu", (unsigned long long)serial);
     struct sample_frame frame = {.serial = serial, .frame = &(struct profile_frame){.name = name}};
-    recorder_add_sample(
-        store->recorder,
+    intake_add_sample(
+        store->intake,
         &(struct sample){
             .vm = vm, .frames = &frame, .frame_count = 1, .time_ns = T0 + serial * NS_PER_MS, .weight = 1});
 }
@@ -206,7 +206,7 @@ STORE_TEST(endless_names_and_vms_take_bounded_memory)
             struct vm_info brief = workload_vm(serial, ALICE, T0);
             give_new_name(fixture->store, &brief, serial);
             brief.ended_ns = T0 + HOUR_NS;
-            recorder_note_vm(fixture->store->recorder, &brief);
+            intake_note_vm(fixture->store->intake, &brief);
         }
         if (serial % 1000 == 0) {
             store_flush(fixture->store);

@@ -25,7 +25,7 @@ static void write_until_killed(struct fixture *fixture, uint32_t round, struct p
     for (uint64_t time_ns = vm.started_ns;;) {
         for (int i = 0; i < FLUSH_SECONDS * RATE_HZ; i++, time_ns += PERIOD_NS) {
             struct sample sample = workload_sample(fixture->workload, &vm, time_ns);
-            recorder_add_sample(fixture->store->recorder, &sample);
+            intake_add_sample(fixture->store->intake, &sample);
         }
         if (!store_flush(fixture->store))
             _exit(1);

@@ -14,13 +14,13 @@ STORE_TEST(every_sample_comes_back_after_a_restart)
     reopen(fixture);
     feed(fixture, &first, T0 + MINUTE_NS, 30);
 
-    struct profile *timed = query(fixture, ENGINE_ALL_USERS, T0, T0 + HOUR_NS, HISTORY_TIMED);
+    struct profile *timed = query(fixture, ALL_USERS, T0, T0 + HOUR_NS, HISTORY_TIMED);
     assert_int_equal(timed->labels.count, 0);
     assert_int_equal(timed->rate_hz, RATE_HZ);
     assert_int_equal(timed->start_ns, T0);
     assert_int_equal(timed->end_ns, T0 + HOUR_NS);
     assert_same_samples(timed, fixture->expected, COMPARE_TIMES);
-    struct profile *totals = query(fixture, ENGINE_ALL_USERS, T0, T0 + HOUR_NS, HISTORY_TOTALS);
+    struct profile *totals = query(fixture, ALL_USERS, T0, T0 + HOUR_NS, HISTORY_TOTALS);
     assert_true(totals->samples.count < 9000);
     assert_same_samples(totals, fixture->expected, COMPARE_CPUS);
 }
@@ -59,7 +59,7 @@ STORE_TEST(every_field_and_odd_order_is_kept)
                                 {vm.id, NULL, "a thread", i % 3 ? "a Process" : NULL, 1, 2, UINT32_MAX, i % 80, 0},
                                 i % 5 ? i % 300 : PROFILE_NO_CPU,
                                 next_random(&seed) % 16};
-        recorder_add_sample(fixture->store->recorder, &sample);
+        intake_add_sample(fixture->store->intake, &sample);
         add_to_profile(fixture->expected, &sample);
         if (i % 37 == 0)
             store_flush(fixture->store);
@@ -103,7 +103,7 @@ STORE_TEST(a_query_sees_only_its_user_and_what_it_accepts)
     struct history_timeline timeline;
     assert_int_equal(store_timeline(fixture->store, &bobs_pid, 10, &timeline, NULL), 0);
     assert_int_equal(timeline.series.count, 0);
-    bobs_pid.uid = ENGINE_ALL_USERS;
+    bobs_pid.uid = ALL_USERS;
     assert_int_equal(store_profile(fixture->store, &bobs_pid, HISTORY_TOTALS, &profile, NULL), 0);
     assert_int_equal(total_weight(profile), 200);
     profile_free(profile);
@@ -117,7 +117,7 @@ STORE_TEST(a_new_owner_does_not_get_the_earlier_samples)
     vm.uid = ALICE;
     feed(fixture, &vm, time_ns, 2);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), 200);
-    assert_int_equal(count_samples(fixture, ENGINE_ALL_USERS, 0, UINT64_MAX), 300);
+    assert_int_equal(count_samples(fixture, ALL_USERS, 0, UINT64_MAX), 300);
 }
 
 STORE_TEST(past_vms_keep_all_that_was_known)
@@ -148,7 +148,7 @@ STORE_TEST(past_vms_keep_all_that_was_known)
     struct vm_info left_running = workload_vm(2, ALICE, T0 + HOUR_NS);
     reopen(fixture);
     uint64_t end_ns = feed(fixture, &left_running, T0 + HOUR_NS, 1);
-    recorder_note_vm(fixture->store->recorder, &ended);
+    intake_note_vm(fixture->store->intake, &ended);
     fixture->options.labels = "site=other";
     reopen(fixture);
 

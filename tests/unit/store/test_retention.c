@@ -112,7 +112,7 @@ STORE_TEST(a_flood_by_one_user_leaves_the_history_of_another)
         struct vm_info vm = workload_vm(pid, BOB, T0 + 2 * HOUR_NS + pid);
         memset(vm.command_line, 'x', sizeof vm.command_line - 1);
         vm.ended_ns = vm.started_ns + 1;
-        recorder_note_vm(fixture->store->recorder, &vm);
+        intake_note_vm(fixture->store->intake, &vm);
         if (pid % 20 == 19)
             feed(fixture, &bobs, T0 + 2 * HOUR_NS + pid * NS_PER_S, 1);
     }
@@ -151,7 +151,7 @@ STORE_TEST(what_is_too_old_goes_with_its_names)
     reopen(fixture);
     uint64_t empty_bytes = status_of(fixture, ALICE).file_bytes;
     ended.ended_ns = feed(fixture, &running, T0, 60);
-    recorder_note_vm(fixture->store->recorder, &ended);
+    intake_note_vm(fixture->store->intake, &ended);
     feed(fixture, &running, T0 + 30 * MINUTE_NS, 10);
 
     store_expire(fixture->store, T0 + HOUR_NS);

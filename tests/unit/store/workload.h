@@ -2,7 +2,7 @@
  * seldom repeat, a few Processes, and some collections. */
 #pragma once
 
-#include "daemon/engine/sample.h"
+#include "daemon/model/sample.h"
 
 struct workload;
 

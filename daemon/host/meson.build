@@ -1,0 +1,17 @@
+host_sources = files(
+  'jobs.c',
+  'mapped_code.c',
+  'proc.c',
+  'quota.c',
+  'task.c',
+  'task_description.c',
+  'task_users.c',
+)
+host_needs = [
+  model_dep,
+  dependency('zlib'),
+]
+host_dep = declare_dependency(
+  link_with: static_library('host', host_sources, direction_check, dependencies: host_needs),
+  dependencies: host_needs,
+)

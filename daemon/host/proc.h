@@ -1,0 +1,47 @@
+/* What /proc tells of the host, of the daemon, and of processes that are not held (task.h). No other folder reads
+ * /proc. A number is 0 where it cannot be told. */
+#pragma once
+
+#include "util/buffer.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PROC_SELF 0 /* in the place of a pid */
+
+typedef void id_visitor(void *context, uint32_t id);
+
+void proc_visit_pids(id_visitor *visit, void *context);
+uint32_t proc_effective_uid(uint32_t pid);
+uint64_t proc_start_ticks(uint32_t pid); /* since boot */
+uint64_t proc_pid_namespace(uint32_t pid);
+/* The daemon's pid for a process that has `inner_pid` in that namespace. */
+uint32_t proc_find_in_namespace(uint64_t pid_namespace, uint32_t inner_pid);
+
+/* Whether /proc is that of the daemon's pid namespace. */
+bool proc_is_ours(void);
+uint64_t proc_own_resident_bytes(void);
+uint64_t proc_max_sample_rate(void);
+
+/* A path that leads to an open file, for calls that take no descriptor. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path proc_path_of_fd(int fd);
+
+/* The rest is for the files of this folder. */
+
+/* Appends the file, or about as much as `limit` allows. `text` is a string also after a failure. */
+int proc_read_at(int folder, const char *path, struct buffer *text, size_t limit);
+int proc_read(uint32_t pid, const char *name, struct buffer *text);
+void proc_visit_numbers(int folder, const char *path, id_visitor *visit, void *context);
+
+/* Numbered as in proc(5). */
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_START_TIME = 22,
+    STAT_START_OF_STACK = 28,
+};
+uint64_t proc_stat_field(const char *stat, enum stat_field number);
+uint32_t proc_innermost_pid(const char *status);
+uint64_t proc_resident_bytes_at(int folder, const char *statm_path);

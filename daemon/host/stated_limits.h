@@ -1,0 +1,32 @@
+/* What clients may ask for. docs/security.md states the same numbers. */
+#pragma once
+
+enum {
+    LIMIT_VMS = 1024,
+    LIMIT_VMS_PER_USER = 512,
+
+    LIMIT_RECORDING_SECONDS = 24 * 60 * 60,
+    LIMIT_RECORDINGS = 256,
+    LIMIT_RECORDINGS_PER_USER = 64,
+    LIMIT_RECORDED_MIB = 2048,
+    LIMIT_RECORDED_MIB_PER_USER = 512,
+    LIMIT_ABANDONED_SECONDS = 60,
+
+    /* Downloads, readings of history and dumps, each of which takes memory and a core while it lasts. */
+    LIMIT_QUERIES = 32,
+    LIMIT_QUERIES_PER_USER = 8,
+    LIMIT_QUERY_WAIT_SECONDS = 3,
+    LIMIT_HEAP_SECONDS = 20, /* for one dump or one count of a heap */
+    /* Of the queries, those that decode history take the most memory, so they wait their turn. */
+    LIMIT_DECODERS = 3,
+    LIMIT_DECODERS_PER_USER = 2,
+    LIMIT_DECODER_WAIT_SECONDS = 30,
+
+    LIMIT_CONNECTIONS = 512,
+    LIMIT_CONNECTIONS_PER_USER = 128,
+    LIMIT_ANONYMOUS_CONNECTIONS = 128,
+    LIMIT_IDLE_SECONDS = 120,
+
+    LIMIT_BODY_BYTES = 16 * 1024,
+    LIMIT_PARAMETERS = 64,
+};

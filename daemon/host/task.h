@@ -1,0 +1,48 @@
+/* A task is one Linux process, held so that a reused pid cannot take its place. Its memory and most of its files in
+ * /proc can block for as long as the process likes, so the engine's loop leaves those to jobs (jobs.h). */
+#pragma once
+
+#include "cog/memory.h"
+#include "daemon/host/proc.h"
+#include "daemon/model/vm_info.h"
+
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+struct task_users {
+    uint32_t owner; /* who may see it besides root: 0 unless it is wholly one user's, and dumpable */
+    uint32_t real, effective;
+    uint32_t payer; /* who started it, and so is charged for it */
+};
+
+struct task {
+    struct cog_memory memory; /* first, so that its callback finds the rest */
+    atomic_uint references;
+    uint32_t pid;
+    int pidfd, folder;
+    struct task_users users; /* when it was opened */
+    int memory_fd;           /* open from task_open_memory() on; it never follows an exec */
+};
+
+/* NULL, with errno, if it is gone or there are no descriptors left. */
+struct task *task_open(uint32_t pid);
+int task_open_memory(struct task *process);
+struct task *task_hold(struct task *process);
+void task_release(struct task *process);
+
+/* These three never block. */
+bool task_has_exited(const struct task *process);
+bool task_was_replaced(const struct task *process); /* its pid now belongs to another process */
+void task_visit_threads(const struct task *process, id_visitor *visit, void *context);
+
+void task_read_thread_name(const struct task *process, uint32_t tid, char *name, size_t name_size);
+uint64_t task_resident_bytes(const struct task *process);
+int task_stat_executable(const struct task *process, struct stat *file);
+/* An O_PATH descriptor of the folder that is / to the process, or -1. */
+int task_open_root(const struct task *process);
+
+/* task_users.c: false if the process is gone. */
+bool task_read_users(const struct task *process, struct task_users *users);
+
+/* task_description.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
+bool task_describe(const struct task *process, struct vm_info *info);

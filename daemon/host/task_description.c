@@ -1,0 +1,135 @@
+/* What /proc tells of a VM's process. */
+#include "daemon/host/task.h"
+
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+enum {
+    MAX_FILE = 1 << 20,
+    CONTAINER_ID_LENGTH = 64,
+    SHORT_CONTAINER_ID_LENGTH = 12,
+};
+
+#define LABELS_VARIABLE "ST_SPY_LABELS="
+#define LDD_VARIABLE "LD_TRACE_LOADED_OBJECTS="
+
+/* The id is the same for a later daemon. An exec moves the stack, and so starts a new run. */
+static void describe_run(const struct task *process, const char *own_stat, struct vm_info *info)
+{
+    uint64_t start_ticks = proc_stat_field(own_stat, STAT_START_TIME);
+    info->started_ns = unix_ns() - (clock_ns(CLOCK_BOOTTIME) - start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+
+    struct stat executable = {0};
+    task_stat_executable(process, &executable);
+    AUTO_BUFFER struct buffer run = {0};
+    proc_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &run, MAX_FILE);
+    buffer_printf(&run, "%lu %lu", proc_stat_field(own_stat, STAT_START_OF_STACK), executable.st_ino);
+    snprintf(info->id, sizeof info->id, "vm-%u-%lx%08lx", process->pid, start_ticks,
+             crc32_z(0, (const Bytef *)run.data, run.size));
+}
+
+static void describe_ancestors(const char *own_stat, struct vm_info *info)
+{
+    uint32_t pid = proc_stat_field(own_stat, STAT_PARENT);
+    while (pid && info->ancestor_count < VM_MAX_ANCESTORS) {
+        info->ancestors[info->ancestor_count++] = pid;
+        AUTO_BUFFER struct buffer stat = {0};
+        proc_read(pid, "stat", &stat);
+        pid = proc_stat_field(stat.data, STAT_PARENT);
+    }
+}
+
+static void describe_owner(const struct task *process, struct vm_info *info)
+{
+    info->uid = process->users.owner;
+    struct passwd entry, *found = NULL;
+    char room[4096];
+    if (getpwuid_r(process->users.effective, &entry, room, sizeof room, &found) == 0 && found)
+        text_copy_clean(info->user, sizeof info->user, found->pw_name);
+    else
+        snprintf(info->user, sizeof info->user, "%u", process->users.effective);
+}
+
+static void describe_namespace(const struct task *process, const char *status, struct vm_info *info)
+{
+    info->inner_pid = proc_innermost_pid(status) ?: process->pid;
+    struct stat file;
+    if (fstatat(process->folder, "ns/pid", &file, 0) == 0)
+        info->pid_namespace = file.st_ino;
+}
+
+/* Docker, Podman and Kubernetes put the container's id into its cgroup's path. */
+static void describe_container(const struct task *process, struct vm_info *info)
+{
+    AUTO_BUFFER struct buffer groups = {0};
+    proc_read_at(process->folder, "cgroup", &groups, MAX_FILE);
+    for (const char *at = groups.data; *at; at++) {
+        size_t length = strspn(at, "0123456789abcdef");
+        if (length == CONTAINER_ID_LENGTH)
+            snprintf(info->container, sizeof info->container, "%.*s", SHORT_CONTAINER_ID_LENGTH, at);
+        at += length ? length - 1 : 0;
+    }
+    uint64_t own = proc_pid_namespace(PROC_SELF);
+    if (!info->container[0] && own && own != info->pid_namespace)
+        snprintf(info->container, sizeof info->container, "pid:[%lu]", info->pid_namespace);
+}
+
+/* Squeak's launcher runs ldd on the VM, which has the loader map it twice and never run it. Returns false for those. */
+static bool describe_command(const struct task *process, struct vm_info *info)
+{
+    char path[PATH_MAX] = "";
+    if (readlinkat(process->folder, "exe", path, sizeof path - 1) > 0)
+        text_copy_clean(info->executable, sizeof info->executable, path);
+
+    AUTO_BUFFER struct buffer line = {0};
+    proc_read_at(process->folder, "cmdline", &line, sizeof info->command_line);
+    for (size_t at = 0, length; at < line.size; at += length + 1) {
+        const char *argument = line.data + at, *ending = strrchr(argument, '.');
+        length = strlen(argument);
+        if (!info->image[0] && ending && strncmp(ending, ".image", strlen(".image")) == 0) {
+            /* An image of Pharo may be a folder, whose name a shell completes with a slash. */
+            const char *end = ending + strlen(".image");
+            AUTO_FREE char *name = xasprintf("%.*s", (int)(end - argument), argument);
+            text_copy_clean(info->image, sizeof info->image, end[strspn(end, "/")] ? "" : name);
+        }
+        if (at + length + 1 < line.size)
+            line.data[at + length] = ' ';
+    }
+    text_copy_clean(info->command_line, sizeof info->command_line, line.data);
+
+    const char *arguments = strchr(line.data, ' ');
+    bool runs = !(strstr(path, "/ld-") && arguments && strncmp(arguments, " --verify ", strlen(" --verify ")) == 0);
+    AUTO_BUFFER struct buffer variables = {0};
+    proc_read_at(process->folder, "environ", &variables, MAX_FILE);
+    for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1) {
+        if (strncmp(variables.data + at, LABELS_VARIABLE, strlen(LABELS_VARIABLE)) == 0)
+            text_copy_clean(info->labels, sizeof info->labels, variables.data + at + strlen(LABELS_VARIABLE));
+        runs &= strncmp(variables.data + at, LDD_VARIABLE, strlen(LDD_VARIABLE)) != 0;
+    }
+    return runs;
+}
+
+bool task_describe(const struct task *process, struct vm_info *info)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    AUTO_BUFFER struct buffer status = {0};
+    if (proc_read_at(process->folder, "stat", &stat, MAX_FILE) < 0 ||
+        proc_read_at(process->folder, "status", &status, MAX_FILE) < 0)
+        return false;
+    info->pid = process->pid;
+    describe_ancestors(stat.data, info);
+    describe_owner(process, info);
+    describe_namespace(process, status.data, info);
+    describe_container(process, info);
+    describe_run(process, stat.data, info);
+    return describe_command(process, info);
+}

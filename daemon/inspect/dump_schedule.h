@@ -1,0 +1,14 @@
+/* Puts a dump of each VM into history once an interval, as far as a budget of CPU time allows. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "daemon/store/history.h"
+
+struct dump_schedule;
+
+int dump_schedule_start(struct dump_schedule **started, struct engine *engine, struct history *history,
+                        uint64_t interval_ns, struct error *error);
+
+/* Afterwards it leaves history alone. Returns false if a VM still holds up a dump: the engine must then not be freed.
+ */
+bool dump_schedule_stop(struct dump_schedule *schedule);

@@ -1,0 +1,9 @@
+/* Takes a dump of a running VM. */
+#pragma once
+
+#include "daemon/engine/inspection.h"
+#include "daemon/model/dump.h"
+
+/* Never stops or signals the VM. A `finder` that earlier dumps of this VM have used spares it most of the heap. Returns
+ * 0, or -ESRCH if the VM ended. */
+int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error);

@@ -1,0 +1,19 @@
+model_sources = files(
+  'counters/bucket.c',
+  'counters/collections.c',
+  'counters/figures.c',
+  'counters/log.c',
+  'counters/series.c',
+  'dump.c',
+  'labels.c',
+  'markers.c',
+  'vm_info.c',
+)
+model_needs = [
+  cog_dep,
+  profile_dep,
+]
+model_dep = declare_dependency(
+  link_with: static_library('model', model_sources, direction_check, dependencies: model_needs),
+  dependencies: model_needs,
+)

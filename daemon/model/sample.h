@@ -1,0 +1,44 @@
+/* One finished sample, as the engine hands it to a sink. Nothing in it outlives the call. */
+#pragma once
+
+#include "daemon/model/vm_info.h"
+#include "profile/profile.h"
+
+struct binary;
+
+/* Each kind of frame is numbered by a counter of its own, so the low bits of a serial tell the kind. */
+enum serial_source {
+    SERIAL_CONSTANT, /* the number is the address of its name, a literal */
+    SERIAL_SMALLTALK,
+    SERIAL_TRAMPOLINE,
+    SERIAL_NATIVE,
+    SERIAL_COLLECTOR,
+    SERIAL_KERNEL,
+    SERIAL_READING, /* a method of a Process that was read from the heap */
+    SERIAL_SOURCES = 8,
+};
+
+static inline uint64_t frame_serial(enum serial_source source, uint64_t number)
+{
+    return number * SERIAL_SOURCES + source;
+}
+
+struct sample_frame {
+    /* Two frames with one serial are the same, apart from `address`. The reverse does not hold. */
+    uint64_t serial;
+    /* Function names only: lines and inlined calls cost debug information, which the gatherer loads on request. */
+    const struct profile_frame *frame;
+    struct binary *binary; /* native frames only */
+    uint64_t address;
+};
+
+struct sample {
+    const struct vm_info *vm;
+    const struct sample_frame *frames; /* the root first; at least one */
+    uint32_t frame_count;
+    uint64_t time_ns; /* Unix time; for a wait, its start */
+    uint64_t weight;  /* in the unit of the sink's mode: samples at its own rate, microseconds or bytes */
+    struct profile_track track;
+    uint16_t cpu;
+    uint16_t flags; /* enum sample_flag */
+};

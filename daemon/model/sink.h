@@ -1,0 +1,33 @@
+/* Whatever takes samples from the engine: a recording, a `top`, or history. */
+#pragma once
+
+#include "daemon/model/sample.h"
+
+enum {
+    PROCESS_READING_RATE_HZ = 20 /* at most, for the Smalltalk Processes that do not run */
+};
+
+/* One look at all the Smalltalk Processes of a VM. */
+struct process_reading {
+    uint64_t period_ns;  /* longer than PROCESS_READING_RATE_HZ says where the CPU budget requires it */
+    bool is_past_limit;  /* Processes or frames were left out */
+    const char *failure; /* why this VM's Processes can never be read, or NULL */
+};
+
+/* Callbacks run with the engine's lock held, so they must not block or call the engine. All but `wants` may be NULL. */
+struct sink {
+    enum profile_mode mode;
+    uint32_t rate_hz;
+    /* Asked when a VM or the sink is new, and again when the VM's image becomes known, until it says yes. */
+    bool (*wants)(struct sink *sink, const struct vm_info *vm);
+    /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). */
+    void (*on_vm)(struct sink *sink, const struct vm_info *vm);
+    void (*on_sample)(struct sink *sink, const struct sample *sample);
+    /* `vm->counters` is new. It comes about once an interval, or once a second if that is 0; less often with many VMs.
+     */
+    void (*on_counters)(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last);
+    uint64_t counters_interval_ns;
+    /* A sink in wall mode that has this also gets samples of the Processes that do not run, and each Process's stack
+     * ends in its state. It is called after the samples of a reading. */
+    void (*on_process_reading)(struct sink *sink, const struct process_reading *reading);
+};

@@ -1,0 +1,54 @@
+/* What is known of one run of one VM. It holds no pointers, so it can be copied out of the engine's lock. */
+#pragma once
+
+#include "cog/counters.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In the place of a uid. */
+#define ALL_USERS UINT32_MAX
+
+enum vm_status {
+    VM_SAMPLED,     /* Smalltalk, native and kernel frames */
+    VM_NATIVE_ONLY, /* no Smalltalk frames; `reason` says why, and the cure */
+    VM_UNSUPPORTED, /* not sampled; `reason` says why, and the cure */
+};
+
+enum {
+    VM_ID_SIZE = 32,
+    VM_MAX_ANCESTORS = 32,
+};
+
+/* Amounts of CPU time count as one sample a timer tick, whatever the rate was. */
+struct sample_counts {
+    uint64_t taken, lost, incomplete, truncated;
+};
+
+/* All text is clean (util/text.h), and empty where it is unknown. */
+struct vm_info {
+    char id[VM_ID_SIZE]; /* never all digits, never reused */
+    uint32_t pid;        /* in the daemon's pid namespace */
+    uint32_t uid;        /* who may see it besides root: 0 unless the process is wholly one user's, and dumpable */
+    uint32_t inner_pid;  /* in its own pid namespace, whose inode is `pid_namespace` */
+    uint64_t pid_namespace;
+    uint32_t ancestors[VM_MAX_ANCESTORS]; /* pids, the parent first, as they were when it was found */
+    uint32_t ancestor_count;
+    uint32_t vm_ancestor;          /* the nearest of them that was a VM, or 0 */
+    uint64_t started_ns, ended_ns; /* Unix time; `ended_ns` is 0 while it runs */
+    enum vm_status status;
+    bool is_stand_in; /* the test program that imitates Cog; `vm_version` says so too */
+    char reason[320];
+    char user[64];
+    char image[512]; /* a guess from the command line until the VM has loaded it */
+    char executable[512];
+    char command_line[1024];
+    char container[80];
+    char vm_version[128];
+    char vm_family[16], dialect[16]; /* from cog/versions.c and cog/dialects.c */
+    char labels[512];                /* ST_SPY_LABELS from the VM's environment: KEY=VALUE,KEY=VALUE */
+    struct sample_counts counts;
+    struct counter_reading counters; /* the latest */
+};
+
+const char *vm_status_name(enum vm_status status);

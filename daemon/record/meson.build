@@ -1,0 +1,17 @@
+record_sources = files(
+  'gatherer.c',
+  'process_notes.c',
+  'recording.c',
+  'recordings.c',
+  'selection.c',
+  'target.c',
+  'top_counters.c',
+  'top_table.c',
+)
+record_needs = [
+  engine_dep,
+]
+record_dep = declare_dependency(
+  link_with: static_library('record', record_sources, direction_check, dependencies: record_needs),
+  dependencies: record_needs,
+)

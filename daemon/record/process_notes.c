@@ -1,0 +1,35 @@
+#include "daemon/record/process_notes.h"
+
+#include "profile/summary.h"
+#include "util/clock.h"
+#include "util/duration.h"
+
+void process_notes_add(struct process_notes *notes, const struct process_reading *reading)
+{
+    if (reading->failure) {
+        error_set(&notes->failure, 0, "%s", reading->failure);
+        return;
+    }
+    notes->readings++;
+    notes->periods_ns += reading->period_ns;
+    notes->longest_period_ns = later_of(notes->longest_period_ns, reading->period_ns);
+    notes->is_past_limit |= reading->is_past_limit;
+}
+
+void process_notes_write(const struct process_notes *notes, struct profile *profile)
+{
+    if (notes->longest_period_ns > NS_PER_S / PROCESS_READING_RATE_HZ)
+        profile_add_note(profile,
+                         "Processes that did not run were sampled at %.3g Hz, lowered for the cost of reading them; "
+                         "one sample stands for up to %s.",
+                         (double)notes->readings * NS_PER_S / (double)notes->periods_ns,
+                         duration_format(notes->longest_period_ns).text);
+    else if (notes->readings)
+        profile_add_note(profile, "Processes that did not run were sampled at %d Hz.", PROCESS_READING_RATE_HZ);
+    else if (!notes->failure.message[0])
+        profile_add_note(profile, "It ended before the Processes of a VM were found, so only running ones show.");
+    if (notes->is_past_limit)
+        profile_add_note(profile, "A VM has more Processes or frames than one reading holds, so some are left out.");
+    if (notes->failure.message[0])
+        profile_add_note(profile, "A VM shows only its running Process: %s.", notes->failure.message);
+}

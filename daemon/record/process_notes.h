@@ -1,0 +1,15 @@
+/* What a profile says of how its Smalltalk Processes were read. */
+#pragma once
+
+#include "daemon/model/sink.h"
+#include "util/log.h"
+
+/* A zeroed one is empty. */
+struct process_notes {
+    uint64_t readings, periods_ns, longest_period_ns;
+    bool is_past_limit;
+    struct error failure;
+};
+
+void process_notes_add(struct process_notes *notes, const struct process_reading *reading);
+void process_notes_write(const struct process_notes *notes, struct profile *profile);

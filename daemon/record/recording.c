@@ -1,0 +1,353 @@
+#include "daemon/record/recording.h"
+
+#include "daemon/host/stated_limits.h"
+#include "daemon/model/counters/log.h"
+#include "daemon/model/labels.h"
+#include "daemon/model/sample_counts.h"
+#include "daemon/record/gatherer.h"
+#include "daemon/record/process_notes.h"
+#include "daemon/record/selection.h"
+#include "util/clock.h"
+#include "util/map.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum {
+    /* With their share of the profile's indexes and texts. */
+    BYTES_PER_STACK = 48,
+    BYTES_PER_FRAME = 192,
+};
+
+/* Collections that are further apart than this get exact markers. */
+#define COUNTERS_INTERVAL_NS (20 * NS_PER_MS)
+#define SLICE_COUNTERS_INTERVAL_NS (250 * NS_PER_MS)
+
+struct recording {
+    struct sink sink; /* first, so that a callback can cast it */
+    const struct record_source *source;
+    char id[24];
+    _Atomic uint32_t references;
+    uint64_t started_monotonic_ns;
+
+    /* Held across what takes long: leaving the engine, and reading debug information. */
+    pthread_mutex_t stop_lock, profile_lock;
+    struct profile *profile;
+
+    /* Guards the rest. The engine's callbacks take it, so nothing slow happens under it. */
+    pthread_mutex_t lock;
+    struct selection selection;
+    struct gatherer *gatherer;
+    struct counter_log counters;
+    struct process_notes process_notes;
+    struct recording_progress progress;
+    uint64_t sample_bytes;
+};
+
+const char *stop_reason_name(enum stop_reason reason)
+{
+    static const char *const names[] = {
+        [NOT_STOPPED] = "",         [STOP_DURATION] = "duration",
+        [STOP_REQUEST] = "request", [STOP_TARGET_ENDED] = "target_ended",
+        [STOP_LIMIT] = "limit",
+    };
+    return names[reason];
+}
+
+static bool wants(struct sink *sink, const struct vm_info *vm)
+{
+    struct recording *recording = (struct recording *)sink;
+    pthread_mutex_lock(&recording->lock);
+    bool is_wanted = selection_wants(&recording->selection, vm);
+    pthread_mutex_unlock(&recording->lock);
+    return is_wanted;
+}
+
+static struct vm_info *find_vm(struct recording_progress *progress, const char *id)
+{
+    ARRAY_FOREACH (vm, &progress->vms) {
+        if (strcmp(vm->id, id) == 0)
+            return vm;
+    }
+    return NULL;
+}
+
+static void add_vm(struct recording_progress *progress, const struct vm_info *added)
+{
+    for (size_t i = 0; progress->vms.count >= LIMIT_VMS && i < progress->vms.count; i++) {
+        if (progress->vms.items[i].ended_ns) {
+            progress->vms.items[i] = *added;
+            return;
+        }
+    }
+    ARRAY_PUSH(&progress->vms, *added);
+}
+
+/* A VM can change hands after it was wanted. From then on, only its end is noted. */
+static void on_vm(struct sink *sink, const struct vm_info *vm)
+{
+    struct recording *recording = (struct recording *)sink;
+    bool is_visible = caller_sees(&recording->selection.target.caller, vm->uid);
+    pthread_mutex_lock(&recording->lock);
+    struct vm_info *known = find_vm(&recording->progress, vm->id);
+    if (known && is_visible)
+        *known = *vm;
+    else if (known)
+        known->ended_ns = vm->ended_ns;
+    else if (is_visible)
+        add_vm(&recording->progress, vm);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+/* Arming and stopping take a moment, but the profile holds just the time that it states. False if nothing is left. */
+static bool cut_to_time(const struct recording_progress *progress, struct sample *sample)
+{
+    uint64_t duration_ns = progress->options.duration_ns;
+    uint64_t end_ns = duration_ns ? progress->started_ns + duration_ns : UINT64_MAX;
+    if (!progress->started_ns || sample->time_ns >= end_ns)
+        return false;
+    if (progress->options.mode != PROFILE_WALL)
+        return !duration_ns || sample->time_ns >= progress->started_ns;
+    uint64_t until_ns = sample->time_ns + sample->weight * NS_PER_US;
+    until_ns = until_ns < end_ns ? until_ns : end_ns;
+    sample->time_ns = later_of(sample->time_ns, progress->started_ns);
+    sample->weight = until_ns > sample->time_ns ? (until_ns - sample->time_ns) / NS_PER_US : 0;
+    return sample->weight > 0;
+}
+
+static void on_sample(struct sink *sink, const struct sample *whole)
+{
+    struct recording *recording = (struct recording *)sink;
+    struct sample sample = *whole;
+    pthread_mutex_lock(&recording->lock);
+    if (cut_to_time(&recording->progress, &sample) &&
+        caller_sees(&recording->selection.target.caller, sample.vm->uid)) {
+        gatherer_add(recording->gatherer, &sample);
+        sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
+        recording->progress.total += sample.weight;
+        const struct profile *profile = gatherer_profile(recording->gatherer);
+        recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
+                                  profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
+    }
+    pthread_mutex_unlock(&recording->lock);
+}
+
+static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
+{
+    struct recording *recording = (struct recording *)sink;
+    struct recording_progress *progress = &recording->progress;
+    if (progress->options.in_slices) {
+        on_vm(sink, vm);
+        return;
+    }
+    pthread_mutex_lock(&recording->lock);
+    /* The first reading comes while it is being armed, so only the end is cut. */
+    uint64_t duration_ns = progress->started_ns ? progress->options.duration_ns : 0;
+    if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
+        caller_sees(&recording->selection.target.caller, vm->uid))
+        counter_log_add(&recording->counters, vm, last);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+static void on_process_reading(struct sink *sink, const struct process_reading *reading)
+{
+    struct recording *recording = (struct recording *)sink;
+    pthread_mutex_lock(&recording->lock);
+    process_notes_add(&recording->process_notes, reading);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
+                  const struct record_source *source, struct error *error)
+{
+    struct recording *recording = xcalloc(1, sizeof *recording);
+    int code = selection_init(&recording->selection, target, source, error);
+    code = code < 0 ? code : engine_prepare(source->engine, options->mode, error);
+    if (code < 0) {
+        selection_free(&recording->selection);
+        free(recording);
+        return code;
+    }
+    /* Scrambled, and not counted, so that ids tell nothing of other users' recordings. */
+    uint64_t number = hash_word((uintptr_t)recording, monotonic_ns());
+    snprintf(recording->id, sizeof recording->id, "r-%016" PRIx64, number);
+    pthread_mutex_init(&recording->stop_lock, NULL);
+    pthread_mutex_init(&recording->profile_lock, NULL);
+    pthread_mutex_init(&recording->lock, NULL);
+    recording->source = source;
+    recording->references = 1;
+    recording->gatherer =
+        gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
+    recording->progress.options = *options;
+    recording->sink = (struct sink){
+        .mode = options->mode, .rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
+    /* Scrapers never stop recording, and their format has no time axis. */
+    recording->sink.on_counters = options->without_sources ? NULL : on_counters;
+    recording->sink.counters_interval_ns = options->in_slices ? SLICE_COUNTERS_INTERVAL_NS : COUNTERS_INTERVAL_NS;
+    recording->sink.on_process_reading = options->every_process ? on_process_reading : NULL;
+    engine_add_sink(source->engine, &recording->sink);
+    pthread_mutex_lock(&recording->lock);
+    recording->progress.started_ns = unix_ns();
+    recording->started_monotonic_ns = monotonic_ns();
+    pthread_mutex_unlock(&recording->lock);
+    *result = recording;
+    return 0;
+}
+
+struct recording *recording_ref(struct recording *recording)
+{
+    recording->references++;
+    return recording;
+}
+
+void recording_unref(struct recording *recording)
+{
+    if (!recording || --recording->references > 0)
+        return;
+    recording_stop(recording, STOP_REQUEST);
+    if (recording->gatherer)
+        gatherer_free(recording->gatherer);
+    counter_log_clear(&recording->counters);
+    profile_free(recording->profile);
+    selection_free(&recording->selection);
+    ARRAY_FREE(&recording->progress.vms);
+    free(recording);
+}
+
+const char *recording_id(const struct recording *recording)
+{
+    return recording->id;
+}
+
+uint32_t recording_uid(const struct recording *recording)
+{
+    return recording->selection.target.caller.uid;
+}
+
+uint64_t recording_bytes(struct recording *recording)
+{
+    pthread_mutex_lock(&recording->lock);
+    uint64_t bytes = recording->sample_bytes + recording->progress.vms.count * sizeof(struct vm_info);
+    bytes += counter_log_bytes(&recording->counters);
+    pthread_mutex_unlock(&recording->lock);
+    return bytes;
+}
+
+static uint64_t time_used(const struct recording *recording)
+{
+    uint64_t elapsed = monotonic_ns() - recording->started_monotonic_ns;
+    uint64_t duration = recording->progress.options.duration_ns;
+    return duration && elapsed > duration ? duration : elapsed;
+}
+
+static bool is_stopped(struct recording *recording)
+{
+    pthread_mutex_lock(&recording->lock);
+    bool stopped = recording->progress.stop_reason != NOT_STOPPED;
+    pthread_mutex_unlock(&recording->lock);
+    return stopped;
+}
+
+static bool target_has_ended(struct recording *recording)
+{
+    pthread_mutex_lock(&recording->lock);
+    bool has_ended = selection_is_closed(&recording->selection);
+    for (size_t i = 0; has_ended && i < recording->progress.vms.count; i++)
+        has_ended = recording->progress.vms.items[i].ended_ns != 0;
+    pthread_mutex_unlock(&recording->lock);
+    return has_ended;
+}
+
+void recording_stop(struct recording *recording, enum stop_reason reason)
+{
+    pthread_mutex_lock(&recording->stop_lock);
+    if (!is_stopped(recording)) {
+        /* Leaving the engine takes a while, in which nothing is sampled. */
+        uint64_t elapsed_ns = time_used(recording);
+        engine_remove_sink(recording->source->engine, &recording->sink);
+        bool has_ended = target_has_ended(recording);
+        pthread_mutex_lock(&recording->lock);
+        recording->progress.elapsed_ns = elapsed_ns;
+        recording->progress.target_ended = has_ended;
+        recording->progress.stop_reason = reason;
+        pthread_mutex_unlock(&recording->lock);
+    }
+    pthread_mutex_unlock(&recording->stop_lock);
+}
+
+bool recording_advance(struct recording *recording)
+{
+    if (is_stopped(recording))
+        return false;
+    const struct recording_options *options = &recording->progress.options;
+    uint64_t elapsed = time_used(recording);
+    if (options->duration_ns && elapsed >= options->duration_ns) {
+        recording_stop(recording, STOP_DURATION);
+    } else if (!options->in_slices && elapsed >= LIMIT_RECORDING_SECONDS * NS_PER_S) {
+        recording_stop(recording, STOP_LIMIT);
+    } else if (target_has_ended(recording)) {
+        /* A VM that it started last may not be known yet. */
+        engine_sync(recording->source->engine);
+        if (target_has_ended(recording))
+            recording_stop(recording, STOP_TARGET_ENDED);
+    }
+    return !is_stopped(recording);
+}
+
+void recording_progress(struct recording *recording, struct recording_progress *progress)
+{
+    pthread_mutex_lock(&recording->lock);
+    *progress = recording->progress;
+    progress->vms.items = NULL;
+    if (progress->vms.count)
+        progress->vms.items = xmemdup(recording->progress.vms.items, progress->vms.count * sizeof(struct vm_info));
+    progress->vms.capacity = progress->vms.count;
+    if (progress->stop_reason == NOT_STOPPED)
+        progress->elapsed_ns = time_used(recording);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+/* Once it has stopped, nothing changes its progress or uses its gatherer. */
+static struct profile *finish_profile(struct recording *recording)
+{
+    const struct record_source *source = recording->source;
+    struct profile *profile = gatherer_finish(recording->gatherer);
+    recording->gatherer = NULL;
+    pthread_mutex_lock(&recording->lock);
+    counter_log_move(&recording->counters, profile);
+    pthread_mutex_unlock(&recording->lock);
+    if (recording->progress.options.every_process && recording->progress.vms.count)
+        process_notes_write(&recording->process_notes, profile);
+    profile->host = profile_text(profile, source->host);
+    profile->start_ns = recording->progress.started_ns;
+    profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;
+    if (recording->progress.vms.count == 0)
+        labels_add_to_profile(source->labels, "", profile);
+    ARRAY_FOREACH (vm, &recording->progress.vms)
+        labels_add_to_profile(source->labels, vm->labels, profile);
+    return profile;
+}
+
+const struct profile *recording_profile(struct recording *recording)
+{
+    if (!is_stopped(recording))
+        return NULL;
+    pthread_mutex_lock(&recording->profile_lock);
+    if (!recording->profile)
+        recording->profile = finish_profile(recording);
+    pthread_mutex_unlock(&recording->profile_lock);
+    return recording->profile;
+}
+
+struct profile *recording_take_slice(struct recording *recording)
+{
+    engine_sync(recording->source->engine);
+    struct gatherer *next = gatherer_new(recording->progress.options.mode, recording->progress.options.rate_hz, false);
+    pthread_mutex_lock(&recording->lock);
+    struct gatherer *full = recording->gatherer;
+    recording->gatherer = next;
+    recording->sample_bytes = 0;
+    pthread_mutex_unlock(&recording->lock);
+    return gatherer_finish(full);
+}

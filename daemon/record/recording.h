@@ -1,0 +1,70 @@
+/* A recording: a sink that gathers the samples of a selection until something stops it.
+ *
+ * Every function may be called from any thread. Start one through recordings.h, which keeps the limits. */
+#pragma once
+
+#include "daemon/record/source.h"
+#include "daemon/record/target.h"
+
+enum stop_reason {
+    NOT_STOPPED,
+    STOP_DURATION,
+    STOP_REQUEST,
+    STOP_TARGET_ENDED,
+    STOP_LIMIT,
+};
+
+const char *stop_reason_name(enum stop_reason reason);
+
+struct recording_options {
+    enum profile_mode mode;
+    uint32_t rate_hz;
+    uint64_t duration_ns; /* 0 for none */
+    bool every_process;   /* in wall mode: also the Smalltalk Processes that do not run */
+    bool without_sources; /* no lines or inlined calls, and so no wait for debug information */
+    bool in_slices;       /* it is read with recording_take_slice(): no source lines, and no limit on its length */
+};
+
+struct recording_progress {
+    struct recording_options options;
+    enum stop_reason stop_reason;
+    bool target_ended;
+    uint64_t started_ns, elapsed_ns;
+    struct sample_counts counts;
+    uint64_t total;            /* of the weights */
+    ARRAY(struct vm_info) vms; /* past LIMIT_VMS, ended ones make room */
+};
+
+struct recording;
+
+/* Takes the target over. The recording is armed when this returns, and the caller holds one reference. */
+int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
+                  const struct record_source *source, struct error *error);
+struct recording *recording_ref(struct recording *recording);
+void recording_unref(struct recording *recording);
+
+static inline void recording_unref_at_scope_end(struct recording **recording)
+{
+    recording_unref(*recording);
+}
+
+#define AUTO_RECORDING __attribute__((cleanup(recording_unref_at_scope_end)))
+
+const char *recording_id(const struct recording *recording);
+uint32_t recording_uid(const struct recording *recording);
+/* An estimate of the memory that it holds. */
+uint64_t recording_bytes(struct recording *recording);
+
+/* Stops it if its time is up or its target has ended. Returns whether it still runs. */
+bool recording_advance(struct recording *recording);
+/* The first reason stays. All that was sampled until now is in it afterwards. */
+void recording_stop(struct recording *recording, enum stop_reason reason);
+
+/* Free `progress->vms`. */
+void recording_progress(struct recording *recording, struct recording_progress *progress);
+
+/* NULL while it runs. The first call waits for debug information. The profile lives as long as the recording. */
+const struct profile *recording_profile(struct recording *recording);
+
+/* The samples since the last slice, as a profile to free. */
+struct profile *recording_take_slice(struct recording *recording);

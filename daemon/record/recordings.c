@@ -1,0 +1,211 @@
+#include "daemon/record/recordings.h"
+
+#include "daemon/host/quota.h"
+#include "daemon/host/stated_limits.h"
+#include "util/clock.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+enum {
+    TICK_MS = 200,
+};
+
+struct entry {
+    struct recording *recording;
+    enum recording_keeper keeper;
+    uint64_t wanted_until_ns; /* monotonic: the last question about it, or the end of its duration */
+};
+
+struct recordings {
+    const struct record_source *source;
+    struct recordings_limits limits;
+    struct quota *places;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    ARRAY(struct entry) entries;
+    bool is_closing;
+};
+
+/* When the host's memory for recordings is used up, only those who hold little of it go on. Needs the lock. */
+static bool is_out_of_memory(const struct recordings *recordings, uint32_t uid)
+{
+    uint64_t own = 0, total = 0;
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        uint64_t bytes = recording_bytes(entry->recording);
+        total += bytes;
+        own += recording_uid(entry->recording) == uid ? bytes : 0;
+    }
+    const struct recordings_limits *limits = &recordings->limits;
+    return own >= (total >= limits->bytes ? limits->bytes / LIMIT_RECORDINGS : limits->bytes_per_user);
+}
+
+/* Called with the lock, which it lets go of while it waits for the engine. */
+static void look_after(struct recordings *recordings, const struct entry *entry)
+{
+    struct recording *recording = recording_ref(entry->recording);
+    bool is_abandoned =
+        entry->keeper == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->limits.abandoned_after_ns;
+    bool is_too_large = is_out_of_memory(recordings, recording_uid(recording));
+    pthread_mutex_unlock(&recordings->lock);
+
+    if (is_abandoned) {
+        log_info("discarded recording %s, which nobody asked about any more", recording_id(recording));
+        recordings_remove(recordings, recording);
+    } else if (recording_advance(recording) && is_too_large) {
+        recording_stop(recording, STOP_LIMIT);
+    }
+    recording_unref(recording);
+    pthread_mutex_lock(&recordings->lock);
+}
+
+static void *keep_house(void *context)
+{
+    struct recordings *recordings = context;
+    pthread_mutex_lock(&recordings->lock);
+    while (!recordings->is_closing) {
+        if (recordings->entries.count == 0) {
+            pthread_cond_wait(&recordings->changed, &recordings->lock);
+            continue;
+        }
+        struct timespec next = timespec_of(monotonic_ns() + TICK_MS * NS_PER_MS);
+        pthread_cond_clockwait(&recordings->changed, &recordings->lock, CLOCK_MONOTONIC, &next);
+        /* An entry that a removal moves past this loop has its turn at the next tick. */
+        for (size_t i = 0; i < recordings->entries.count; i++)
+            look_after(recordings, &recordings->entries.items[i]);
+    }
+    pthread_mutex_unlock(&recordings->lock);
+    return NULL;
+}
+
+int recordings_new(struct recordings **result, const struct record_source *source,
+                   const struct recordings_limits *limits, struct error *error)
+{
+    struct recordings *recordings = xcalloc(1, sizeof *recordings);
+    recordings->source = source;
+    recordings->limits = *limits;
+    pthread_mutex_init(&recordings->lock, NULL);
+    pthread_cond_init(&recordings->changed, NULL);
+    int code = pthread_create(&recordings->thread, NULL, keep_house, recordings);
+    if (code != 0) {
+        free(recordings);
+        return error_set(error, -code, "cannot start a thread: %s", strerror(code));
+    }
+    recordings->places = quota_new(LIMIT_RECORDINGS_PER_USER, LIMIT_RECORDINGS);
+    *result = recordings;
+    return 0;
+}
+
+void recordings_free(struct recordings *recordings)
+{
+    if (!recordings)
+        return;
+    pthread_mutex_lock(&recordings->lock);
+    recordings->is_closing = true;
+    pthread_cond_signal(&recordings->changed);
+    pthread_mutex_unlock(&recordings->lock);
+    pthread_join(recordings->thread, NULL);
+    ARRAY_FOREACH (entry, &recordings->entries)
+        recording_unref(entry->recording);
+    ARRAY_FREE(&recordings->entries);
+    quota_free(recordings->places);
+    free(recordings);
+}
+
+static int take_place(struct recordings *recordings, uint32_t uid, struct error *error)
+{
+    static const char cure[] = "wait for one to end, or delete one of those that GET /api/v1/recordings lists";
+    pthread_mutex_lock(&recordings->lock);
+    bool is_full = is_out_of_memory(recordings, uid);
+    pthread_mutex_unlock(&recordings->lock);
+    if (is_full)
+        return error_set(error, -EDQUOT, "recordings hold too much memory (at most %d MiB a user, %d MiB in all); %s",
+                         (int)(recordings->limits.bytes_per_user >> 20), (int)(recordings->limits.bytes >> 20), cure);
+    if (!quota_take(recordings->places, uid, 0))
+        return error_set(error, -EDQUOT, "too many recordings at once (at most %d a user, %d in all); %s",
+                         LIMIT_RECORDINGS_PER_USER, LIMIT_RECORDINGS, cure);
+    return 0;
+}
+
+int recordings_start(struct recordings *recordings, struct recording **recording, struct target *target,
+                     const struct recording_options *options, enum recording_keeper keeper, struct error *error)
+{
+    uint32_t uid = target->caller.uid;
+    int result = take_place(recordings, uid, error);
+    if (result < 0)
+        return result;
+    result = recording_new(recording, target, options, recordings->source, error);
+    if (result < 0) {
+        quota_release(recordings->places, uid);
+        return result;
+    }
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_PUSH(&recordings->entries,
+               (struct entry){recording_ref(*recording), keeper, monotonic_ns() + options->duration_ns});
+    pthread_cond_signal(&recordings->changed);
+    pthread_mutex_unlock(&recordings->lock);
+    return 0;
+}
+
+static bool can_find(const struct entry *entry, const struct caller *caller)
+{
+    return entry->keeper == KEPT_BY_ID && caller_sees(caller, recording_uid(entry->recording));
+}
+
+struct recording *recordings_find(struct recordings *recordings, const char *id, const struct caller *caller)
+{
+    struct recording *found = NULL;
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        if (!can_find(entry, caller) || strcmp(recording_id(entry->recording), id) != 0)
+            continue;
+        found = recording_ref(entry->recording);
+        uint64_t now = monotonic_ns();
+        if (entry->wanted_until_ns < now)
+            entry->wanted_until_ns = now;
+    }
+    pthread_mutex_unlock(&recordings->lock);
+    return found;
+}
+
+struct recording **recordings_list(struct recordings *recordings, const struct caller *caller, size_t *count)
+{
+    ARRAY(struct recording *) found = {0};
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        if (can_find(entry, caller))
+            ARRAY_PUSH(&found, recording_ref(entry->recording));
+    }
+    pthread_mutex_unlock(&recordings->lock);
+    *count = found.count;
+    return found.items;
+}
+
+uint32_t recordings_count(struct recordings *recordings, const struct caller *caller)
+{
+    uint32_t count = 0;
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_FOREACH (entry, &recordings->entries)
+        count += caller_sees(caller, recording_uid(entry->recording));
+    pthread_mutex_unlock(&recordings->lock);
+    return count;
+}
+
+void recordings_remove(struct recordings *recordings, struct recording *recording)
+{
+    recording_stop(recording, STOP_REQUEST);
+    pthread_mutex_lock(&recordings->lock);
+    size_t at = 0;
+    while (at < recordings->entries.count && recordings->entries.items[at].recording != recording)
+        at++;
+    bool is_listed = at < recordings->entries.count;
+    if (is_listed)
+        ARRAY_REMOVE(&recordings->entries, at);
+    pthread_mutex_unlock(&recordings->lock);
+    if (is_listed) {
+        quota_release(recordings->places, recording_uid(recording));
+        recording_unref(recording);
+    }
+}

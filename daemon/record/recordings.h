@@ -1,0 +1,36 @@
+/* All recordings. A thread stops those whose time or memory is up, and discards those that were abandoned. */
+#pragma once
+
+#include "daemon/record/recording.h"
+
+struct recordings;
+
+struct recordings_limits {
+    uint64_t abandoned_after_ns;
+    uint64_t bytes, bytes_per_user;
+};
+
+int recordings_new(struct recordings **result, const struct record_source *source,
+                   const struct recordings_limits *limits, struct error *error);
+void recordings_free(struct recordings *recordings);
+
+enum recording_keeper {
+    KEPT_BY_ID,      /* it can be found by its id, and expires */
+    KEPT_BY_REQUEST, /* the request that started it removes it */
+};
+
+/* As recording_new(), within the limits: -EDQUOT past them. */
+int recordings_start(struct recordings *recordings, struct recording **recording, struct target *target,
+                     const struct recording_options *options, enum recording_keeper keeper, struct error *error);
+
+/* A reference, or NULL. Finding a recording puts off its expiry. */
+struct recording *recordings_find(struct recordings *recordings, const char *id, const struct caller *caller);
+
+/* References to those that can be found, in an array to free(). */
+struct recording **recordings_list(struct recordings *recordings, const struct caller *caller, size_t *count);
+
+/* Of both kinds. */
+uint32_t recordings_count(struct recordings *recordings, const struct caller *caller);
+
+/* Stops it and gives its place back. The caller's reference stays good. */
+void recordings_remove(struct recordings *recordings, struct recording *recording);

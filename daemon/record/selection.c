@@ -1,0 +1,278 @@
+#include "daemon/record/selection.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+
+#include <errno.h>
+
+enum {
+    /* `squeak ... & st-spyctl record -p $!` names a launcher that has yet to start its VM. */
+    LAUNCHER_GRACE_MS = 1500,
+    LAUNCHER_POLL_MS = 50,
+};
+
+struct vm_list {
+    struct vm_info *items;
+    size_t count;
+};
+
+static void refresh(struct vm_list *vms, struct engine *engine)
+{
+    free(vms->items);
+    engine_sync(engine);
+    vms->items = engine_list(engine, &vms->count);
+}
+
+static bool is_below(const struct vm_info *vm, uint32_t pid, bool through_vms)
+{
+    for (uint32_t i = 0; i < vm->ancestor_count; i++) {
+        if (!through_vms && vm->ancestors[i] == vm->vm_ancestor)
+            return false;
+        if (vm->ancestors[i] == pid)
+            return true;
+    }
+    return false;
+}
+
+static int open_root(struct selection *selection, uint32_t pid)
+{
+    selection->root = task_open(pid);
+    if (!selection->root)
+        return -errno;
+    selection->root_start_ticks = proc_start_ticks(pid);
+    return 0;
+}
+
+static uint64_t root_age_ns(const struct selection *selection)
+{
+    uint64_t started_ns = selection->root_start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    return later_of(clock_ns(CLOCK_BOOTTIME), started_ns) - started_ns;
+}
+
+static bool root_has_exited(struct selection *selection)
+{
+    if (!selection->root_gone_ns && task_has_exited(selection->root))
+        selection->root_gone_ns = unix_ns();
+    return selection->root_gone_ns != 0;
+}
+
+/* Whether the root's pid still meant the root when `vm` began. A brief VM may be found only after both have gone. */
+static bool root_is_current(struct selection *selection, const struct vm_info *vm)
+{
+    return !root_has_exited(selection) ||
+           (vm->started_ns <= selection->root_gone_ns && !task_was_replaced(selection->root));
+}
+
+bool selection_wants(struct selection *selection, const struct vm_info *vm)
+{
+    const struct target *target = &selection->target;
+    if (target->kind != TARGET_PID && target_names(target, vm, selection->daemon_labels))
+        return true;
+    if (!selection->root || !caller_sees(&target->caller, vm->uid))
+        return false;
+    ARRAY_FOREACH (id, &selection->excluded) {
+        if (strcmp(id->text, vm->id) == 0)
+            return false;
+    }
+    bool is_related = vm->pid == selection->root->pid ? target->kind != TARGET_VM
+                                                      : is_below(vm, selection->root->pid, target->subprocesses);
+    return is_related && root_is_current(selection, vm);
+}
+
+bool selection_is_closed(struct selection *selection)
+{
+    return selection->target.kind == TARGET_VM || (selection->root && root_has_exited(selection));
+}
+
+/* A VM that is older than the root had an earlier holder of the root's pid for an ancestor. */
+static void exclude_earlier_vms(struct selection *selection, const struct vm_list *vms)
+{
+    ARRAY_FOREACH (vm, vms) {
+        if (!is_below(vm, selection->root->pid, true) && vm->pid != selection->root->pid)
+            continue;
+        if (selection->target.kind == TARGET_LAUNCHED || proc_start_ticks(vm->pid) < selection->root_start_ticks) {
+            struct selection_id id;
+            memcpy(id.text, vm->id, sizeof id.text);
+            ARRAY_PUSH(&selection->excluded, id);
+        }
+    }
+}
+
+static const struct vm_info *first_named(const struct selection *selection, const struct vm_list *vms)
+{
+    ARRAY_FOREACH (vm, vms) {
+        if (target_names(&selection->target, vm, selection->daemon_labels))
+            return vm;
+    }
+    return NULL;
+}
+
+/* Of the wanted VMs, one that can be sampled if there is any. */
+static const struct vm_info *best_wanted(struct selection *selection, const struct vm_list *vms)
+{
+    const struct vm_info *best = NULL;
+    ARRAY_FOREACH (vm, vms) {
+        if ((!best || best->status == VM_UNSUPPORTED) && selection_wants(selection, vm))
+            best = vm;
+    }
+    return best;
+}
+
+static int check_supported(const struct selection *selection, const struct vm_info *vm, struct error *error)
+{
+    if (vm->status != VM_UNSUPPORTED)
+        return 0;
+    return error_set(error, -ENOTSUP, "the VM with pid %u cannot be profiled: %s",
+                     caller_shown_pid(&selection->target.caller, vm), vm->reason);
+}
+
+static int open_pid(struct selection *selection, const struct vm_list *vms, struct error *error)
+{
+    const struct target *target = &selection->target;
+    const struct caller *caller = &target->caller;
+    const struct vm_info *named = first_named(selection, vms);
+    uint32_t pid = named ? named->pid : target->pid;
+    if (!named && caller->pid_namespace)
+        pid = proc_find_in_namespace(caller->pid_namespace, target->pid);
+    int result = pid ? open_root(selection, pid) : -ESRCH;
+    if (result < 0 && result != -ESRCH)
+        return error_set(error, result, "the daemon cannot watch pid %u: %s", target->pid, strerror(-result));
+    if (result < 0 || (!named && !caller_sees(caller, selection->root->users.owner))) {
+        task_release(selection->root);
+        selection->root = NULL;
+        return error_set(error, -ESRCH, "there is no process %swith pid %u; 'st-spyctl list' shows the VMs%s",
+                         caller->uid ? "of yours " : "", target->pid,
+                         caller->uid ? ", and only root sees other users'" : "");
+    }
+    exclude_earlier_vms(selection, vms);
+    return 0;
+}
+
+static int resolve_pid(struct selection *selection, struct vm_list *vms, struct engine *engine, struct error *error)
+{
+    const struct target *target = &selection->target;
+    int result = open_pid(selection, vms, error);
+    if (result < 0)
+        return result;
+    const struct vm_info *best = best_wanted(selection, vms);
+    for (int waited = 0; !best && !target->subprocesses && waited < LAUNCHER_GRACE_MS; waited += LAUNCHER_POLL_MS) {
+        if (root_age_ns(selection) >= LAUNCHER_GRACE_MS * NS_PER_MS)
+            break;
+        usleep(LAUNCHER_POLL_MS * 1000);
+        refresh(vms, engine);
+        best = best_wanted(selection, vms);
+    }
+    if (best)
+        return check_supported(selection, best, error);
+    if (target->subprocesses)
+        return 0;
+    char raw_name[32], name[64];
+    task_read_thread_name(selection->root, selection->root->pid, raw_name, sizeof raw_name);
+    text_copy_clean(name, sizeof name, raw_name);
+    return error_set(error, -ENOTSUP,
+                     "pid %u (%s) is not an OpenSmalltalk VM, and has none below it; 'st-spyctl list' shows the VMs, "
+                     "and --subprocesses waits for those that it starts",
+                     target->pid, name);
+}
+
+static int resolve_id(struct selection *selection, const struct vm_list *vms, struct error *error)
+{
+    const struct vm_info *vm = first_named(selection, vms);
+    if (!vm) {
+        AUTO_FREE char *what = target_describe(&selection->target);
+        return error_set(error, -ESRCH,
+                         "no %s is running; 'st-spyctl list --past' shows the ids, and --last reads history", what);
+    }
+    if (selection->target.subprocesses && open_root(selection, vm->pid) == 0)
+        exclude_earlier_vms(selection, vms);
+    return check_supported(selection, vm, error);
+}
+
+static int resolve_launched(struct selection *selection, const struct vm_list *vms, struct error *error)
+{
+    const struct caller *caller = &selection->target.caller;
+    if (!caller->pid || open_root(selection, caller->pid) < 0)
+        return error_set(error, -EINVAL,
+                         "the daemon cannot see the calling process, and so not what it launches; use the daemon's "
+                         "socket from its own pid namespace or one below, or select the VM by image or label");
+    exclude_earlier_vms(selection, vms);
+    return 0;
+}
+
+int selection_init(struct selection *selection, struct target *target, const struct record_source *source,
+                   struct error *error)
+{
+    *selection = (struct selection){.target = *target, .daemon_labels = source->labels};
+    *target = (struct target){0};
+
+    struct vm_list vms = {0};
+    refresh(&vms, source->engine);
+    int result = 0;
+    if (selection->target.kind == TARGET_PID)
+        result = resolve_pid(selection, &vms, source->engine, error);
+    else if (selection->target.kind == TARGET_VM)
+        result = resolve_id(selection, &vms, error);
+    else if (selection->target.kind == TARGET_LAUNCHED)
+        result = resolve_launched(selection, &vms, error);
+    free(vms.items);
+    return result;
+}
+
+void selection_free(struct selection *selection)
+{
+    target_free(&selection->target);
+    task_release(selection->root);
+    ARRAY_FREE(&selection->excluded);
+}
+
+static void keep_wanted(struct selection *selection, struct vm_list *vms)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (vm, vms) {
+        if (selection_wants(selection, vm))
+            vms->items[kept++] = *vm;
+    }
+    vms->count = kept;
+}
+
+struct vm_info *selection_list(const struct target *target, const struct record_source *source, size_t *count)
+{
+    struct selection selection = {.target = *target, .daemon_labels = source->labels};
+    struct vm_list vms = {0};
+    refresh(&vms, source->engine);
+    /* Where these fail, nothing is wanted but what the target names by itself. */
+    if (target->kind == TARGET_PID)
+        open_pid(&selection, &vms, NULL);
+    else if (target->kind == TARGET_VM)
+        resolve_id(&selection, &vms, NULL);
+    keep_wanted(&selection, &vms);
+    selection.target = (struct target){0};
+    selection_free(&selection);
+    *count = vms.count;
+    return vms.items;
+}
+
+static int pick_only_vm(struct selection *selection, struct engine *engine, struct vm_info *picked, struct error *error)
+{
+    struct vm_list vms;
+    AUTO_FREE struct vm_info *running = vms.items = engine_list(engine, &vms.count);
+    keep_wanted(selection, &vms);
+    if (vms.count == 0)
+        return error_set(error, -ESRCH, "the VM has just ended");
+    if (vms.count > 1)
+        return error_set(error, -EINVAL, "pid %u has %zu VMs below it; name one of them, as 'st-spyctl list' shows it",
+                         selection->target.pid, vms.count);
+    *picked = running[0];
+    return 0;
+}
+
+int selection_find_one(struct target *target, const struct record_source *source, struct vm_info *vm,
+                       struct error *error)
+{
+    struct selection selection;
+    int result = selection_init(&selection, target, source, error);
+    if (result == 0)
+        result = pick_only_vm(&selection, source->engine, vm, error);
+    selection_free(&selection);
+    return result;
+}

@@ -1,0 +1,10 @@
+/* What recordings and selections draw on. It is constant while the daemon serves. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+struct record_source {
+    struct engine *engine;
+    const char *labels; /* the daemon's own: KEY=VALUE,KEY=VALUE */
+    const char *host;
+};

@@ -1,0 +1,300 @@
+/* Rows hold the sum over the window. Each slice remembers what it added, and takes that away when it is dropped. */
+#include "daemon/record/top_table.h"
+
+#include "daemon/model/sample_counts.h"
+#include "profile/summary.h"
+#include "util/frame_names.h"
+#include "util/map.h"
+
+#include <stdio.h>
+
+struct row {
+    struct top_row shown; /* first, so that the two can be cast */
+    enum top_view view;
+    uint64_t key;
+    uint64_t last_stack;      /* the last that counted toward its total, which is how recursion counts once */
+    struct top_amounts fresh; /* from the slice that is being added */
+};
+
+struct share {
+    struct row *row;
+    struct top_amounts amounts;
+};
+
+struct slice {
+    struct top_totals totals;
+    ARRAY(struct share) shares;
+};
+
+struct top_table {
+    uint32_t window;
+    uint64_t stacks_counted;
+    struct map rows[TOP_VIEW_COUNT];
+    ARRAY(struct slice) slices; /* the oldest first; without a window, one that holds all totals and no shares */
+};
+
+struct top_table *top_table_new(uint32_t window)
+{
+    struct top_table *table = xcalloc(1, sizeof *table);
+    table->window = window;
+    return table;
+}
+
+static void free_row(struct row *row)
+{
+    free((char *)row->shown.name);
+    free(row);
+}
+
+void top_table_free(struct top_table *table)
+{
+    if (!table)
+        return;
+    for (int view = 0; view < TOP_VIEW_COUNT; view++) {
+        MAP_FOREACH (entry, &table->rows[view])
+            free_row(entry->pointer);
+        map_free(&table->rows[view]);
+    }
+    ARRAY_FOREACH (slice, &table->slices)
+        ARRAY_FREE(&slice->shares);
+    ARRAY_FREE(&table->slices);
+    free(table);
+}
+
+static bool is_same_row(const struct top_row *a, const struct top_row *b)
+{
+    return a->kind == b->kind && a->process_id == b->process_id && a->priority == b->priority &&
+           strcmp(a->name, b->name) == 0 && strcmp(a->vm_id, b->vm_id) == 0;
+}
+
+/* Where the row is absent, `key` is left at the place for it. */
+static struct row *find_row(const struct map *rows, const struct top_row *wanted, uint64_t *key)
+{
+    *key = hash_word(hash_text(hash_text(wanted->kind, wanted->name), wanted->vm_id),
+                     (uint64_t)wanted->process_id << 32 | wanted->priority);
+    struct row *row;
+    while ((row = map_get_pointer(rows, *key)) && !is_same_row(&row->shown, wanted))
+        ++*key;
+    return row;
+}
+
+static struct row *row_for(struct top_table *table, enum top_view view, const struct top_row *wanted)
+{
+    static const struct top_row other = {.name = TOP_OTHER_NAME, .kind = FRAME_MISSING};
+    struct map *rows = &table->rows[view];
+    uint64_t key;
+    struct row *row = find_row(rows, wanted, &key);
+    if (!row && rows->count >= TOP_MAX_ROWS) {
+        wanted = &other;
+        row = find_row(rows, wanted, &key);
+    }
+    if (!row) {
+        row = xmemdup(&(struct row){.shown = *wanted, .view = view, .key = key}, sizeof *row);
+        row->shown.name = xstrdup(wanted->name);
+        map_put_pointer(rows, key, row);
+    }
+    return row;
+}
+
+static struct row *method_row(struct top_table *table, const struct profile_frame *frame)
+{
+    return row_for(table, TOP_METHODS, &(struct top_row){.name = frame->name, .kind = frame->kind});
+}
+
+static struct row *class_row(struct top_table *table, const struct profile_frame *frame)
+{
+    static const char block[] = BLOCK_PREFIX;
+    const char *start = frame->name + (strncmp(frame->name, block, strlen(block)) == 0 ? strlen(block) : 0);
+    const char *end = strstr(start, ">>");
+    AUTO_FREE char *name = xasprintf("%.*s", end ? (int)(end - start) : (int)strlen(start), start);
+    return row_for(table, TOP_CLASSES, &(struct top_row){.name = name});
+}
+
+static void count_toward(const struct top_table *table, struct row *row, uint64_t weight, bool is_own)
+{
+    row->fresh.own += is_own ? weight : 0;
+    row->fresh.total += row->last_stack == table->stacks_counted ? 0 : weight;
+    row->last_stack = table->stacks_counted;
+}
+
+static bool is_marker(const struct profile_frame *frame)
+{
+    return (frame->kind == FRAME_VM || frame->kind == FRAME_GC) && frame->name[0] == '[';
+}
+
+/* The rows of one of the slice's frames, once they have been looked up. */
+struct frame_rows {
+    struct row *method, *class;
+};
+
+/* Returns whether the collector was running. */
+static bool count_stack(struct top_table *table, const struct profile *slice, struct frame_rows *known, uint32_t stack,
+                        uint64_t weight)
+{
+    bool has_method = false, has_class = false, is_gc = false;
+    table->stacks_counted++;
+    for (uint32_t at = stack; at != PROFILE_EMPTY_STACK; at = slice->stacks.items[at].parent) {
+        const struct profile_frame *frame = &slice->frames.items[slice->stacks.items[at].frame];
+        struct frame_rows *rows = &known[slice->stacks.items[at].frame];
+        bool can_own = frame->kind == FRAME_SMALLTALK || is_marker(frame);
+        is_gc |= frame->kind == FRAME_GC;
+        if (can_own || frame->kind == FRAME_MISSING) {
+            rows->method = rows->method ? rows->method : method_row(table, frame);
+            count_toward(table, rows->method, weight, can_own && !has_method);
+            has_method |= can_own;
+        }
+        if (frame->kind == FRAME_SMALLTALK) {
+            rows->class = rows->class ? rows->class : class_row(table, frame);
+            count_toward(table, rows->class, weight, !has_class);
+            has_class = true;
+        }
+    }
+    if (!has_method && stack != PROFILE_EMPTY_STACK)
+        count_toward(table, method_row(table, &slice->frames.items[slice->stacks.items[stack].frame]), weight, true);
+    return is_gc;
+}
+
+static void add_amounts(struct top_amounts *sum, const struct top_amounts *added)
+{
+    sum->own += added->own;
+    sum->total += added->total;
+    sum->gc += added->gc;
+}
+
+static void count_track(struct top_table *table, const struct profile_track *track, const struct top_amounts *amounts)
+{
+    struct top_row wanted = {.name = "", .pid = track->pid};
+    snprintf(wanted.vm_id, sizeof wanted.vm_id, "%s", track->vm_id ? track->vm_id : "");
+    add_amounts(&row_for(table, TOP_VMS, &wanted)->fresh, amounts);
+
+    const char *name = track->priority ? track->process_name : track->thread_name;
+    wanted.name = name ? name : "";
+    wanted.process_id = track->process_id;
+    wanted.priority = track->priority;
+    add_amounts(&row_for(table, TOP_PROCESSES, &wanted)->fresh, amounts);
+}
+
+/* Returns the samples in the collector. */
+static uint64_t count_samples(struct top_table *table, const struct profile *slice)
+{
+    AUTO_FREE uint64_t *weights = xcalloc(slice->stacks.count, sizeof *weights);
+    AUTO_FREE bool *is_gc = xcalloc(slice->stacks.count, sizeof *is_gc);
+    AUTO_FREE struct frame_rows *known = xcalloc(slice->frames.count + 1, sizeof *known);
+    AUTO_FREE struct top_amounts *by_track = xcalloc(slice->tracks.count + 1, sizeof *by_track);
+    ARRAY_FOREACH (sample, &slice->samples)
+        weights[sample->stack] += sample->weight;
+    for (uint32_t stack = 0; stack < slice->stacks.count; stack++)
+        is_gc[stack] = weights[stack] && count_stack(table, slice, known, stack, weights[stack]);
+
+    uint64_t all_gc = 0;
+    ARRAY_FOREACH (sample, &slice->samples) {
+        uint64_t gc = is_gc[sample->stack] ? sample->weight : 0;
+        add_amounts(&by_track[sample->track], &(struct top_amounts){sample->weight - gc, sample->weight, gc});
+        all_gc += gc;
+    }
+    for (size_t track = 0; track < slice->tracks.count; track++) {
+        if (by_track[track].total)
+            count_track(table, &slice->tracks.items[track], &by_track[track]);
+    }
+    return all_gc;
+}
+
+static void drop_oldest_slice(struct top_table *table)
+{
+    struct slice *oldest = &table->slices.items[0];
+    ARRAY_FOREACH (share, &oldest->shares) {
+        struct top_amounts *amounts = &share->row->shown.amounts;
+        amounts->own -= share->amounts.own;
+        amounts->total -= share->amounts.total;
+        amounts->gc -= share->amounts.gc;
+        if (amounts->total == 0) {
+            map_put_pointer(&table->rows[share->row->view], share->row->key, NULL);
+            free_row(share->row);
+        }
+    }
+    ARRAY_FREE(&oldest->shares);
+    ARRAY_REMOVE(&table->slices, 0);
+}
+
+static void add_totals(struct top_totals *sum, const struct top_totals *added)
+{
+    sum->covered_ns += added->covered_ns;
+    sum->gc += added->gc;
+    sum->weight += added->weight;
+    sum->counts.taken += added->counts.taken;
+    sum->counts.lost += added->counts.lost;
+    sum->counts.incomplete += added->counts.incomplete;
+    sum->counts.truncated += added->counts.truncated;
+}
+
+void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns)
+{
+    if (table->window && table->slices.count == table->window)
+        drop_oldest_slice(table);
+    if (table->window || table->slices.count == 0)
+        ARRAY_PUSH(&table->slices, (struct slice){0});
+    struct slice *slice = &table->slices.items[table->slices.count - 1];
+    add_totals(&slice->totals, &(struct top_totals){length_ns, sample_counts_of(profile), count_samples(table, profile),
+                                                    profile_summarize(profile).total});
+
+    for (int view = 0; view < TOP_VIEW_COUNT; view++) {
+        MAP_FOREACH (entry, &table->rows[view]) {
+            struct row *row = entry->pointer;
+            if (table->window && row->fresh.total)
+                ARRAY_PUSH(&slice->shares, (struct share){row, row->fresh});
+            add_amounts(&row->shown.amounts, &row->fresh);
+            row->fresh = (struct top_amounts){0};
+        }
+    }
+}
+
+struct top_totals top_table_totals(const struct top_table *table)
+{
+    struct top_totals sum = {0};
+    ARRAY_FOREACH (slice, &table->slices)
+        add_totals(&sum, &slice->totals);
+    return sum;
+}
+
+static int falling(uint64_t a, uint64_t b)
+{
+    return (a < b) - (a > b);
+}
+
+static int by_total(const void *left, const void *right)
+{
+    const struct top_row *a = *(const struct top_row *const *)left, *b = *(const struct top_row *const *)right;
+    int order = falling(a->amounts.total, b->amounts.total);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static int by_own(const void *left, const void *right)
+{
+    const struct top_row *a = *(const struct top_row *const *)left, *b = *(const struct top_row *const *)right;
+    int order = falling(a->amounts.own, b->amounts.own);
+    return order ? order : by_total(left, right);
+}
+
+const struct top_row **top_table_rows(const struct top_table *table, enum top_view view, size_t limit, size_t *count)
+{
+    const size_t item_size = sizeof(const struct top_row *);
+    const struct top_row **rows = xcalloc(table->rows[view].count + 1, item_size);
+    *count = 0;
+    MAP_FOREACH (entry, &table->rows[view])
+        rows[(*count)++] = entry->pointer;
+
+    qsort(rows, *count, item_size, by_total);
+    if (*count > limit) {
+        /* Of the rows after the first by own time, those stay that are not behind the last of the first by total. */
+        const struct top_row *last_by_total = rows[limit - 1];
+        qsort(rows, *count, item_size, by_own);
+        size_t kept = limit;
+        for (size_t i = limit; i < *count && kept < 2 * limit; i++) {
+            if (by_total(&rows[i], &last_by_total) <= 0)
+                rows[kept++] = rows[i];
+        }
+        *count = kept;
+    }
+    qsort(rows, *count, item_size, by_own);
+    return rows;
+}

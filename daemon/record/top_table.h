@@ -1,0 +1,52 @@
+/* Own and total time by method, class, Smalltalk Process and VM, over the last few slices of a recording. */
+#pragma once
+
+#include "daemon/model/sample.h"
+
+enum top_view {
+    TOP_METHODS,
+    TOP_CLASSES,
+    TOP_PROCESSES,
+    TOP_VMS,
+    TOP_VIEW_COUNT,
+};
+
+enum {
+    /* Past this, a view's new names share one row. */
+    TOP_MAX_ROWS = 20000,
+};
+
+#define TOP_OTHER_NAME "[other]"
+
+/* In the unit of the slices' mode. */
+struct top_amounts {
+    uint64_t own, total, gc;
+};
+
+struct top_row {
+    const char *name;
+    enum frame_kind kind; /* of a method */
+    char vm_id[VM_ID_SIZE];
+    uint32_t pid, process_id, priority;
+    struct top_amounts amounts;
+};
+
+struct top_totals {
+    uint64_t covered_ns;
+    struct sample_counts counts;
+    uint64_t gc, weight;
+};
+
+struct top_table;
+
+/* With a `window` of 0, no slice is ever dropped. */
+struct top_table *top_table_new(uint32_t window);
+void top_table_free(struct top_table *table);
+
+void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
+
+struct top_totals top_table_totals(const struct top_table *table);
+
+/* The first `limit` rows by own time and the first `limit` by total time, by falling own time, as an array to free().
+ * The rows are good until the next slice. */
+const struct top_row **top_table_rows(const struct top_table *table, enum top_view view, size_t limit, size_t *count);

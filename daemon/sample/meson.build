@@ -1,0 +1,15 @@
+sample_sources = files(
+  'executables.c',
+  'kernel_check.c',
+  'sampler.c',
+  'timers.c',
+  'watchpoint.c',
+)
+sample_needs = [
+  symbolize_dep,
+  libbpf_dep,
+]
+sample_dep = declare_dependency(
+  link_with: static_library('sample', sample_sources, direction_check, dependencies: [sample_needs, bpf_dep]),
+  dependencies: sample_needs,
+)

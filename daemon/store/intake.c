@@ -1,0 +1,323 @@
+#include "daemon/store/intake.h"
+
+#include "daemon/store/encoder.h"
+#include "util/clock.h"
+#include "util/map.h"
+
+#include <pthread.h>
+
+/* A segment ends when its names pass the VM's share of memory, so endless new names cost disk but no memory. */
+enum {
+    OWN_MEMORY = 512 << 10,
+    SHARED_MEMORY = 3 << 20,
+    MAX_SEGMENT_BYTES = 4 << 20, /* before compression: a query holds one segment at a time */
+    MAX_DISORDER_S = 10,
+};
+
+struct intake_vm {
+    struct vm_info info;
+    bool is_changed, has_row;
+    struct encoder *encoder; /* of the open segment, if there is one */
+    uint64_t segment_start_ns, segment_entries, segment_bytes;
+    struct queued_blocks queue;
+    size_t queued_bytes; /* with the encoder's block */
+    struct segment_tail tail;
+    struct queued_readings readings;
+    struct counter_tail counter_tail;
+};
+
+struct indexed_vm {
+    uint64_t id_hash;
+    struct intake_vm *vm;
+};
+
+struct intake {
+    pthread_mutex_t lock;
+    struct segment_limits limits;
+    ARRAY(struct indexed_vm) slots;
+    size_t queued_bytes, ended_vms;
+    struct map dropped_by_uid; /* a struct block_span each */
+};
+
+struct intake *intake_new(const struct segment_limits *limits)
+{
+    struct intake *intake = xcalloc(1, sizeof *intake);
+    pthread_mutex_init(&intake->lock, NULL);
+    intake->limits = *limits;
+    return intake;
+}
+
+static void count_dropped(struct intake *intake, uint32_t uid, const struct block_span *span)
+{
+    struct block_span *dropped = map_get_pointer(&intake->dropped_by_uid, uid);
+    if (dropped)
+        block_span_extend(dropped, span);
+    else
+        map_put_pointer(&intake->dropped_by_uid, uid, xmemdup(span, sizeof *span));
+}
+
+/* Returns whether any block was lost. */
+static bool free_blocks(struct intake *intake, struct queued_blocks *blocks, bool is_committed)
+{
+    bool has_lost = false;
+    ARRAY_FOREACH (queued, &blocks->all) {
+        if (!is_committed || !queued->is_stored) {
+            count_dropped(intake, queued->uid, &queued->block.span);
+            has_lost = true;
+        }
+        block_free(&queued->block);
+    }
+    ARRAY_FREE(&blocks->all);
+    return has_lost;
+}
+
+static void cut_block(struct intake_vm *vm)
+{
+    if (vm->encoder && encoder_block(vm->encoder)->entry_count)
+        ARRAY_PUSH(&vm->queue.all, (struct queued_block){.block = encoder_cut(vm->encoder), .uid = vm->info.uid});
+}
+
+static void end_segment(struct intake_vm *vm)
+{
+    cut_block(vm);
+    vm->is_changed |= vm->encoder != NULL; /* a good moment to bring its counts up to date */
+    encoder_free(vm->encoder);
+    vm->encoder = NULL;
+}
+
+/* The queue is of no use once the start of its segment is lost. */
+static void discard_queue(struct intake *intake, struct intake_vm *vm)
+{
+    end_segment(vm);
+    free_blocks(intake, &vm->queue, false);
+    intake->queued_bytes -= vm->queued_bytes;
+    vm->queued_bytes = 0;
+    vm->tail.row = 0;
+}
+
+static void free_vm(struct intake *intake, struct intake_vm *vm)
+{
+    discard_queue(intake, vm);
+    buffer_free(&vm->tail.recent_names);
+    ARRAY_FREE(&vm->tail.minutes.slots);
+    ARRAY_FREE(&vm->readings.all);
+    buffer_free(&vm->counter_tail.minutes);
+    free(vm);
+}
+
+void intake_free(struct intake *intake)
+{
+    if (!intake)
+        return;
+    ARRAY_FOREACH (slot, &intake->slots)
+        free_vm(intake, slot->vm);
+    ARRAY_FREE(&intake->slots);
+    MAP_FOREACH (entry, &intake->dropped_by_uid)
+        free(entry->pointer);
+    map_free(&intake->dropped_by_uid);
+    pthread_mutex_destroy(&intake->lock);
+    free(intake);
+}
+
+static struct intake_vm *find_or_add_vm(struct intake *intake, const struct vm_info *info)
+{
+    uint64_t id_hash = hash_text(0, info->id);
+    ARRAY_FOREACH (slot, &intake->slots) {
+        if (slot->id_hash == id_hash && strcmp(slot->vm->info.id, info->id) == 0)
+            return slot->vm;
+    }
+    if (intake->slots.count >= INTAKE_MAX_VMS)
+        return NULL;
+    struct intake_vm *vm = xcalloc(1, sizeof *vm);
+    vm->info = *info;
+    vm->is_changed = true;
+    ARRAY_PUSH(&intake->slots, (struct indexed_vm){id_hash, vm});
+    return vm;
+}
+
+static void update_vm(struct intake_vm *vm, const struct vm_info *info)
+{
+    /* A segment has one owner. */
+    if (info->ended_ns || info->uid != vm->info.uid)
+        end_segment(vm);
+    vm->info = *info;
+    vm->is_changed = true;
+}
+
+static bool is_filling(const struct intake *intake)
+{
+    return intake->queued_bytes > INTAKE_QUEUE_LIMIT / 2 || intake->ended_vms > INTAKE_MAX_VMS / 8;
+}
+
+bool intake_note_vm(struct intake *intake, const struct vm_info *info)
+{
+    pthread_mutex_lock(&intake->lock);
+    struct intake_vm *vm = find_or_add_vm(intake, info);
+    if (vm)
+        update_vm(vm, info);
+    intake->ended_vms += info->ended_ns != 0;
+    bool is_urgent = is_filling(intake);
+    pthread_mutex_unlock(&intake->lock);
+    return is_urgent;
+}
+
+static bool segment_takes(const struct intake *intake, const struct intake_vm *vm, uint64_t time_ns)
+{
+    const struct segment_limits *limits = &intake->limits;
+    /* A stored segment's start never changes, and the clock may be set back. */
+    uint64_t leeway_ns = encoder_block(vm->encoder)->sequence == 0 ? MAX_DISORDER_S * NS_PER_S : 0;
+    return time_ns + leeway_ns >= vm->segment_start_ns && time_ns < vm->segment_start_ns + limits->span_ns &&
+           vm->segment_entries < limits->entries && vm->segment_bytes < MAX_SEGMENT_BYTES &&
+           encoder_memory(vm->encoder) < OWN_MEMORY + SHARED_MEMORY / intake->slots.count;
+}
+
+static void queue_sample(struct intake *intake, struct intake_vm *vm, const struct sample *sample)
+{
+    if (sample->vm->uid != vm->info.uid)
+        update_vm(vm, sample->vm);
+    vm->info.counts = sample->vm->counts;
+    if (vm->encoder && !segment_takes(intake, vm, sample->time_ns))
+        end_segment(vm);
+    size_t added = 0;
+    if (!vm->encoder) {
+        vm->encoder = encoder_new(intake->limits.time_unit_ns);
+        vm->segment_start_ns = sample->time_ns;
+        vm->segment_entries = vm->segment_bytes = 0;
+        added = sizeof(struct queued_block);
+    }
+    size_t size_before = block_size(encoder_block(vm->encoder));
+    encoder_add(vm->encoder, sample);
+    added += block_size(encoder_block(vm->encoder)) - size_before;
+    vm->segment_entries++;
+    vm->segment_bytes += added;
+    vm->queued_bytes += added;
+    intake->queued_bytes += added;
+}
+
+bool intake_add_sample(struct intake *intake, const struct sample *sample)
+{
+    pthread_mutex_lock(&intake->lock);
+    struct intake_vm *vm = find_or_add_vm(intake, sample->vm);
+    if (vm && (intake->queued_bytes < INTAKE_QUEUE_LIMIT || vm->queued_bytes < INTAKE_VM_RESERVE))
+        queue_sample(intake, vm, sample);
+    else
+        count_dropped(intake, sample->vm->uid,
+                      &(struct block_span){sample->time_ns, sample->time_ns + 1, sample->weight});
+    bool is_urgent = is_filling(intake);
+    pthread_mutex_unlock(&intake->lock);
+    return is_urgent;
+}
+
+void intake_add_counters(struct intake *intake, const struct vm_info *info)
+{
+    pthread_mutex_lock(&intake->lock);
+    struct intake_vm *vm = find_or_add_vm(intake, info);
+    if (vm) {
+        if (info->uid != vm->info.uid)
+            update_vm(vm, info);
+        vm->readings.all.count -= vm->readings.all.count == INTAKE_MAX_READINGS;
+        ARRAY_PUSH(&vm->readings.all, (struct queued_reading){info->counters, info->uid});
+    }
+    pthread_mutex_unlock(&intake->lock);
+}
+
+struct intake_status intake_status(struct intake *intake, uint32_t uid)
+{
+    pthread_mutex_lock(&intake->lock);
+    struct intake_status status = {0};
+    MAP_FOREACH (entry, &intake->dropped_by_uid) {
+        if (uid == ALL_USERS || uid == entry->key)
+            block_span_extend(&status.dropped, entry->pointer);
+    }
+    ARRAY_FOREACH (slot, &intake->slots) {
+        const struct intake_vm *vm = slot->vm;
+        ARRAY_FOREACH (queued, &vm->queue.all) {
+            if (uid == ALL_USERS || uid == queued->uid)
+                block_span_extend(&status.queued, &queued->block.span);
+        }
+        if ((uid == ALL_USERS || uid == vm->info.uid) && vm->encoder && encoder_block(vm->encoder)->entry_count)
+            block_span_extend(&status.queued, &encoder_block(vm->encoder)->span);
+    }
+    pthread_mutex_unlock(&intake->lock);
+    return status;
+}
+
+void intake_take(struct intake *intake, struct batch *batch)
+{
+    *batch = (struct batch){0};
+    pthread_mutex_lock(&intake->lock);
+    ARRAY_FOREACH (slot, &intake->slots) {
+        struct intake_vm *vm = slot->vm;
+        cut_block(vm);
+        if (!vm->is_changed && !vm->queue.all.count && !vm->readings.all.count)
+            continue;
+        ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
+                                                    &vm->counter_tail});
+        vm->readings = (struct queued_readings){0};
+        vm->is_changed = false;
+        vm->queue = (struct queued_blocks){0};
+        vm->queued_bytes = 0;
+    }
+    intake->queued_bytes = intake->ended_vms = 0;
+    pthread_mutex_unlock(&intake->lock);
+}
+
+/* After a failed write, an ended VM waits for the next only if the database still shows it as running. */
+static void forget_ended_vms(struct intake *intake, bool is_committed)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (slot, &intake->slots) {
+        struct intake_vm *vm = slot->vm;
+        bool has_work = is_committed ? vm->is_changed || vm->queued_bytes || vm->readings.all.count : vm->has_row;
+        if (vm->info.ended_ns && !has_work)
+            free_vm(intake, vm);
+        else
+            intake->slots.items[kept++] = *slot;
+    }
+    intake->slots.count = kept;
+}
+
+void intake_finish(struct intake *intake, struct batch *batch, bool is_committed)
+{
+    pthread_mutex_lock(&intake->lock);
+    ARRAY_FOREACH (item, &batch->vms) {
+        if (free_blocks(intake, &item->blocks, is_committed))
+            discard_queue(intake, item->vm);
+        ARRAY_FREE(&item->readings.all);
+        if (!is_committed)
+            item->counter_tail->row = 0;
+        item->vm->is_changed |= !is_committed;
+        item->vm->has_row |= is_committed;
+    }
+    forget_ended_vms(intake, is_committed);
+    pthread_mutex_unlock(&intake->lock);
+    ARRAY_FREE(&batch->vms);
+}
+
+bool intake_end_segment(struct intake *intake, int64_t row)
+{
+    bool has_found = false;
+    pthread_mutex_lock(&intake->lock);
+    ARRAY_FOREACH (slot, &intake->slots) {
+        if (!row || slot->vm->tail.row == row) {
+            end_segment(slot->vm);
+            has_found = true;
+        }
+    }
+    pthread_mutex_unlock(&intake->lock);
+    return has_found;
+}
+
+void intake_restart(struct intake *intake)
+{
+    pthread_mutex_lock(&intake->lock);
+    ARRAY_FOREACH (slot, &intake->slots) {
+        /* A segment that has not reached the old database is whole. */
+        if (slot->vm->tail.row)
+            discard_queue(intake, slot->vm);
+        slot->vm->counter_tail.row = 0;
+        slot->vm->is_changed = true;
+        slot->vm->has_row = false;
+    }
+    pthread_mutex_unlock(&intake->lock);
+}

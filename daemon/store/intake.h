@@ -1,0 +1,99 @@
+/* The queue between the engine and the disk. It encodes each VM's samples as they come, and holds the blocks until a
+ * flush takes them. Its lock is never held during I/O. */
+#pragma once
+
+#include "daemon/model/sample.h"
+#include "daemon/store/block.h"
+
+enum {
+    /* Past this many bytes, a VM's samples are dropped unless it has less than INTAKE_VM_RESERVE queued. */
+    INTAKE_QUEUE_LIMIT = 4 << 20,
+    INTAKE_VM_RESERVE = 64 << 10,
+    INTAKE_MAX_READINGS = 64, /* of one VM. Past that the latest is replaced, which costs totals nothing. */
+    INTAKE_MAX_VMS = 2048,    /* with those that have ended and are not yet written */
+};
+
+struct intake;
+
+struct segment_limits {
+    uint64_t time_unit_ns, span_ns, entries;
+};
+
+struct intake *intake_new(const struct segment_limits *limits);
+void intake_free(struct intake *intake);
+
+/* Both return true when the queue is filling, and a flush should not wait for its turn. */
+bool intake_note_vm(struct intake *intake, const struct vm_info *vm);
+bool intake_add_sample(struct intake *intake, const struct sample *sample);
+
+void intake_add_counters(struct intake *intake, const struct vm_info *info);
+
+struct intake_status {
+    struct block_span queued, dropped;
+};
+
+/* `uid` may be ALL_USERS. */
+struct intake_status intake_status(struct intake *intake, uint32_t uid);
+
+/* What follows is for one thread at a time. */
+
+/* Where a VM's next block goes. Only the flush touches it. */
+struct segment_tail {
+    int64_t row;
+    struct buffer recent_names;
+    struct activity minutes;
+};
+
+/* Likewise for its counters. */
+struct counter_tail {
+    int64_t row;
+    uint32_t uid, block_count;
+    uint64_t start_ns, block_bytes;
+    struct counter_reading last, last_minute;
+    struct buffer minutes; /* up to `last_minute` */
+};
+
+struct queued_reading {
+    struct counter_reading reading;
+    uint32_t uid;
+};
+
+struct queued_readings {
+    ARRAY(struct queued_reading) all;
+};
+
+struct queued_block {
+    struct block block;
+    uint32_t uid;
+    bool is_stored;
+};
+
+struct queued_blocks {
+    ARRAY(struct queued_block) all;
+};
+
+struct batch_item {
+    struct vm_info info;
+    bool is_changed;
+    struct queued_blocks blocks;
+    struct segment_tail *tail;
+    struct intake_vm *vm;
+    struct queued_readings readings;
+    struct counter_tail *counter_tail;
+};
+
+struct batch {
+    ARRAY(struct batch_item) vms;
+};
+
+/* Takes all that is queued. */
+void intake_take(struct intake *intake, struct batch *batch);
+
+/* Frees the batch. Blocks that were not stored count as dropped, and their VMs begin new segments. */
+void intake_finish(struct intake *intake, struct batch *batch, bool is_committed);
+
+/* Ends the segment that continues this row, or with 0 every segment. Returns whether there was one. */
+bool intake_end_segment(struct intake *intake, int64_t row);
+
+/* For a new, empty database: every VM is written again, and begins a new segment. */
+void intake_restart(struct intake *intake);
