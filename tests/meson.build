@@ -2,6 +2,7 @@ subdir('plugin')
 subdir('standin')
 
 cmocka_dep = dependency('cmocka', required: false)
+subdir('pipeline')
 subdir('replay')
 subdir('fuzz')
 if cmocka_dep.found()
