@@ -1,7 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "daemon/capabilities.h"
-#include "daemon/host/quota.h"
+#include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_schedule.h"
 #include "daemon/record/recordings.h"
@@ -21,6 +21,7 @@
 
 struct daemon {
     const struct options *options;
+    struct accounts *accounts;
     struct service service;
     char *web_dir;
     bool feeds_history;
@@ -48,7 +49,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     service->web_dir = daemon->web_dir;
     service->labels = options->labels.data;
     service->allowed_hosts = options->allowed_hosts.data;
-    service->source = (struct record_source){service->engine, service->labels, service->host};
+    service->source = (struct record_source){service->engine, daemon->accounts, service->labels, service->host};
     service->rate_hz = options->rate_hz;
     service->started_ns = unix_ns();
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -126,13 +127,8 @@ static int start_sampling(struct daemon *daemon, struct error *error)
 static int start_serving(struct daemon *daemon, struct error *error)
 {
     struct service *service = &daemon->service;
-    service->queries = quota_new(LIMIT_QUERIES_PER_USER, LIMIT_QUERIES);
-    service->decoders = quota_new(LIMIT_DECODERS_PER_USER, LIMIT_DECODERS);
-    daemon->connections = connections_new();
-    struct recordings_limits limits = {.abandoned_after_ns = LIMIT_ABANDONED_SECONDS * NS_PER_S,
-                                       .bytes = (uint64_t)LIMIT_RECORDED_MIB << 20,
-                                       .bytes_per_user = (uint64_t)LIMIT_RECORDED_MIB_PER_USER << 20};
-    int result = recordings_new(&service->recordings, &service->source, &limits, error);
+    daemon->connections = connections_new(daemon->accounts);
+    int result = recordings_new(&service->recordings, &service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S, error);
     if (result == 0 && daemon->tcp_fd >= 0) {
         struct server_options tcp = {.listen_fd = take_fd(&daemon->tcp_fd),
                                      .tls_certificate = daemon->tls.certificate.data,
@@ -168,6 +164,7 @@ int daemon_start(struct daemon **result, const struct options *options, struct e
 {
     struct daemon *daemon = xcalloc(1, sizeof *daemon);
     *daemon = (struct daemon){.options = options, .service.stop_fd = -1, .socket_fd = -1, .tcp_fd = -1};
+    daemon->accounts = accounts_new();
     int code = open_all(daemon, error);
     if (code < 0 || (code = capabilities_drop(!options->engine.no_uprobes, error)) < 0 ||
         (code = start_sampling(daemon, error)) < 0 || (code = start_serving(daemon, error)) < 0) {
@@ -188,9 +185,6 @@ void daemon_stop(struct daemon *daemon)
     server_stop(daemon->socket_server);
     connections_free(daemon->connections);
     recordings_free(service->recordings);
-    quota_free(service->queries);
-    quota_free(service->decoders);
-
     bool is_engine_unused = dump_schedule_stop(daemon->dump_schedule);
     if (daemon->feeds_history)
         engine_remove_sink(service->engine, history_sink(service->history));
@@ -200,6 +194,7 @@ void daemon_stop(struct daemon *daemon)
     if (service->engine && is_engine_unused)
         engine_free(service->engine);
 
+    accounts_free(daemon->accounts);
     tokens_close(service->tokens);
     tls_keys_free(&daemon->tls);
     close_at_scope_end(&daemon->socket_fd);

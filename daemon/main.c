@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -31,6 +32,8 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN);
     /* Other users must be able to reach the socket. What is secret gets a mode of its own. */
     umask(022);
+    /* Setting this stops the C library from raising it, and with it the amount of freed memory that it keeps. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
     /* Each VM and each connection takes a few descriptors. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

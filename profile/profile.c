@@ -3,9 +3,12 @@
 #include "util/map.h"
 #include "util/text.h"
 
+#include <malloc.h>
+
 /* Frames and tracks are found by hash, and hold their id + 1. */
 struct profile_index {
     struct map texts, frames, tracks, stacks;
+    size_t text_bytes;
 };
 
 struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz)
@@ -59,6 +62,30 @@ void profile_free(struct profile *profile)
     free(profile);
 }
 
+/* The samples' spare room is left out: it is large, and takes no memory until it is written. */
+size_t profile_bytes(const struct profile *profile)
+{
+    const struct profile_index *index = profile->index;
+    size_t point_bytes = 0;
+    ARRAY_FOREACH (counter, &profile->counters)
+        point_bytes += ARRAY_BYTES(&counter->points);
+    return index->text_bytes + map_bytes(&index->texts) + map_bytes(&index->frames) + map_bytes(&index->tracks) +
+           map_bytes(&index->stacks) + ARRAY_BYTES(&profile->frames) + ARRAY_BYTES(&profile->stacks) +
+           ARRAY_BYTES(&profile->tracks) + ARRAY_BYTES(&profile->markers) + ARRAY_BYTES(&profile->counters) +
+           point_bytes + profile->samples.count * sizeof(struct profile_sample);
+}
+
+struct profile profile_take_stacks(struct profile *profile)
+{
+    struct profile taken = {.frames = profile->frames, .stacks = profile->stacks};
+    memset(&profile->frames, 0, sizeof profile->frames);
+    memset(&profile->stacks, 0, sizeof profile->stacks);
+    map_free(&profile->index->frames);
+    map_free(&profile->index->stacks);
+    ARRAY_PUSH(&profile->stacks, (struct profile_stack){0});
+    return taken;
+}
+
 /* Where `text` is absent, `key` is left at the place for it. */
 static const char *find_text(const struct map *texts, const char *text, uint64_t *key)
 {
@@ -86,6 +113,7 @@ const char *profile_text(struct profile *profile, const char *text)
         return known;
     }
     map_put_pointer(texts, key, clean);
+    profile->index->text_bytes += malloc_usable_size(clean) + sizeof(size_t);
     return clean;
 }
 

@@ -134,6 +134,13 @@ struct profile *profile_new_like(const struct profile *model);
 struct profile *profile_new_without_samples(const struct profile *model);
 void profile_free(struct profile *profile);
 
+/* The memory that it holds. */
+size_t profile_bytes(const struct profile *profile);
+
+/* For rewriting a profile's stacks without a copy of the rest. The result has only the frames and the stacks, two
+ * arrays to free, and borrows their texts. The caller must give every sample a new stack. */
+struct profile profile_take_stacks(struct profile *profile);
+
 /* A cleaned copy that lives as long as the profile. Equal texts give the same pointer; NULL gives NULL. */
 const char *profile_text(struct profile *profile, const char *text);
 

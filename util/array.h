@@ -21,6 +21,8 @@ static inline void *array_grown(void *items, size_t *capacity, size_t needed, si
 
 #define ARRAY_ITEM_SIZE(array) sizeof(__typeof__(*(array)->items))
 
+#define ARRAY_BYTES(array) ((array)->capacity * ARRAY_ITEM_SIZE(array))
+
 #define ARRAY_RESERVE(array, needed)                                                                                   \
     ((array)->items = array_grown((array)->items, &(array)->capacity, (needed), ARRAY_ITEM_SIZE(array)))
 

@@ -27,6 +27,11 @@ void *map_get_pointer(const struct map *map, uint64_t key);
 uint64_t map_put(struct map *map, uint64_t key, uint64_t value);
 void *map_put_pointer(struct map *map, uint64_t key, void *pointer);
 
+static inline size_t map_bytes(const struct map *map)
+{
+    return map->capacity * sizeof *map->entries;
+}
+
 /* Leaves the map empty and usable. */
 void map_free(struct map *map);
 

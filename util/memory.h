@@ -16,6 +16,12 @@ void *xmemdup(const void *memory, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
+/* What the C library needs for an allocation of that size. */
+static inline size_t allocation_bytes(size_t size)
+{
+    return size + 2 * sizeof(size_t);
+}
+
 static inline void free_at_scope_end(void *pointer)
 {
     free(*(void **)pointer);

@@ -15,16 +15,6 @@ _Static_assert((int)ENGINE_MAX_REASONS > (int)INCOMPLETE_REASON_COUNT, "the stat
 #define START_LIMIT_NS (30 * NS_PER_S)
 #define SYNC_PAUSE_US 1000
 
-/* Each VM takes a few descriptors, and each file that it maps one. */
-static void raise_open_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int build(struct engine *engine, const struct engine_options *options, struct error *error)
 {
     struct sampler_handlers handlers = {pipeline_on_record, loop_on_doorbell, engine};
@@ -53,7 +43,6 @@ static int build(struct engine *engine, const struct engine_options *options, st
 
 int engine_new(struct engine **engine, const struct engine_options *options, struct error *error)
 {
-    raise_open_file_limit();
     struct engine *made = xcalloc(1, sizeof *made);
     pthread_mutex_init(&made->lock, NULL);
     made->epoll = made->wakeup = -1;

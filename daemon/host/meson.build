@@ -1,8 +1,8 @@
 host_sources = files(
+  'account.c',
   'jobs.c',
   'mapped_code.c',
   'proc.c',
-  'quota.c',
   'task.c',
   'task_description.c',
   'task_users.c',

@@ -1,9 +1,11 @@
-/* What clients may ask for. docs/security.md states the same numbers. */
+/* The limits that replies and error messages state, as docs/security.md does. account.c enforces those that users
+ * share. */
 #pragma once
 
 enum {
     LIMIT_VMS = 1024,
     LIMIT_VMS_PER_USER = 512,
+    LIMIT_EXECUTABLES = 64,
 
     LIMIT_RECORDING_SECONDS = 24 * 60 * 60,
     LIMIT_RECORDINGS = 256,

@@ -100,9 +100,10 @@ void gatherer_add(struct gatherer *gatherer, const struct sample *sample)
                                           });
 }
 
-struct profile *gatherer_profile(struct gatherer *gatherer)
+size_t gatherer_bytes(const struct gatherer *gatherer)
 {
-    return gatherer->profile;
+    return profile_bytes(gatherer->profile) + map_bytes(&gatherer->frame_by_serial) +
+           ARRAY_BYTES(&gatherer->last_stack) + ARRAY_BYTES(&gatherer->binaries);
 }
 
 struct profile *gatherer_finish(struct gatherer *gatherer)
@@ -111,10 +112,9 @@ struct profile *gatherer_finish(struct gatherer *gatherer)
     if (gatherer->source_lines) {
         while (gatherer->binaries.count < profile->frames.count)
             ARRAY_PUSH(&gatherer->binaries, NULL);
-        profile = source_lines_add(profile, gatherer->binaries.items);
-    } else {
-        gatherer->profile = NULL;
+        source_lines_add(profile, gatherer->binaries.items);
     }
+    gatherer->profile = NULL;
     gatherer_free(gatherer);
     return profile;
 }

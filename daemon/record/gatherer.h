@@ -13,9 +13,8 @@ void gatherer_free(struct gatherer *gatherer);
 /* Quick enough for a sink's callback. */
 void gatherer_add(struct gatherer *gatherer, const struct sample *sample);
 
-/* What has been gathered so far. */
-struct profile *gatherer_profile(struct gatherer *gatherer);
+/* The memory that it holds. */
+size_t gatherer_bytes(const struct gatherer *gatherer);
 
-/* Frees the gatherer and returns its profile. With `source_lines` it waits for debug information to be read, so call
- * it outside the engine's lock. */
+/* Frees the gatherer and returns its profile. With `source_lines` it waits for debug information to be read. */
 struct profile *gatherer_finish(struct gatherer *gatherer);

@@ -7,18 +7,13 @@
 #include "daemon/record/gatherer.h"
 #include "daemon/record/process_notes.h"
 #include "daemon/record/selection.h"
+#include "profile/summary.h"
 #include "util/clock.h"
 #include "util/map.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
-
-enum {
-    /* With their share of the profile's indexes and texts. */
-    BYTES_PER_STACK = 48,
-    BYTES_PER_FRAME = 192,
-};
 
 /* Collections that are further apart than this get exact markers. */
 #define COUNTERS_INTERVAL_NS (20 * NS_PER_MS)
@@ -42,7 +37,8 @@ struct recording {
     struct counter_log counters;
     struct process_notes process_notes;
     struct recording_progress progress;
-    uint64_t sample_bytes;
+    struct charge bytes;
+    uint64_t full_ns; /* monotonic: when its user's recordings came to hold too much, or 0 */
 };
 
 const char *stop_reason_name(enum stop_reason reason)
@@ -53,6 +49,21 @@ const char *stop_reason_name(enum stop_reason reason)
         [STOP_LIMIT] = "limit",
     };
     return names[reason];
+}
+
+/* Call it with the lock, after anything that it holds has grown. */
+static void charge_growth(struct recording *recording)
+{
+    charge_set(&recording->bytes, sizeof *recording + gatherer_bytes(recording->gatherer) + recording->counters.bytes +
+                                      ARRAY_BYTES(&recording->progress.vms));
+}
+
+/* Call it with the lock, before anything is added. Once the answer is no, the recording's time has ended. */
+static bool has_room(struct recording *recording)
+{
+    if (!recording->full_ns && !account_has_room(recording->bytes.account, RESOURCE_RECORDED_BYTES))
+        recording->full_ns = monotonic_ns();
+    return !recording->full_ns;
 }
 
 static bool wants(struct sink *sink, const struct vm_info *vm)
@@ -97,6 +108,7 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
         known->ended_ns = vm->ended_ns;
     else if (is_visible)
         add_vm(&recording->progress, vm);
+    charge_growth(recording);
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -122,13 +134,11 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     struct sample sample = *whole;
     pthread_mutex_lock(&recording->lock);
     if (cut_to_time(&recording->progress, &sample) &&
-        caller_sees(&recording->selection.target.caller, sample.vm->uid)) {
+        caller_sees(&recording->selection.target.caller, sample.vm->uid) && has_room(recording)) {
         gatherer_add(recording->gatherer, &sample);
         sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
         recording->progress.total += sample.weight;
-        const struct profile *profile = gatherer_profile(recording->gatherer);
-        recording->sample_bytes = profile->samples.count * sizeof(struct profile_sample) +
-                                  profile->stacks.count * BYTES_PER_STACK + profile->frames.count * BYTES_PER_FRAME;
+        charge_growth(recording);
     }
     pthread_mutex_unlock(&recording->lock);
 }
@@ -145,8 +155,10 @@ static void on_counters(struct sink *sink, const struct vm_info *vm, const struc
     /* The first reading comes while it is being armed, so only the end is cut. */
     uint64_t duration_ns = progress->started_ns ? progress->options.duration_ns : 0;
     if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
-        caller_sees(&recording->selection.target.caller, vm->uid))
+        caller_sees(&recording->selection.target.caller, vm->uid) && has_room(recording)) {
         counter_log_add(&recording->counters, vm, last);
+        charge_growth(recording);
+    }
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -177,6 +189,8 @@ int recording_new(struct recording **result, struct target *target, const struct
     pthread_mutex_init(&recording->lock, NULL);
     recording->source = source;
     recording->references = 1;
+    recording->bytes =
+        (struct charge){account_of(source->accounts, recording_uid(recording)), RESOURCE_RECORDED_BYTES, 0};
     recording->gatherer =
         gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
     recording->progress.options = *options;
@@ -212,6 +226,7 @@ void recording_unref(struct recording *recording)
     profile_free(recording->profile);
     selection_free(&recording->selection);
     ARRAY_FREE(&recording->progress.vms);
+    charge_set(&recording->bytes, 0);
     free(recording);
 }
 
@@ -225,18 +240,11 @@ uint32_t recording_uid(const struct recording *recording)
     return recording->selection.target.caller.uid;
 }
 
-uint64_t recording_bytes(struct recording *recording)
-{
-    pthread_mutex_lock(&recording->lock);
-    uint64_t bytes = recording->sample_bytes + recording->progress.vms.count * sizeof(struct vm_info);
-    bytes += counter_log_bytes(&recording->counters);
-    pthread_mutex_unlock(&recording->lock);
-    return bytes;
-}
-
+/* Call it with the lock. */
 static uint64_t time_used(const struct recording *recording)
 {
-    uint64_t elapsed = monotonic_ns() - recording->started_monotonic_ns;
+    uint64_t elapsed = later_of(recording->full_ns ?: monotonic_ns(), recording->started_monotonic_ns) -
+                       recording->started_monotonic_ns;
     uint64_t duration = recording->progress.options.duration_ns;
     return duration && elapsed > duration ? duration : elapsed;
 }
@@ -264,7 +272,9 @@ void recording_stop(struct recording *recording, enum stop_reason reason)
     pthread_mutex_lock(&recording->stop_lock);
     if (!is_stopped(recording)) {
         /* Leaving the engine takes a while, in which nothing is sampled. */
+        pthread_mutex_lock(&recording->lock);
         uint64_t elapsed_ns = time_used(recording);
+        pthread_mutex_unlock(&recording->lock);
         engine_remove_sink(recording->source->engine, &recording->sink);
         bool has_ended = target_has_ended(recording);
         pthread_mutex_lock(&recording->lock);
@@ -281,10 +291,13 @@ bool recording_advance(struct recording *recording)
     if (is_stopped(recording))
         return false;
     const struct recording_options *options = &recording->progress.options;
+    pthread_mutex_lock(&recording->lock);
+    bool is_full = !has_room(recording);
     uint64_t elapsed = time_used(recording);
+    pthread_mutex_unlock(&recording->lock);
     if (options->duration_ns && elapsed >= options->duration_ns) {
         recording_stop(recording, STOP_DURATION);
-    } else if (!options->in_slices && elapsed >= LIMIT_RECORDING_SECONDS * NS_PER_S) {
+    } else if (is_full || (!options->in_slices && elapsed >= LIMIT_RECORDING_SECONDS * NS_PER_S)) {
         recording_stop(recording, STOP_LIMIT);
     } else if (target_has_ended(recording)) {
         /* A VM that it started last may not be known yet. */
@@ -319,6 +332,11 @@ static struct profile *finish_profile(struct recording *recording)
     pthread_mutex_unlock(&recording->lock);
     if (recording->progress.options.every_process && recording->progress.vms.count)
         process_notes_write(&recording->process_notes, profile);
+    if (recording->full_ns)
+        profile_add_note(
+            profile,
+            "It stopped early, because recordings hold too much memory (at most %d MiB a user, %d MiB in all).",
+            LIMIT_RECORDED_MIB_PER_USER, LIMIT_RECORDED_MIB);
     profile->host = profile_text(profile, source->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;
@@ -326,6 +344,7 @@ static struct profile *finish_profile(struct recording *recording)
         labels_add_to_profile(source->labels, "", profile);
     ARRAY_FOREACH (vm, &recording->progress.vms)
         labels_add_to_profile(source->labels, vm->labels, profile);
+    charge_set(&recording->bytes, sizeof *recording + profile_bytes(profile) + ARRAY_BYTES(&recording->progress.vms));
     return profile;
 }
 
@@ -347,7 +366,7 @@ struct profile *recording_take_slice(struct recording *recording)
     pthread_mutex_lock(&recording->lock);
     struct gatherer *full = recording->gatherer;
     recording->gatherer = next;
-    recording->sample_bytes = 0;
+    charge_growth(recording);
     pthread_mutex_unlock(&recording->lock);
     return gatherer_finish(full);
 }

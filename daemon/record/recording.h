@@ -52,10 +52,7 @@ static inline void recording_unref_at_scope_end(struct recording **recording)
 
 const char *recording_id(const struct recording *recording);
 uint32_t recording_uid(const struct recording *recording);
-/* An estimate of the memory that it holds. */
-uint64_t recording_bytes(struct recording *recording);
-
-/* Stops it if its time is up or its target has ended. Returns whether it still runs. */
+/* Stops it if its time or its memory is up, or its target has ended. Returns whether it still runs. */
 bool recording_advance(struct recording *recording);
 /* The first reason stays. All that was sampled until now is in it afterwards. */
 void recording_stop(struct recording *recording, enum stop_reason reason);

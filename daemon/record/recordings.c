@@ -1,72 +1,73 @@
 #include "daemon/record/recordings.h"
 
-#include "daemon/host/quota.h"
+#include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "util/clock.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 
 enum {
     TICK_MS = 200,
+    TRIM_SECONDS = 20,
 };
 
 struct entry {
     struct recording *recording;
-    enum recording_keeper keeper;
+    enum recording_lifetime lifetime;
     uint64_t wanted_until_ns; /* monotonic: the last question about it, or the end of its duration */
 };
 
 struct recordings {
     const struct record_source *source;
-    struct recordings_limits limits;
-    struct quota *places;
+    uint64_t abandoned_after_ns;
     pthread_t thread;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     ARRAY(struct entry) entries;
+    uint64_t trimmed_ns, trim_until_ns;
     bool is_closing;
 };
-
-/* When the host's memory for recordings is used up, only those who hold little of it go on. Needs the lock. */
-static bool is_out_of_memory(const struct recordings *recordings, uint32_t uid)
-{
-    uint64_t own = 0, total = 0;
-    ARRAY_FOREACH (entry, &recordings->entries) {
-        uint64_t bytes = recording_bytes(entry->recording);
-        total += bytes;
-        own += recording_uid(entry->recording) == uid ? bytes : 0;
-    }
-    const struct recordings_limits *limits = &recordings->limits;
-    return own >= (total >= limits->bytes ? limits->bytes / LIMIT_RECORDINGS : limits->bytes_per_user);
-}
 
 /* Called with the lock, which it lets go of while it waits for the engine. */
 static void look_after(struct recordings *recordings, const struct entry *entry)
 {
     struct recording *recording = recording_ref(entry->recording);
     bool is_abandoned =
-        entry->keeper == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->limits.abandoned_after_ns;
-    bool is_too_large = is_out_of_memory(recordings, recording_uid(recording));
+        entry->lifetime == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->abandoned_after_ns;
     pthread_mutex_unlock(&recordings->lock);
 
     if (is_abandoned) {
         log_info("discarded recording %s, which nobody asked about any more", recording_id(recording));
         recordings_remove(recordings, recording);
-    } else if (recording_advance(recording) && is_too_large) {
-        recording_stop(recording, STOP_LIMIT);
+    } else {
+        recording_advance(recording);
     }
     recording_unref(recording);
     pthread_mutex_lock(&recordings->lock);
 }
 
-static void *keep_house(void *context)
+/* The C library keeps freed memory until it is asked to give it back. Other objects lie among a recording's, and pin
+ * their pages until they are freed too, so it is asked once a second for a while. Called with the lock. */
+static void give_memory_back(struct recordings *recordings)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns > recordings->trim_until_ns || now_ns < recordings->trimmed_ns + NS_PER_S)
+        return;
+    recordings->trimmed_ns = now_ns;
+    pthread_mutex_unlock(&recordings->lock);
+    malloc_trim(0);
+    pthread_mutex_lock(&recordings->lock);
+}
+
+static void *tend_recordings(void *context)
 {
     struct recordings *recordings = context;
     pthread_mutex_lock(&recordings->lock);
     while (!recordings->is_closing) {
-        if (recordings->entries.count == 0) {
+        if (recordings->entries.count == 0 && monotonic_ns() > recordings->trim_until_ns) {
             pthread_cond_wait(&recordings->changed, &recordings->lock);
             continue;
         }
@@ -75,25 +76,25 @@ static void *keep_house(void *context)
         /* An entry that a removal moves past this loop has its turn at the next tick. */
         for (size_t i = 0; i < recordings->entries.count; i++)
             look_after(recordings, &recordings->entries.items[i]);
+        give_memory_back(recordings);
     }
     pthread_mutex_unlock(&recordings->lock);
     return NULL;
 }
 
-int recordings_new(struct recordings **result, const struct record_source *source,
-                   const struct recordings_limits *limits, struct error *error)
+int recordings_new(struct recordings **result, const struct record_source *source, uint64_t abandoned_after_ns,
+                   struct error *error)
 {
     struct recordings *recordings = xcalloc(1, sizeof *recordings);
     recordings->source = source;
-    recordings->limits = *limits;
+    recordings->abandoned_after_ns = abandoned_after_ns;
     pthread_mutex_init(&recordings->lock, NULL);
     pthread_cond_init(&recordings->changed, NULL);
-    int code = pthread_create(&recordings->thread, NULL, keep_house, recordings);
+    int code = pthread_create(&recordings->thread, NULL, tend_recordings, recordings);
     if (code != 0) {
         free(recordings);
         return error_set(error, -code, "cannot start a thread: %s", strerror(code));
     }
-    recordings->places = quota_new(LIMIT_RECORDINGS_PER_USER, LIMIT_RECORDINGS);
     *result = recordings;
     return 0;
 }
@@ -110,40 +111,36 @@ void recordings_free(struct recordings *recordings)
     ARRAY_FOREACH (entry, &recordings->entries)
         recording_unref(entry->recording);
     ARRAY_FREE(&recordings->entries);
-    quota_free(recordings->places);
     free(recordings);
 }
 
-static int take_place(struct recordings *recordings, uint32_t uid, struct error *error)
+static int take_place(struct account *account, struct error *error)
 {
     static const char cure[] = "wait for one to end, or delete one of those that GET /api/v1/recordings lists";
-    pthread_mutex_lock(&recordings->lock);
-    bool is_full = is_out_of_memory(recordings, uid);
-    pthread_mutex_unlock(&recordings->lock);
-    if (is_full)
+    if (!account_has_room(account, RESOURCE_RECORDED_BYTES))
         return error_set(error, -EDQUOT, "recordings hold too much memory (at most %d MiB a user, %d MiB in all); %s",
-                         (int)(recordings->limits.bytes_per_user >> 20), (int)(recordings->limits.bytes >> 20), cure);
-    if (!quota_take(recordings->places, uid, 0))
+                         LIMIT_RECORDED_MIB_PER_USER, LIMIT_RECORDED_MIB, cure);
+    if (!account_take(account, RESOURCE_RECORDINGS, 0))
         return error_set(error, -EDQUOT, "too many recordings at once (at most %d a user, %d in all); %s",
                          LIMIT_RECORDINGS_PER_USER, LIMIT_RECORDINGS, cure);
     return 0;
 }
 
 int recordings_start(struct recordings *recordings, struct recording **recording, struct target *target,
-                     const struct recording_options *options, enum recording_keeper keeper, struct error *error)
+                     const struct recording_options *options, enum recording_lifetime lifetime, struct error *error)
 {
-    uint32_t uid = target->caller.uid;
-    int result = take_place(recordings, uid, error);
+    struct account *account = account_of(recordings->source->accounts, target->caller.uid);
+    int result = take_place(account, error);
     if (result < 0)
         return result;
     result = recording_new(recording, target, options, recordings->source, error);
     if (result < 0) {
-        quota_release(recordings->places, uid);
+        account_give_back(account, RESOURCE_RECORDINGS);
         return result;
     }
     pthread_mutex_lock(&recordings->lock);
     ARRAY_PUSH(&recordings->entries,
-               (struct entry){recording_ref(*recording), keeper, monotonic_ns() + options->duration_ns});
+               (struct entry){recording_ref(*recording), lifetime, monotonic_ns() + options->duration_ns});
     pthread_cond_signal(&recordings->changed);
     pthread_mutex_unlock(&recordings->lock);
     return 0;
@@ -151,7 +148,7 @@ int recordings_start(struct recordings *recordings, struct recording **recording
 
 static bool can_find(const struct entry *entry, const struct caller *caller)
 {
-    return entry->keeper == KEPT_BY_ID && caller_sees(caller, recording_uid(entry->recording));
+    return entry->lifetime == KEPT_BY_ID && caller_sees(caller, recording_uid(entry->recording));
 }
 
 struct recording *recordings_find(struct recordings *recordings, const char *id, const struct caller *caller)
@@ -203,9 +200,11 @@ void recordings_remove(struct recordings *recordings, struct recording *recordin
     bool is_listed = at < recordings->entries.count;
     if (is_listed)
         ARRAY_REMOVE(&recordings->entries, at);
+    recordings->trim_until_ns = monotonic_ns() + TRIM_SECONDS * NS_PER_S;
+    pthread_cond_signal(&recordings->changed);
     pthread_mutex_unlock(&recordings->lock);
     if (is_listed) {
-        quota_release(recordings->places, recording_uid(recording));
+        account_give_back(account_of(recordings->source->accounts, recording_uid(recording)), RESOURCE_RECORDINGS);
         recording_unref(recording);
     }
 }

@@ -5,23 +5,18 @@
 
 struct recordings;
 
-struct recordings_limits {
-    uint64_t abandoned_after_ns;
-    uint64_t bytes, bytes_per_user;
-};
-
-int recordings_new(struct recordings **result, const struct record_source *source,
-                   const struct recordings_limits *limits, struct error *error);
+int recordings_new(struct recordings **result, const struct record_source *source, uint64_t abandoned_after_ns,
+                   struct error *error);
 void recordings_free(struct recordings *recordings);
 
-enum recording_keeper {
+enum recording_lifetime {
     KEPT_BY_ID,      /* it can be found by its id, and expires */
     KEPT_BY_REQUEST, /* the request that started it removes it */
 };
 
 /* As recording_new(), within the limits: -EDQUOT past them. */
 int recordings_start(struct recordings *recordings, struct recording **recording, struct target *target,
-                     const struct recording_options *options, enum recording_keeper keeper, struct error *error);
+                     const struct recording_options *options, enum recording_lifetime lifetime, struct error *error);
 
 /* A reference, or NULL. Finding a recording puts off its expiry. */
 struct recording *recordings_find(struct recordings *recordings, const char *id, const struct caller *caller);

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/host/account.h"
 
 struct record_source {
     struct engine *engine;
+    struct accounts *accounts;
     const char *labels; /* the daemon's own: KEY=VALUE,KEY=VALUE */
     const char *host;
 };

@@ -29,6 +29,7 @@ struct slice {
 struct top_table {
     uint32_t window;
     uint64_t stacks_counted;
+    size_t row_bytes;
     struct map rows[TOP_VIEW_COUNT];
     ARRAY(struct slice) slices; /* the oldest first; without a window, one that holds all totals and no shares */
 };
@@ -38,6 +39,11 @@ struct top_table *top_table_new(uint32_t window)
     struct top_table *table = xcalloc(1, sizeof *table);
     table->window = window;
     return table;
+}
+
+static size_t bytes_of(const struct row *row)
+{
+    return allocation_bytes(sizeof *row) + allocation_bytes(strlen(row->shown.name) + 1);
 }
 
 static void free_row(struct row *row)
@@ -92,6 +98,7 @@ static struct row *row_for(struct top_table *table, enum top_view view, const st
         row = xmemdup(&(struct row){.shown = *wanted, .view = view, .key = key}, sizeof *row);
         row->shown.name = xstrdup(wanted->name);
         map_put_pointer(rows, key, row);
+        table->row_bytes += bytes_of(row);
     }
     return row;
 }
@@ -209,6 +216,7 @@ static void drop_oldest_slice(struct top_table *table)
         amounts->gc -= share->amounts.gc;
         if (amounts->total == 0) {
             map_put_pointer(&table->rows[share->row->view], share->row->key, NULL);
+            table->row_bytes -= bytes_of(share->row);
             free_row(share->row);
         }
     }
@@ -246,6 +254,16 @@ void top_table_add_slice(struct top_table *table, const struct profile *profile,
             row->fresh = (struct top_amounts){0};
         }
     }
+}
+
+size_t top_table_bytes(const struct top_table *table)
+{
+    size_t bytes = table->row_bytes + ARRAY_BYTES(&table->slices);
+    for (int view = 0; view < TOP_VIEW_COUNT; view++)
+        bytes += map_bytes(&table->rows[view]);
+    ARRAY_FOREACH (slice, &table->slices)
+        bytes += ARRAY_BYTES(&slice->shares);
+    return bytes;
 }
 
 struct top_totals top_table_totals(const struct top_table *table)

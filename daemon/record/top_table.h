@@ -45,6 +45,9 @@ void top_table_free(struct top_table *table);
 
 void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
 
+/* The memory that it holds. */
+size_t top_table_bytes(const struct top_table *table);
+
 struct top_totals top_table_totals(const struct top_table *table);
 
 /* The first `limit` rows by own time and the first `limit` by total time, by falling own time, as an array to free().

@@ -1,7 +1,6 @@
 #include "daemon/serve/connections.h"
 
 #include "daemon/host/proc.h"
-#include "daemon/host/quota.h"
 #include "daemon/host/stated_limits.h"
 #include "util/array.h"
 
@@ -14,16 +13,16 @@ struct strangers {
 };
 
 struct connections {
-    struct quota *places;
+    struct accounts *accounts;
     uint64_t own_pid_namespace;
     pthread_mutex_t lock;
     struct strangers on_socket, on_tcp; /* apart, so that the network cannot crowd out the host's own users */
 };
 
-struct connections *connections_new(void)
+struct connections *connections_new(struct accounts *accounts)
 {
     struct connections *connections = xcalloc(1, sizeof *connections);
-    connections->places = quota_new(LIMIT_CONNECTIONS_PER_USER, LIMIT_CONNECTIONS);
+    connections->accounts = accounts;
     connections->own_pid_namespace = proc_pid_namespace(PROC_SELF);
     pthread_mutex_init(&connections->lock, NULL);
     return connections;
@@ -33,7 +32,6 @@ void connections_free(struct connections *connections)
 {
     if (!connections)
         return;
-    quota_free(connections->places);
     ARRAY_FREE(&connections->on_socket.oldest_first);
     ARRAY_FREE(&connections->on_tcp.oldest_first);
     free(connections);
@@ -89,28 +87,30 @@ static void forget_stranger(struct connections *connections, const struct connec
     pthread_mutex_unlock(&connections->lock);
 }
 
-void connections_remove(struct connections *connections, struct connection *connection)
+static void release(struct connections *connections, struct connection *connection)
 {
-    if (connection->is_admitted)
-        quota_release(connections->places, connection->admitted_uid);
+    if (connection->account)
+        account_give_back(connection->account, RESOURCE_CONNECTIONS);
     else
         forget_stranger(connections, connection);
+}
+
+void connections_remove(struct connections *connections, struct connection *connection)
+{
+    release(connections, connection);
     free(connection);
 }
 
 int connections_admit(struct connections *connections, struct connection *connection, uint32_t uid, struct error *error)
 {
     /* A proxy may carry several users' requests on one connection. */
-    if (connection->is_admitted && connection->admitted_uid == uid)
+    struct account *account = account_of(connections->accounts, uid);
+    if (connection->account == account)
         return 0;
-    if (!quota_take(connections->places, uid, 0))
+    if (!account_take(account, RESOURCE_CONNECTIONS, 0))
         return error_set(error, -EDQUOT, "too many connections at once (at most %d a user, %d in all); close some",
                          LIMIT_CONNECTIONS_PER_USER, LIMIT_CONNECTIONS);
-    if (connection->is_admitted)
-        quota_release(connections->places, connection->admitted_uid);
-    else
-        forget_stranger(connections, connection);
-    connection->is_admitted = true;
-    connection->admitted_uid = uid;
+    release(connections, connection);
+    connection->account = account;
     return 0;
 }

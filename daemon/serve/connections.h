@@ -5,6 +5,7 @@
  * refused, but when there are too many, the oldest is shut down. */
 #pragma once
 
+#include "daemon/host/account.h"
 #include "daemon/model/caller.h"
 #include "util/log.h"
 
@@ -13,11 +14,10 @@ struct connections;
 struct connection {
     struct caller peer; /* from the kernel; on TCP, nobody */
     int fd;
-    bool is_admitted;
-    uint32_t admitted_uid;
+    struct account *account; /* NULL until it is admitted */
 };
 
-struct connections *connections_new(void);
+struct connections *connections_new(struct accounts *accounts);
 void connections_free(struct connections *connections);
 
 /* The descriptor must stay open until connections_remove(). */

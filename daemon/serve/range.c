@@ -1,6 +1,6 @@
 #include "daemon/serve/range.h"
 
-#include "daemon/host/quota.h"
+#include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/model/labels.h"
 #include "util/clock.h"
@@ -77,11 +77,11 @@ int range_read_profile(struct request *request, const struct history_query *quer
                        struct profile **profile)
 {
     const struct service *service = request->service;
-    if (!quota_take(service->decoders, request->caller.uid, LIMIT_DECODER_WAIT_SECONDS * NS_PER_S))
+    if (!account_take(request->account, RESOURCE_DECODERS, LIMIT_DECODER_WAIT_SECONDS * NS_PER_S))
         return error_set(&request->error, -EDQUOT, "history is busy with other queries; try again shortly");
     int result = history_profile(service->history, query, detail, profile, &request->error);
     malloc_trim(0);
-    quota_release(service->decoders, request->caller.uid);
+    account_give_back(request->account, RESOURCE_DECODERS);
 
     if (result == -ENOENT) {
         AUTO_FREE char *what = target_describe(query->context);

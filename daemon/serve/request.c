@@ -1,6 +1,6 @@
 #include "daemon/serve/request.h"
 
-#include "daemon/host/quota.h"
+#include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/record/recordings.h"
 #include "util/clock.h"
@@ -36,8 +36,7 @@ int hangup_wait(struct hangup *hangup, uint64_t ns, struct error *error)
 int request_begin_query(struct request *request)
 {
     if (!request->holds_query)
-        request->holds_query =
-            quota_take(request->service->queries, request->caller.uid, LIMIT_QUERY_WAIT_SECONDS * NS_PER_S);
+        request->holds_query = account_take(request->account, RESOURCE_QUERIES, LIMIT_QUERY_WAIT_SECONDS * NS_PER_S);
     if (request->holds_query)
         return 0;
     return error_set(&request->error, -EDQUOT,
@@ -52,7 +51,7 @@ void request_free(struct request *request)
     if (request->response)
         MHD_destroy_response(request->response);
     if (request->holds_query)
-        quota_release(request->service->queries, request->caller.uid);
+        account_give_back(request->account, RESOURCE_QUERIES);
     if (request->recording)
         recordings_remove(request->service->recordings, request->recording);
     recording_unref(request->recording);

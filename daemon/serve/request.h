@@ -12,6 +12,7 @@ struct request {
     const struct service *service;
     struct MHD_Connection *connection;
     struct caller caller;
+    struct account *account; /* the caller's; not for a public route */
     const char *method, *path;
     char *argument; /* what the * in the route's path stood for */
     struct parameters parameters;

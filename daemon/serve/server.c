@@ -66,6 +66,7 @@ static int admit(const struct server *server, struct request *request, struct bu
         return result;
     if (needs_token || server->on_socket)
         result = connections_admit(server->connections, connection, request->caller.uid, &request->error);
+    request->account = connection->account;
     if (result < 0 || (result = access_check_route(request)) < 0)
         return result;
     const char *length = request_header(request, "Content-Length");

@@ -7,9 +7,8 @@ struct service {
     struct engine *engine;
     struct history *history;     /* NULL when history is off */
     struct push *push;           /* NULL without --push */
-    struct record_source source; /* the engine, the labels and the host, as record/ takes them */
+    struct record_source source; /* what record/ needs of this */
     struct recordings *recordings;
-    struct quota *queries, *decoders;
     struct tokens *tokens;     /* NULL when TCP is off */
     const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */
     const char *web_dir;       /* NULL if the page was not built */

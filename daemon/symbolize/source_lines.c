@@ -59,25 +59,21 @@ static void expand_all(struct profile *to, const struct profile *from, struct bi
     }
 }
 
-struct profile *source_lines_add(struct profile *profile, struct binary *const *binaries)
+void source_lines_add(struct profile *profile, struct binary *const *binaries)
 {
-    struct profile *expanded = profile_new_like(profile);
-    AUTO_FREE struct expansion *expansions = xcalloc(profile->frames.count, sizeof *expansions);
-    expand_all(expanded, profile, binaries, expansions);
+    struct profile old = profile_take_stacks(profile);
+    AUTO_FREE struct expansion *expansions = xcalloc(old.frames.count, sizeof *expansions);
+    expand_all(profile, &old, binaries, expansions);
 
-    AUTO_FREE uint32_t *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
-    for (size_t id = 1; id < profile->stacks.count; id++) {
-        const struct profile_stack *stack = &profile->stacks.items[id];
+    AUTO_FREE uint32_t *stacks = xcalloc(old.stacks.count, sizeof *stacks);
+    for (size_t id = 1; id < old.stacks.count; id++) {
+        const struct profile_stack *stack = &old.stacks.items[id];
         stacks[id] = stacks[stack->parent];
         for (uint32_t i = 0; i < expansions[stack->frame].count; i++)
-            stacks[id] = profile_stack_id(expanded, stacks[id], expansions[stack->frame].frames[i]);
+            stacks[id] = profile_stack_id(profile, stacks[id], expansions[stack->frame].frames[i]);
     }
-    /* Tracks are distinct and keep their order, and so their ids. */
-    ARRAY_FOREACH (track, &profile->tracks)
-        profile_track_id(expanded, track);
     ARRAY_FOREACH (sample, &profile->samples)
         sample->stack = stacks[sample->stack];
-    expanded->samples = profile->samples;
-    memset(&profile->samples, 0, sizeof profile->samples);
-    return expanded;
+    ARRAY_FREE(&old.frames);
+    ARRAY_FREE(&old.stacks);
 }

@@ -21,10 +21,10 @@ static int set_up(void **state)
     AUTO_FREE char *folded = xasprintf(TAPES "/%s.folded", (char *)*state);
     AUTO_CLOSE int fd = open(folded, O_RDONLY | O_CLOEXEC);
     player_open(tape);
-    struct recordings_limits limits = {60 * NS_PER_S, 1 << 30, 1 << 30};
+    source.accounts = accounts_new();
     return buffer_read(&expected, fd, 1 << 20) < 0 ||
            engine_new(&source.engine, &(struct engine_options){.no_uprobes = true}, NULL) < 0 ||
-           engine_start(source.engine, NULL) < 0 || recordings_new(&recordings, &source, &limits, NULL) < 0;
+           engine_start(source.engine, NULL) < 0 || recordings_new(&recordings, &source, 60 * NS_PER_S, NULL) < 0;
 }
 
 static int tear_down(void **state __attribute__((unused)))
@@ -32,6 +32,7 @@ static int tear_down(void **state __attribute__((unused)))
     recordings_free(recordings);
     engine_free(source.engine);
     player_close();
+    accounts_free(source.accounts);
     buffer_free(&expected);
     return 0;
 }

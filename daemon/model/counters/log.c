@@ -19,14 +19,9 @@ void counter_log_add(struct counter_log *log, const struct vm_info *vm, const st
         logged->series = (struct counter_series){.profile = log->profile, .track = track};
         map_put_pointer(&log->vms, track, logged);
     }
-    log->point_count += counter_series_add(&logged->series, &vm->counters);
+    counter_series_add(&logged->series, &vm->counters);
     collection_watch_add(&logged->collections, &vm->counters, last, log->profile, track);
-}
-
-uint64_t counter_log_bytes(const struct counter_log *log)
-{
-    return log->point_count * sizeof(struct counter_point) + log->vms.count * sizeof(struct logged_vm) +
-           (log->profile ? log->profile->markers.count * sizeof(struct profile_marker) : 0);
+    log->bytes = profile_bytes(log->profile) + map_bytes(&log->vms) + log->vms.count * sizeof(struct logged_vm);
 }
 
 void counter_log_move(struct counter_log *log, struct profile *profile)

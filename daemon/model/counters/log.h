@@ -9,14 +9,11 @@
 struct counter_log {
     struct profile *profile; /* with no samples */
     struct map vms;          /* by track */
-    size_t point_count;
+    size_t bytes;            /* of memory */
 };
 
 /* Quick enough for a sink's callback. */
 void counter_log_add(struct counter_log *log, const struct vm_info *vm, const struct cog_last_collection *last);
-
-/* An estimate of the memory that it holds. */
-uint64_t counter_log_bytes(const struct counter_log *log);
 
 /* Leaves the log empty. */
 void counter_log_move(struct counter_log *log, struct profile *profile);

@@ -21,8 +21,8 @@ uint32_t counter_series_track(struct profile *profile, const char *vm_id, const 
     return profile_track_id(profile, &(struct profile_track){.vm_id = vm_id, .image = image, .pid = pid, .tid = pid});
 }
 
-/* Of a run of equal values, only both ends are kept. Returns whether it added a point. */
-static bool add_point(struct counter_series *series, enum counter counter, struct counter_point point)
+/* Of a run of equal values, only both ends are kept. */
+static void add_point(struct counter_series *series, enum counter counter, struct counter_point point)
 {
     struct profile *profile = series->profile;
     if (!series->places[counter]) {
@@ -36,23 +36,20 @@ static bool add_point(struct counter_series *series, enum counter counter, struc
                      own->points.items[count - 2].value == point.value;
     own->points.count -= is_in_run;
     ARRAY_PUSH(&own->points, point);
-    return !is_in_run;
 }
 
-size_t counter_series_add(struct counter_series *series, const struct counter_reading *reading)
+void counter_series_add(struct counter_series *series, const struct counter_reading *reading)
 {
     if (reading->time_ns <= series->previous.time_ns)
-        return 0;
-    size_t added = 0;
+        return;
     for (int i = 0; i < COUNTER_COUNT; i++) {
         if (shown[i].name && i != COUNTER_ALLOCATED && reading_has(reading, i))
-            added += add_point(series, i, (struct counter_point){reading->time_ns, reading->values[i]});
+            add_point(series, i, (struct counter_point){reading->time_ns, reading->values[i]});
     }
     /* Viewers hold a value until the next point, so a rate stands at the start of its interval. */
     struct counter_figures figures = counter_figures_between(&series->previous, reading);
     double rate = figures.values[COUNTER_ALLOCATED];
     if (figures.known >> COUNTER_ALLOCATED & 1 && rate < (double)INT64_MAX)
-        added += add_point(series, COUNTER_ALLOCATED, (struct counter_point){series->previous.time_ns, (uint64_t)rate});
+        add_point(series, COUNTER_ALLOCATED, (struct counter_point){series->previous.time_ns, (uint64_t)rate});
     series->previous = *reading;
-    return added;
 }

@@ -16,5 +16,5 @@ struct counter_series {
 /* The track of a VM's main thread, which does its collections. */
 uint32_t counter_series_track(struct profile *profile, const char *vm_id, const char *image, uint32_t pid);
 
-/* A reading that is not later than the previous one is left out. Returns how many points the profile has gained. */
-size_t counter_series_add(struct counter_series *series, const struct counter_reading *reading);
+/* A reading that is not later than the previous one is left out. */
+void counter_series_add(struct counter_series *series, const struct counter_reading *reading);

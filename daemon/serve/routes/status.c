@@ -78,6 +78,15 @@ static void add_limits(cJSON *json)
     json_add_count(json, "connections_per_user", LIMIT_CONNECTIONS_PER_USER);
 }
 
+static void add_account(cJSON *json, const struct account *account)
+{
+    json = cJSON_AddObjectToObject(json, "account");
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (account_limit(account, resource)->name)
+            json_add_count(json, account_limit(account, resource)->name, account_used(account, resource));
+    }
+}
+
 int route_get_status(struct request *request)
 {
     const struct service *service = request->service;
@@ -98,6 +107,7 @@ int route_get_status(struct request *request)
     add_history(json, request);
     add_push(json, request);
     add_limits(json);
+    add_account(json, request->account);
     return reply_json(request, 200, json);
 }
 

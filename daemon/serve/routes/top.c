@@ -28,6 +28,7 @@ struct top {
 
     struct recording *recording;
     struct top_table *table;
+    struct charge table_bytes;
     struct top_counters counters;
     uint64_t sliced_ns; /* monotonic */
 };
@@ -51,6 +52,7 @@ static int parse_top(struct top *top, struct request *request)
     struct error *error = &request->error;
     *top = (struct top){.caller = request->caller,
                         .hangup = request_hangup(request),
+                        .table_bytes = {request->account, RESOURCE_RECORDED_BYTES, 0},
                         .rate_hz = DEFAULT_RATE_HZ,
                         .row_limit = DEFAULT_ROWS,
                         .delay_ns = NS_PER_S,
@@ -98,6 +100,7 @@ static int sample_for_delay(struct top *top, struct error *error)
     struct profile *slice = recording_take_slice(top->recording);
     now = monotonic_ns();
     top_table_add_slice(top->table, slice, now - top->sliced_ns);
+    charge_set(&top->table_bytes, top_table_bytes(top->table));
     top->sliced_ns = now;
     profile_free(slice);
     return goes_on;
@@ -123,6 +126,7 @@ static void free_top(void *context)
     struct top *top = context;
     recording_unref(top->recording);
     top_table_free(top->table);
+    charge_set(&top->table_bytes, 0);
     top_counters_free(&top->counters);
     free(top);
 }

@@ -29,8 +29,10 @@ static uint32_t child;
 static void use_limits(uint64_t abandoned_after_ms, uint64_t bytes_per_user, uint64_t bytes)
 {
     recordings_free(recordings);
-    struct recordings_limits limits = {abandoned_after_ms * NS_PER_MS, bytes, bytes_per_user};
-    assert_int_equal(recordings_new(&recordings, &source, &limits, NULL), 0);
+    struct limit *limit = accounts_limit(source.accounts, RESOURCE_RECORDED_BYTES);
+    limit->per_user = bytes_per_user;
+    limit->total = bytes;
+    assert_int_equal(recordings_new(&recordings, &source, abandoned_after_ms * NS_PER_MS, NULL), 0);
 }
 
 static int set_up(void **state __attribute__((unused)))
@@ -40,7 +42,8 @@ static int set_up(void **state __attribute__((unused)))
         alarm(60);
         pause();
     }
-    source = (struct record_source){.engine = scripted_engine_new(), .labels = "env=test,app=none", .host = "here"};
+    source = (struct record_source){
+        .engine = scripted_engine_new(), .accounts = accounts_new(), .labels = "env=test,app=none", .host = "here"};
     use_limits(60000, 1 << 30, 1 << 30);
     return 0;
 }
@@ -58,6 +61,7 @@ static int tear_down(void **state __attribute__((unused)))
     recordings = NULL;
     assert_int_equal(scripted_engine_sink_count(source.engine), 0);
     engine_free(source.engine);
+    accounts_free(source.accounts);
     end_child();
     return 0;
 }
@@ -281,7 +285,7 @@ TEST(memory_stops_only_the_user_who_took_it)
     put("a", (struct vm_info){.pid = PID_A, .uid = ADA});
     put("b", (struct vm_info){.pid = PID_B, .uid = BOB});
     AUTO_RECORDING struct recording *modest = start_as(BOB);
-    AUTO_RECORDING struct recording *greedy = start_as(ADA);
+    struct recording *greedy = start_as(ADA);
     scripted_engine_sample(source.engine, "b", 10, 0);
     scripted_engine_sample(source.engine, "a", 5000, 0);
     assert_int_equal(wait_for_stop(greedy), STOP_LIMIT);
@@ -291,6 +295,7 @@ TEST(memory_stops_only_the_user_who_took_it)
     struct recording *refused;
     assert_int_equal(try_start(&refused, (struct caller){.uid = ADA}, 0, "all=1"), -EDQUOT);
     recordings_remove(recordings, greedy);
+    recording_unref(greedy);
     recording_unref(start_as(ADA));
 }
 
