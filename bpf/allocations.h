@@ -1,4 +1,4 @@
-/* Alloc mode: what a hit of a watchpoint is worth. daemon/engine/allocations.c places them, and gives the method. */
+/* Alloc mode: what a hit of a watchpoint is worth. daemon/inspect/allocations.c places them, and gives the method. */
 #pragma once
 
 #include "bpf/sample.h"
@@ -70,7 +70,7 @@ int on_watchpoint(struct bpf_perf_event_data *event)
     if (lane->header.amount) {
         add_stack(lane, vm, event, false);
         if (!send_lane(lane, vm, RECORD_SAMPLE))
-            count_losses(vm, MEASURE_BYTES, 1, lane->header.amount);
+            count_unsent(vm, MEASURE_BYTES, lane->header.amount);
     }
     /* So that the hit counts toward its watchpoint's limit. */
     return 1;

@@ -17,6 +17,15 @@ struct {
     __uint(max_entries, 4 << 20);
 } records SEC(".maps");
 
+/* The bytes that each user has in `records`. The kernel side adds, and the daemon subtracts. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, MAX_VMS);
+    __type(key, u32);
+    __type(value, u64);
+} ring_shares SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 4096);

@@ -8,7 +8,7 @@
 enum {
     MAX_VMS = 1024,
     NAME_TABLES = 32, /* VMs share a table only when there are more of them */
-    FP_TABLES = 32,   /* one for each different executable that is running */
+    FP_TABLES = 64,   /* one for each different executable that is running */
     ANCHOR_LANES = 4, /* working space for uprobes, which can be preempted and so cannot use the CPU's */
     MAX_KERNEL_FRAMES = 127,
     /* A longer C stack keeps both ends: the JIT compiler has a large buffer in the middle. */
@@ -42,7 +42,9 @@ enum measure {
 
 struct losses {
     u64 count, amount;
-    u64 skipped; /* of the count, the ticks that the timer left out; the others found the ring full */
+    /* Parts of the count. The rest found no room in the ring. */
+    u64 skipped; /* ticks that the timer left out */
+    u64 paused;  /* while the slot was paused */
 };
 
 enum record_flag {
@@ -58,6 +60,7 @@ struct record_header {
     u32 tid;
     u16 slot, cpu;
     u8 kind, cause, flags, kernel_frames;
+    u16 share; /* which one its size was added to */
     char thread_name[THREAD_NAME_SIZE] __attribute__((aligned(8)));
 };
 
@@ -117,11 +120,14 @@ struct vm_slot {
     u64 serial; /* 0 if the slot is free */
     struct cog_target target;
     u32 name_table, fp_table;
+    u16 share; /* its user's, in `ring_shares` */
     bool is_cog, wants_waits;
-    u64 period_ns;        /* that was asked of its timers; 0 while it has none */
+    bool is_paused; /* its user is over their share of the daemon, so its records are counted as lost and not sent */
+    u64 period_ns;  /* that was asked of its timers; 0 while it has none */
     u64 waits_charged_ns; /* the daemon has charged waits that go on up to this time */
 
-    /* From here on the kernel writes. */
+    /* From here on the kernel writes. The daemon may set `smalltalk_tid` until `has_started`, and adds to the lost
+     * bytes. */
     bool has_started;
     u32 anchor_kind;
     u32 smalltalk_tid;
@@ -132,10 +138,16 @@ struct vm_slot {
     u64 wait_window_ns, waits_in_window;
     u64 waits_without_stack;
 
-    /* Both sides write these. */
+    /* Both sides write these; in the daemon, only the follower of allocations writes the watches. */
     u64 slow_tick_ns; /* 0 unless the Smalltalk thread's last sample was slow */
     u64 slow_tick_sleeps;
     struct allocation_watches watches;
+};
+
+/* Of a resource that the kernel side shares out, a user may hold so many times what is still free. One user alone thus
+ * gets three quarters, and however many take all that they can, some is left for the next. */
+enum {
+    SHARE_OF_FREE = 3
 };
 
 struct name_table {

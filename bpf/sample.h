@@ -3,12 +3,20 @@
 
 #include "bpf/native.h"
 
-/* The daemon drains the ring on a timer of its own, and is woken only when it fills. */
-static __always_inline bool send(void *record, u64 size)
+/* Sends a record if its user has room in the ring. The daemon drains the ring on a timer of its own, and is woken only
+ * when it fills. */
+static __always_inline bool send(const struct vm_slot *vm, struct record_header *record, u64 size)
 {
-    bool is_filling =
-        bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4;
-    return bpf_ringbuf_output(&records, record, size, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+    u32 share = record->share = vm->share;
+    u64 *own_bytes = bpf_map_lookup_elem(&ring_shares, &share);
+    u64 room = bpf_ringbuf_query(&records, BPF_RB_RING_SIZE), used = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
+    if (!own_bytes || vm->is_paused || *own_bytes > SHARE_OF_FREE * (room - used))
+        return false;
+    __sync_fetch_and_add(own_bytes, size);
+    if (bpf_ringbuf_output(&records, record, size, used > room / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+        return true;
+    __sync_fetch_and_add(own_bytes, -size);
+    return false;
 }
 
 static __always_inline void ring(enum doorbell reason)
@@ -20,7 +28,7 @@ static __always_inline void ring(enum doorbell reason)
 static __always_inline bool send_lane(struct lane *lane, struct vm_slot *vm, enum record_kind kind)
 {
     lane->header.kind = kind;
-    if (send(&lane->header, sizeof lane->header + cog_at_most(lane->size, RECORD_BODY_BYTES)))
+    if (send(vm, &lane->header, sizeof lane->header + cog_at_most(lane->size, RECORD_BODY_BYTES)))
         return true;
     /* The daemon never saw the names that this record defined. */
     vm->salt[kind] = cog_mix(vm->salt[kind], 1);
@@ -90,6 +98,13 @@ static __always_inline void count_losses(struct vm_slot *vm, enum measure measur
 {
     __sync_fetch_and_add(&vm->lost[measure].amount, amount);
     __sync_fetch_and_add(&vm->lost[measure].count, count);
+}
+
+static __always_inline void count_unsent(struct vm_slot *vm, enum measure measure, u64 amount)
+{
+    count_losses(vm, measure, 1, amount);
+    if (vm->is_paused)
+        __sync_fetch_and_add(&vm->lost[measure].paused, 1);
 }
 
 /* Call it with interrupts off, which keeps the CPU's lane to one program. It reads the VM's globals. */

@@ -24,7 +24,7 @@ int take_sample(struct bpf_perf_event_data *event)
     lane->header.amount = event->sample_period;
     add_stack(lane, vm, event, (event->regs.cs & 3) == 0);
     if (!send_lane(lane, vm, RECORD_SAMPLE))
-        count_losses(vm, MEASURE_CPU_NS, 1, lane->header.amount);
+        count_unsent(vm, MEASURE_CPU_NS, lane->header.amount);
     count_skipped_ticks(vm, lane);
     return 0;
 }
@@ -91,7 +91,7 @@ int after_exec(void *arguments __attribute__((unused)))
     if (vm) {
         header.serial = vm->serial;
         bpf_map_delete_elem(&slot_by_pid, &pid);
-        send(&header, sizeof header);
+        send(vm, &header, sizeof header);
     }
 
     const struct inode *inode = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm, exe_file, f_inode);

@@ -19,6 +19,7 @@ struct cog_names {
     ARRAY(struct cog_frame) frames;
     struct buffer text;
     struct cog_frames decoded;
+    size_t name_bytes;
 };
 
 struct cog_names *cog_names_new(void)
@@ -44,6 +45,11 @@ void cog_names_free(struct cog_names *names)
     ARRAY_FREE(&names->frames);
     buffer_free(&names->text);
     free(names);
+}
+
+size_t cog_names_bytes(const struct cog_names *names)
+{
+    return sizeof *names + names->name_bytes + ARRAY_BYTES(&names->frames);
 }
 
 /* Half a UTF-8 sequence at the end would make all of the text read as Latin-1. */
@@ -113,8 +119,11 @@ static size_t define(struct cog_names *names, const u8 *bytes, size_t available)
     struct name **slot = &names->slots[definition.item % COG_NAME_SLOTS];
     if (*slot && (*slot)->flags == definition.flags && strcmp((*slot)->text, names->text.data) == 0)
         return size;
-    if (*slot)
+    if (*slot) {
+        names->name_bytes -= allocation_bytes(sizeof **slot + strlen((*slot)->text) + 1);
         ARRAY_PUSH(&names->replaced, *slot);
+    }
+    names->name_bytes += allocation_bytes(sizeof **slot + strlen(names->text.data) + 1);
     *slot = xreallocarray(NULL, sizeof **slot + names->text.size + 1, 1);
     (*slot)->serial = atomic_fetch_add(&last_serial, 2);
     (*slot)->flags = definition.flags;

@@ -26,6 +26,9 @@ struct cog_frames {
 struct cog_names *cog_names_new(void);
 void cog_names_free(struct cog_names *names);
 
+/* The memory that it holds. */
+size_t cog_names_bytes(const struct cog_names *names);
+
 /* `walked` is a `struct cog_stack` and its items. Malformed ones end the stack as COG_END_UNREADABLE. */
 const struct cog_frames *cog_names_decode(struct cog_names *names, const void *walked, size_t size);
 

@@ -4,6 +4,7 @@
 #include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_schedule.h"
+#include "daemon/inspect/inspectors.h"
 #include "daemon/record/recordings.h"
 #include "daemon/serve/folders.h"
 #include "daemon/serve/server.h"
@@ -100,7 +101,8 @@ static int open_all(struct daemon *daemon, struct error *error)
 {
     const struct options *options = daemon->options;
     int result = unix_socket_claim(&daemon->claim, options->socket, error);
-    if (result < 0 || (result = engine_new(&daemon->service.engine, &options->engine, error)) < 0 ||
+    if (result < 0 ||
+        (result = engine_new(&daemon->service.engine, &options->engine, daemon->accounts, &inspectors, error)) < 0 ||
         (result = describe_service(daemon, error)) < 0 || (result = open_history(daemon, error)) < 0 ||
         (result = open_push(daemon, error)) < 0 || (options->listens && (result = open_tcp(daemon, error)) < 0))
         return result;
@@ -191,10 +193,8 @@ void daemon_stop(struct daemon *daemon)
     push_close(service->push);
     if (service->history)
         history_close(service->history);
-    if (service->engine && is_engine_unused)
-        engine_free(service->engine);
-
-    accounts_free(daemon->accounts);
+    if (is_engine_unused && engine_free(service->engine))
+        accounts_free(daemon->accounts);
     tokens_close(service->tokens);
     tls_keys_free(&daemon->tls);
     close_at_scope_end(&daemon->socket_fd);

@@ -10,8 +10,7 @@
 #include <sys/stat.h>
 
 enum {
-    MAX_REJECTED_FILES = 16384,
-    MAX_UNUSED_BINARIES = 256,
+    MAX_REJECTED_FILES = 16384
 };
 
 /* Long enough that VMs which start one after another are parsed once. */
@@ -24,6 +23,7 @@ struct key {
 };
 
 struct entry {
+    struct job closing; /* first, so that it finds the rest */
     struct key key;
     struct binary *binary;
     u64 used_ns;
@@ -31,6 +31,7 @@ struct entry {
 
 struct catalog {
     struct spawner *spawner;
+    struct accounts *accounts;
     pthread_mutex_t lock;
     struct map entries; /* by the hash of their key */
     /* Hashes that stand for files which are no VM, cannot be parsed, or are the debug file of something else. A false
@@ -38,13 +39,15 @@ struct catalog {
     struct map rejected;
 };
 
-struct catalog *catalog_new(struct spawner *spawner)
+struct catalog *catalog_new(struct spawner *spawner, struct accounts *accounts)
 {
-    return xmemdup(&(struct catalog){.spawner = spawner, .lock = PTHREAD_MUTEX_INITIALIZER}, sizeof(struct catalog));
+    return xmemdup(&(struct catalog){.spawner = spawner, .accounts = accounts, .lock = PTHREAD_MUTEX_INITIALIZER},
+                   sizeof(struct catalog));
 }
 
-static void free_entry(struct entry *entry)
+static void free_entry(struct job *closing)
 {
+    struct entry *entry = (struct entry *)closing;
     binary_release(entry->binary);
     free((char *)entry->key.path);
     free(entry);
@@ -117,7 +120,7 @@ static struct binary *find_or_add(struct catalog *catalog, const struct key *key
     while ((found = map_get_pointer(&catalog->entries, place)) && !is_same(&found->key, key))
         place++;
     if (!found && offered) {
-        found = xmemdup(&(struct entry){*key, binary_hold(offered), 0}, sizeof *found);
+        found = xmemdup(&(struct entry){.key = *key, .binary = binary_hold(offered)}, sizeof *found);
         found->key.path = xstrdup(key->path);
         map_put_pointer(&catalog->entries, place, found);
     }
@@ -133,7 +136,8 @@ static struct binary *find_or_add(struct catalog *catalog, const struct key *key
 static struct binary *add_binary(struct catalog *catalog, const struct key *key, int fd, int debug_fd,
                                  const struct elf_facts *facts)
 {
-    struct binary *binary = binary_new(catalog->spawner, fd, debug_fd, key->path, facts);
+    struct binary *binary =
+        binary_new(catalog->spawner, account_of(catalog->accounts, key->payer), fd, debug_fd, key->path, facts);
     binary->source = key->source;
     binary->has_private_debug_file = key->is_private;
     return find_or_add(catalog, key, binary);
@@ -160,6 +164,8 @@ static void reject(struct catalog *catalog, u64 hash)
 static int parse(struct catalog *catalog, const struct task *process, const struct mapped_file *file, struct key *key,
                  u64 *stamp, struct elf_facts *facts, bool *has_failed)
 {
+    if (!account_has_room(account_of(catalog->accounts, key->payer), RESOURCE_DESCRIPTORS))
+        return -EMFILE;
     bool is_vdso = mapped_file_is_vdso(file);
     AUTO_CLOSE int fd = is_vdso ? open_vdso() : reopen_if_regular(mapped_file_locate(file, process));
     /* The process may have mapped another file there since it was identified. */
@@ -271,27 +277,27 @@ struct binary *catalog_binary(struct catalog *catalog, const struct task *proces
     return binary_of(catalog, process, file, true);
 }
 
-bool catalog_expire(struct catalog *catalog)
+void catalog_expire(struct catalog *catalog, struct jobs *jobs)
 {
     ARRAY(struct map_entry) expired = {0};
     u64 now_ns = monotonic_ns();
-    size_t unused = 0;
 
     pthread_mutex_lock(&catalog->lock);
     MAP_FOREACH (place, &catalog->entries) {
         struct entry *entry = place->pointer;
         if (entry->binary->references > 1)
             entry->used_ns = now_ns;
-        else if (now_ns > entry->used_ns + LINGER_NS || ++unused > MAX_UNUSED_BINARIES)
+        else if (now_ns > entry->used_ns + LINGER_NS)
             ARRAY_PUSH(&expired, *place);
     }
     ARRAY_FOREACH (place, &expired)
         map_put_pointer(&catalog->entries, place->key, NULL);
-    bool has_more = catalog->entries.count > 0;
     pthread_mutex_unlock(&catalog->lock);
 
-    ARRAY_FOREACH (place, &expired)
-        free_entry(place->pointer);
+    ARRAY_FOREACH (place, &expired) {
+        struct entry *entry = place->pointer;
+        entry->closing = (struct job){.run = free_entry, .account = entry->binary->descriptors.account};
+        jobs_submit(jobs, &entry->closing);
+    }
     ARRAY_FREE(&expired);
-    return has_more;
 }

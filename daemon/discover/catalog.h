@@ -4,12 +4,13 @@
  * each path and debug file, since a process chooses those. */
 #pragma once
 
+#include "daemon/host/jobs.h"
 #include "daemon/host/mapped_code.h"
 #include "daemon/symbolize/binary.h"
 
 struct catalog;
 
-struct catalog *catalog_new(struct spawner *spawner);
+struct catalog *catalog_new(struct spawner *spawner, struct accounts *accounts);
 void catalog_free(struct catalog *catalog);
 
 /* 1 if it is a VM, 0 if not, or a negative errno: -ENOEXEC if a parser failed on it. */
@@ -25,6 +26,6 @@ struct binary *catalog_known_binary(struct catalog *catalog, const struct task *
 /* Whether it is the file that `binary` was read from, whatever its path or its debug file is by now. */
 bool mapped_file_is(const struct task *process, const struct mapped_file *file, const struct binary *binary);
 
-/* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. Returns whether
- * any are left. */
-bool catalog_expire(struct catalog *catalog);
+/* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. It never blocks:
+ * closing a file can, so jobs do that. */
+void catalog_expire(struct catalog *catalog, struct jobs *jobs);

@@ -23,7 +23,7 @@ static struct mapping resolve(struct catalog *catalog, const struct task *proces
 
 /* Sets `*vm_file` to the first mapping of a VM, if there is one. */
 static int find_vm_file(struct catalog *catalog, const struct task *process, const struct mapped_code *code,
-                        struct examination *examination, const struct mapped_file **vm_file)
+                        struct process_findings *findings, const struct mapped_file **vm_file)
 {
     int failure = 0;
     ARRAY_FOREACH (file, &code->files) {
@@ -33,25 +33,25 @@ static int find_vm_file(struct catalog *catalog, const struct task *process, con
             return 0;
         }
         if (verdict == 0)
-            ARRAY_PUSH(&examination->plain_files, (struct plain_file){file->start, file->device, file->inode});
+            ARRAY_PUSH(&findings->plain_files, (struct plain_file){file->start, file->device, file->inode});
         else if (verdict != -ENOEXEC)
             failure = verdict;
     }
     return failure;
 }
 
-int examine_process(struct catalog *catalog, const struct task *process, struct examination *examination)
+int examine_process(struct catalog *catalog, const struct task *process, struct process_findings *findings)
 {
     u64 taken_ns = monotonic_ns();
     __attribute__((cleanup(mapped_code_free))) struct mapped_code code = {0};
     const struct mapped_file *vm_file = NULL;
     int status = mapped_code_read(&code, process);
-    if (status < 0 || (status = find_vm_file(catalog, process, &code, examination, &vm_file)) < 0 || !vm_file)
+    if (status < 0 || (status = find_vm_file(catalog, process, &code, findings, &vm_file)) < 0 || !vm_file)
         return status;
 
     struct address_space *space = xmemdup(&(struct address_space){.taken_ns = taken_ns}, sizeof *space);
     ARRAY_FOREACH (file, &code.files) {
-        struct mapping resolved = resolve(catalog, process, file, examination->known_vm, file == vm_file);
+        struct mapping resolved = resolve(catalog, process, file, findings->known_vm, file == vm_file);
         /* A file that was not read is unknown code, not generated code. */
         if (resolved.binary || (file->inode == 0 && !mapped_file_is_vdso(file)))
             ARRAY_PUSH(&space->mappings, resolved);
@@ -61,6 +61,6 @@ int examine_process(struct catalog *catalog, const struct task *process, struct 
         address_space_free(space);
         return -ESRCH;
     }
-    examination->space = space;
+    findings->space = space;
     return 0;
 }

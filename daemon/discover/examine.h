@@ -9,7 +9,7 @@ struct plain_file {
     u64 start, device, inode;
 };
 
-struct examination {
+struct process_findings {
     /* Set this where the process is known as a VM: its binary, which it keeps while it maps that file. Without
      * it, libraries that have not been parsed yet are left out. They can be dozens, and sampling must not wait. */
     struct binary *known_vm;
@@ -19,4 +19,4 @@ struct examination {
 };
 
 /* Returns 0 or a negative errno. The caller frees the results. */
-int examine_process(struct catalog *catalog, const struct task *process, struct examination *examination);
+int examine_process(struct catalog *catalog, const struct task *process, struct process_findings *findings);

@@ -1,28 +1,129 @@
-/* Decides which processes to look at, and holds the jobs that do. */
+/* Decides which processes to examine, and acts on what the examinations find. */
 #include "daemon/engine/internal.h"
 
 #include "daemon/discover/examine.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
 
 enum {
     MAX_VERDICTS = 32768,
-    MAX_UNEXAMINED = 4096,
+    MAX_NEW_FILES = 64, /* of one process, for one examination */
 };
 
 enum verdict {
-    UNEXAMINED,
+    NO_VERDICT,
     PLAIN_FILE,
     VM_FILE,
 };
+
+/* A process that has to be looked at. One job at a time does that. */
+struct examination {
+    uint32_t pid;
+    struct engine_user *user; /* whom it runs as */
+    struct charge charge;
+    uint64_t wanted_ns;
+    uint64_t again_ns; /* when it was first wanted again while the job was under way, or 0 */
+    bool is_urgent;
+    ARRAY(struct code_event) new_files; /* those that it mapped and that have no verdict yet */
+    TAILQ_ENTRY(examination) link;
+};
+
+struct examination_errand {
+    struct errand errand;
+    struct examination *examination; /* the loop's */
+    uint32_t pid;
+    bool may_pass_on; /* to the payer's account, if it finds that it is on another */
+
+    bool is_passed_on, is_described;
+    int status;
+    struct task *process;
+    struct process_findings findings;
+    struct vm_info info;
+    struct stat executable;
+};
+
+static void examine(struct errand *errand)
+{
+    struct examination_errand *own = (struct examination_errand *)errand;
+    struct task *process = own->process = task_open(own->pid);
+    own->is_passed_on = process && own->may_pass_on && process->users.payer != account_uid(errand->job.account);
+    own->findings.known_vm = errand->vm ? errand->vm->binary : NULL;
+    if (!own->is_passed_on)
+        own->status = process ? examine_process(errand->engine->catalog, process, &own->findings) : -ESRCH;
+    if (own->status < 0 && own->status != -ESRCH && own->status != -ENOENT)
+        log_debug("cannot examine pid %u: %s", own->pid, strerror(-own->status));
+
+    own->is_described = own->findings.space && !errand->vm && task_open_memory(process) == 0 &&
+                        task_describe(process, &own->info) && task_stat_executable(process, &own->executable) == 0;
+    errand->wakes_loop = own->findings.space || errand->vm || own->is_passed_on;
+}
+
+static void take_findings(struct engine *engine, struct errand *errand, struct vm *vm);
+
+/* Who pays is known only once the process's files in /proc have been read, which the loop must not wait for. */
+static void submit(struct engine *engine, struct examination *examination, struct account *payer)
+{
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, examination->pid);
+    struct examination_errand *own = xcalloc(1, sizeof *own);
+    own->errand = (struct errand){.job.is_urgent = examination->is_urgent, .work = examine, .finish = take_findings};
+    own->examination = examination;
+    own->pid = examination->pid;
+    own->may_pass_on = !vm && !payer;
+    if (vm)
+        errand_submit_for(engine, &own->errand, vm);
+    else
+        errand_submit(engine, &own->errand, payer ?: examination->user->account);
+}
+
+/* NULL if its user has too many that wait. A later sweep then makes up for it. */
+static struct examination *request(struct engine *engine, uint32_t pid, bool is_urgent)
+{
+    uint32_t uid;
+    struct examination *examination = map_get_pointer(&engine->examinations, pid);
+    if (engine->is_stopping || !proc_read_effective_uid(pid, &uid))
+        return NULL;
+    /* One that is stuck in one user's queue must not hide the pid's next holder. */
+    struct engine_user *user = users_find(engine, uid);
+    if (examination && examination->user == user) {
+        examination->again_ns = examination->again_ns ?: monotonic_ns();
+        examination->is_urgent |= is_urgent;
+        return examination;
+    }
+    if (!account_has_room(user->account, RESOURCE_EXAMINATIONS)) {
+        engine->needs_sweep = true;
+        return NULL;
+    }
+
+    examination = xcalloc(1, sizeof *examination);
+    *examination = (struct examination){.pid = pid,
+                                        .user = user,
+                                        .charge = {user->account, RESOURCE_EXAMINATIONS, 0},
+                                        .wanted_ns = monotonic_ns(),
+                                        .is_urgent = is_urgent};
+    charge_set(&examination->charge, 1);
+    map_put_pointer(&engine->examinations, pid, examination);
+    TAILQ_INSERT_TAIL(&user->examinations, examination, link);
+    submit(engine, examination, NULL);
+    return examination;
+}
+
+bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns)
+{
+    const struct examination *examination;
+    TAILQ_FOREACH(examination, &user->examinations, link)
+    {
+        if (examination->wanted_ns < time_ns)
+            return true;
+    }
+    return false;
+}
 
 static void on_code_event(void *context, const struct code_event *event)
 {
     struct engine *engine = context;
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, event->pid);
     enum verdict verdict = event->inode ? map_get(&engine->verdicts, event->file_key) : PLAIN_FILE;
+
     if (event->parent_pid) {
         if (!map_get(&engine->vm_by_pid, event->parent_pid))
             return;
@@ -30,18 +131,17 @@ static void on_code_event(void *context, const struct code_event *event)
         if (event->time_ns < vm->space->taken_ns)
             return;
         vm->stale_ns = vm->stale_ns && vm->stale_ns < event->time_ns ? vm->stale_ns : event->time_ns;
-        vm->last_mapping_ns = vm->last_mapping_ns > event->time_ns ? vm->last_mapping_ns : event->time_ns;
+        vm->last_mapping_ns = later_of(vm->last_mapping_ns, event->time_ns);
     } else if (verdict == PLAIN_FILE) {
         return;
-    } else if (verdict == UNEXAMINED) {
-        if (engine->unexamined.count < MAX_UNEXAMINED)
-            ARRAY_PUSH(&engine->unexamined, (struct unexamined_file){event->pid, event->start, event->device,
-                                                                     event->inode, event->file_key});
-        jobs_submit(engine->jobs, discovery_examine_job, event->pid);
+    } else if (verdict == NO_VERDICT) {
+        struct examination *examination = request(engine, event->pid, false);
+        if (examination && examination->new_files.count < MAX_NEW_FILES)
+            ARRAY_PUSH(&examination->new_files, *event);
         return;
     }
     /* A VM may be short-lived, and must not wait behind a host's worth of other programs. */
-    jobs_submit_first(engine->jobs, discovery_examine_job, event->pid);
+    request(engine, event->pid, true);
 }
 
 void discovery_read_feed(struct engine *engine)
@@ -50,166 +150,104 @@ void discovery_read_feed(struct engine *engine)
     engine->needs_sweep |= !code_feed_read(engine->feed, on_code_event, engine);
 }
 
-static void submit_examination(void *engine, uint32_t pid)
+static void request_in_sweep(void *engine, uint32_t pid)
 {
-    jobs_submit(((struct engine *)engine)->jobs, discovery_examine_job, pid);
+    request(engine, pid, false);
 }
 
 void discovery_sweep(struct engine *engine)
 {
     engine->needs_sweep = false;
     engine->swept_ns = monotonic_ns();
-    proc_visit_pids(submit_examination, engine);
+    proc_visit_pids(request_in_sweep, engine);
 }
 
-/* A user can swap one file for another at the same address, and so hide a VM's file from everyone. But some kernels
- * give the code feed and /proc different devices for a file in a container, so root's processes need not match in that.
- */
-static bool is_same_file(const struct plain_file *plain, const struct unexamined_file *file, const struct task *process)
+/* The code feed and stat() name files differently on some file systems, so they are matched by where they are mapped.
+ * A user could swap one file for another at that address, and so hide a VM's file from everyone. Some kernels give the
+ * code feed and /proc different devices for a file in a container, so only root's processes need not match in that. */
+static bool is_same_file(const struct plain_file *plain, const struct code_event *file, const struct task *process)
 {
     return plain->start == file->start && plain->inode == file->inode &&
            (plain->device == file->device || process->users.payer == 0);
 }
 
-static void learn_verdicts(struct engine *engine, uint32_t pid, const struct task *process,
-                           const struct examination *examination)
+static void learn_verdicts(struct engine *engine, const struct examination_errand *own)
 {
-    const struct mapping *vm_code = examination->space ? address_space_vm(examination->space) : NULL;
+    const struct mapping *vm_code = own->findings.space ? address_space_vm(own->findings.space) : NULL;
     if (engine->verdicts.count >= MAX_VERDICTS)
         map_free(&engine->verdicts);
-    size_t kept = 0;
-    ARRAY_FOREACH (file, &engine->unexamined) {
-        if (file->pid != pid) {
-            engine->unexamined.items[kept++] = *file;
-            continue;
-        }
+    ARRAY_FOREACH (file, &own->examination->new_files) {
         if (vm_code && vm_code->start == file->start)
-            map_put(&engine->verdicts, file->key, VM_FILE);
-        ARRAY_FOREACH (plain, &examination->plain_files) {
-            if (is_same_file(plain, file, process))
-                map_put(&engine->verdicts, file->key, PLAIN_FILE);
+            map_put(&engine->verdicts, file->file_key, VM_FILE);
+        ARRAY_FOREACH (plain, &own->findings.plain_files) {
+            if (is_same_file(plain, file, own->process))
+                map_put(&engine->verdicts, file->file_key, PLAIN_FILE);
         }
     }
-    engine->unexamined.count = kept;
 }
 
-/* Brings a known VM up to date. Returns false, and leaves `space` to the caller, if the pid is not or no longer one. */
-static bool refresh_known(struct engine *engine, uint32_t pid, struct address_space *space)
+static bool is_still_running(const struct engine *engine, const struct vm *vm, const struct address_space *space)
 {
-    if (!map_get(&engine->vm_by_pid, pid))
-        return false;
-    /* Samples until now belong to the old space. */
-    discovery_read_feed(engine);
-    sampler_drain(engine->sampler);
-    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (!vm)
-        return false;
-    const struct mapping *code = space ? address_space_find(space, vm->code_address) : NULL;
-    if (!code || code->binary != vm->binary || code->bias != vm->bias || task_has_exited(vm->process) ||
-        !sampler_knows_pid(engine->sampler, pid)) {
-        vm_stop(engine, vm);
-        return false;
-    }
-    vm_replace_space(vm, space);
-    return true;
+    const struct vm_handle *handle = vm->handle;
+    const struct mapping *code = space ? address_space_find(space, handle->code_address) : NULL;
+    return code && code->binary == handle->binary && code->bias == handle->cog.bias &&
+           !task_has_exited(handle->process) && sampler_knows_pid(engine->sampler, vm->info.pid);
 }
 
-static void start_new(struct engine *engine, struct task *process, struct address_space *space)
+/* Takes the space. Returns whether the process has to be examined again. */
+static bool apply(struct engine *engine, struct examination_errand *own, struct vm *vm, struct address_space *space)
 {
-    struct vm_info info = {0};
-    struct stat executable;
-    if (task_open_memory(process) < 0 || !task_describe(process, &info) ||
-        task_stat_executable(process, &executable) < 0) {
-        address_space_free(space);
-        return;
-    }
-    pthread_mutex_lock(&engine->lock);
-    sampler_always_ring_for(engine->sampler,
-                            (struct executable_key){executable.st_ino, executable.st_size, process->users.real});
-    vm_start(engine, process, &info, space);
-    struct vm *vm = map_get_pointer(&engine->vm_by_pid, process->pid);
-    /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
-    if (vm)
-        vm->stale_ns = vm->last_mapping_ns = vm->found_ns;
-    engine->holds_files = true;
-    pthread_mutex_unlock(&engine->lock);
-    jobs_submit_first(engine->jobs, discovery_examine_job, process->pid);
-    jobs_submit_first(engine->jobs, discovery_read_image_job, process->pid);
-    jobs_submit(engine->jobs, discovery_maintain_job, 0);
-}
-
-void discovery_examine_job(void *context, uint32_t pid)
-{
-    struct engine *engine = context;
-    struct examination examination = {0};
-
-    pthread_mutex_lock(&engine->lock);
-    const struct vm *known = map_get_pointer(&engine->vm_by_pid, pid);
-    examination.known_vm = known ? binary_hold(known->binary) : NULL;
-    pthread_mutex_unlock(&engine->lock);
-
-    struct task *process = task_open(pid);
-    int status = process ? examine_process(engine->catalog, process, &examination) : -ESRCH;
-    struct address_space *space = examination.space;
-    if (status < 0 && status != -ESRCH && status != -ENOENT)
-        log_debug("cannot examine pid %u: %s", pid, strerror(-status));
-
-    pthread_mutex_lock(&engine->lock);
-    learn_verdicts(engine, pid, process, &examination);
-    bool is_known = status == 0 && refresh_known(engine, pid, space);
-    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (status < 0 && vm)
+    engine->needs_step |= vm || space;
+    if (vm && own->status < 0) {
         vm->stale_ns = 0;
-    pthread_mutex_unlock(&engine->lock);
-
-    if (space && !is_known)
-        start_new(engine, process, space);
-    if (space || vm)
-        loop_wake(engine);
-    ARRAY_FREE(&examination.plain_files);
-    binary_release(examination.known_vm);
-    task_release(process);
-}
-
-void discovery_read_image_job(void *context, uint32_t pid)
-{
-    struct engine *engine = context;
-    pthread_mutex_lock(&engine->lock);
-    struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (!vm || vm->image.is_settled) {
-        pthread_mutex_unlock(&engine->lock);
-        return;
-    }
-    struct task *process = task_hold(vm->process);
-    struct binary *binary = binary_hold(vm->binary);
-    struct cog_vm reader = {&binary->vm_facts->build, vm->bias, &process->memory};
-    pthread_mutex_unlock(&engine->lock);
-
-    uint64_t read_ns = monotonic_ns();
-    struct cog_image image;
-    cog_image_read(&image, &reader);
-
-    pthread_mutex_lock(&engine->lock);
-    vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (vm && vm->process == process) {
-        vm->image_read_ns = read_ns;
-        vm_replace_image(engine, vm, &image);
-        if (vm->backlog.size)
-            loop_wake(engine);
+    } else if (vm && is_still_running(engine, vm, space)) {
+        vm_replace_space(vm, space);
+    } else if (own->is_described && !engine->is_stopping) {
+        struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->process->users.real};
+        sampler_always_ring_for(engine->sampler, key);
+        /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
+        return vm_start(engine, own->process, &own->info, space) != NULL;
     } else {
-        cog_image_clear(&image);
+        if (vm)
+            vm_stop(engine, vm);
+        address_space_free(space);
+        /* A VM may have become another one. */
+        return own->errand.vm && space;
     }
-    pthread_mutex_unlock(&engine->lock);
-    task_release(process);
-    binary_release(binary);
+    return false;
 }
 
-void discovery_maintain_job(void *context, uint32_t argument __attribute__((unused)))
+static void forget(struct engine *engine, struct examination *examination)
 {
-    struct engine *engine = context;
-    bool holds_files = executables_maintain(engine->executables);
-    holds_files |= catalog_expire(engine->catalog);
-    pthread_mutex_lock(&engine->lock);
-    engine->holds_files = holds_files || engine->vms.count > 0;
-    pthread_mutex_unlock(&engine->lock);
+    if (map_get_pointer(&engine->examinations, examination->pid) == examination)
+        map_put_pointer(&engine->examinations, examination->pid, NULL);
+    TAILQ_REMOVE(&examination->user->examinations, examination, link);
+    charge_set(&examination->charge, 0);
+    ARRAY_FREE(&examination->new_files);
+    free(examination);
+}
+
+static void take_findings(struct engine *engine, struct errand *errand, struct vm *vm)
+{
+    struct examination_errand *own = (struct examination_errand *)errand;
+    struct examination *examination = own->examination;
+    if (map_get_pointer(&engine->examinations, own->pid) != examination || engine->is_stopping) {
+        address_space_free(own->findings.space);
+        forget(engine, examination);
+    } else if (own->is_passed_on) {
+        submit(engine, examination, account_of(engine->accounts, own->process->users.payer));
+    } else {
+        learn_verdicts(engine, own);
+        bool needs_another = apply(engine, own, vm, own->findings.space);
+        examination->is_urgent |= needs_another;
+        /* A sync that waits for this look also waits for the one that it leads to. */
+        examination->wanted_ns = needs_another ? examination->wanted_ns : examination->again_ns;
+        examination->again_ns = 0;
+        if (examination->wanted_ns)
+            submit(engine, examination, NULL);
+        else
+            forget(engine, examination);
+    }
+    ARRAY_FREE(&own->findings.plain_files);
+    task_release(own->process);
 }

@@ -1,19 +1,24 @@
 /* The engine finds VMs, samples them, and hands finished samples to sinks: recordings, history and top.
  *
  * A VM is sampled at the highest rate that any sink wants of it, and not at all while none does. Each sink gets that
- * stream thinned to its own rate. The engine runs on threads of its own, and every function here may be called from
- * any thread but a sink's callback. */
+ * stream thinned to its own rate.
+ *
+ * One thread, the loop, owns all of the engine's state. Once it has started, each function here sends it a message and
+ * waits for the answer, so any thread but the loop may call them. A `viewer` is the uid of the user who asks, or
+ * ALL_USERS for the daemon itself. It decides which VMs are meant, and whose account pays for the loop's time. */
 #pragma once
 
+#include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/model/sink.h"
 #include "util/log.h"
 
 enum {
-    ENGINE_MAX_REASONS = 24,
+    ENGINE_MAX_REASONS = 24
 };
 
 struct engine;
+struct inspectors;
 
 struct engine_options {
     bool no_uprobes;
@@ -21,14 +26,16 @@ struct engine_options {
 };
 
 /* Call it before the program has threads or holds anything secret: it forks the process that parses executables.
- * It starts no thread, so capabilities can still be dropped afterwards. */
-int engine_new(struct engine **engine, const struct engine_options *options, struct error *error);
+ * It starts no thread, so capabilities can still be dropped afterwards. Without `inspectors` (inspector.h), only sinks
+ * of CPU time may be added. */
+int engine_new(struct engine **engine, const struct engine_options *options, struct accounts *accounts,
+               const struct inspectors *inspectors, struct error *error);
 
 /* Returns when the VMs that already run have been found. */
 int engine_start(struct engine *engine, struct error *error);
 
-/* Remove every sink first. */
-void engine_free(struct engine *engine);
+/* Remove every sink first. Returns false if a thread is stuck on a VM: the accounts must then not be freed. */
+bool engine_free(struct engine *engine);
 
 /* Call it before adding a sink in any mode but PROFILE_CPU. Fails with -ENOTSUP where the kernel cannot do it. */
 int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error);
@@ -39,15 +46,16 @@ void engine_add_sink(struct engine *engine, struct sink *sink);
 /* Delivers what was sampled until now; no callback runs after it returns. */
 void engine_remove_sink(struct engine *engine, struct sink *sink);
 
-/* Samples reach the sinks in batches, a few a second. This returns once those taken until now have, and VMs that have
- * started or ended until now are known. It gives up after a few seconds. */
-void engine_sync(struct engine *engine);
+/* Samples reach the sinks in batches, a few a second. This returns once the viewer's samples until now have, and their
+ * VMs that have started or ended until now are known. It gives up after a few seconds; root gives up on other users'
+ * VMs much sooner, so that they cannot hold it up. */
+void engine_sync(struct engine *engine, uint32_t viewer);
 
 /* The running VMs, oldest first, as an array to free(). */
-struct vm_info *engine_list(struct engine *engine, size_t *count);
+struct vm_info *engine_list(struct engine *engine, uint32_t viewer, size_t *count);
 
-/* Brings `counters` up to date in that user's VMs. It waits at most 0.1 s for one that stalls. */
-void engine_read_counters(struct engine *engine, uint32_t uid);
+/* Brings `counters` up to date in the viewer's VMs. It waits at most 0.1 s for one that stalls. */
+void engine_read_counters(struct engine *engine, uint32_t viewer);
 
 struct engine_status {
     uint32_t vm_count;
@@ -60,4 +68,4 @@ struct engine_status {
     uint64_t bpf_runs, bpf_run_time_ns; /* 0 unless the kernel gathers BPF statistics */
 };
 
-void engine_status(struct engine *engine, uint32_t uid, struct engine_status *status);
+void engine_status(struct engine *engine, uint32_t viewer, struct engine_status *status);

@@ -1,180 +1,255 @@
-/* What the engine's own files share. Everything here is guarded by the engine's lock, and each function expects it
- * held, apart from the jobs, which take it themselves. */
+/* The engine's state, and what its files share. Only the loop's thread may touch any of it, apart from the fields that
+ * are marked as constant. */
 #pragma once
 
 #include "daemon/discover/catalog.h"
 #include "daemon/discover/code_feed.h"
-#include "daemon/engine/engine.h"
-#include "daemon/host/jobs.h"
+#include "daemon/engine/backlog.h"
+#include "daemon/engine/inspector.h"
+#include "daemon/engine/stack_serials.h"
 #include "daemon/sample/executables.h"
 #include "daemon/sample/timers.h"
 #include "daemon/symbolize/stitch.h"
 #include "util/clock.h"
-#include "util/map.h"
-
-#include <pthread.h>
 
 /* Threads are thinned apart, so that two which take turns cannot hide one another. */
 enum {
     CREDIT_LANES = 8
 };
 
+/* One sink's interest in one VM. */
 struct subscription {
     struct sink *sink;
     uint64_t since_ns, until_ns;
-    uint64_t counted_ns;
+    uint64_t counted_ns;              /* when it last got the VM's counters */
     uint64_t credit_ns[CREDIT_LANES]; /* CPU time that has not yet made a whole sample at the sink's rate */
 };
 
-struct tally {
+enum lost_reason {
+    LOST_IN_FULL_RING,
+    LOST_TO_SLOW_WALK,
+    LOST_OVER_SHARE,
+    LOST_REASON_COUNT,
+};
+
+/* What the loop keeps for each user. */
+struct engine_user {
+    struct account *account;
+
+    /* Of the VMs that they own, since the daemon started. */
     struct sample_counts counts;
-    uint64_t incomplete[INCOMPLETE_REASON_COUNT];
-    uint64_t skipped_ticks; /* among the lost samples */
+    uint64_t incomplete[INCOMPLETE_REASON_COUNT], lost[LOST_REASON_COUNT];
+
+    /* Of the processes that they pay for. */
+    struct charge loop_time;
+    uint64_t behind_since_ns; /* from when every turn has been too short for their records, or 0 */
+    uint64_t short_step;      /* the last step in which it was */
+    struct stack_serials stack_serials;
+    TAILQ_HEAD(, examination) examinations;
 };
 
 struct vm {
+    struct vm_handle *handle;
     struct vm_info info;
-    struct tally *user_tally;
-    struct task *process;
-    struct binary *binary;
-    uint64_t code_address, bias, serial, found_ns;
+    uint64_t serial, found_ns;
+    bool is_ending; /* it is gone, and only its backlog is left */
+
+    struct engine_user *owner, *payer;
+    struct {
+        struct task_users users; /* as last read; `info.uid` follows `users.owner` */
+        uint64_t read_ns, checked_ns;
+        bool is_being_read;
+    } ownership;
+    struct charge place, descriptors, name_bytes;
 
     struct vm_slot *slot;
-    int fp_table;
+    struct executable_use executable;
     struct timers timers;
     ARRAY(struct subscription) subscriptions;
-    struct losses lost[MEASURE_COUNT]; /* the slot's, when they were last delivered */
-    struct waits *waits;               /* NULL unless a sink in wall mode wants the VM */
+    struct {
+        struct follower *thread;
+        bool is_wanted;
+    } followers[FOLLOWER_KIND_COUNT];
 
     /* Samples before `switched_ns` belong to the previous space. Those from `stale_ns` on wait for the next. */
     struct address_space *space, *previous_space;
     uint64_t switched_ns, stale_ns, last_mapping_ns;
 
     struct cog_image image;
-    uint64_t image_read_ns;
+    uint64_t image_read_ns, image_job_ns; /* the second is when the job that reads it now was submitted, or 0 */
 
     struct {
         uint64_t marked_ns;
         bool is_due, is_being_read;
     } counters;
 
-    struct cog_names *names[2]; /* by record kind */
-    const struct cog_frames *anchor;
-    struct buffer backlog; /* records that wait, in order, each after its size */
-    size_t backlog_start;
-    uint64_t backlog_moved_ns;
+    struct cog_names *names[2];      /* by record kind */
+    const struct cog_frames *anchor; /* the stack at the start of the last compaction */
+    struct backlog backlog;
+    struct losses lost[MEASURE_COUNT]; /* the slot's, when they were last delivered */
 
-    struct process_sampler *process_sampler;   /* NULL unless a sink wants every Process */
-    uint32_t process_threads;                  /* its thread, and those of earlier ones that have yet to end */
-    ARRAY(struct sample_frame) running_frames; /* a sample's, with [running] after them */
-
-    bool wants_allocations, has_watcher; /* the watcher's thread uses the VM without the lock */
-    bool is_ending;                      /* it is gone, and only its backlog is left */
-};
-
-struct unexamined_file {
-    uint32_t pid;
-    uint64_t start, device, inode, key;
+    struct waits *waits;    /* NULL unless a sink in wall mode wants the VM */
+    uint64_t waits_job_ns;  /* since when the job that looks for waits now was needed, or 0 */
+    uint64_t waits_lack_ns; /* since when another such job is needed, or 0 */
 };
 
 struct engine {
-    pthread_mutex_t lock;
-    pthread_t thread;
-    bool has_thread, is_stopping;
-    int epoll, wakeup;
-
+    /* Constant. */
+    struct accounts *accounts;
+    const struct inspectors *inspectors;
+    struct mailbox *mailbox;
+    struct jobs *jobs;
     struct spawner *spawner;
     struct sampler *sampler;
-    struct executables *executables;
     struct catalog *catalog;
+    bool uses_uprobes;
+    pthread_t thread;
+    bool has_thread;
+
+    int epoll;
     struct code_feed *feed;
-    struct jobs *jobs;
+    struct executables *executables;
     struct function_finder *finder;
     struct kernel_names *kernel_names;
 
-    ARRAY(struct vm *) vms;
+    struct messages inbox;                  /* taken from the mailbox, and not yet answered */
+    size_t errand_count;                    /* not yet finished */
+    struct map users;                       /* by uid */
+    ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
+    uint64_t turn_ends_ns;                  /* for the message that is being handled */
+    uint64_t step;                          /* counts them */
+    bool needs_step;                        /* at once, without sleeping */
+    bool is_stopping, has_stopped;
+
+    ARRAY(struct vm *) vms; /* by rising serial */
     struct vm *vm_by_slot[MAX_VMS];
     struct map vm_by_pid; /* without those that are ending */
     ARRAY(struct sink *) sinks;
-    struct map tallies; /* by uid */
 
-    struct map verdicts; /* by the code feed's file key: whether it is a VM */
-    ARRAY(struct unexamined_file) unexamined;
-    uint64_t feed_read_ns, doorbell_ns, swept_ns, maintained_ns;
-    bool needs_sweep, cpus_changed, holds_files;
+    struct map examinations; /* by pid */
+    struct map verdicts;     /* by the code feed's file key: whether it is a VM */
+    uint64_t feed_read_ns, doorbell_ns, swept_ns, expired_ns;
+    bool needs_sweep, cpus_changed;
 
-    struct {
-        struct map readers; /* how many jobs read a VM, by uid */
-        uint64_t due_ns;    /* when the loop must wake for them, or 0 */
-        uint64_t job_waits_since_ns;
-        uint32_t job_serial, often_read_vms;
-    } counters;
+    uint64_t counters_due_ns; /* when the loop must wake for them, or 0 */
+    uint32_t often_read_vms;
 
-    _Atomic uint32_t process_sampler_count;
-
+    /* Working space for one sample. */
     uint64_t unix_offset_ns;
     struct native_stack native;
     struct stitched stitched;
+    ARRAY(struct sample_frame) running_frames;
 };
 
 /* loop.c */
-void loop_wake(struct engine *engine);
-void loop_step(struct engine *engine);
 void *loop_run(void *context);
 void loop_on_doorbell(void *context, enum doorbell reason);
+/* From other threads: sends a message on the viewer's account, and waits for its answer. */
+void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
+              bool (*handle)(struct engine *engine, struct message *message));
+/* For a handler with much to do: false once it should return, and go on in the next step. */
+bool loop_has_time(const struct engine *engine);
 
-/* counters.c */
-void counters_schedule(struct engine *engine, uint64_t now_ns);
-/* Gives a sink its first or last reading. The lock is let go while waiting. */
-void counters_read_for(struct engine *engine, const struct sink *sink);
+/* errands.c. An errand is a job whose result comes back to the loop. Put it first in an allocated struct of your own.
+ */
+struct errand {
+    struct job job;
+    struct message result;
+    struct engine *engine;
+    struct vm_handle *vm; /* held; or NULL */
+    bool wakes_loop;      /* else the result waits for the next step. `work` may change it. */
+    /* Runs on a job's thread, and must not touch the engine's state. */
+    void (*work)(struct errand *errand);
+    /* Runs on the loop, and the errand is freed afterwards. `vm` is NULL if that has ended. */
+    void (*finish)(struct engine *engine, struct errand *errand, struct vm *vm);
+};
+void errand_submit(struct engine *engine, struct errand *errand, struct account *account);
+void errand_submit_for(struct engine *engine, struct errand *errand, const struct vm *vm);
+
+/* users.c */
+struct engine_user *users_find(struct engine *engine, uint32_t uid);
+bool user_has_time(const struct engine_user *user);
+/* Charges the loop's time from then until now, and returns now. */
+uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns);
+void users_end_turn(struct engine *engine);
+void users_free(struct engine *engine);
+
+/* ownership.c */
+void ownership_check(struct engine *engine, struct vm *vm);
+void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 
 /* discovery.c */
 void discovery_read_feed(struct engine *engine);
 void discovery_sweep(struct engine *engine);
-job_function discovery_examine_job, discovery_read_image_job, discovery_maintain_job;
+/* Whether one of the user's processes that had to be looked at before then has not been yet. */
+bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns);
 
 /* vm.c */
-void vm_start(struct engine *engine, struct task *process, const struct vm_info *info, struct address_space *space);
+/* Takes `space`. NULL if there is no room for it. */
+struct vm *vm_start(struct engine *engine, struct task *process, const struct vm_info *info,
+                    struct address_space *space);
+struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle); /* NULL once it is ending */
 void vm_replace_space(struct vm *vm, struct address_space *space);
-void vm_replace_image(struct engine *engine, struct vm *vm, struct cog_image *image);
+void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid);
+void vm_charge_descriptors(struct vm *vm);
 void vm_stop(struct engine *engine, struct vm *vm);
 void vm_finish(struct engine *engine, struct vm *vm);
 
+/* image.c */
+void image_request(struct engine *engine, struct vm *vm);
+void image_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
+void image_set_version(struct vm_info *info, const char *version);
+
+/* counters.c */
+void counters_schedule(struct engine *engine, uint64_t now_ns);
+/* From other threads: gives a sink its first or last reading. */
+void counters_read_for(struct engine *engine, const struct sink *sink);
+
 /* pipeline.c */
 void pipeline_on_record(void *context, const void *bytes, size_t size);
+/* Goes on with the backlog, as far as its user's turn allows. */
 void pipeline_resume(struct engine *engine, struct vm *vm);
+void pipeline_deliver_losses(struct engine *engine, struct vm *vm);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
                               const struct cog_frames *walked);
 /* The sample that stands for what never arrived. It lasts until the next. */
 struct sample pipeline_lost(struct engine *engine, const struct vm *vm);
-bool pipeline_has_older(const struct vm *vm, uint64_t time_ns);
 
-/* sinks.c */
-void sinks_offer(struct engine *engine, struct vm *vm);
-void sinks_close(struct vm *vm, const struct sink *sink);
-void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink);
-void sinks_notify(const struct vm *vm);
-/* `time_ns` is monotonic. For a wait it is the start. */
-void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount);
+/* subscriptions.c */
+struct subscription *subscription_of(const struct vm *vm, const struct sink *sink); /* or NULL */
+/* False while the VM belongs to someone whom the sink may not see. */
+bool subscription_is_active(const struct subscription *subscription, const struct vm *vm);
+void subscriptions_offer(struct engine *engine, struct vm *vm, struct sink *sink);
+void subscriptions_offer_all(struct engine *engine, struct vm *vm);
+void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink);
+void subscriptions_notify(const struct vm *vm);
+
+/* delivery.c. `time_ns` is monotonic; for a wait it is the start. */
+void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *sample, enum measure measure,
+                    uint64_t time_ns, uint64_t amount);
 /* For a Process that did not run, to the sinks that want those. */
-void sinks_deliver_process(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t length_ns);
+void deliver_process(struct vm *vm, const struct sample *sample, uint64_t time_ns, uint64_t length_ns);
 
-/* process_sampler.c. The last two let go of the lock while they wait, for a few seconds at most. */
-void process_sampler_follow(struct engine *engine, struct vm *vm, bool is_wanted);
-/* Until the Processes of the sink's VMs have been found. */
-void process_samplers_await(struct engine *engine, const struct sink *sink);
-/* Until the sink has their samples up to now. */
-void process_samplers_flush(struct engine *engine, const struct sink *sink);
+/* sync.c. From other threads: as engine_sync(). With a sink, it waits for that one's VMs whoever owns them. */
+void sync_with(struct engine *engine, uint32_t viewer, const struct sink *sink, uint64_t limit_ns);
+#define SYNC_LIMIT_NS (3 * NS_PER_S)
+
+/* followers.c */
+void followers_set(struct engine *engine, struct vm *vm, enum follower_kind kind, bool is_wanted);
+bool followers_have_ended(const struct vm *vm);
+/* Asks for the samples of the VM's Processes until now. */
+void followers_flush(const struct vm *vm);
+/* Whether its Processes have yet to be found, or a flush has yet to end. */
+bool followers_are_behind(const struct vm *vm);
 
 /* waits.c */
-void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted);
+void waits_follow(struct vm *vm, bool is_wanted);
 void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header);
 void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header);
+/* A thread has left its CPU, and its stack is not known. */
+void waits_note_lack(struct vm *vm);
+/* The sample is of a thread that was found off the CPU at `time_ns`. */
+void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_ns, bool is_runnable);
 /* Charges the waits that go on. Every record made before `until_ns` must have been finished. */
 void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns);
-job_function waits_find_job;
-
-/* allocations.c */
-int allocations_prepare(struct engine *engine, struct error *error); /* without the lock */
-void allocations_follow(struct engine *engine, struct vm *vm, bool is_wanted);

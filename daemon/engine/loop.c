@@ -1,31 +1,39 @@
-/* The engine's thread. It wakes a few times a second, more often just after a new program has started, and at once
- * when a buffer fills, a parser answers or a VM exits. */
+/* The engine's thread. It takes a step a few times a second, more often just after a new program has started, and at
+ * once when a buffer fills, a parser answers, a VM exits or a message is urgent. Nothing in a step waits. */
 #include "daemon/engine/internal.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 enum {
     SHORTEST_SLEEP_MS = 1,
+    UNANSWERED_SLEEP_MS = 2,
     HELD_UP_SLEEP_MS = 10,
     BUSY_SLEEP_MS = 500,
     IDLE_SLEEP_MS = 1000,
 };
 
 #define SWEEP_INTERVAL_NS NS_PER_S
-#define MAINTENANCE_INTERVAL_NS (5 * NS_PER_S)
-
-void loop_wake(struct engine *engine)
-{
-    eventfd_write(engine->wakeup, 1);
-}
+#define EXPIRY_INTERVAL_NS (5 * NS_PER_S)
 
 void loop_on_doorbell(void *context, enum doorbell reason)
 {
     struct engine *engine = context;
     engine->doorbell_ns = monotonic_ns();
     engine->cpus_changed |= reason == DOORBELL_CPU;
+}
+
+void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
+              bool (*handle)(struct engine *engine, struct message *message))
+{
+    message->handle = handle;
+    message->account = account_of(engine->accounts, viewer == ALL_USERS ? 0 : viewer);
+    mailbox_ask(engine->mailbox, message);
+}
+
+bool loop_has_time(const struct engine *engine)
+{
+    return monotonic_ns() < engine->turn_ends_ns;
 }
 
 /* Only a VM's pidfd carries a pointer. The other descriptors are looked at in every step. */
@@ -45,18 +53,54 @@ static void stop_exited_vms(struct engine *engine)
 static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     pipeline_resume(engine, vm);
-    if (vm->waits && vm->backlog.size == 0)
-        waits_charge(engine, vm, now_ns);
-    if (vm->is_ending) {
-        if (vm->backlog.size == 0 && !vm->has_watcher && !vm->process_threads)
-            vm_finish(engine, vm);
-        return;
+    if (vm->waits && backlog_is_empty(&vm->backlog)) {
+        /* A wait that is not charged in this step is charged in a later one. */
+        engine->needs_step |= !user_has_time(vm->payer) && vm->waits_lack_ns;
+        uint64_t start_ns = monotonic_ns();
+        if (user_has_time(vm->payer) || vm->is_ending)
+            waits_charge(engine, vm, now_ns);
+        user_spend(engine, vm->payer, start_ns);
     }
-    /* Ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
-    bool is_due =
-        (vm->slot->has_started && !vm->image.is_loaded) || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4;
-    if (!vm->image.is_settled && is_due)
-        jobs_submit_first(engine->jobs, discovery_read_image_job, vm->info.pid);
+    ownership_tend(engine, vm, now_ns);
+    image_tend(engine, vm, now_ns);
+}
+
+/* Each step begins at another VM, so that one of a user's VMs cannot take all of their turns. */
+static void tend_vms(struct engine *engine, uint64_t now_ns)
+{
+    for (size_t i = 0; i < engine->vms.count; i++)
+        tend_vm(engine, engine->vms.items[(engine->step + i) % engine->vms.count], now_ns);
+    for (size_t i = engine->vms.count; i-- > 0;) {
+        struct vm *vm = engine->vms.items[i];
+        if (vm->is_ending && backlog_is_empty(&vm->backlog) && followers_have_ended(vm))
+            vm_finish(engine, vm);
+    }
+}
+
+/* Those that got no turn stay ahead of those that are not ready. */
+static void handle_messages(struct engine *engine)
+{
+    struct messages waiting = TAILQ_HEAD_INITIALIZER(waiting), unready = TAILQ_HEAD_INITIALIZER(unready);
+    TAILQ_CONCAT(&waiting, &engine->inbox, link);
+    for (struct message *message; (message = TAILQ_FIRST(&waiting));) {
+        TAILQ_REMOVE(&waiting, message, link);
+        struct engine_user *user = users_find(engine, account_uid(message->account));
+        if (!user_has_time(user)) {
+            TAILQ_INSERT_TAIL(&engine->inbox, message, link);
+            engine->needs_step = true;
+            continue;
+        }
+        uint64_t start_ns = monotonic_ns();
+        engine->turn_ends_ns =
+            start_ns + account_limit(user->account, RESOURCE_LOOP_NS)->per_user - user->loop_time.amount;
+        sem_t *answered = message->answered;
+        if (!message->handle(engine, message))
+            TAILQ_INSERT_TAIL(&unready, message, link);
+        else if (answered)
+            sem_post(answered);
+        engine->needs_step |= user_spend(engine, user, start_ns) >= engine->turn_ends_ns;
+    }
+    TAILQ_CONCAT(&engine->inbox, &unready, link);
 }
 
 static void start_due_work(struct engine *engine, uint64_t now_ns)
@@ -68,56 +112,68 @@ static void start_due_work(struct engine *engine, uint64_t now_ns)
     }
     if (engine->needs_sweep && now_ns > engine->swept_ns + SWEEP_INTERVAL_NS)
         discovery_sweep(engine);
-    if (engine->holds_files && now_ns > engine->maintained_ns + MAINTENANCE_INTERVAL_NS) {
-        engine->maintained_ns = now_ns;
-        jobs_submit(engine->jobs, discovery_maintain_job, 0);
+    if (now_ns > engine->expired_ns + EXPIRY_INTERVAL_NS) {
+        engine->expired_ns = now_ns;
+        executables_expire(engine->executables, now_ns);
+        catalog_expire(engine->catalog, engine->jobs);
     }
 }
 
-void loop_step(struct engine *engine)
+/* The order gives two promises. A VM's last records are drained before it is finished. And when a message is handled,
+ * the ring and the code feed have been read up to the time at which it was sent. */
+static void step(struct engine *engine)
 {
+    mailbox_take(engine->mailbox, &engine->inbox);
     uint64_t now_ns = monotonic_ns();
+    engine->step++;
+    engine->needs_step = false;
     engine->unix_offset_ns = unix_ns() - now_ns;
     kernel_names_expire(engine->kernel_names, now_ns);
 
-    /* In this order, so that a VM's last records are drained before it is finished. */
     stop_exited_vms(engine);
     discovery_read_feed(engine);
     function_finder_poll(engine->finder);
     sampler_drain(engine->sampler);
-    for (size_t i = engine->vms.count; i-- > 0;)
-        tend_vm(engine, engine->vms.items[i], now_ns);
+    tend_vms(engine, now_ns);
+    users_end_turn(engine);
+
     start_due_work(engine, now_ns);
+    handle_messages(engine);
+    users_end_turn(engine);
     counters_schedule(engine, now_ns);
+}
+
+static bool has_backlog(const struct engine *engine)
+{
+    ARRAY_FOREACH (vm, &engine->vms) {
+        if (!backlog_is_empty(&(*vm)->backlog))
+            return true;
+    }
+    return false;
 }
 
 static int sleep_ms(struct engine *engine)
 {
-    uint64_t longest = jobs_check(engine->jobs) ? HELD_UP_SLEEP_MS : engine->vms.count ? BUSY_SLEEP_MS : IDLE_SLEEP_MS;
-    uint64_t now_ns = monotonic_ns(), due_ns = engine->counters.due_ns;
+    bool is_held_up = jobs_check(engine->jobs) || has_backlog(engine);
+    uint64_t longest = !TAILQ_EMPTY(&engine->inbox) ? UNANSWERED_SLEEP_MS
+                       : is_held_up                 ? HELD_UP_SLEEP_MS
+                       : engine->vms.count          ? BUSY_SLEEP_MS
+                                                    : IDLE_SLEEP_MS;
+    uint64_t now_ns = monotonic_ns(), due_ns = engine->counters_due_ns;
     if (due_ns && due_ns < now_ns + longest * NS_PER_MS)
         longest = SHORTEST_SLEEP_MS + (due_ns > now_ns ? due_ns - now_ns : 0) / NS_PER_MS;
     /* A program that has just started goes on to map its libraries, and one of those may be a VM. */
     uint64_t since_doorbell = SHORTEST_SLEEP_MS + (now_ns - engine->doorbell_ns) / NS_PER_MS;
-    return (int)(since_doorbell < longest ? since_doorbell : longest);
+    return engine->needs_step ? 0 : (int)(since_doorbell < longest ? since_doorbell : longest);
 }
 
 void *loop_run(void *context)
 {
     struct engine *engine = context;
     pthread_setname_np(pthread_self(), "st-spy-engine");
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->is_stopping) {
-        loop_step(engine);
-        int timeout_ms = sleep_ms(engine);
-        pthread_mutex_unlock(&engine->lock);
-
-        struct pollfd fds[] = {{engine->wakeup, POLLIN, 0}, {engine->epoll, POLLIN, 0}};
-        eventfd_t count;
-        if (poll(fds, COUNT_OF(fds), timeout_ms) > 0 && fds[0].revents)
-            eventfd_read(engine->wakeup, &count);
-        pthread_mutex_lock(&engine->lock);
+    for (step(engine); !engine->has_stopped; step(engine)) {
+        struct pollfd fds[] = {{mailbox_fd(engine->mailbox), POLLIN, 0}, {engine->epoll, POLLIN, 0}};
+        poll(fds, COUNT_OF(fds), sleep_ms(engine));
     }
-    pthread_mutex_unlock(&engine->lock);
     return NULL;
 }

@@ -1,14 +1,13 @@
 /* Takes each record from the ring to the sinks.
  *
- * A record that needs something from a parser or a job goes to its VM's backlog, and so do all after it, because names
- * must be decoded in order. Other VMs go on. A backlog that is too long or too old is finished with what is known. */
+ * A record goes to its VM's backlog if it needs something from a parser or a job, or if its user's turn is over. So do
+ * all after it, because names must be decoded in order. Other VMs go on. A record that has waited too long for a parser
+ * is finished with what is known. A user who stays behind loses their old records, and then the kernel sends no more.
+ */
 #include "daemon/engine/internal.h"
 
-enum {
-    MAX_BACKLOG_BYTES = 8 << 20
-};
-
 #define MAX_WAIT_NS (2 * NS_PER_S)
+#define MAX_LAG_NS NS_PER_S
 
 static struct sample sample_for(const struct engine *engine, const struct vm *vm, uint64_t time_ns)
 {
@@ -53,6 +52,11 @@ struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const 
     return sample;
 }
 
+static enum measure measure_of(const struct record_header *header)
+{
+    return header->cause == CAUSE_TIMER ? MEASURE_CPU_NS : MEASURE_BYTES;
+}
+
 static void deliver(struct engine *engine, struct vm *vm, const struct ring_record *record,
                     const struct cog_frames *walked)
 {
@@ -60,23 +64,22 @@ static void deliver(struct engine *engine, struct vm *vm, const struct ring_reco
     struct sample sample = pipeline_stitch(engine, vm, record, walked);
     if (engine->stitched.reason)
         log_debug("%s: incomplete (%s) at %#llx", vm->info.id, incomplete_reason_name(engine->stitched.reason),
-                  header->pc - vm->bias);
+                  header->pc - vm->handle->cog.bias);
     count(&vm->info.counts, sample.flags);
-    count(&vm->user_tally->counts, sample.flags);
-    vm->user_tally->incomplete[engine->stitched.reason]++;
+    count(&vm->owner->counts, sample.flags);
+    vm->owner->incomplete[engine->stitched.reason]++;
     if (ring_record_begins_wait(record))
         waits_begin(vm, &sample, header);
     else
-        sinks_deliver(vm, &sample, header->cause == CAUSE_TIMER ? MEASURE_CPU_NS : MEASURE_BYTES, header->time_ns,
-                      header->amount);
+        deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
 
-static bool awaits_image(struct engine *engine, const struct vm *vm, const struct ring_record *record)
+static bool awaits_image(struct engine *engine, struct vm *vm, const struct ring_record *record)
 {
     if (vm->is_ending || vm->image.is_loaded || record->stack->end == COG_END_NO_SMALLTALK ||
         vm->image_read_ns > record->header->time_ns)
         return false;
-    jobs_submit_first(engine->jobs, discovery_read_image_job, vm->info.pid);
+    image_request(engine, vm);
     return true;
 }
 
@@ -109,43 +112,6 @@ static bool finish(struct engine *engine, struct vm *vm, const struct ring_recor
     return true;
 }
 
-static size_t aligned(size_t size)
-{
-    return (size + sizeof size - 1) & ~(sizeof size - 1);
-}
-
-static void add_to_backlog(struct vm *vm, const void *record, size_t size)
-{
-    static const char padding[sizeof size];
-    buffer_append(&vm->backlog, &size, sizeof size);
-    buffer_append(&vm->backlog, record, size);
-    buffer_append(&vm->backlog, padding, aligned(size) - size);
-}
-
-/* Returns the room that it takes. */
-static size_t first_in_backlog(const struct vm *vm, struct ring_record *record)
-{
-    const size_t *size = (const void *)(vm->backlog.data + vm->backlog_start);
-    ring_record_parse(record, size + 1, *size);
-    return sizeof *size + aligned(*size);
-}
-
-static void work_off_backlog(struct engine *engine, struct vm *vm)
-{
-    uint64_t now_ns = monotonic_ns();
-    while (vm->backlog_start < vm->backlog.size) {
-        struct ring_record record;
-        size_t room = first_in_backlog(vm, &record);
-        bool may_wait = vm->backlog.size < MAX_BACKLOG_BYTES && now_ns < vm->backlog_moved_ns + MAX_WAIT_NS;
-        if (!finish(engine, vm, &record, may_wait))
-            return;
-        vm->backlog_start += room;
-        vm->backlog_moved_ns = may_wait ? now_ns : vm->backlog_moved_ns;
-    }
-    buffer_free(&vm->backlog);
-    vm->backlog_start = 0;
-}
-
 struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
 {
     engine->stitched.frames[0] = lost_frame();
@@ -154,40 +120,122 @@ struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
     return sample_for(engine, vm, monotonic_ns());
 }
 
-static void deliver_losses(struct engine *engine, struct vm *vm, enum measure measure)
+static void count_lost(struct vm *vm, enum lost_reason reason, uint64_t samples)
 {
-    struct losses *known = &vm->lost[measure];
-    /* The kernel counts these last, so they are never more than the samples. */
-    uint64_t skipped = __atomic_load_n(&vm->slot->lost[measure].skipped, __ATOMIC_ACQUIRE);
-    vm->user_tally->skipped_ticks += skipped - known->skipped;
-    known->skipped = skipped;
-    uint64_t samples = __atomic_load_n(&vm->slot->lost[measure].count, __ATOMIC_RELAXED) - known->count;
-    uint64_t amount = __atomic_load_n(&vm->slot->lost[measure].amount, __ATOMIC_RELAXED) - known->amount;
-    if (samples == 0)
-        return;
-    known->count += samples;
-    known->amount += amount;
     vm->info.counts.lost += samples;
-    vm->user_tally->counts.lost += samples;
-
-    struct sample sample = pipeline_lost(engine, vm);
-    uint64_t before_ns = measure == MEASURE_WAIT_NS ? amount : 0;
-    sample.time_ns -= before_ns;
-    sinks_deliver(vm, &sample, measure, sample.time_ns - engine->unix_offset_ns, amount);
+    vm->owner->counts.lost += samples;
+    vm->owner->lost[reason] += samples;
 }
 
-void pipeline_resume(struct engine *engine, struct vm *vm)
+/* Only its names are taken in, since later records refer to them. */
+static void drop(struct engine *engine, struct vm *vm, const struct ring_record *record)
 {
-    if (vm->backlog.size)
-        work_off_backlog(engine, vm);
+    const struct record_header *header = record->header;
+    cog_names_decode(vm->names[RECORD_SAMPLE], record->stack, record->walked_size);
+    count_lost(vm, LOST_OVER_SHARE, 1);
+    if (ring_record_begins_wait(record)) {
+        waits_note_lack(vm);
+        return;
+    }
+    struct sample sample = pipeline_lost(engine, vm);
+    sample.time_ns = header->time_ns + engine->unix_offset_ns;
+    sample.is_over_share = true;
+    deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
+}
+
+/* Returns false if the first record has to wait. */
+static bool finish_first(struct engine *engine, struct vm *vm, uint64_t now_ns)
+{
+    const struct account *account = vm->payer->account;
+    struct ring_record record = backlog_first(&vm->backlog);
+    uint64_t behind_since_ns = vm->payer->behind_since_ns;
+    if (behind_since_ns && now_ns > later_of(behind_since_ns, record.header->time_ns) + MAX_LAG_NS &&
+        record.header->kind == RECORD_SAMPLE) {
+        drop(engine, vm, &record);
+        return true;
+    }
+    bool is_filling =
+        !account_has_room(account, RESOURCE_BACKLOG_BYTES) ||
+        account_used(account, RESOURCE_BACKLOG_BYTES) > account_limit(account, RESOURCE_BACKLOG_BYTES)->per_user / 2;
+    bool may_wait = !is_filling && now_ns < vm->backlog.moved_ns + MAX_WAIT_NS;
+    if (!finish(engine, vm, &record, may_wait))
+        return false;
+    if (may_wait || is_filling)
+        vm->backlog.moved_ns = now_ns;
+    return true;
+}
+
+static void note_short_turn(struct engine *engine, struct engine_user *user, uint64_t now_ns)
+{
+    user->behind_since_ns = user->behind_since_ns ?: now_ns;
+    user->short_step = engine->step;
+    engine->needs_step = true;
+}
+
+static void work_off_backlog(struct engine *engine, struct vm *vm)
+{
+    struct engine_user *user = vm->payer;
+    if (user->short_step + 1 < engine->step)
+        user->behind_since_ns = 0;
+    for (uint64_t now_ns = monotonic_ns(); !backlog_is_empty(&vm->backlog); backlog_pop(&vm->backlog)) {
+        if (!user_has_time(user)) {
+            note_short_turn(engine, user, now_ns);
+            return;
+        }
+        bool is_finished = finish_first(engine, vm, now_ns);
+        now_ns = user_spend(engine, user, now_ns);
+        if (!is_finished)
+            return;
+    }
+}
+
+static uint64_t growth_of(const u64 *counter, u64 *known)
+{
+    uint64_t growth = __atomic_load_n(counter, __ATOMIC_ACQUIRE) - *known;
+    *known += growth;
+    return growth;
+}
+
+static void deliver_losses(struct engine *engine, struct vm *vm, enum measure measure)
+{
+    const struct losses *counted = &vm->slot->lost[measure];
+    struct losses *known = &vm->lost[measure];
+    /* The kernel counts the reasons last, so in this order they are never more than the samples. */
+    uint64_t skipped = growth_of(&counted->skipped, &known->skipped);
+    uint64_t paused = growth_of(&counted->paused, &known->paused);
+    uint64_t samples = growth_of(&counted->count, &known->count), amount = growth_of(&counted->amount, &known->amount);
+    count_lost(vm, LOST_TO_SLOW_WALK, skipped);
+    count_lost(vm, LOST_OVER_SHARE, paused);
+    count_lost(vm, LOST_IN_FULL_RING, samples - skipped - paused);
+    if (amount == 0)
+        return;
+
+    struct sample sample = pipeline_lost(engine, vm);
+    sample.time_ns -= measure == MEASURE_WAIT_NS ? amount : 0;
+    sample.is_over_share = paused > 0;
+    deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->unix_offset_ns, amount);
+}
+
+void pipeline_deliver_losses(struct engine *engine, struct vm *vm)
+{
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
         deliver_losses(engine, vm, measure);
 }
 
-bool pipeline_has_older(const struct vm *vm, uint64_t time_ns)
+static void pause_if_over_share(struct vm *vm)
 {
-    struct ring_record record;
-    return vm->backlog.size && first_in_backlog(vm, &record) && record.header->time_ns < time_ns;
+    const struct account *account = vm->payer->account;
+    vm->slot->is_paused =
+        !account_has_room(account, RESOURCE_BACKLOG_BYTES) || !account_has_room(account, RESOURCE_NAME_BYTES);
+}
+
+void pipeline_resume(struct engine *engine, struct vm *vm)
+{
+    if (!backlog_is_empty(&vm->backlog))
+        work_off_backlog(engine, vm);
+    pipeline_deliver_losses(engine, vm);
+    charge_set(&vm->name_bytes, cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]));
+    pause_if_over_share(vm);
 }
 
 void pipeline_on_record(void *context, const void *bytes, size_t size)
@@ -208,12 +256,16 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     if (record.native && header->time_ns > engine->feed_read_ns)
         discovery_read_feed(engine);
 
-    if (vm->backlog.size == 0) {
-        if (finish(engine, vm, &record, true))
+    if (header->time_ns > vm->ownership.checked_ns)
+        ownership_check(engine, vm);
+
+    if (backlog_is_empty(&vm->backlog)) {
+        uint64_t now_ns = vm->backlog.moved_ns = monotonic_ns();
+        bool is_finished = user_has_time(vm->payer) && finish(engine, vm, &record, true);
+        user_spend(engine, vm->payer, now_ns);
+        if (is_finished)
             return;
-        vm->backlog_moved_ns = monotonic_ns();
     }
-    add_to_backlog(vm, bytes, size);
-    if (vm->backlog.size >= MAX_BACKLOG_BYTES)
-        work_off_backlog(engine, vm);
+    backlog_push(&vm->backlog, bytes, size);
+    pause_if_over_share(vm);
 }

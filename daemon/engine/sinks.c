@@ -1,174 +1,124 @@
-/* Which sinks get which VM's samples, and at what rate. */
+/* How a sink joins the engine and leaves it. Each takes a few messages, between which the loop goes on. */
 #include "daemon/engine/internal.h"
 
-#include <stdio.h>
+#include "daemon/sample/watchpoint.h"
 
-static uint64_t period_of(const struct sink *sink)
+#include <errno.h>
+
+struct sink_message {
+    struct message message;
+    struct sink *sink;
+    uint64_t deadline_ns;
+    uint64_t next_serial; /* of the VM to go on with; 0 until it is first handled */
+};
+
+static void ask(struct engine *engine, struct sink *sink, bool (*handle)(struct engine *, struct message *))
 {
-    return NS_PER_S / sink->rate_hz;
+    struct sink_message request = {.sink = sink, .deadline_ns = monotonic_ns() + SYNC_LIMIT_NS};
+    loop_ask(engine, sink->viewer, &request.message, handle);
 }
 
-static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
+int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
 {
-    if (period_ns == vm->timers.period_ns)
-        return;
-
-    vm->slot->period_ns = period_ns;
-    vm->slot->slow_tick_ns = 0;
-    if (period_ns == 0) {
-        timers_stop(&vm->timers);
-        return;
-    }
-    int status = timers_set(&vm->timers, vm->process, sampler_timer_program(engine->sampler), period_ns);
-    if (status == 0)
-        return;
-    log_warning("cannot open a timer on pid %u: %s", vm->info.pid, strerror(-status));
-    if (vm->timers.period_ns == 0) {
-        vm->info.status = VM_UNSUPPORTED;
-        snprintf(vm->info.reason, sizeof vm->info.reason,
-                 "the kernel refused a perf event on it (%s); check the daemon's capabilities and limit of open files",
-                 strerror(-status));
-        sinks_notify(vm);
-    }
-}
-
-static void follow_sinks(struct engine *engine, struct vm *vm)
-{
-    if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
-        return;
-    uint64_t period_ns = 0;
-    bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        const struct sink *sink = subscription->sink;
-        if (!sink->on_sample)
-            continue;
-        has_mode[sink->mode] = true;
-        wants_processes |= sink->on_process_reading != NULL;
-        if (sink->mode != PROFILE_ALLOC && (!period_ns || period_of(sink) < period_ns))
-            period_ns = period_of(sink);
-    }
-    set_timers(engine, vm, period_ns);
-    waits_follow(engine, vm, has_mode[PROFILE_WALL]);
-    allocations_follow(engine, vm, has_mode[PROFILE_ALLOC]);
-    process_sampler_follow(engine, vm, wants_processes);
-}
-
-static size_t index_of(const struct vm *vm, const struct sink *sink)
-{
-    size_t index = 0;
-    while (index < vm->subscriptions.count && vm->subscriptions.items[index].sink != sink)
-        index++;
-    return index;
-}
-
-void sinks_offer(struct engine *engine, struct vm *vm)
-{
-    ARRAY_FOREACH (sink, &engine->sinks) {
-        if (vm->is_ending || index_of(vm, *sink) < vm->subscriptions.count || !(*sink)->wants(*sink, &vm->info))
-            continue;
-        struct subscription subscription = {.sink = *sink, .since_ns = monotonic_ns(), .until_ns = UINT64_MAX};
-        /* So that totals are rounded, and not cut. */
-        for (size_t lane = 0; lane < CREDIT_LANES; lane++)
-            subscription.credit_ns[lane] = period_of(*sink) / 2;
-        ARRAY_PUSH(&vm->subscriptions, subscription);
-        if ((*sink)->on_vm)
-            (*sink)->on_vm(*sink, &vm->info);
-    }
-    follow_sinks(engine, vm);
-}
-
-/* The sink still gets the samples taken until now, and no later ones. */
-void sinks_close(struct vm *vm, const struct sink *sink)
-{
-    size_t index = index_of(vm, sink);
-    if (index < vm->subscriptions.count)
-        vm->subscriptions.items[index].until_ns = monotonic_ns();
-}
-
-void sinks_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink)
-{
-    size_t index = index_of(vm, sink);
-    if (index == vm->subscriptions.count)
-        return;
-    ARRAY_REMOVE(&vm->subscriptions, index);
-    follow_sinks(engine, vm);
-}
-
-void sinks_notify(const struct vm *vm)
-{
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        if (subscription->sink->on_vm)
-            subscription->sink->on_vm(subscription->sink, &vm->info);
-    }
-}
-
-/* Whole periods of the sink's own rate. */
-static uint64_t thin(struct subscription *subscription, const struct sample *sample, uint64_t cpu_time_ns)
-{
-    uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_LANES];
-    *credit_ns += cpu_time_ns;
-    uint64_t periods = *credit_ns / period_of(subscription->sink);
-    *credit_ns %= period_of(subscription->sink);
-    return periods;
-}
-
-/* Its ends are rounded, and not its length, so that many short waits add up. */
-static uint64_t microseconds_between(uint64_t start_ns, uint64_t end_ns)
-{
-    return end_ns > start_ns ? end_ns / NS_PER_US - start_ns / NS_PER_US : 0;
-}
-
-/* In the unit of the sink's mode. */
-static uint64_t weight_for(struct subscription *subscription, const struct sample *sample, enum measure measure,
-                           uint64_t time_ns, uint64_t amount)
-{
-    enum profile_mode mode = subscription->sink->mode;
-    if (measure == MEASURE_WAIT_NS) {
-        uint64_t end_ns = time_ns + amount < subscription->until_ns ? time_ns + amount : subscription->until_ns;
-        return mode == PROFILE_WALL ? microseconds_between(later_of(time_ns, subscription->since_ns), end_ns) : 0;
-    }
-    bool is_late = time_ns > subscription->until_ns && !(sample->flags & SAMPLE_LOST);
-    if (time_ns < subscription->since_ns || is_late || (measure == MEASURE_BYTES) != (mode == PROFILE_ALLOC))
+    if (mode == PROFILE_ALLOC && !watchpoints_work())
+        return error_set(error, -ENOTSUP,
+                         "alloc mode needs the processor's watchpoints, and this machine gives none; "
+                         "use 'st-spyctl heap --growth' instead");
+    if (mode == PROFILE_CPU)
         return 0;
-    if (mode == PROFILE_ALLOC)
-        return amount;
-    uint64_t periods = thin(subscription, sample, amount);
-    return mode == PROFILE_CPU ? periods
-                               : microseconds_between(time_ns, time_ns + periods * period_of(subscription->sink));
+    return sampler_load_extra(engine->sampler, mode == PROFILE_ALLOC ? SAMPLER_ALLOCATIONS : SAMPLER_WAITS, error);
 }
 
-static void deliver_to(struct subscription *subscription, struct sample sample, enum measure measure, uint64_t time_ns,
-                       uint64_t amount)
+/* Every program's switches pay for the tracepoint, so it is attached only while a sink needs it. */
+static void follow_switches(struct engine *engine)
 {
-    struct sink *sink = subscription->sink;
-    sample.weight = sink->on_sample ? weight_for(subscription, &sample, measure, time_ns, amount) : 0;
-    sample.time_ns += later_of(time_ns, subscription->since_ns) - time_ns;
-    if (sample.weight)
-        sink->on_sample(sink, &sample);
+    bool is_wanted = false;
+    ARRAY_FOREACH (sink, &engine->sinks)
+        is_wanted |= (*sink)->mode == PROFILE_WALL && (*sink)->on_sample;
+    int status = sampler_follow_switches(engine->sampler, is_wanted);
+    if (status < 0)
+        log_warning("cannot attach to the scheduler's tracepoint, so waits are not recorded: %s", strerror(-status));
 }
 
-/* It lasts until the next. */
-static struct sample marked_as_running(struct vm *vm, struct sample sample)
+/* Changing the timers of many VMs takes several turns. NULL after the last VM, or when the turn is over. */
+static struct vm *next_vm(struct engine *engine, struct sink_message *request, size_t *index)
 {
-    ARRAY_RESERVE(&vm->running_frames, sample.frame_count + 1);
-    memcpy(vm->running_frames.items, sample.frames, sample.frame_count * sizeof *sample.frames);
-    vm->running_frames.items[sample.frame_count++] = process_state_frame(COG_RUNNING);
-    sample.frames = vm->running_frames.items;
-    return sample;
+    while (*index < engine->vms.count && engine->vms.items[*index]->serial < request->next_serial)
+        ++*index;
+    if (*index == engine->vms.count || !loop_has_time(engine))
+        return NULL;
+    request->next_serial = engine->vms.items[*index]->serial + 1;
+    return engine->vms.items[*index];
 }
 
-void sinks_deliver(struct vm *vm, struct sample *sample, enum measure measure, uint64_t time_ns, uint64_t amount)
+static bool handle_join(struct engine *engine, struct message *message)
 {
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        bool shows_state = subscription->sink->on_process_reading && sample->track.priority;
-        deliver_to(subscription, shows_state ? marked_as_running(vm, *sample) : *sample, measure, time_ns, amount);
+    struct sink_message *request = (struct sink_message *)message;
+    if (!request->next_serial) {
+        request->next_serial = 1;
+        ARRAY_PUSH(&engine->sinks, request->sink);
+        follow_switches(engine);
     }
+    size_t index = 0;
+    for (struct vm *vm; (vm = next_vm(engine, request, &index));)
+        subscriptions_offer(engine, vm, request->sink);
+    return index == engine->vms.count;
 }
 
-void sinks_deliver_process(struct vm *vm, struct sample *sample, uint64_t time_ns, uint64_t length_ns)
+static bool handle_await_followers(struct engine *engine, struct message *message)
 {
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        if (subscription->sink->on_process_reading)
-            deliver_to(subscription, *sample, MEASURE_WAIT_NS, time_ns, length_ns);
+    const struct sink_message *request = (struct sink_message *)message;
+    ARRAY_FOREACH (vm, &engine->vms) {
+        if (subscription_of(*vm, request->sink) && followers_are_behind(*vm))
+            return monotonic_ns() > request->deadline_ns;
     }
+    return true;
+}
+
+void engine_add_sink(struct engine *engine, struct sink *sink)
+{
+    ask(engine, sink, handle_join);
+    if (sink->mode != PROFILE_CPU)
+        sync_with(engine, sink->viewer, sink, SYNC_LIMIT_NS);
+    if (sink->on_process_reading)
+        ask(engine, sink, handle_await_followers);
+    counters_read_for(engine, sink);
+}
+
+/* The sink still gets the samples taken until now, but no later ones, and no new VMs. */
+static bool handle_close(struct engine *engine, struct message *message)
+{
+    const struct sink *sink = ((struct sink_message *)message)->sink;
+    for (size_t i = engine->sinks.count; i-- > 0;) {
+        if (engine->sinks.items[i] == sink)
+            ARRAY_REMOVE(&engine->sinks, i);
+    }
+    ARRAY_FOREACH (vm, &engine->vms) {
+        struct subscription *subscription = subscription_of(*vm, sink);
+        if (subscription)
+            subscription->until_ns = monotonic_ns();
+        if (subscription && sink->on_process_reading)
+            followers_flush(*vm);
+    }
+    return true;
+}
+
+static bool handle_leave(struct engine *engine, struct message *message)
+{
+    struct sink_message *request = (struct sink_message *)message;
+    size_t index = 0;
+    for (struct vm *vm; (vm = next_vm(engine, request, &index));)
+        subscriptions_withdraw(engine, vm, request->sink);
+    follow_switches(engine);
+    return index == engine->vms.count;
+}
+
+void engine_remove_sink(struct engine *engine, struct sink *sink)
+{
+    counters_read_for(engine, sink);
+    ask(engine, sink, handle_close);
+    if (sink->on_process_reading)
+        ask(engine, sink, handle_await_followers);
+    sync_with(engine, sink->viewer, sink, SYNC_LIMIT_NS);
+    ask(engine, sink, handle_leave);
 }

@@ -4,15 +4,16 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
-/* So that one user's programs cannot take every slot. */
 enum {
-    MAX_VMS_OF_ONE_USER = MAX_VMS / 2
+    TASK_DESCRIPTORS = 4,
+    FOLLOWER_DESCRIPTORS = 5, /* at most: one to stop it, and the watchpoints */
+    UPROBE_DESCRIPTORS = 4,
 };
 
 static void judge(struct vm *vm)
 {
     struct vm_info *info = &vm->info;
-    const struct elf_facts *facts = vm->binary->vm_facts;
+    const struct elf_facts *facts = vm->handle->binary->vm_facts;
     info->is_stand_in = facts->build.landmarks[COG_STAND_IN].address != 0;
     snprintf(info->vm_family, sizeof info->vm_family, "%s", facts->build.version->family);
     if (facts->is_foreign) {
@@ -24,78 +25,92 @@ static void judge(struct vm *vm)
     }
 }
 
-static void set_version(struct vm_info *info, const char *version)
-{
-    const char *label = info->is_stand_in && !strcasestr(version, "stand-in") ? "stand-in " : "";
-    snprintf(info->vm_version, sizeof info->vm_version, "%s%.*s", label,
-             (int)(sizeof info->vm_version - strlen(label) - 1), version);
-}
-
 static struct vm_slot *take_slot(struct engine *engine, struct vm *vm)
 {
-    size_t same_user = 0;
-    ARRAY_FOREACH (other, &engine->vms)
-        same_user += (*other)->info.uid == vm->info.uid;
-    if (vm->info.uid != 0 && same_user >= MAX_VMS_OF_ONE_USER)
+    const struct vm_handle *handle = vm->handle;
+    struct account *account = vm->payer->account;
+    if (!account_has_room(account, RESOURCE_VMS) || !account_has_room(account, RESOURCE_DESCRIPTORS))
         return NULL;
     if (vm->info.status != VM_SAMPLED)
-        return sampler_add_vm(engine->sampler, vm->info.pid, NULL, 0);
+        return sampler_add_vm(engine->sampler, vm->info.pid, account_uid(account), NULL, 0);
 
     struct cog_target target;
-    cog_build_target(&vm->binary->vm_facts->build, vm->bias, &target);
-    vm->fp_table = executables_acquire(engine->executables, vm->binary, vm->process);
-    if (vm->fp_table < 0)
+    cog_build_target(handle->cog.build, handle->cog.bias, &target);
+    executables_acquire(engine->executables, &vm->executable, handle->binary, handle->process, account);
+    int fp_table = vm->executable.fp_table;
+    if (fp_table < 0)
         target.fp_range_count = 0;
-    return sampler_add_vm(engine->sampler, vm->info.pid, &target, vm->fp_table < 0 ? 0 : vm->fp_table);
+    return sampler_add_vm(engine->sampler, vm->info.pid, account_uid(account), &target, fp_table < 0 ? 0 : fp_table);
 }
 
-static void free_vm(struct engine *engine, struct vm *vm)
+static void charge_to(struct vm *vm, struct account *account)
 {
-    executables_release(engine->executables, vm->fp_table);
-    task_release(vm->process);
-    binary_release(vm->binary);
+    charge_move(&vm->place, account);
+    charge_move(&vm->descriptors, account);
+    charge_move(&vm->name_bytes, account);
+    charge_move(&vm->backlog.bytes, account);
+}
+
+void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid)
+{
+    vm->payer = users_find(engine, uid);
+    charge_to(vm, vm->payer->account);
+    executable_use_move(&vm->executable, vm->payer->account);
+    sampler_set_payer(engine->sampler, vm->slot, uid);
+}
+
+void vm_charge_descriptors(struct vm *vm)
+{
+    size_t count = TASK_DESCRIPTORS + vm->timers.fds.count + (vm->executable.own_uprobes ? UPROBE_DESCRIPTORS : 0);
+    for (enum follower_kind kind = 0; kind < FOLLOWER_KIND_COUNT; kind++)
+        count += vm->followers[kind].thread ? FOLLOWER_DESCRIPTORS : 0;
+    charge_set(&vm->descriptors, count);
+}
+
+static void free_vm(struct vm *vm)
+{
+    charge_to(vm, NULL);
+    executable_use_release(&vm->executable);
+    vm_handle_release(vm->handle);
     address_space_free(vm->space);
     address_space_free(vm->previous_space);
     cog_image_clear(&vm->image);
     for (size_t kind = 0; kind < COUNT_OF(vm->names); kind++)
         cog_names_free(vm->names[kind]);
-    buffer_free(&vm->backlog);
+    backlog_clear(&vm->backlog);
     ARRAY_FREE(&vm->subscriptions);
-    ARRAY_FREE(&vm->running_frames);
     free(vm);
 }
 
-static struct tally *tally_of(struct engine *engine, uint32_t uid)
+struct vm *vm_start(struct engine *engine, struct task *process, const struct vm_info *info,
+                    struct address_space *space)
 {
-    if (!map_get(&engine->tallies, uid))
-        map_put_pointer(&engine->tallies, uid, xcalloc(1, sizeof(struct tally)));
-    return map_get_pointer(&engine->tallies, uid);
-}
-
-/* Takes `space`. */
-void vm_start(struct engine *engine, struct task *process, const struct vm_info *info, struct address_space *space)
-{
-    const struct mapping *code = address_space_vm(space);
     struct vm *vm = xcalloc(1, sizeof *vm);
+    vm->handle = vm_handle_new(info->id, process, address_space_vm(space));
     vm->info = *info;
-    vm->process = task_hold(process);
-    vm->binary = binary_hold(code->binary);
-    vm->code_address = code->start;
-    vm->bias = code->bias;
     vm->space = space;
-    vm->fp_table = -1;
-    vm->found_ns = monotonic_ns();
+    /* It may have mapped more since it was examined, and nobody took note. */
+    vm->found_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
+    vm->ownership.users = process->users;
+    vm->owner = users_find(engine, info->uid);
+    vm->payer = users_find(engine, process->users.payer);
     judge(vm);
-    set_version(&vm->info, "");
+    image_set_version(&vm->info, "");
+
     vm->slot = take_slot(engine, vm);
     if (!vm->slot) {
-        log_warning("too many VMs: pid %u is not sampled", info->pid);
-        free_vm(engine, vm);
-        return;
+        log_warning("pid %u is not sampled: there are too many VMs or open files, of uid %u or in all", info->pid,
+                    process->users.payer);
+        free_vm(vm);
+        return NULL;
     }
-
     vm->serial = vm->slot->serial;
-    vm->user_tally = tally_of(engine, info->uid);
+    vm->place = (struct charge){NULL, RESOURCE_VMS, 1};
+    vm->descriptors.resource = RESOURCE_DESCRIPTORS;
+    vm->name_bytes.resource = RESOURCE_NAME_BYTES;
+    vm->backlog.bytes.resource = RESOURCE_BACKLOG_BYTES;
+    vm_charge_descriptors(vm);
+    charge_to(vm, vm->payer->account);
     for (size_t kind = 0; kind < COUNT_OF(vm->names); kind++)
         vm->names[kind] = cog_names_new();
     for (uint32_t i = info->ancestor_count; i-- > 0;) {
@@ -107,7 +122,16 @@ void vm_start(struct engine *engine, struct task *process, const struct vm_info 
     map_put_pointer(&engine->vm_by_pid, info->pid, vm);
     epoll_ctl(engine->epoll, EPOLL_CTL_ADD, process->pidfd, &(struct epoll_event){EPOLLIN, {.ptr = vm}});
     log_debug("found %s: pid %u, %s", vm->info.id, info->pid, vm->info.executable);
-    sinks_offer(engine, vm);
+    ownership_check(engine, vm);
+    subscriptions_offer_all(engine, vm);
+    image_request(engine, vm);
+    return vm;
+}
+
+struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle)
+{
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, handle->process->pid);
+    return vm && vm->handle == handle ? vm : NULL;
 }
 
 /* Takes `space`. */
@@ -120,40 +144,6 @@ void vm_replace_space(struct vm *vm, struct address_space *space)
     vm->stale_ns = vm->last_mapping_ns > space->taken_ns ? space->taken_ns : 0;
 }
 
-/* The walker makes the same test for itself, so this only says why its samples have no Smalltalk frames. */
-static void judge_zones(struct vm_info *info, const struct cog_image *image)
-{
-    if (!image->is_loaded || info->status == VM_UNSUPPORTED)
-        return;
-    info->status = image->has_odd_zones ? VM_NATIVE_ONLY : VM_SAMPLED;
-    snprintf(info->reason, sizeof info->reason, "%s",
-             image->has_odd_zones ? "its zones of memory are not in the order of machine code, new space, old space, "
-                                    "with the stack pages apart; for Smalltalk frames, " COG_USE_KNOWN_VM
-                                  : "");
-}
-
-/* Takes what `image` holds. */
-void vm_replace_image(struct engine *engine, struct vm *vm, struct cog_image *image)
-{
-    cog_image_clear(&vm->image);
-    vm->image = *image;
-    vm->slot->target.process_name_slot = image->process_name_slot;
-
-    struct vm_info before = vm->info;
-    /* Until then the global may hold a default, or a name as it was typed. */
-    if (image->path[0] && (image->is_loaded || (vm->info.status != VM_SAMPLED && image->path[0] == '/')))
-        memcpy(vm->info.image, image->path, sizeof vm->info.image);
-    if (image->vm_version[0])
-        set_version(&vm->info, image->vm_version);
-    snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect);
-    judge_zones(&vm->info, image);
-    if (strcmp(before.image, vm->info.image) != 0 || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
-        strcmp(before.dialect, vm->info.dialect) != 0 || before.status != vm->info.status) {
-        sinks_notify(vm);
-        sinks_offer(engine, vm);
-    }
-}
-
 /* It has exited, or runs another program. Its last records may still be in the ring. */
 void vm_stop(struct engine *engine, struct vm *vm)
 {
@@ -161,18 +151,19 @@ void vm_stop(struct engine *engine, struct vm *vm)
         return;
     vm->is_ending = true;
     timers_stop(&vm->timers);
-    allocations_follow(engine, vm, false);
-    process_sampler_follow(engine, vm, false);
+    for (enum follower_kind kind = 0; kind < FOLLOWER_KIND_COUNT; kind++)
+        followers_set(engine, vm, kind, false);
     sampler_forget_pid(engine->sampler, vm->info.pid);
     map_put_pointer(&engine->vm_by_pid, vm->info.pid, NULL);
-    epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->process->pidfd, NULL);
+    epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->handle->process->pidfd, NULL);
 }
 
 void vm_finish(struct engine *engine, struct vm *vm)
 {
-    waits_follow(engine, vm, false);
+    waits_follow(vm, false);
+    stack_serials_clear(&vm->payer->stack_serials);
     vm->info.ended_ns = unix_ns();
-    sinks_notify(vm);
+    subscriptions_notify(vm);
     log_debug("%s ended", vm->info.id);
     size_t index = 0;
     while (engine->vms.items[index] != vm)
@@ -180,5 +171,5 @@ void vm_finish(struct engine *engine, struct vm *vm)
     ARRAY_REMOVE(&engine->vms, index);
     engine->vm_by_slot[sampler_slot_index(engine->sampler, vm->slot)] = NULL;
     sampler_free_slot(engine->sampler, vm->slot);
-    free_vm(engine, vm);
+    free_vm(vm);
 }

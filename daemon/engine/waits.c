@@ -4,11 +4,9 @@
  * recording began, or whose record was not made or did not arrive. */
 #include "daemon/engine/internal.h"
 #include "daemon/engine/kept_sample.h"
-#include "daemon/engine/off_cpu.h"
 
 enum {
-    MAX_THREADS = 1024,
-    MAX_FINDS = 256, /* threads that one job reads */
+    MAX_THREADS = 1024
 };
 
 #define FORGET_THREAD_NS (10 * NS_PER_S)
@@ -27,20 +25,27 @@ struct waits {
     uint64_t without_stack, lost_ends; /* the slot's, when they were last looked at */
 };
 
-void waits_follow(struct engine *engine, struct vm *vm, bool is_wanted)
+void waits_note_lack(struct vm *vm)
+{
+    if (vm->waits && !vm->waits_lack_ns)
+        vm->waits_lack_ns = monotonic_ns();
+}
+
+void waits_follow(struct vm *vm, bool is_wanted)
 {
     vm->slot->wants_waits = is_wanted;
     if (is_wanted && !vm->waits) {
         vm->waits = xcalloc(1, sizeof *vm->waits);
         vm->waits->without_stack = vm->slot->waits_without_stack;
         vm->waits->lost_ends = vm->slot->lost[MEASURE_WAIT_NS].count;
-        jobs_submit(engine->jobs, waits_find_job, vm->info.pid);
+        waits_note_lack(vm);
     } else if (!is_wanted && vm->waits) {
         ARRAY_FOREACH (thread, &vm->waits->threads)
             kept_sample_free(&thread->stack);
         ARRAY_FREE(&vm->waits->threads);
         free(vm->waits);
         vm->waits = NULL;
+        vm->waits_lack_ns = 0;
     }
 }
 
@@ -67,15 +72,14 @@ static void keep(struct thread *thread, const struct sample *sample, uint64_t ti
     thread->seen_ns = thread->charged_ns = thread->first_ns = time_ns;
 }
 
-static void deliver(const struct engine *engine, struct vm *vm, struct sample sample, uint64_t start_ns,
-                    uint64_t end_ns)
+static void deliver(struct engine *engine, struct vm *vm, struct sample sample, uint64_t start_ns, uint64_t end_ns)
 {
     sample.time_ns = start_ns + engine->unix_offset_ns;
     if (end_ns > start_ns)
-        sinks_deliver(vm, &sample, MEASURE_WAIT_NS, start_ns, end_ns - start_ns);
+        deliver_sample(engine, vm, &sample, MEASURE_WAIT_NS, start_ns, end_ns - start_ns);
 }
 
-static void charge(const struct engine *engine, struct vm *vm, struct thread *thread, uint64_t until_ns)
+static void charge(struct engine *engine, struct vm *vm, struct thread *thread, uint64_t until_ns)
 {
     deliver(engine, vm, thread->stack.sample, thread->charged_ns, until_ns);
     thread->charged_ns = later_of(thread->charged_ns, until_ns);
@@ -109,17 +113,39 @@ void waits_end(struct engine *engine, struct vm *vm, const struct record_header 
     }
 }
 
+static void search(struct errand *errand)
+{
+    errand->engine->inspectors->find_waits(errand->engine, errand->vm->id);
+}
+
+static void end_search(struct engine *engine __attribute__((unused)), struct errand *errand __attribute__((unused)),
+                       struct vm *vm)
+{
+    if (vm)
+        vm->waits_job_ns = 0;
+}
+
+static void submit_search(struct engine *engine, struct vm *vm)
+{
+    vm->waits_job_ns = vm->waits_lack_ns;
+    vm->waits_lack_ns = 0;
+    struct errand errand = {.work = search, .finish = end_search};
+    errand_submit_for(engine, xmemdup(&errand, sizeof errand), vm);
+}
+
 void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns)
 {
     struct waits *waits = vm->waits;
     uint64_t without_stack = vm->slot->waits_without_stack, lost_ends = vm->slot->lost[MEASURE_WAIT_NS].count;
     bool may_have_ended = lost_ends != waits->lost_ends;
     if (may_have_ended || without_stack != waits->without_stack)
-        jobs_submit(engine->jobs, waits_find_job, vm->info.pid);
+        waits_note_lack(vm);
     waits->without_stack = without_stack;
     waits->lost_ends = lost_ends;
 
     vm->slot->waits_charged_ns = until_ns;
+    if (vm->waits_lack_ns && !vm->waits_job_ns && !vm->is_ending)
+        submit_search(engine, vm);
     for (size_t i = waits->threads.count; i-- > 0;) {
         struct thread *thread = &waits->threads.items[i];
         thread->is_waiting &= !may_have_ended;
@@ -132,41 +158,9 @@ void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns)
     }
 }
 
-struct search {
-    struct inspection inspection;
-    uint32_t left;
-};
-
-static void on_found(void *context, struct vm *vm, struct sample *sample, const struct thread_state *state)
+void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_ns, bool is_runnable)
 {
-    const struct search *search = context;
     struct thread *thread = thread_of(vm, sample->track.tid);
-    uint64_t time_ns = sample->time_ns - search->inspection.engine->unix_offset_ns;
     if (thread && !thread->is_waiting && thread->seen_ns < time_ns)
-        keep(thread, sample, time_ns, state->kernel_state == 0);
-}
-
-static void find_wait(void *context, uint32_t tid)
-{
-    struct search *search = context;
-    if (search->left > 0) {
-        search->left--;
-        off_cpu_sample(&search->inspection, tid, on_found, search);
-    }
-}
-
-void waits_find_job(void *context, uint32_t pid)
-{
-    struct engine *engine = context;
-    char id[VM_ID_SIZE] = "";
-    pthread_mutex_lock(&engine->lock);
-    const struct vm *vm = map_get_pointer(&engine->vm_by_pid, pid);
-    if (vm && vm->waits)
-        memcpy(id, vm->info.id, sizeof id);
-    pthread_mutex_unlock(&engine->lock);
-
-    struct search search = {.left = MAX_FINDS};
-    if (inspection_open(&search.inspection, engine, id, NULL) == 0)
-        task_visit_threads(search.inspection.process, find_wait, &search);
-    inspection_close(&search.inspection);
+        keep(thread, sample, time_ns, is_runnable);
 }

@@ -6,49 +6,51 @@
 #include <pthread.h>
 
 enum {
-    MAX_THREADS = 16,
-    MAX_WAITING = 65536,
+    MAX_IDLE_THREADS = 2,
     STACK_SIZE = 1 << 20,
 };
 
 #define PATIENCE_NS (10 * NS_PER_MS)
-#define EXIT_PATIENCE_S 3
+#define EXIT_PATIENCE_NS (3 * NS_PER_S)
 
-struct job {
-    job_function *function;
-    uint32_t argument;
-    uint64_t submitted_ns;
+/* One user's waiting jobs. It is never empty. */
+struct queue {
+    struct account *account;
+    TAILQ_HEAD(, job) jobs;
 };
 
 struct jobs {
-    void *context;
     pthread_mutex_t lock;
     pthread_cond_t has_work, thread_ended;
-    ARRAY(struct job) waiting, running;
-    size_t threads;
+    ARRAY(struct queue *) queues; /* in the order of their turns */
+    size_t threads, running;
     uint64_t last_start_ns;
     bool is_stopping;
 };
 
-static bool is_same(const struct job *a, const struct job *b)
-{
-    return a->function == b->function && a->argument == b->argument;
-}
-
-static size_t index_of_running(const struct jobs *jobs, const struct job *job)
-{
-    size_t index = 0;
-    while (index < jobs->running.count && !is_same(&jobs->running.items[index], job))
-        index++;
-    return index;
-}
-
+/* The first queue whose user may have another thread; or their count. */
 static size_t index_of_next(const struct jobs *jobs)
 {
     size_t index = 0;
-    while (index < jobs->waiting.count && index_of_running(jobs, &jobs->waiting.items[index]) < jobs->running.count)
+    while (index < jobs->queues.count && !account_has_room(jobs->queues.items[index]->account, RESOURCE_JOB_THREADS))
         index++;
     return index;
+}
+
+static struct job *take_next(struct jobs *jobs)
+{
+    size_t index = index_of_next(jobs);
+    if (index == jobs->queues.count)
+        return NULL;
+    struct queue *queue = jobs->queues.items[index];
+    struct job *job = TAILQ_FIRST(&queue->jobs);
+    TAILQ_REMOVE(&queue->jobs, job, link);
+    ARRAY_REMOVE(&jobs->queues, index);
+    if (TAILQ_EMPTY(&queue->jobs))
+        free(queue);
+    else
+        ARRAY_PUSH(&jobs->queues, queue);
+    return job;
 }
 
 static void *work(void *argument)
@@ -56,22 +58,24 @@ static void *work(void *argument)
     struct jobs *jobs = argument;
     pthread_setname_np(pthread_self(), "st-spy-jobs");
     pthread_mutex_lock(&jobs->lock);
-    while (!jobs->is_stopping) {
-        size_t next = index_of_next(jobs);
-        if (next == jobs->waiting.count) {
-            if (jobs->threads - jobs->running.count > 2)
-                break;
+    for (;;) {
+        struct job *job = take_next(jobs);
+        if (!job && (jobs->is_stopping || jobs->threads - jobs->running > MAX_IDLE_THREADS))
+            break;
+        if (!job) {
             pthread_cond_wait(&jobs->has_work, &jobs->lock);
             continue;
         }
-        struct job job = jobs->waiting.items[next];
-        ARRAY_REMOVE(&jobs->waiting, next);
-        ARRAY_PUSH(&jobs->running, job);
+        struct charge thread = {job->account, RESOURCE_JOB_THREADS, 0};
+        charge_set(&thread, 1);
+        jobs->running++;
         jobs->last_start_ns = monotonic_ns();
+
         pthread_mutex_unlock(&jobs->lock);
-        job.function(jobs->context, job.argument);
+        job->run(job);
         pthread_mutex_lock(&jobs->lock);
-        ARRAY_REMOVE(&jobs->running, index_of_running(jobs, &job));
+        jobs->running--;
+        charge_set(&thread, 0);
     }
     jobs->threads--;
     pthread_cond_signal(&jobs->thread_ended);
@@ -79,11 +83,24 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* Whether a job waits that no idle thread is about to take. */
+static bool is_held_up(const struct jobs *jobs)
+{
+    size_t idle = jobs->threads - jobs->running, ready = 0;
+    ARRAY_FOREACH (queue, &jobs->queues) {
+        bool has_room = account_has_room((*queue)->account, RESOURCE_JOB_THREADS);
+        for (struct job *job = TAILQ_FIRST(&(*queue)->jobs); has_room && job && ready <= idle;
+             job = TAILQ_NEXT(job, link))
+            ready++;
+    }
+    return ready > idle;
+}
+
 static void start_thread_if_held_up(struct jobs *jobs)
 {
-    bool all_are_busy = jobs->threads == jobs->running.count && index_of_next(jobs) < jobs->waiting.count;
-    if (!all_are_busy || jobs->threads == MAX_THREADS || monotonic_ns() < jobs->last_start_ns + PATIENCE_NS)
+    if (jobs->threads > jobs->running || !is_held_up(jobs) || monotonic_ns() < jobs->last_start_ns + PATIENCE_NS)
         return;
+
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -93,10 +110,9 @@ static void start_thread_if_held_up(struct jobs *jobs)
     pthread_attr_destroy(&attributes);
 }
 
-struct jobs *jobs_new(void *context)
+struct jobs *jobs_new(void)
 {
     struct jobs jobs = {
-        .context = context,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
         .thread_ended = PTHREAD_COND_INITIALIZER,
@@ -108,68 +124,55 @@ bool jobs_free(struct jobs *jobs)
 {
     if (!jobs)
         return true;
-    struct timespec deadline = {.tv_sec = time(NULL) + EXIT_PATIENCE_S};
     pthread_mutex_lock(&jobs->lock);
     jobs->is_stopping = true;
     pthread_cond_broadcast(&jobs->has_work);
-    while (jobs->threads && pthread_cond_timedwait(&jobs->thread_ended, &jobs->lock, &deadline) == 0) {
+    for (uint64_t end_ns = monotonic_ns() + EXIT_PATIENCE_NS; jobs->threads && monotonic_ns() < end_ns;) {
+        start_thread_if_held_up(jobs);
+        struct timespec next = timespec_of(monotonic_ns() + PATIENCE_NS);
+        pthread_cond_clockwait(&jobs->thread_ended, &jobs->lock, CLOCK_MONOTONIC, &next);
     }
     bool is_stuck = jobs->threads > 0;
     pthread_mutex_unlock(&jobs->lock);
     if (is_stuck)
         return false;
-    ARRAY_FREE(&jobs->waiting);
-    ARRAY_FREE(&jobs->running);
+
+    ARRAY_FREE(&jobs->queues);
     free(jobs);
     return true;
 }
 
-static void submit(struct jobs *jobs, job_function *function, uint32_t argument, bool is_urgent)
+static struct queue *queue_of(struct jobs *jobs, struct account *account)
 {
-    struct job job = {function, argument, monotonic_ns()};
+    ARRAY_FOREACH (queue, &jobs->queues) {
+        if ((*queue)->account == account)
+            return *queue;
+    }
+    struct queue *queue = xcalloc(1, sizeof *queue);
+    queue->account = account;
+    TAILQ_INIT(&queue->jobs);
+    ARRAY_PUSH(&jobs->queues, queue);
+    return queue;
+}
+
+void jobs_submit(struct jobs *jobs, struct job *job)
+{
     pthread_mutex_lock(&jobs->lock);
-    size_t index = 0;
-    while (index < jobs->waiting.count && !is_same(&jobs->waiting.items[index], &job))
-        index++;
-    if (index < jobs->waiting.count && is_urgent) {
-        job = jobs->waiting.items[index];
-        ARRAY_REMOVE(&jobs->waiting, index);
-    }
-    if (!jobs->is_stopping && jobs->waiting.count < MAX_WAITING && (is_urgent || index == jobs->waiting.count)) {
-        ARRAY_INSERT(&jobs->waiting, is_urgent ? 0 : index, job);
-        start_thread_if_held_up(jobs);
-        pthread_cond_signal(&jobs->has_work);
-    }
+    struct queue *queue = queue_of(jobs, job->account);
+    if (job->is_urgent)
+        TAILQ_INSERT_HEAD(&queue->jobs, job, link);
+    else
+        TAILQ_INSERT_TAIL(&queue->jobs, job, link);
+    start_thread_if_held_up(jobs);
+    pthread_cond_signal(&jobs->has_work);
     pthread_mutex_unlock(&jobs->lock);
-}
-
-void jobs_submit(struct jobs *jobs, job_function *function, uint32_t argument)
-{
-    submit(jobs, function, argument, false);
-}
-
-void jobs_submit_first(struct jobs *jobs, job_function *function, uint32_t argument)
-{
-    submit(jobs, function, argument, true);
 }
 
 bool jobs_check(struct jobs *jobs)
 {
     pthread_mutex_lock(&jobs->lock);
     start_thread_if_held_up(jobs);
-    bool are_waiting = index_of_next(jobs) < jobs->waiting.count && jobs->threads == jobs->running.count;
+    bool is_waiting = is_held_up(jobs);
     pthread_mutex_unlock(&jobs->lock);
-    return are_waiting;
-}
-
-bool jobs_pending(struct jobs *jobs, job_function *function, uint64_t before_ns)
-{
-    bool is_pending = false;
-    pthread_mutex_lock(&jobs->lock);
-    ARRAY_FOREACH (job, &jobs->waiting)
-        is_pending |= job->function == function && job->submitted_ns < before_ns;
-    ARRAY_FOREACH (job, &jobs->running)
-        is_pending |= job->function == function && job->submitted_ns < before_ns;
-    pthread_mutex_unlock(&jobs->lock);
-    return is_pending;
+    return is_waiting;
 }

@@ -1,28 +1,30 @@
-/* Work that may block on another user's process or files, kept away from the thread that drains samples.
+/* Jobs: work that may block on a user's process or files, and so must stay off the engine's loop. Safe from any thread.
  *
- * One thread does all of it as a rule. When a job has kept the others waiting, another thread is started, so a process
- * that stalls its reader delays no other for long. Safe from any thread. */
+ * One thread does all of it as a rule. When a job has kept others waiting, another thread is started. Users take turns,
+ * and each job holds one of its user's job threads, so a process that stalls its readers delays only its own user. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/host/account.h"
+
+#include <sys/queue.h>
 
 struct jobs;
 
-typedef void job_function(void *context, uint32_t argument);
+/* Put it first in a struct of your own, which `run` may free. */
+struct job {
+    void (*run)(struct job *job);
+    struct account *account;
+    bool is_urgent; /* it goes ahead of its user's other jobs */
+    TAILQ_ENTRY(job) link;
+};
 
-struct jobs *jobs_new(void *context);
+struct jobs *jobs_new(void);
 
-/* Returns false if a job is stuck. The jobs and their context must then stay as they are. */
+/* Waits a few seconds for the jobs that are left. Returns false if one is stuck: what it uses must then not be freed.
+ */
 bool jobs_free(struct jobs *jobs);
 
-/* Equal jobs never run at once, and one that is already waiting is not added again. */
-void jobs_submit(struct jobs *jobs, job_function *function, uint32_t argument);
-/* The same, ahead of all that wait. */
-void jobs_submit_first(struct jobs *jobs, job_function *function, uint32_t argument);
+void jobs_submit(struct jobs *jobs, struct job *job);
 
-/* Starts a thread if jobs are held up. Returns whether any are waiting. */
+/* Starts a thread if jobs are held up. Returns whether any are, and so whether to call it again soon. */
 bool jobs_check(struct jobs *jobs);
-
-/* Whether any job of that function that was submitted before then is unfinished. */
-bool jobs_pending(struct jobs *jobs, job_function *function, uint64_t before_ns);

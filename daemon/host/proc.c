@@ -75,9 +75,11 @@ uint32_t proc_innermost_pid(const char *status)
     return last ? strtoul(last, NULL, 10) : 0;
 }
 
-uint32_t proc_effective_uid(uint32_t pid)
+bool proc_read_effective_uid(uint32_t pid, uint32_t *uid)
 {
-    return stat_of(pid, "").st_uid;
+    struct stat folder = stat_of(pid, "");
+    *uid = folder.st_uid;
+    return folder.st_ino != 0;
 }
 
 uint64_t proc_start_ticks(uint32_t pid)
@@ -132,6 +134,11 @@ static uint64_t number_in(int folder, const char *path, bool is_second)
 uint64_t proc_resident_bytes_at(int folder, const char *statm_path)
 {
     return number_in(folder, statm_path, true) * (uint64_t)getpagesize();
+}
+
+bool proc_has_memory_at(int folder)
+{
+    return number_in(folder, "statm", false) > 0;
 }
 
 uint64_t proc_own_resident_bytes(void)

@@ -12,8 +12,8 @@
 typedef void id_visitor(void *context, uint32_t id);
 
 void proc_visit_pids(id_visitor *visit, void *context);
-uint32_t proc_effective_uid(uint32_t pid);
-uint64_t proc_start_ticks(uint32_t pid); /* since boot */
+bool proc_read_effective_uid(uint32_t pid, uint32_t *uid); /* it never blocks; false if the process is gone */
+uint64_t proc_start_ticks(uint32_t pid);                   /* since boot */
 uint64_t proc_pid_namespace(uint32_t pid);
 /* The daemon's pid for a process that has `inner_pid` in that namespace. */
 uint32_t proc_find_in_namespace(uint64_t pid_namespace, uint32_t inner_pid);
@@ -45,3 +45,4 @@ enum stat_field {
 uint64_t proc_stat_field(const char *stat, enum stat_field number);
 uint32_t proc_innermost_pid(const char *status);
 uint64_t proc_resident_bytes_at(int folder, const char *statm_path);
+bool proc_has_memory_at(int folder);

@@ -26,9 +26,10 @@ struct task *task_open(uint32_t pid)
     process->memory_fd = -1;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     process->folder = process->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int failure = process->folder < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
-    /* It still runs after the folder was opened, so both descriptors are of one process. */
-    if (process->folder >= 0 && task_read_users(process, &process->users) && !task_has_exited(process))
+    process->status_file = process->folder < 0 ? -1 : openat(process->folder, "status", O_PATH | O_CLOEXEC);
+    int failure = process->status_file < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
+    /* It still runs after the folder was opened, so all descriptors are of one process. */
+    if (process->status_file >= 0 && task_read_users(process, &process->users) && !task_has_exited(process))
         return process;
     task_release(process);
     errno = failure;
@@ -53,6 +54,7 @@ void task_release(struct task *process)
         return;
     close_at_scope_end(&process->pidfd);
     close_at_scope_end(&process->folder);
+    close_at_scope_end(&process->status_file);
     close_at_scope_end(&process->memory_fd);
     free(process);
 }
@@ -87,6 +89,11 @@ void task_read_thread_name(const struct task *process, uint32_t tid, char *name,
 uint64_t task_resident_bytes(const struct task *process)
 {
     return proc_resident_bytes_at(process->folder, "statm");
+}
+
+bool task_has_memory(const struct task *process)
+{
+    return proc_has_memory_at(process->folder);
 }
 
 int task_stat_executable(const struct task *process, struct stat *file)

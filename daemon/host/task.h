@@ -9,8 +9,15 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+/* Two numbers that are quick to look up, and of which one changes when a process's user or its dumpability does. */
+struct task_stamp {
+    uint32_t effective;
+    uint32_t tracer; /* the same, but root if the process is not dumpable or has exited */
+};
+
 struct task_users {
-    uint32_t owner; /* who may see it besides root: 0 unless it is wholly one user's, and dumpable */
+    struct task_stamp stamp; /* from just before the rest was read */
+    uint32_t owner;          /* who may see it besides root: 0 unless it is wholly one user's, and dumpable */
     uint32_t real, effective;
     uint32_t payer; /* who started it, and so is charged for it */
 };
@@ -19,7 +26,7 @@ struct task {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     atomic_uint references;
     uint32_t pid;
-    int pidfd, folder;
+    int pidfd, folder, status_file;
     struct task_users users; /* when it was opened */
     int memory_fd;           /* open from task_open_memory() on; it never follows an exec */
 };
@@ -30,7 +37,9 @@ int task_open_memory(struct task *process);
 struct task *task_hold(struct task *process);
 void task_release(struct task *process);
 
-/* These three never block. */
+/* These never block. */
+bool task_has_stamp(const struct task *process, const struct task_stamp *stamp);
+bool task_has_memory(const struct task *process); /* it loses that as it begins to exit */
 bool task_has_exited(const struct task *process);
 bool task_was_replaced(const struct task *process); /* its pid now belongs to another process */
 void task_visit_threads(const struct task *process, id_visitor *visit, void *context);
@@ -43,6 +52,8 @@ int task_open_root(const struct task *process);
 
 /* task_users.c: false if the process is gone. */
 bool task_read_users(const struct task *process, struct task_users *users);
+/* It may block. The name is clean text, and the number where the user has none. */
+void user_name_of(uint32_t uid, char *name, size_t name_size);
 
 /* task_description.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
 bool task_describe(const struct task *process, struct vm_info *info);

@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -46,17 +45,6 @@ static void describe_ancestors(const char *own_stat, struct vm_info *info)
         proc_read(pid, "stat", &stat);
         pid = proc_stat_field(stat.data, STAT_PARENT);
     }
-}
-
-static void describe_owner(const struct task *process, struct vm_info *info)
-{
-    info->uid = process->users.owner;
-    struct passwd entry, *found = NULL;
-    char room[4096];
-    if (getpwuid_r(process->users.effective, &entry, room, sizeof room, &found) == 0 && found)
-        text_copy_clean(info->user, sizeof info->user, found->pw_name);
-    else
-        snprintf(info->user, sizeof info->user, "%u", process->users.effective);
 }
 
 static void describe_namespace(const struct task *process, const char *status, struct vm_info *info)
@@ -127,7 +115,8 @@ bool task_describe(const struct task *process, struct vm_info *info)
         return false;
     info->pid = process->pid;
     describe_ancestors(stat.data, info);
-    describe_owner(process, info);
+    info->uid = process->users.owner;
+    user_name_of(process->users.effective, info->user, sizeof info->user);
     describe_namespace(process, status.data, info);
     describe_container(process, info);
     describe_run(process, stat.data, info);

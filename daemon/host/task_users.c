@@ -2,9 +2,12 @@
 #include "daemon/host/task.h"
 
 #include "util/memory.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
+#include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -25,22 +28,52 @@ static uint32_t maker_of_namespace(const struct task *process)
     return maker;
 }
 
+/* The kernel gives a process's folder to its effective user, and the files in it to root if that user may not trace it.
+ */
+static struct task_stamp stamp_of(const struct task *process)
+{
+    struct stat folder = {0}, file = {0};
+    fstat(process->folder, &folder);
+    fstat(process->status_file, &file);
+    return (struct task_stamp){folder.st_uid, file.st_uid};
+}
+
+bool task_has_stamp(const struct task *process, const struct task_stamp *stamp)
+{
+    /* While a process stays dumpable, its two numbers are equal, so one look is enough. */
+    struct stat file;
+    if (stamp->tracer && stamp->tracer == stamp->effective)
+        return fstat(process->status_file, &file) == 0 && file.st_uid == stamp->tracer;
+    struct task_stamp now = stamp_of(process);
+    return now.effective == stamp->effective && now.tracer == stamp->tracer;
+}
+
 bool task_read_users(const struct task *process, struct task_users *users)
 {
+    struct task_stamp stamp = stamp_of(process);
     AUTO_BUFFER struct buffer status = {0};
     proc_read_at(process->folder, "status", &status, MAX_STATUS_BYTES);
     char *next = strstr(status.data, "\nUid:");
-    struct stat file;
-    if (!next || fstatat(process->folder, "status", &file, 0) != 0)
+    if (!next)
         return false;
 
     uint32_t real = strtoul(next + strlen("\nUid:"), &next, 10), effective = strtoul(next, &next, 10);
     uint32_t saved = strtoul(next, &next, 10);
-    /* The kernel gives the files of a process that its user may not trace to root. */
-    bool is_wholly_theirs = file.st_uid == real && real == effective && real == saved;
-    *users = (struct task_users){.owner = is_wholly_theirs ? real : 0,
+    bool is_wholly_theirs = stamp.tracer == real && real == effective && real == saved;
+    *users = (struct task_users){.stamp = stamp,
+                                 .owner = is_wholly_theirs ? real : 0,
                                  .real = real,
                                  .effective = effective,
                                  .payer = maker_of_namespace(process) ?: real};
     return true;
+}
+
+void user_name_of(uint32_t uid, char *name, size_t name_size)
+{
+    struct passwd entry, *found = NULL;
+    char room[4096];
+    if (getpwuid_r(uid, &entry, room, sizeof room, &found) == 0 && found)
+        text_copy_clean(name, name_size, found->pw_name);
+    else
+        snprintf(name, name_size, "%u", uid);
 }

@@ -2,10 +2,9 @@
  * stalls can be left behind. Where the host's budget does not reach, the users who have cost least come first. */
 #include "daemon/inspect/dump_schedule.h"
 
-#include "daemon/engine/inspection.h"
-#include "daemon/host/jobs.h"
 #include "daemon/inspect/budget.h"
 #include "daemon/inspect/dump_taker.h"
+#include "daemon/inspect/inspection.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -20,9 +19,12 @@ enum {
 #define MIN_AGE_NS (10 * NS_PER_S)
 #define CPU_LIMIT_NS (3 * NS_PER_S)
 #define TIME_LIMIT_NS (10 * NS_PER_S)
+#define EXIT_PATIENCE_NS (3 * NS_PER_S)
 #define STALL_NS (TIME_LIMIT_NS + 5 * NS_PER_S)
 
 struct scheduled_vm {
+    struct job job; /* first, so that it finds the rest */
+    struct dump_schedule *schedule;
     char id[VM_ID_SIZE];
     uint32_t uid;
     struct cog_process_finder *finder; /* the job's alone while it runs */
@@ -35,7 +37,6 @@ struct dump_schedule {
     struct engine *engine;
     struct history *history;
     uint64_t interval_ns;
-    struct jobs *jobs;
     pthread_t thread;
     int stop_fd;
 
@@ -49,15 +50,16 @@ struct dump_schedule {
     bool is_stopping;
 };
 
-static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, struct dump *dump, struct vm_info *info)
+static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, uint32_t uid, struct dump *dump,
+                 struct vm_info *info)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
-    if (inspection_open_heap(&inspection, schedule->engine, vm->id, NULL) < 0)
+    if (inspection_open_heap(&inspection, schedule->engine, uid, vm->id, NULL) < 0)
         return false;
     inspection_allow(&inspection,
                      &(struct patience){monotonic_ns() + TIME_LIMIT_NS,
                                         clock_ns(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_NS, &schedule->stop_fd});
-    *info = inspection.info;
+    *info = inspection.vm.info;
     return dump_take(dump, &inspection, vm->finder, NULL) == 0;
 }
 
@@ -72,17 +74,19 @@ static void charge(struct dump_schedule *schedule, struct scheduled_vm *vm, uint
     log_debug("dumped %s for history in %.2f ms of CPU time", vm->id, (double)cost_ns / NS_PER_MS);
 }
 
-static void dump_job(void *context, uint32_t serial)
+/* It is taken on its owner's behalf, since they can read it from history. */
+static void dump_job(struct job *job)
 {
-    struct dump_schedule *schedule = context;
+    struct scheduled_vm *vm = (struct scheduled_vm *)job;
+    struct dump_schedule *schedule = vm->schedule;
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     pthread_mutex_lock(&schedule->lock);
-    struct scheduled_vm *vm = map_get_pointer(&schedule->vms, serial);
+    uint32_t uid = vm->uid;
     pthread_mutex_unlock(&schedule->lock);
 
     struct dump dump = {0};
     struct vm_info info;
-    bool is_taken = take(schedule, vm, &dump, &info);
+    bool is_taken = take(schedule, vm, uid, &dump, &info);
 
     pthread_mutex_lock(&schedule->lock);
     if (is_taken && !schedule->is_stopping)
@@ -102,6 +106,7 @@ static struct scheduled_vm *find_or_add(struct dump_schedule *schedule, const ch
     }
     struct scheduled_vm *vm = xcalloc(1, sizeof *vm);
     memcpy(vm->id, id, sizeof vm->id);
+    vm->schedule = schedule;
     vm->finder = cog_process_finder_new();
     map_put_pointer(&schedule->vms, ++schedule->last_serial, vm);
     return vm;
@@ -126,7 +131,7 @@ static void forget_unlisted(struct dump_schedule *schedule)
 static void list_vms(struct dump_schedule *schedule)
 {
     size_t count;
-    AUTO_FREE struct vm_info *running = engine_list(schedule->engine, &count);
+    AUTO_FREE struct vm_info *running = engine_list(schedule->engine, ALL_USERS, &count);
     uint64_t min_age_ns = schedule->interval_ns < MIN_AGE_NS ? 0 : MIN_AGE_NS, now_ns = unix_ns();
     MAP_FOREACH (entry, &schedule->vms)
         ((struct scheduled_vm *)entry->pointer)->is_listed = false;
@@ -170,7 +175,7 @@ static uint32_t choose_next(const struct dump_schedule *schedule, uint64_t now_n
 /* Returns false once the time has come, or the schedule stops. */
 static bool wait_until(struct dump_schedule *schedule, uint64_t time_ns)
 {
-    struct timespec time = {.tv_sec = (time_t)(time_ns / NS_PER_S), .tv_nsec = (long)(time_ns % NS_PER_S)};
+    struct timespec time = timespec_of(time_ns);
     return !schedule->is_stopping &&
            pthread_cond_clockwait(&schedule->changed, &schedule->lock, CLOCK_MONOTONIC, &time) == 0;
 }
@@ -185,8 +190,13 @@ static void dump_all(struct dump_schedule *schedule)
         if (!vm)
             return;
         vm->last_round = schedule->round;
+        struct vm_view view;
+        if (engine_view_vm(schedule->engine, ALL_USERS, vm->id, false, &view) < 0)
+            continue;
+        vm_handle_release(view.handle);
         vm->is_being_dumped = true;
-        jobs_submit(schedule->jobs, dump_job, serial);
+        vm->job = (struct job){.run = dump_job, .account = view.account};
+        jobs_submit(engine_jobs(schedule->engine), &vm->job);
         for (uint64_t stalled_ns = monotonic_ns() + STALL_NS; vm->is_being_dumped && wait_until(schedule, stalled_ns);)
             continue;
     }
@@ -230,18 +240,30 @@ int dump_schedule_start(struct dump_schedule **started, struct engine *engine, s
     *schedule = (struct dump_schedule){.engine = engine,
                                        .history = history,
                                        .interval_ns = interval_ns,
-                                       .jobs = jobs_new(schedule),
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .changed = PTHREAD_COND_INITIALIZER};
     schedule->stop_fd = eventfd(0, EFD_CLOEXEC);
     int failure = schedule->stop_fd < 0 ? errno : pthread_create(&schedule->thread, NULL, run_schedule, schedule);
     if (failure) {
-        jobs_free(schedule->jobs);
         free_schedule(schedule);
         return error_set(error, -failure, "cannot start the thread that takes dumps: %s", strerror(failure));
     }
     *started = schedule;
     return 0;
+}
+
+static bool await_dumps(struct dump_schedule *schedule)
+{
+    struct timespec end = timespec_of(monotonic_ns() + EXIT_PATIENCE_NS);
+    bool is_stuck = false;
+    pthread_mutex_lock(&schedule->lock);
+    MAP_FOREACH (entry, &schedule->vms) {
+        const struct scheduled_vm *vm = entry->pointer;
+        while (vm->is_being_dumped && !is_stuck)
+            is_stuck = pthread_cond_clockwait(&schedule->changed, &schedule->lock, CLOCK_MONOTONIC, &end) != 0;
+    }
+    pthread_mutex_unlock(&schedule->lock);
+    return !is_stuck;
 }
 
 bool dump_schedule_stop(struct dump_schedule *schedule)
@@ -254,7 +276,7 @@ bool dump_schedule_stop(struct dump_schedule *schedule)
     pthread_mutex_unlock(&schedule->lock);
     eventfd_write(schedule->stop_fd, 1);
     pthread_join(schedule->thread, NULL);
-    if (!jobs_free(schedule->jobs))
+    if (!await_dumps(schedule))
         return false;
     free_schedule(schedule);
     return true;

@@ -117,7 +117,7 @@ static void assemble(struct dump *dump, const struct cog_processes *processes, c
 int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error)
 {
     const struct cog_vm *vm = &inspection->reader.vm;
-    struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->target);
+    struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->vm.target);
     struct running_stack running = {0};
     const struct cog_process *owner = NULL;
     inspection_check_frozen(inspection);

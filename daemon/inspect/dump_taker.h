@@ -1,7 +1,7 @@
 /* Takes a dump of a running VM. */
 #pragma once
 
-#include "daemon/engine/inspection.h"
+#include "daemon/inspect/inspection.h"
 #include "daemon/model/dump.h"
 
 /* Never stops or signals the VM. A `finder` that earlier dumps of this VM have used spares it most of the heap. Returns

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cog/heap/census.h"
-#include "daemon/engine/inspection.h"
+#include "daemon/inspect/inspection.h"
 
 struct heap_count {
     struct cog_census census;

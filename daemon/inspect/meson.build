@@ -1,8 +1,15 @@
 inspect_sources = files(
+  'allocations.c',
   'dump_schedule.c',
   'dump_taker.c',
   'heap_growth.c',
+  'inspection.c',
+  'inspectors.c',
+  'off_cpu.c',
+  'process_reader.c',
+  'process_samples.c',
   'running_stack.c',
+  'vm_thread.c',
 )
 inspect_needs = [
   engine_dep,

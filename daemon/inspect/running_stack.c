@@ -1,6 +1,6 @@
 #include "daemon/inspect/running_stack.h"
 
-#include "daemon/engine/off_cpu.h"
+#include "daemon/inspect/off_cpu.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -41,32 +41,33 @@ static void keep(struct running_stack *stack, const struct sample *sample)
     stack->is_incomplete = sample->flags & SAMPLE_INCOMPLETE;
 }
 
-static void on_off_cpu_sample(void *stack, struct vm *vm __attribute__((unused)), struct sample *sample,
-                              const struct thread_state *state __attribute__((unused)))
+static void on_off_cpu_sample(void *stack, const struct sample *sample)
 {
     keep(stack, sample);
 }
 
 static bool wants(struct sink *sink, const struct vm_info *vm)
 {
-    return strcmp(vm->id, ((struct catcher *)sink)->inspection->info.id) == 0;
+    return strcmp(vm->id, ((struct catcher *)sink)->inspection->vm.info.id) == 0;
 }
 
 static void on_timer_sample(struct sink *sink, const struct sample *sample)
 {
     struct catcher *catcher = (struct catcher *)sink;
     bool has_whole = catcher->stack->frames.count && !catcher->stack->is_incomplete;
-    if (sample->track.tid == catcher->inspection->smalltalk_tid && !(sample->flags & SAMPLE_LOST) && !has_whole)
+    if (sample->track.tid == catcher->inspection->vm.smalltalk_tid && !(sample->flags & SAMPLE_LOST) && !has_whole)
         keep(catcher->stack, sample);
 }
 
 bool running_stack_take(struct running_stack *stack, struct inspection *inspection)
 {
     struct catcher catcher = {
-        {.rate_hz = TIMER_RATE_HZ, .wants = wants, .on_sample = on_timer_sample}, inspection, stack};
+        {.rate_hz = TIMER_RATE_HZ, .viewer = inspection->vm.info.uid, .wants = wants, .on_sample = on_timer_sample},
+        inspection,
+        stack};
     running_stack_free(stack);
     for (int attempt = 0; attempt < MAX_ATTEMPTS && !stack->frames.count; attempt++) {
-        int status = off_cpu_sample(inspection, inspection->smalltalk_tid, on_off_cpu_sample, stack);
+        int status = off_cpu_sample(inspection, inspection->vm.smalltalk_tid, on_off_cpu_sample, stack);
         if (status == 0 || status == -ESRCH || !inspection->reader.may_go_on(&inspection->reader, false))
             break;
         engine_add_sink(inspection->engine, &catcher.sink);

@@ -1,7 +1,7 @@
 /* One stack of the thread that runs Smalltalk, whether it is on a CPU or not. */
 #pragma once
 
-#include "daemon/engine/inspection.h"
+#include "daemon/inspect/inspection.h"
 #include "util/array.h"
 
 /* A zeroed one is empty. */

@@ -1,4 +1,4 @@
-/* Who sent a request, and the one rule for what they may see. */
+/* Who sent a request. */
 #pragma once
 
 #include "daemon/model/vm_info.h"
@@ -16,10 +16,10 @@ struct caller {
 
 static inline bool caller_sees(const struct caller *caller, uint32_t owner_uid)
 {
-    return caller->uid == 0 || caller->uid == owner_uid;
+    return viewer_sees(caller->uid, owner_uid);
 }
 
-/* The same rule, as the engine and history take it. */
+/* The same rule, as history takes it. */
 static inline uint32_t caller_scope(const struct caller *caller)
 {
     return caller->uid == 0 ? ALL_USERS : caller->uid;

@@ -40,5 +40,9 @@ struct sample {
     uint64_t weight;  /* in the unit of the sink's mode: samples at its own rate, microseconds or bytes */
     struct profile_track track;
     uint16_t cpu;
-    uint16_t flags; /* enum sample_flag */
+    uint16_t flags;     /* enum sample_flag */
+    bool is_over_share; /* it is lost because its user took more than their share of the daemon */
+    /* For each frame, a serial of the stack that ends in it: equal serials mean equal frames and addresses. NULL unless
+     * several sinks take them. */
+    const uint64_t *stack_serials;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/model/sample.h"
+#include "util/clock.h"
 
 enum {
     PROCESS_READING_RATE_HZ = 20 /* at most, for the Smalltalk Processes that do not run */
@@ -14,13 +15,16 @@ struct process_reading {
     const char *failure; /* why this VM's Processes can never be read, or NULL */
 };
 
-/* Callbacks run with the engine's lock held, so they must not block or call the engine. All but `wants` may be NULL. */
+/* Callbacks run on the engine's loop, so they must not block or call the engine. All but `wants` may be NULL. */
 struct sink {
     enum profile_mode mode;
     uint32_t rate_hz;
-    /* Asked when a VM or the sink is new, and again when the VM's image becomes known, until it says yes. */
+    uint32_t viewer; /* it gets only what this user may see */
+    bool takes_stack_serials;
+    /* Asked when a VM or the sink is new, and again when the VM's image or owner changes, until it says yes. */
     bool (*wants)(struct sink *sink, const struct vm_info *vm);
-    /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). */
+    /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). This alone is also called for
+     * one that has passed to a user whom the viewer may not see. */
     void (*on_vm)(struct sink *sink, const struct vm_info *vm);
     void (*on_sample)(struct sink *sink, const struct sample *sample);
     /* `vm->counters` is new. It comes about once an interval, or once a second if that is 0; less often with many VMs.
@@ -31,3 +35,8 @@ struct sink {
      * ends in its state. It is called after the samples of a reading. */
     void (*on_process_reading)(struct sink *sink, const struct process_reading *reading);
 };
+
+static inline uint64_t sink_period_ns(const struct sink *sink)
+{
+    return NS_PER_S / sink->rate_hz;
+}

@@ -1,4 +1,4 @@
-/* What is known of one run of one VM. It holds no pointers, so it can be copied out of the engine's lock. */
+/* What is known of one run of one VM. It holds no pointers, so the engine's loop can hand out copies. */
 #pragma once
 
 #include "cog/counters.h"
@@ -8,6 +8,12 @@
 
 /* In the place of a uid. */
 #define ALL_USERS UINT32_MAX
+
+/* The one rule for who may see a VM or a recording. */
+static inline bool viewer_sees(uint32_t viewer, uint32_t owner)
+{
+    return viewer == 0 || viewer == ALL_USERS || viewer == owner;
+}
 
 enum vm_status {
     VM_SAMPLED,     /* Smalltalk, native and kernel frames */

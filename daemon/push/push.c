@@ -174,7 +174,7 @@ static bool send_window(struct push *push)
     AUTO_FREE struct history_vm *vms = NULL;
     size_t count;
     struct error error;
-    engine_sync(push->source.engine);
+    engine_sync(push->source.engine, ALL_USERS);
     if (list_vms(push, push->cursor.to_ns, &vms, &count, &error) < 0)
         return fail_to_read(push, &error);
     for (size_t i = 0; i < count; i++) {

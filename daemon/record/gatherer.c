@@ -17,6 +17,7 @@ struct gatherer {
     struct profile *profile;
     bool source_lines;
     struct map frame_by_serial;      /* ids + 1 */
+    struct map stack_by_serial;      /* ids */
     ARRAY(struct step) last_stack;   /* the next sample mostly shares its outer frames */
     ARRAY(struct binary *) binaries; /* by frame id; held */
 };
@@ -36,6 +37,7 @@ void gatherer_free(struct gatherer *gatherer)
     ARRAY_FREE(&gatherer->binaries);
     ARRAY_FREE(&gatherer->last_stack);
     map_free(&gatherer->frame_by_serial);
+    map_free(&gatherer->stack_by_serial);
     profile_free(gatherer->profile);
     free(gatherer);
 }
@@ -68,8 +70,27 @@ static uint32_t frame_id(struct gatherer *gatherer, const struct sample_frame *f
     return id;
 }
 
+/* Only the frames past the longest stack that it has seen are looked up. */
+static uint32_t stack_id_by_serials(struct gatherer *gatherer, const struct sample *sample)
+{
+    if (gatherer->stack_by_serial.count >= MAX_CACHED_SERIALS)
+        map_free(&gatherer->stack_by_serial);
+    uint32_t stack = PROFILE_EMPTY_STACK, known = sample->frame_count;
+    while (known > 0 && !(stack = map_get(&gatherer->stack_by_serial, sample->stack_serials[known - 1])))
+        known--;
+    for (uint32_t i = known; i < sample->frame_count; i++) {
+        const struct sample_frame *frame = &sample->frames[i];
+        stack = profile_stack_id(gatherer->profile, stack,
+                                 frame_id(gatherer, frame, gatherer->source_lines ? frame->address : 0));
+        map_put(&gatherer->stack_by_serial, sample->stack_serials[i], stack);
+    }
+    return stack;
+}
+
 static uint32_t stack_id(struct gatherer *gatherer, const struct sample *sample)
 {
+    if (sample->stack_serials)
+        return stack_id_by_serials(gatherer, sample);
     uint32_t stack = PROFILE_EMPTY_STACK;
     size_t shared = gatherer->last_stack.count;
     ARRAY_RESERVE(&gatherer->last_stack, sample->frame_count);
@@ -103,7 +124,8 @@ void gatherer_add(struct gatherer *gatherer, const struct sample *sample)
 size_t gatherer_bytes(const struct gatherer *gatherer)
 {
     return profile_bytes(gatherer->profile) + map_bytes(&gatherer->frame_by_serial) +
-           ARRAY_BYTES(&gatherer->last_stack) + ARRAY_BYTES(&gatherer->binaries);
+           map_bytes(&gatherer->stack_by_serial) + ARRAY_BYTES(&gatherer->last_stack) +
+           ARRAY_BYTES(&gatherer->binaries);
 }
 
 struct profile *gatherer_finish(struct gatherer *gatherer)

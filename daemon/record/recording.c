@@ -37,6 +37,7 @@ struct recording {
     struct counter_log counters;
     struct process_notes process_notes;
     struct recording_progress progress;
+    bool is_over_share;
     struct charge bytes;
     uint64_t full_ns; /* monotonic: when its user's recordings came to hold too much, or 0 */
 };
@@ -136,6 +137,7 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     if (cut_to_time(&recording->progress, &sample) &&
         caller_sees(&recording->selection.target.caller, sample.vm->uid) && has_room(recording)) {
         gatherer_add(recording->gatherer, &sample);
+        recording->is_over_share |= sample.is_over_share;
         sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
         recording->progress.total += sample.weight;
         charge_growth(recording);
@@ -194,8 +196,13 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->gatherer =
         gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
     recording->progress.options = *options;
-    recording->sink = (struct sink){
-        .mode = options->mode, .rate_hz = options->rate_hz, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};
+    recording->sink = (struct sink){.mode = options->mode,
+                                    .rate_hz = options->rate_hz,
+                                    .viewer = recording_uid(recording),
+                                    .takes_stack_serials = true,
+                                    .wants = wants,
+                                    .on_vm = on_vm,
+                                    .on_sample = on_sample};
     /* Scrapers never stop recording, and their format has no time axis. */
     recording->sink.on_counters = options->without_sources ? NULL : on_counters;
     recording->sink.counters_interval_ns = options->in_slices ? SLICE_COUNTERS_INTERVAL_NS : COUNTERS_INTERVAL_NS;
@@ -301,7 +308,7 @@ bool recording_advance(struct recording *recording)
         recording_stop(recording, STOP_LIMIT);
     } else if (target_has_ended(recording)) {
         /* A VM that it started last may not be known yet. */
-        engine_sync(recording->source->engine);
+        engine_sync(recording->source->engine, recording_uid(recording));
         if (target_has_ended(recording))
             recording_stop(recording, STOP_TARGET_ENDED);
     }
@@ -332,6 +339,9 @@ static struct profile *finish_profile(struct recording *recording)
     pthread_mutex_unlock(&recording->lock);
     if (recording->progress.options.every_process && recording->progress.vms.count)
         process_notes_write(&recording->process_notes, profile);
+    if (recording->is_over_share)
+        profile_add_note(profile, "Samples were lost because their user's VMs and recordings needed more than one "
+                                  "user's share of the daemon; lower the rate, or run fewer recordings at once.");
     if (recording->full_ns)
         profile_add_note(
             profile,
@@ -361,7 +371,7 @@ const struct profile *recording_profile(struct recording *recording)
 
 struct profile *recording_take_slice(struct recording *recording)
 {
-    engine_sync(recording->source->engine);
+    engine_sync(recording->source->engine, recording_uid(recording));
     struct gatherer *next = gatherer_new(recording->progress.options.mode, recording->progress.options.rate_hz, false);
     pthread_mutex_lock(&recording->lock);
     struct gatherer *full = recording->gatherer;

@@ -16,11 +16,11 @@ struct vm_list {
     size_t count;
 };
 
-static void refresh(struct vm_list *vms, struct engine *engine)
+static void refresh(struct vm_list *vms, struct engine *engine, const struct caller *caller)
 {
     free(vms->items);
-    engine_sync(engine);
-    vms->items = engine_list(engine, &vms->count);
+    engine_sync(engine, caller->uid);
+    vms->items = engine_list(engine, caller->uid, &vms->count);
 }
 
 static bool is_below(const struct vm_info *vm, uint32_t pid, bool through_vms)
@@ -159,7 +159,7 @@ static int resolve_pid(struct selection *selection, struct vm_list *vms, struct 
         if (root_age_ns(selection) >= LAUNCHER_GRACE_MS * NS_PER_MS)
             break;
         usleep(LAUNCHER_POLL_MS * 1000);
-        refresh(vms, engine);
+        refresh(vms, engine, &target->caller);
         best = best_wanted(selection, vms);
     }
     if (best)
@@ -206,7 +206,8 @@ int selection_init(struct selection *selection, struct target *target, const str
     *target = (struct target){0};
 
     struct vm_list vms = {0};
-    refresh(&vms, source->engine);
+    refresh(&vms, source->engine, &selection->target.caller);
+
     int result = 0;
     if (selection->target.kind == TARGET_PID)
         result = resolve_pid(selection, &vms, source->engine, error);
@@ -239,7 +240,7 @@ struct vm_info *selection_list(const struct target *target, const struct record_
 {
     struct selection selection = {.target = *target, .daemon_labels = source->labels};
     struct vm_list vms = {0};
-    refresh(&vms, source->engine);
+    refresh(&vms, source->engine, &target->caller);
     /* Where these fail, nothing is wanted but what the target names by itself. */
     if (target->kind == TARGET_PID)
         open_pid(&selection, &vms, NULL);
@@ -255,7 +256,7 @@ struct vm_info *selection_list(const struct target *target, const struct record_
 static int pick_only_vm(struct selection *selection, struct engine *engine, struct vm_info *picked, struct error *error)
 {
     struct vm_list vms;
-    AUTO_FREE struct vm_info *running = vms.items = engine_list(engine, &vms.count);
+    AUTO_FREE struct vm_info *running = vms.items = engine_list(engine, selection->target.caller.uid, &vms.count);
     keep_wanted(selection, &vms);
     if (vms.count == 0)
         return error_set(error, -ESRCH, "the VM has just ended");

@@ -2,135 +2,146 @@
 
 #include "util/clock.h"
 
-#include <bpf/libbpf.h>
-#include <pthread.h>
-#include <stdio.h>
-
+/* So that VMs which start one after another find their uprobes set. */
 #define LINGER_NS (10 * NS_PER_S)
 
-static const struct {
-    enum anchor_kind kind;
-    enum cog_landmark function;
-} probes[] = {{ANCHOR_FULL_GC, COG_FULL_GC}, {ANCHOR_CODE_COMPACTION, COG_COMPACT_CODE}};
-
 struct executable {
-    struct binary *binary;     /* NULL if the table is free */
-    struct task *only_process; /* the one to patch, if the symbols are from a private debug file */
-    u32 users;
+    struct binary *binary;
+    int fp_table;
+    struct uprobes *uprobes;
+    ARRAY(struct executable_use *) uses;
+    struct charge charge; /* to the user of the first use, or of the last that there was */
     u64 released_ns;
-    bool is_probed;
-    struct bpf_link *links[COUNT_OF(probes)];
 };
 
 struct executables {
     struct sampler *sampler;
+    struct jobs *jobs;
     bool use_uprobes;
-    pthread_mutex_t lock;
-    struct executable tables[FP_TABLES];
+    ARRAY(struct executable *) all;
+    bool is_table_taken[FP_TABLES];
 };
 
-struct executables *executables_new(struct sampler *sampler, bool use_uprobes)
+struct executables *executables_new(struct sampler *sampler, struct jobs *jobs, bool use_uprobes)
 {
-    struct executables *executables = xcalloc(1, sizeof *executables);
-    executables->sampler = sampler;
-    executables->use_uprobes = use_uprobes;
-    pthread_mutex_init(&executables->lock, NULL);
-    return executables;
+    struct executables executables = {.sampler = sampler, .jobs = jobs, .use_uprobes = use_uprobes};
+    return xmemdup(&executables, sizeof executables);
 }
 
-static void destroy(struct executable *executable)
+static void remove_at(struct executables *executables, size_t index)
 {
-    for (size_t i = 0; i < COUNT_OF(probes); i++)
-        bpf_link__destroy(executable->links[i]);
+    struct executable *executable = executables->all.items[index];
+    ARRAY_REMOVE(&executables->all, index);
+    if (executable->fp_table >= 0)
+        executables->is_table_taken[executable->fp_table] = false;
+    uprobes_free(executable->uprobes, executable->charge.account);
+    charge_set(&executable->charge, 0);
     binary_release(executable->binary);
-    task_release(executable->only_process);
+    ARRAY_FREE(&executable->uses);
+    free(executable);
+}
+
+void executables_expire(struct executables *executables, u64 now_ns)
+{
+    for (size_t i = executables->all.count; i-- > 0;) {
+        const struct executable *executable = executables->all.items[i];
+        if (executable->uses.count == 0 && now_ns > executable->released_ns + LINGER_NS)
+            remove_at(executables, i);
+    }
 }
 
 void executables_free(struct executables *executables)
 {
-    for (size_t table = 0; executables && table < FP_TABLES; table++)
-        destroy(&executables->tables[table]);
+    if (!executables)
+        return;
+    executables_expire(executables, UINT64_MAX);
+    ARRAY_FREE(&executables->all);
     free(executables);
 }
 
-static bool serves(const struct executable *executable, const struct binary *binary)
+static struct executable *find(const struct executables *executables, const struct binary *binary)
 {
-    return executable->binary && !executable->only_process && !binary->has_private_debug_file &&
-           memcmp(&executable->binary->source, &binary->source, sizeof binary->source) == 0;
+    ARRAY_FOREACH (executable, &executables->all) {
+        const struct binary *known = (*executable)->binary;
+        if (known->has_private_debug_file == binary->has_private_debug_file &&
+            memcmp(&known->source, &binary->source, sizeof binary->source) == 0)
+            return *executable;
+    }
+    return NULL;
 }
 
-int executables_acquire(struct executables *executables, struct binary *binary, struct task *process)
+static int take_table(struct executables *executables, const struct cog_build *build)
 {
-    int found = -1;
-    pthread_mutex_lock(&executables->lock);
-    for (int table = 0; table < FP_TABLES; table++) {
-        if (serves(&executables->tables[table], binary) || (!executables->tables[table].binary && found < 0))
-            found = table;
+    for (int table = 0; build->fp_range_count && table < FP_TABLES; table++) {
+        if (!executables->is_table_taken[table]) {
+            executables->is_table_taken[table] = true;
+            sampler_set_fp_table(executables->sampler, table, build);
+            return table;
+        }
     }
-    if (found >= 0 && !executables->tables[found].binary) {
-        executables->tables[found].binary = binary_hold(binary);
-        executables->tables[found].only_process = binary->has_private_debug_file ? task_hold(process) : NULL;
-        sampler_set_fp_table(executables->sampler, found, &binary->vm_facts->build);
-    }
-    if (found >= 0)
-        executables->tables[found].users++;
-    pthread_mutex_unlock(&executables->lock);
-    return found;
+    return -1;
 }
 
-void executables_release(struct executables *executables, int table)
+static struct executable *add(struct executables *executables, struct binary *binary, struct account *account)
 {
-    if (table < 0)
+    /* Those that only linger make way. */
+    for (size_t i = executables->all.count; i-- > 0 && !account_has_room(account, RESOURCE_EXECUTABLES);) {
+        if (executables->all.items[i]->uses.count == 0 && executables->all.items[i]->charge.account == account)
+            remove_at(executables, i);
+    }
+    if (!account_has_room(account, RESOURCE_EXECUTABLES))
+        return NULL;
+
+    struct executable *executable = xcalloc(1, sizeof *executable);
+    executable->binary = binary_hold(binary);
+    executable->fp_table = take_table(executables, &binary->vm_facts->build);
+    executable->charge = (struct charge){account, RESOURCE_EXECUTABLES, 0};
+    charge_set(&executable->charge, 1);
+    if (executables->use_uprobes && !binary->has_private_debug_file)
+        executable->uprobes = uprobes_new(executables->sampler, executables->jobs, binary, NULL);
+    ARRAY_PUSH(&executables->all, executable);
+    return executable;
+}
+
+static void charge_first_use(struct executable *executable)
+{
+    if (executable->uses.count)
+        charge_move(&executable->charge, executable->uses.items[0]->account);
+}
+
+void executables_acquire(struct executables *executables, struct executable_use *use, struct binary *binary,
+                         struct task *process, struct account *account)
+{
+    struct executable *executable = find(executables, binary) ?: add(executables, binary, account);
+    *use = (struct executable_use){executable, NULL, account, executable ? executable->fp_table : -1};
+    if (!executable)
         return;
-    pthread_mutex_lock(&executables->lock);
-    executables->tables[table].users--;
-    executables->tables[table].released_ns = monotonic_ns();
-    pthread_mutex_unlock(&executables->lock);
+    ARRAY_PUSH(&executable->uses, use);
+    charge_first_use(executable);
+    if (!executables->use_uprobes)
+        return;
+    if (!executable->uprobes)
+        use->own_uprobes = uprobes_new(executables->sampler, executables->jobs, binary, process);
+    uprobes_set(executable->uprobes ?: use->own_uprobes, account);
 }
 
-/* Entry probes only: Cog discards C frames without returning through them, which a return probe does not survive. */
-static void set_probes(struct executables *executables, struct executable *executable)
+void executable_use_move(struct executable_use *use, struct account *account)
 {
-    const struct binary *binary = executable->binary;
-    executable->is_probed = true;
-    for (size_t i = 0; i < COUNT_OF(probes); i++) {
-        u64 address = binary->vm_facts->build.landmarks[probes[i].function].address;
-        u64 offset = address ? binary_file_offset(binary, address) : 0;
-        const struct task *process = executable->only_process;
-        if (!offset || (process && task_has_exited(process)))
-            continue;
-        const struct bpf_program *program = sampler_anchor_program(executables->sampler, probes[i].kind);
-        executable->links[i] = bpf_program__attach_uprobe(program, false, process ? (pid_t)process->pid : -1,
-                                                          proc_path_of_fd(binary->fd).text, offset);
-        if (!executable->links[i]) {
-            log_warning("cannot set a uprobe in %s: %m; its stacks will be incomplete while it compacts", binary->path);
-            return;
-        }
-    }
+    use->account = account;
+    if (use->executable)
+        charge_first_use(use->executable);
 }
 
-bool executables_maintain(struct executables *executables)
+void executable_use_release(struct executable_use *use)
 {
-    bool has_any = false;
-    for (size_t table = 0; table < FP_TABLES; table++) {
-        struct executable *executable = &executables->tables[table], expired = {0};
-        pthread_mutex_lock(&executables->lock);
-        if (executable->binary && !executable->users && monotonic_ns() > executable->released_ns + LINGER_NS) {
-            expired = *executable;
-            *executable = (struct executable){0};
-        }
-        has_any |= executable->binary != NULL;
-        bool needs_probes = executable->users && !executable->is_probed && executables->use_uprobes;
-        pthread_mutex_unlock(&executables->lock);
-
-        destroy(&expired);
-        if (needs_probes)
-            set_probes(executables, executable);
-    }
-    return has_any;
-}
-
-bool executables_use_uprobes(const struct executables *executables)
-{
-    return executables->use_uprobes;
+    struct executable *executable = use->executable;
+    if (!executable)
+        return;
+    size_t index = 0;
+    while (executable->uses.items[index] != use)
+        index++;
+    ARRAY_REMOVE(&executable->uses, index);
+    executable->released_ns = monotonic_ns();
+    charge_first_use(executable);
+    uprobes_free(use->own_uprobes, use->account);
 }

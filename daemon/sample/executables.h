@@ -1,22 +1,27 @@
-/* What the kernel side holds for each VM executable: its table of the interpreter's frame pointer, and its uprobes.
- * Safe from any thread. */
+/* What the kernel side holds for each VM executable: its table of the interpreter's frame pointer, and its uprobes. VMs
+ * whose symbols come from the same files share both, and one of their users is charged. Use it on the engine's loop. */
 #pragma once
 
-#include "daemon/host/task.h"
-#include "daemon/sample/sampler.h"
-#include "daemon/symbolize/binary.h"
+#include "daemon/sample/uprobes.h"
 
 struct executables;
 
-struct executables *executables_new(struct sampler *sampler, bool use_uprobes);
+/* One VM's hold on its executable. It must stay where it is until it is released. */
+struct executable_use {
+    struct executable *executable; /* NULL if its user had no room for another */
+    struct uprobes *own_uprobes;   /* where a private debug file gave their places */
+    struct account *account;
+    int fp_table; /* -1 if it has none */
+};
+
+struct executables *executables_new(struct sampler *sampler, struct jobs *jobs, bool use_uprobes);
+/* Release every use first. It leaves jobs behind. */
 void executables_free(struct executables *executables);
 
-/* Returns its fp table, or -1 while too many others are in use. A success needs one executables_release(). */
-int executables_acquire(struct executables *executables, struct binary *binary, struct task *process);
-void executables_release(struct executables *executables, int table);
+void executables_acquire(struct executables *executables, struct executable_use *use, struct binary *binary,
+                         struct task *process, struct account *account);
+void executable_use_move(struct executable_use *use, struct account *account);
+void executable_use_release(struct executable_use *use);
 
-/* Sets the uprobes of those in use, and removes those that have been out of use for a while. The kernel takes tens of
- * milliseconds for each. Returns whether any are left. Only one thread may call it at a time. */
-bool executables_maintain(struct executables *executables);
-
-bool executables_use_uprobes(const struct executables *executables);
+/* Lets go of those that have been out of use for a while. */
+void executables_expire(struct executables *executables, u64 now_ns);

@@ -3,6 +3,7 @@ sample_sources = files(
   'kernel_check.c',
   'sampler.c',
   'timers.c',
+  'uprobes.c',
   'watchpoint.c',
 )
 sample_needs = [

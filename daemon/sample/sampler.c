@@ -15,7 +15,13 @@
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
 
 #define SLOTS_BYTES (MAX_VMS * sizeof(struct vm_slot))
+#define SHARES_BYTES (MAX_VMS * sizeof(u64))
 #define FP_RANGES_BYTES (sizeof(struct cog_fp_range) * FP_TABLES * COG_MAX_FP_RANGES)
+
+struct holding {
+    u32 vms;
+    u32 payer; /* of the first of them */
+};
 
 struct sampler {
     struct sampler_handlers handlers;
@@ -23,7 +29,8 @@ struct sampler {
     struct ring_buffer *rings;
     struct vm_slot *slots;
     struct cog_fp_range *fp_ranges;
-    u32 name_table_users[NAME_TABLES];
+    u64 *ring_shares;
+    struct holding shares[MAX_VMS], name_tables[NAME_TABLES];
     u64 last_serial, drain_start_ns;
     pthread_mutex_t iterator_lock, loading_lock;
     struct sampler_bpf *extras[SAMPLER_EXTRA_COUNT]; /* each is one more program, on the maps of `programs` */
@@ -51,9 +58,11 @@ __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_le
 static int on_record(void *context, void *record, size_t size)
 {
     struct sampler *sampler = context;
+    const struct record_header *header = record;
+    __atomic_fetch_sub(&sampler->ring_shares[header->share], size, __ATOMIC_RELAXED);
     sampler->handlers.on_record(sampler->handlers.context, record, size);
     /* libbpf consumes the record, and stops. */
-    return ((const struct record_header *)record)->time_ns > sampler->drain_start_ns ? -EINTR : 0;
+    return header->time_ns > sampler->drain_start_ns ? -EINTR : 0;
 }
 
 static int on_doorbell(void *context, void *reason, size_t size __attribute__((unused)))
@@ -95,8 +104,9 @@ static int map_all(struct sampler *sampler, struct error *error)
     struct sampler_bpf *programs = sampler->programs;
     sampler->slots = map_array(programs->maps.vm_slots, SLOTS_BYTES);
     sampler->fp_ranges = map_array(programs->maps.fp_ranges, FP_RANGES_BYTES);
+    sampler->ring_shares = map_array(programs->maps.ring_shares, SHARES_BYTES);
     sampler->rings = ring_buffer__new(bpf_map__fd(programs->maps.doorbell), on_doorbell, sampler, NULL);
-    if (!sampler->slots || !sampler->fp_ranges || !sampler->rings ||
+    if (!sampler->slots || !sampler->fp_ranges || !sampler->ring_shares || !sampler->rings ||
         ring_buffer__add(sampler->rings, bpf_map__fd(programs->maps.records), on_record, sampler) != 0)
         return error_set(error, -errno, "cannot map the BPF buffers: %m");
     return 0;
@@ -127,6 +137,8 @@ void sampler_free(struct sampler *sampler)
         munmap(sampler->slots, SLOTS_BYTES);
     if (sampler->fp_ranges)
         munmap(sampler->fp_ranges, FP_RANGES_BYTES);
+    if (sampler->ring_shares)
+        munmap(sampler->ring_shares, SHARES_BYTES);
     bpf_link__destroy(sampler->switch_link);
     for (size_t i = 0; i < COUNT_OF(sampler->extras); i++)
         sampler_bpf__destroy(sampler->extras[i]);
@@ -198,31 +210,78 @@ void sampler_drain(struct sampler *sampler)
     ring_buffer__consume(sampler->rings);
 }
 
-struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, const struct cog_target *target, u32 fp_table)
+static u32 hold(struct holding *holdings, u32 index, u32 payer)
 {
-    u32 index = 0, name_table = 0;
+    if (holdings[index].vms++ == 0)
+        holdings[index].payer = payer;
+    return index;
+}
+
+/* There are as many shares as slots, so one is free. One whose last user still has records in the ring comes last. */
+static u32 take_share(struct sampler *sampler, u32 payer)
+{
+    u32 best = 0, best_rank = 0;
+    for (u32 i = 0; i < MAX_VMS; i++) {
+        const struct holding *share = &sampler->shares[i];
+        bool is_empty = __atomic_load_n(&sampler->ring_shares[i], __ATOMIC_RELAXED) == 0;
+        u32 rank = share->vms ? 3 * (share->payer == payer) : 1 + is_empty;
+        if (rank > best_rank) {
+            best = i;
+            best_rank = rank;
+        }
+    }
+    return hold(sampler->shares, best, payer);
+}
+
+/* VMs that share a table evict each other's names, which costs them time. So a user's VMs double up among themselves
+ * before the tables run out. */
+static u32 take_name_table(struct sampler *sampler, u32 payer)
+{
+    const struct holding *tables = sampler->name_tables;
+    u32 own = 0, unused = 0, emptiest = 0, emptiest_own = NAME_TABLES;
+    for (u32 i = 0; i < NAME_TABLES; i++) {
+        bool is_own = tables[i].vms && tables[i].payer == payer;
+        own += is_own;
+        unused += !tables[i].vms;
+        emptiest = tables[i].vms < tables[emptiest].vms ? i : emptiest;
+        if (is_own && (emptiest_own == NAME_TABLES || tables[i].vms < tables[emptiest_own].vms))
+            emptiest_own = i;
+    }
+    return hold(sampler->name_tables, own && own >= SHARE_OF_FREE * unused ? emptiest_own : emptiest, payer);
+}
+
+struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, u32 payer, const struct cog_target *target,
+                               u32 fp_table)
+{
+    u32 index = 0;
     while (index < MAX_VMS && sampler->slots[index].serial)
         index++;
     if (index == MAX_VMS)
         return NULL;
-    for (u32 table = 0; table < NAME_TABLES; table++)
-        name_table = sampler->name_table_users[table] < sampler->name_table_users[name_table] ? table : name_table;
 
     struct vm_slot *slot = &sampler->slots[index];
     *slot = (struct vm_slot){
         .is_cog = target != NULL,
-        .name_table = name_table,
+        .name_table = take_name_table(sampler, payer),
+        .share = take_share(sampler, payer),
         .fp_table = fp_table,
         .smalltalk_tid = pid,
     };
     if (target)
         slot->target = *target;
     if (getrandom(slot->salt, sizeof slot->salt, 0) != sizeof slot->salt ||
-        bpf_map_update_elem(bpf_map__fd(sampler->programs->maps.slot_by_pid), &pid, &index, BPF_ANY) != 0)
+        bpf_map_update_elem(bpf_map__fd(sampler->programs->maps.slot_by_pid), &pid, &index, BPF_ANY) != 0) {
+        sampler_free_slot(sampler, slot);
         return NULL;
+    }
     slot->serial = ++sampler->last_serial;
-    sampler->name_table_users[name_table]++;
     return slot;
+}
+
+void sampler_set_payer(struct sampler *sampler, struct vm_slot *slot, u32 payer)
+{
+    sampler->shares[slot->share].vms--;
+    slot->share = take_share(sampler, payer);
 }
 
 void sampler_forget_pid(struct sampler *sampler, u32 pid)
@@ -232,7 +291,8 @@ void sampler_forget_pid(struct sampler *sampler, u32 pid)
 
 void sampler_free_slot(struct sampler *sampler, struct vm_slot *slot)
 {
-    sampler->name_table_users[slot->name_table]--;
+    sampler->name_tables[slot->name_table].vms--;
+    sampler->shares[slot->share].vms--;
     slot->serial = 0;
 }
 

@@ -1,4 +1,4 @@
-/* The loaded kernel programs and their maps. Use it under the engine's lock, except where noted. */
+/* The loaded kernel programs and their maps. Use it on the engine's loop, except where noted. */
 #pragma once
 
 #include "bpf/records.h"
@@ -26,7 +26,7 @@ enum sampler_extra {
     SAMPLER_EXTRA_COUNT,
 };
 
-/* The first call is slow, so make it without the engine's lock. */
+/* Safe from any thread. The first call is slow, so the loop must not make it. */
 int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct error *error);
 
 /* Starts or stops the records of waits, for the VMs whose slots want them. Starting needs SAMPLER_WAITS. */
@@ -40,7 +40,10 @@ void sampler_drain(struct sampler *sampler);
 
 /* From now on the kernel programs know `pid` as a VM. `target` is NULL without Smalltalk frames. Returns its slot, or
  * NULL if all are taken. */
-struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, const struct cog_target *target, u32 fp_table);
+struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, u32 payer, const struct cog_target *target,
+                               u32 fp_table);
+/* From now on its records count toward that user's share of the ring. */
+void sampler_set_payer(struct sampler *sampler, struct vm_slot *slot, u32 payer);
 void sampler_forget_pid(struct sampler *sampler, u32 pid);
 void sampler_free_slot(struct sampler *sampler, struct vm_slot *slot);
 u32 sampler_slot_index(const struct sampler *sampler, const struct vm_slot *slot);

@@ -1,7 +1,7 @@
 /* What the routes that read a running VM's heap have in common. */
 #pragma once
 
-#include "daemon/engine/inspection.h"
+#include "daemon/inspect/inspection.h"
 #include "daemon/serve/request.h"
 
 /* Opens the one VM that the route's path names, as one of the caller's queries. Close it also after a failure. */

@@ -57,7 +57,7 @@ int range_begin_reading(struct request *request)
                          "--no-history");
     int result = request_begin_query(request);
     if (result == 0)
-        engine_sync(request->service->engine);
+        engine_sync(request->service->engine, request->caller.uid);
     return result;
 }
 

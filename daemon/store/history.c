@@ -109,6 +109,7 @@ int history_open(struct history **opened, const struct history_options *options,
         return result;
     struct history *history = xcalloc(1, sizeof *history);
     history->sink = (struct sink){.rate_hz = options->rate_hz,
+                                  .viewer = ALL_USERS,
                                   .wants = wants_every_vm,
                                   .on_vm = on_vm,
                                   .on_sample = on_sample,

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-struct binary *binary_new(struct spawner *spawner, int fd, int debug_fd, const char *path,
+struct binary *binary_new(struct spawner *spawner, struct account *account, int fd, int debug_fd, const char *path,
                           const struct elf_facts *facts)
 {
     struct binary *binary = xcalloc(1, sizeof *binary);
@@ -19,6 +19,10 @@ struct binary *binary_new(struct spawner *spawner, int fd, int debug_fd, const c
     memcpy(binary->segments, facts->segments, sizeof binary->segments);
     if (cog_build_is_vm(&facts->build))
         binary->vm_facts = xmemdup(facts, sizeof *facts);
+    binary->descriptors = (struct charge){account, RESOURCE_DESCRIPTORS, 0};
+    charge_set(&binary->descriptors, 1 + (debug_fd >= 0));
+    binary->bytes = (struct charge){account, RESOURCE_NAME_BYTES, 0};
+    charge_set(&binary->bytes, sizeof *binary + strlen(binary->path) + (binary->vm_facts ? sizeof *facts : 0));
     return binary;
 }
 
@@ -39,6 +43,8 @@ void binary_release(struct binary *binary)
     ARRAY_FREE(&binary->functions);
     close_at_scope_end(&binary->fd);
     close_at_scope_end(&binary->debug_fd);
+    charge_set(&binary->descriptors, 0);
+    charge_set(&binary->bytes, 0);
     free(binary->path);
     free(binary->vm_facts);
     free(binary);

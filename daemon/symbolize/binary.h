@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cog/functions.h"
+#include "daemon/host/account.h"
 #include "daemon/symbolize/spawner.h"
 #include "util/array.h"
 
@@ -31,6 +32,7 @@ struct binary {
     atomic_uint references;
     struct spawner *spawner;
     int fd, debug_fd;
+    struct charge descriptors; /* its account also pays for the file's parsers */
     char *path;
     struct binary_source source;
     struct debug_names debug_names;
@@ -40,14 +42,14 @@ struct binary {
     struct code_segment segments[MAX_CODE_SEGMENTS];
     struct elf_facts *vm_facts; /* NULL unless it is a VM */
 
-    /* daemon/symbolize/functions.c's, under the engine's lock. */
+    /* Only the engine's loop uses these, through functions.h. */
     ARRAY(struct native_function *) functions; /* ascending, and apart */
-    size_t function_bytes;
+    struct charge bytes;
     u32 parser_failures;
 };
 
-/* Takes both descriptors. */
-struct binary *binary_new(struct spawner *spawner, int fd, int debug_fd, const char *path,
+/* Takes both descriptors. A tool that has no accounts passes NULL. */
+struct binary *binary_new(struct spawner *spawner, struct account *account, int fd, int debug_fd, const char *path,
                           const struct elf_facts *facts);
 struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);

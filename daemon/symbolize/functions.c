@@ -9,7 +9,6 @@
 
 enum {
     MAX_PARSER_FAILURES = 2,
-    MAX_SESSIONS = 32,
     MAX_FUNCTION_BYTES = 8 << 20, /* for one file; the VM's own come to well under 1 MiB */
 };
 
@@ -17,8 +16,9 @@ enum {
 #define ANSWER_LIMIT_NS ((PARSER_TIME_LIMIT_S + 1) * NS_PER_S)
 
 /* One parser, with at most one question open. */
-struct session {
+struct running_parser {
     struct binary *binary;
+    struct charge charge;
     int socket;
     bool is_asking;
     u64 address, asked_ns;
@@ -26,7 +26,7 @@ struct session {
 
 struct function_finder {
     int epoll;
-    ARRAY(struct session) sessions;
+    ARRAY(struct running_parser) parsers;
     u64 last_serial;
 };
 
@@ -37,25 +37,26 @@ struct function_finder *function_finder_new(void)
     return finder;
 }
 
-static void end_session(struct function_finder *finder, size_t index)
+static void end_parser(struct function_finder *finder, size_t index)
 {
-    struct session *session = &finder->sessions.items[index];
-    if (session->is_asking && ++session->binary->parser_failures == MAX_PARSER_FAILURES)
-        log_warning("cannot read %s; its frames will have no names", session->binary->path);
-    close(session->socket);
-    binary_release(session->binary);
-    ARRAY_REMOVE(&finder->sessions, index);
+    struct running_parser *parser = &finder->parsers.items[index];
+    if (parser->is_asking && ++parser->binary->parser_failures == MAX_PARSER_FAILURES)
+        log_warning("cannot read %s; its frames will have no names", parser->binary->path);
+    close(parser->socket);
+    charge_set(&parser->charge, 0);
+    binary_release(parser->binary);
+    ARRAY_REMOVE(&finder->parsers, index);
 }
 
 void function_finder_free(struct function_finder *finder)
 {
     if (!finder)
         return;
-    while (finder->sessions.count) {
-        finder->sessions.items[0].is_asking = false;
-        end_session(finder, 0);
+    while (finder->parsers.count) {
+        finder->parsers.items[0].is_asking = false;
+        end_parser(finder, 0);
     }
-    ARRAY_FREE(&finder->sessions);
+    ARRAY_FREE(&finder->parsers);
     close_at_scope_end(&finder->epoll);
     free(finder);
 }
@@ -63,11 +64,6 @@ void function_finder_free(struct function_finder *finder)
 int function_finder_fd(const struct function_finder *finder)
 {
     return finder->epoll;
-}
-
-bool function_finder_is_idle(const struct function_finder *finder)
-{
-    return finder->sessions.count == 0;
 }
 
 /* How many cached functions start at or before `address`. */
@@ -92,18 +88,18 @@ static char *name_of(const struct binary *binary, struct function_reply *reply)
                           : xasprintf("%s+0x%llx", slash ? slash + 1 : binary->path, reply->entry);
 }
 
-static bool cache(struct function_finder *finder, const struct session *session, struct function_reply *reply,
+static bool cache(struct function_finder *finder, const struct running_parser *parser, struct function_reply *reply,
                   size_t size)
 {
-    struct binary *binary = session->binary;
+    struct binary *binary = parser->binary;
     size_t row_bytes = size - offsetof(struct function_reply, rows);
     if (size < offsetof(struct function_reply, rows) || reply->row_count == 0 ||
-        row_bytes != reply->row_count * sizeof *reply->rows || session->address < reply->start ||
-        session->address >= reply->end)
+        row_bytes != reply->row_count * sizeof *reply->rows || parser->address < reply->start ||
+        parser->address >= reply->end)
         return false;
 
     /* Symbols may overlap, and cached functions must not. */
-    size_t index = count_up_to(binary, session->address);
+    size_t index = count_up_to(binary, parser->address);
     u64 after = index > 0 ? binary->functions.items[index - 1]->end : 0;
     u64 before = index < binary->functions.count ? binary->functions.items[index]->start : UINT64_MAX;
     struct native_function *function = xcalloc(1, sizeof *function + row_bytes);
@@ -121,51 +117,59 @@ static bool cache(struct function_finder *finder, const struct session *session,
         function->rows[i] = reply->rows[i];
         function->rows[i].offset = reply->rows[i].offset > clipped ? reply->rows[i].offset - clipped : 0;
     }
-    binary->function_bytes += sizeof *function + row_bytes + strlen(function->name);
+    charge_set(&binary->bytes, binary->bytes.amount + sizeof *function + row_bytes + strlen(function->name));
     ARRAY_INSERT(&binary->functions, index, function);
     return true;
 }
 
-/* Returns whether the session goes on. */
-static bool poll_session(struct function_finder *finder, struct session *session, u64 now_ns)
+/* Returns whether the parser goes on. */
+static bool poll_parser(struct function_finder *finder, struct running_parser *parser, u64 now_ns)
 {
     struct function_reply reply;
-    ssize_t size = recv(session->socket, &reply, sizeof reply, MSG_DONTWAIT);
+    ssize_t size = recv(parser->socket, &reply, sizeof reply, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
-        return now_ns - session->asked_ns < (session->is_asking ? ANSWER_LIMIT_NS : IDLE_LIMIT_NS);
-    if (size <= 0 || !session->is_asking || !cache(finder, session, &reply, size))
+        return now_ns - parser->asked_ns < (parser->is_asking ? ANSWER_LIMIT_NS : IDLE_LIMIT_NS);
+    if (size <= 0 || !parser->is_asking || !cache(finder, parser, &reply, size))
         return false;
-    session->is_asking = false;
+    parser->is_asking = false;
     return true;
 }
 
 void function_finder_poll(struct function_finder *finder)
 {
     u64 now_ns = monotonic_ns();
-    for (size_t i = finder->sessions.count; i-- > 0;) {
-        if (!poll_session(finder, &finder->sessions.items[i], now_ns))
-            end_session(finder, i);
+    for (size_t i = finder->parsers.count; i-- > 0;) {
+        if (!poll_parser(finder, &finder->parsers.items[i], now_ns))
+            end_parser(finder, i);
     }
 }
 
-static struct session *session_for(struct function_finder *finder, struct binary *binary)
+static bool has_room(const struct binary *binary, enum resource resource)
 {
-    ARRAY_FOREACH (session, &finder->sessions) {
-        if (session->binary == binary)
-            return session;
+    return !binary->descriptors.account || account_has_room(binary->descriptors.account, resource);
+}
+
+/* NULL, with `*status`, if there is none to be had now. */
+static struct running_parser *parser_for(struct function_finder *finder, struct binary *binary, int *status)
+{
+    ARRAY_FOREACH (parser, &finder->parsers) {
+        if (parser->binary == binary)
+            return parser;
     }
-    for (size_t i = 0; finder->sessions.count == MAX_SESSIONS && i < MAX_SESSIONS; i++) {
-        if (!finder->sessions.items[i].is_asking)
-            end_session(finder, i);
+    struct charge charge = {binary->descriptors.account, RESOURCE_PARSERS, 0};
+    for (size_t i = finder->parsers.count; i-- > 0 && !has_room(binary, RESOURCE_PARSERS);) {
+        if (!finder->parsers.items[i].is_asking && finder->parsers.items[i].charge.account == charge.account)
+            end_parser(finder, i);
     }
-    int socket = finder->sessions.count < MAX_SESSIONS
-                     ? spawner_start_parser(binary->spawner, binary->fd, binary->debug_fd)
-                     : -EAGAIN;
+    *status = has_room(binary, RESOURCE_PARSERS) ? -ENOENT : -EAGAIN;
+    int socket = *status == -EAGAIN ? -1 : spawner_start_parser(binary->spawner, binary->fd, binary->debug_fd);
     if (socket < 0)
         return NULL;
+    charge_set(&charge, 1);
     epoll_ctl(finder->epoll, EPOLL_CTL_ADD, socket, &(struct epoll_event){.events = EPOLLIN});
-    ARRAY_PUSH(&finder->sessions, (struct session){.binary = binary_hold(binary), .socket = socket});
-    return &finder->sessions.items[finder->sessions.count - 1];
+    ARRAY_PUSH(&finder->parsers,
+               (struct running_parser){.binary = binary_hold(binary), .charge = charge, .socket = socket});
+    return &finder->parsers.items[finder->parsers.count - 1];
 }
 
 int function_finder_find(struct function_finder *finder, struct binary *binary, u64 address,
@@ -176,16 +180,18 @@ int function_finder_find(struct function_finder *finder, struct binary *binary, 
         *function = binary->functions.items[index - 1];
         return 0;
     }
-    bool can_ask = binary->parser_failures < MAX_PARSER_FAILURES && binary->function_bytes < MAX_FUNCTION_BYTES;
-    struct session *session = can_ask ? session_for(finder, binary) : NULL;
-    if (!session)
-        return -ENOENT;
-    if (!session->is_asking) {
+    bool can_ask = binary->parser_failures < MAX_PARSER_FAILURES && binary->bytes.amount < MAX_FUNCTION_BYTES &&
+                   has_room(binary, RESOURCE_NAME_BYTES);
+    int status = -ENOENT;
+    struct running_parser *parser = can_ask ? parser_for(finder, binary, &status) : NULL;
+    if (!parser)
+        return status;
+    if (!parser->is_asking) {
         /* If this fails, the parser is gone, and the next poll finds that out. */
-        parser_send(session->socket, PARSER_FUNCTION, address);
-        session->is_asking = true;
-        session->address = address;
-        session->asked_ns = monotonic_ns();
+        parser_send(parser->socket, PARSER_FUNCTION, address);
+        parser->is_asking = true;
+        parser->address = address;
+        parser->asked_ns = monotonic_ns();
     }
     return -EAGAIN;
 }

@@ -1,5 +1,5 @@
 /* Finds the function at an address without ever waiting: what is not cached is asked of a parser, and the caller comes
- * back when there is an answer. Use it under the engine's lock. */
+ * back when there is an answer. Use it on the engine's loop. */
 #pragma once
 
 #include "daemon/symbolize/binary.h"
@@ -14,9 +14,8 @@ int function_finder_fd(const struct function_finder *finder);
 
 /* Takes in the answers, and ends parsers that are idle or late. */
 void function_finder_poll(struct function_finder *finder);
-bool function_finder_is_idle(const struct function_finder *finder);
 
-/* Returns 0, -EAGAIN if it has been asked for, or -ENOENT if the file cannot be read. */
+/* Returns 0, -EAGAIN if the answer is still to come, or -ENOENT if the file cannot be read. */
 int function_finder_find(struct function_finder *finder, struct binary *binary, u64 address,
                          const struct native_function **function);
 

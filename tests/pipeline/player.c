@@ -45,7 +45,7 @@ static struct binary *binary_for(const struct tape_mapping *mapping)
         facts->build.landmarks[COG_INTERPRET] = facts->build.landmarks[COG_PLUGIN_PROXY] = facts->build.sources[0];
     }
     cog_build_settle(&facts->build);
-    return mapping->file[0] ? binary_new(NULL, eventfd(0, EFD_CLOEXEC), -1, mapping->file, facts) : NULL;
+    return mapping->file[0] ? binary_new(NULL, NULL, eventfd(0, EFD_CLOEXEC), -1, mapping->file, facts) : NULL;
 }
 
 void player_open(const char *path)
@@ -115,13 +115,13 @@ void fake_sampler_drain(struct sampler *sampler UNUSED)
 }
 
 REPLACE(examine_process);
-int fake_examine_process(struct catalog *catalog UNUSED, const struct task *process, struct examination *examination)
+int fake_examine_process(struct catalog *catalog UNUSED, const struct task *process, struct process_findings *findings)
 {
     if (process->pid != (uint32_t)getpid())
         return 0;
-    examination->space = xmemdup(&(struct address_space){.taken_ns = monotonic_ns()}, sizeof *examination->space);
+    findings->space = xmemdup(&(struct address_space){.taken_ns = monotonic_ns()}, sizeof *findings->space);
     ARRAY_FOREACH (file, &files) {
-        ARRAY_PUSH(&examination->space->mappings, file->mapping);
+        ARRAY_PUSH(&findings->space->mappings, file->mapping);
         if (file->mapping.binary)
             binary_hold(file->mapping.binary);
     }
@@ -196,8 +196,8 @@ int fake_sampler_new(struct sampler **sampler, const struct sampler_handlers *gi
 }
 
 REPLACE(sampler_add_vm);
-struct vm_slot *fake_sampler_add_vm(struct sampler *sampler UNUSED, u32 pid, const struct cog_target *target UNUSED,
-                                    u32 fp_table UNUSED)
+struct vm_slot *fake_sampler_add_vm(struct sampler *sampler UNUSED, u32 pid, u32 payer UNUSED,
+                                    const struct cog_target *target UNUSED, u32 fp_table UNUSED)
 {
     slot = (struct vm_slot){.serial = 1, .has_started = true, .smalltalk_tid = pid};
     return &slot;

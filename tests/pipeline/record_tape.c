@@ -78,13 +78,13 @@ void fake_sampler_name_kernel_address(void *sampler, u64 address, char *name, si
 
 /* No other process is a VM to this program. */
 REPLACE(examine_process);
-int fake_examine_process(struct catalog *catalog, const struct task *process, struct examination *examination)
+int fake_examine_process(struct catalog *catalog, const struct task *process, struct process_findings *findings)
 {
-    int status = process->pid == pid ? real_examine_process(catalog, process, examination) : 0;
+    int status = process->pid == pid ? real_examine_process(catalog, process, findings) : 0;
     pthread_mutex_lock(&lock);
-    if (examination->space && examination->space->mappings.count > mappings.count) {
+    if (findings->space && findings->space->mappings.count > mappings.count) {
         mappings.count = 0;
-        ARRAY_FOREACH (mapping, &examination->space->mappings) {
+        ARRAY_FOREACH (mapping, &findings->space->mappings) {
             ARRAY_PUSH(&mappings, *mapping);
             if (mapping->binary)
                 binary_hold(mapping->binary);
@@ -149,7 +149,8 @@ int main(int argc, char **argv)
     pid = strtoul(argv[1], NULL, 10);
     sem_init(&vm_ended, 0, 0);
     gatherer = gatherer_new(PROFILE_CPU, TAPE_RATE_HZ, false);
-    if (engine_new(&engine, &(struct engine_options){0}, &error) < 0 || engine_start(engine, &error) < 0)
+    if (engine_new(&engine, &(struct engine_options){0}, accounts_new(), NULL, &error) < 0 ||
+        engine_start(engine, &error) < 0)
         errx(1, "%s", error.message);
 
     struct sink sink = {.rate_hz = TAPE_RATE_HZ, .wants = wants, .on_vm = on_vm, .on_sample = on_sample};

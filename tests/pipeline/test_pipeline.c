@@ -23,7 +23,7 @@ static int set_up(void **state)
     player_open(tape);
     source.accounts = accounts_new();
     return buffer_read(&expected, fd, 1 << 20) < 0 ||
-           engine_new(&source.engine, &(struct engine_options){.no_uprobes = true}, NULL) < 0 ||
+           engine_new(&source.engine, &(struct engine_options){.no_uprobes = true}, source.accounts, NULL, NULL) < 0 ||
            engine_start(source.engine, NULL) < 0 || recordings_new(&recordings, &source, 60 * NS_PER_S, NULL) < 0;
 }
 

@@ -1,7 +1,5 @@
-#include "daemon/engine/inspection.h"
-#include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_taker.h"
-#include "daemon/record/selection.h"
+#include "daemon/serve/heap_access.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
@@ -86,17 +84,14 @@ static void free_reply(void *reply)
     free(reply);
 }
 
-static int dump_now(struct dump_reply *reply, struct request *request, struct target *target)
+static int dump_now(struct dump_reply *reply, struct request *request)
 {
-    const struct service *service = request->service;
     AUTO_INSPECTION struct inspection inspection = {0};
-    int result = selection_find_one(target, &service->source, &reply->vm, &request->error);
-    if (result < 0 || (result = request_begin_query(request)) < 0 ||
-        (result = inspection_open_heap(&inspection, service->engine, reply->vm.id, &request->error)) < 0)
+    int result = heap_access_open(&inspection, request);
+    if (result < 0)
         return result;
-    inspection_allow(&inspection, &(struct patience){.deadline_ns = monotonic_ns() + LIMIT_HEAP_SECONDS * NS_PER_S,
-                                                     .stop_fd = &service->stop_fd});
-    reply->vm = inspection.info;
+
+    reply->vm = inspection.vm.info;
     struct cog_process_finder *finder = cog_process_finder_new();
     result = dump_take(&reply->dump, &inspection, finder, &request->error);
     cog_process_finder_free(finder);
@@ -133,7 +128,7 @@ int route_get_dump(struct request *request)
     struct dump_reply *reply = xcalloc(1, sizeof *reply);
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
     const char *at = parameter_text(&request->parameters, "at");
-    if (result < 0 || (result = at ? dump_past(reply, request, &target, at) : dump_now(reply, request, &target)) < 0) {
+    if (result < 0 || (result = at ? dump_past(reply, request, &target, at) : dump_now(reply, request)) < 0) {
         free_reply(reply);
         return result;
     }

@@ -72,7 +72,7 @@ static int reply_count(struct request *request, struct inspection *inspection)
     int result = heap_count_take(&count, inspection, &request->error);
     if (result < 0)
         return result;
-    cJSON *json = json_of_count(request, &inspection->info, &count);
+    cJSON *json = json_of_count(request, &inspection->vm.info, &count);
     add_note(json, "Garbage that has not been collected yet is counted too.");
     struct cog_class_count *classes = count.census.classes.items;
     if (classes)
@@ -131,7 +131,7 @@ static int reply_growth(struct request *request, struct inspection *inspection, 
     }
     heap_access_renew(inspection, request);
     if (result == 0 && (result = heap_growth_finish(&growth, inspection, &comparison, &request->error)) == 0)
-        result = reply_json(request, 200, json_of_growth(request, &inspection->info, &comparison));
+        result = reply_json(request, 200, json_of_growth(request, &inspection->vm.info, &comparison));
     ARRAY_FREE(&comparison.classes);
     heap_growth_free(&growth);
     return result;

@@ -119,7 +119,7 @@ static void add_vms(struct page *page, const struct request *request)
 {
     size_t count;
     struct target all = {.kind = TARGET_MATCHING, .caller = request->caller};
-    engine_read_counters(request->service->engine, caller_scope(&request->caller));
+    engine_read_counters(request->service->engine, request->caller.uid);
     AUTO_FREE struct vm_info *vms = selection_list(&all, &request->service->source, &count);
     add_single(page, "stspy_vms", "VMs that run.", (double)count);
     begin(page, "stspy_vm_info", "What is known of the VM, as labels.");
@@ -147,7 +147,7 @@ static void add_vms(struct page *page, const struct request *request)
 static void add_engine(struct page *page, const struct request *request)
 {
     struct engine_status status;
-    engine_status(request->service->engine, caller_scope(&request->caller), &status);
+    engine_status(request->service->engine, request->caller.uid, &status);
     add_single(page, "stspy_samples_total", "Samples taken, also of VMs that have ended.", (double)status.counts.taken);
     add_single(page, "stspy_truncated_samples_total", "Samples whose stack was too deep.",
                (double)status.counts.truncated);

@@ -12,8 +12,8 @@
 static void add_engine(cJSON *json, const struct request *request)
 {
     struct engine_status status;
-    engine_sync(request->service->engine);
-    engine_status(request->service->engine, caller_scope(&request->caller), &status);
+    engine_sync(request->service->engine, request->caller.uid);
+    engine_status(request->service->engine, request->caller.uid, &status);
     cJSON_AddBoolToObject(json, "uprobes", status.uses_uprobes);
     json_add_count(json, "vms", status.vm_count);
     json_add_samples(json, &status.counts);

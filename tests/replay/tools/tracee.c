@@ -57,7 +57,7 @@ static void add_mapping(struct tracee *tracee, const char *line)
     int fd = vdso ? open_vdso() : path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
     if (fd >= 0 && binary_read_facts(tracee->spawner, fd, -1, facts) == 0) {
-        mapping.binary = binary_new(tracee->spawner, fd, -1, path, facts);
+        mapping.binary = binary_new(tracee->spawner, NULL, fd, -1, path, facts);
         binary_bias(mapping.binary, mapping.start, mapping.end, offset, &mapping.bias);
     }
     ARRAY_PUSH(&tracee->space->mappings, mapping);

@@ -23,12 +23,13 @@ struct engine *scripted_engine_new(void)
     return engine;
 }
 
-void engine_free(struct engine *engine)
+bool engine_free(struct engine *engine)
 {
     ARRAY_FREE(&engine->vms);
     ARRAY_FREE(&engine->sinks);
     ARRAY_FREE(&engine->wants);
     free(engine);
+    return true;
 }
 
 static bool is_wanted(const struct engine *engine, const struct sink *sink, const char *vm_id)
@@ -81,7 +82,7 @@ void scripted_engine_sample(struct engine *engine, const char *vm_id, uint32_t d
         frames[i] = (struct sample_frame){.serial = 1, .frame = &frame};
     pthread_mutex_lock(&engine->lock);
     const struct vm_info *vm = &engine->vms.items[index_of(engine, vm_id)];
-    struct sample sample = {vm, frames, depth, unix_ns(), 1, {.vm_id = vm->id, .pid = vm->pid}, 0, flags};
+    struct sample sample = {vm, frames, depth, unix_ns(), 1, {.vm_id = vm->id, .pid = vm->pid}, 0, .flags = flags};
     ARRAY_FOREACH (sink, &engine->sinks) {
         if (is_wanted(engine, *sink, vm_id))
             (*sink)->on_sample(*sink, &sample);
@@ -126,7 +127,7 @@ void engine_remove_sink(struct engine *engine, struct sink *sink)
     pthread_mutex_unlock(&engine->lock);
 }
 
-void engine_sync(struct engine *engine __attribute__((unused)))
+void engine_sync(struct engine *engine __attribute__((unused)), uint32_t viewer __attribute__((unused)))
 {
 }
 
@@ -134,7 +135,7 @@ void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_
 {
 }
 
-struct vm_info *engine_list(struct engine *engine, size_t *count)
+struct vm_info *engine_list(struct engine *engine, uint32_t viewer __attribute__((unused)), size_t *count)
 {
     pthread_mutex_lock(&engine->lock);
     *count = engine->vms.count;

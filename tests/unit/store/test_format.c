@@ -26,8 +26,8 @@ static struct sample released_sample(const struct vm_info *vm, uint64_t *seed, u
         frame = (frame == 2 || next_random(seed) % 16 == 0 ? next_random(seed) : frame + 1) % FRAME_COUNT;
     }
     struct profile_track track = {vm->id, vm->image, "main", index % 9 ? NULL : "worker", vm->pid, 7, index % 2, 40, 0};
-    return (struct sample){vm,    stack,      depth,    T0 + NS_PER_S / 2 * index, index % 11 ? 1 : 3,
-                           track, index / 50, index % 4};
+    return (struct sample){
+        vm, stack, depth, T0 + NS_PER_S / 2 * index, index % 11 ? 1 : 3, track, index / 50, .flags = index % 4};
 }
 
 static void assert_reads_released_samples(struct fixture *fixture, uint32_t pid, uint32_t uid, enum compared compared)

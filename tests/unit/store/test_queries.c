@@ -58,7 +58,7 @@ STORE_TEST(every_field_and_odd_order_is_kept)
                                 i % 7 ? 1 : 1 + next_random(&seed) % 100000,
                                 {vm.id, NULL, "a thread", i % 3 ? "a Process" : NULL, 1, 2, UINT32_MAX, i % 80, 0},
                                 i % 5 ? i % 300 : PROFILE_NO_CPU,
-                                next_random(&seed) % 16};
+                                .flags = next_random(&seed) % 16};
         intake_add_sample(fixture->store->intake, &sample);
         add_to_profile(fixture->expected, &sample);
         if (i % 37 == 0)

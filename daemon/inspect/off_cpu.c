@@ -1,20 +1,16 @@
 /* Makes the record that the kernel side would, from a thread's saved registers, and finishes it like any other. */
-#include "daemon/engine/off_cpu.h"
+#include "daemon/inspect/off_cpu.h"
 
 #include "cog/heap/page_cache.h"
 #include "cog/walker.h"
-#include "daemon/engine/internal.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 enum {
     MAX_ATTEMPTS = 4,
     MAX_STACK_BYTES = 512 * 1024,
-    PARSER_PAUSE_US = 1000,
+    MAX_FINDS = 256, /* threads that one search for waits reads */
 };
-
-#define PARSER_PATIENCE_NS (2 * NS_PER_S)
 
 struct capture {
     struct inspection *inspection;
@@ -31,7 +27,7 @@ struct capture {
 /* Up to where the VM says that the sample's C frames end, or else up to the first page that is not there. */
 static void copy_c_stack(struct capture *capture)
 {
-    struct cog_memory *memory = &capture->inspection->process->memory;
+    struct cog_memory *memory = &capture->inspection->memory;
     u64 sp = capture->state.registers.value[REG_SP], end = capture->smalltalk->stack.native_end;
     u64 wanted = end - sp < MAX_STACK_BYTES ? end - sp : NATIVE_INNER_BYTES, size = 0;
     for (u64 part; size < wanted; size += part) {
@@ -50,7 +46,8 @@ static void copy_c_stack(struct capture *capture)
 static int read_state(const struct capture *capture, struct thread_state *state)
 {
     const struct inspection *inspection = capture->inspection;
-    int status = sampler_read_thread(inspection->engine->sampler, inspection->info.pid, capture->header.tid, state);
+    int status =
+        sampler_read_thread(engine_sampler(inspection->engine), inspection->vm.info.pid, capture->header.tid, state);
     return status == 0 && state->is_on_cpu ? -EAGAIN : status;
 }
 
@@ -97,53 +94,53 @@ static struct ring_record record_of(struct capture *capture)
     };
 }
 
-/* With the lock held, which is let go while a parser or a job is at work. */
-static struct vm *await_unwinding(struct inspection *inspection, const struct ring_record *record)
+/* Without a callback, the stack becomes that of the thread's wait. */
+static int finish(struct capture *capture, sample_callback *callback, void *context)
 {
-    struct engine *engine = inspection->engine;
-    discovery_read_feed(engine);
-    for (uint64_t deadline_ns = monotonic_ns() + PARSER_PATIENCE_NS;;) {
-        struct vm *vm = inspection_vm(inspection);
-        if (!vm || !record->native)
-            return vm;
-        bool is_done = unwind(&engine->native, record, vm->space, engine->finder) && !vm->stale_ns;
-        if (is_done || monotonic_ns() > deadline_ns)
-            return vm;
-        pthread_mutex_unlock(&engine->lock);
-        usleep(PARSER_PAUSE_US);
-        pthread_mutex_lock(&engine->lock);
-    }
+    const struct inspection *inspection = capture->inspection;
+    struct thread_snapshot snapshot = {record_of(capture), capture->smalltalk, capture->state.kernel_state == 0};
+    return callback ? engine_name_snapshot(inspection->engine, &inspection->vm, &snapshot, callback, context)
+                    : engine_note_wait(inspection->engine, &inspection->vm, &snapshot);
 }
 
-static int finish(struct capture *capture, off_cpu_callback *deliver, void *context)
-{
-    struct engine *engine = capture->inspection->engine;
-    struct ring_record record = record_of(capture);
-    pthread_mutex_lock(&engine->lock);
-    struct vm *vm = await_unwinding(capture->inspection, &record);
-    if (vm) {
-        struct sample sample = pipeline_stitch(engine, vm, &record, capture->smalltalk);
-        deliver(context, vm, &sample, &capture->state);
-    }
-    pthread_mutex_unlock(&engine->lock);
-    return vm ? 0 : -ESRCH;
-}
-
-int off_cpu_sample(struct inspection *inspection, uint32_t tid, off_cpu_callback *deliver, void *context)
+int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback *callback, void *context)
 {
     /* Not cleared whole, so that the unused part of the stack's copy costs nothing. */
     AUTO_FREE struct capture *capture = xreallocarray(NULL, 1, sizeof *capture);
-    AUTO_FREE struct cog_page_cache *cache = cog_page_cache_new(&inspection->process->memory);
+    AUTO_FREE struct cog_page_cache *cache = cog_page_cache_new(&inspection->memory);
     memset(capture, 0, offsetof(struct capture, stack));
     capture->inspection = inspection;
     capture->cache = cache;
     capture->header = (struct record_header){.tid = tid, .cpu = PROFILE_NO_CPU};
-    if (inspection->info.status == VM_SAMPLED && tid == inspection->smalltalk_tid)
-        capture->walker = cog_walker_new(&inspection->target, inspection->reader.vm.build->fp_ranges, &cache->memory);
-    task_read_thread_name(inspection->process, tid, capture->header.thread_name, THREAD_NAME_SIZE);
+    if (inspection->vm.info.status == VM_SAMPLED && tid == inspection->vm.smalltalk_tid)
+        capture->walker =
+            cog_walker_new(&inspection->vm.target, inspection->reader.vm.build->fp_ranges, &cache->memory);
+    task_read_thread_name(inspection->vm.handle->process, tid, capture->header.thread_name, THREAD_NAME_SIZE);
 
     int status = take(capture);
-    status = status < 0 ? status : finish(capture, deliver, context);
+    status = status < 0 ? status : finish(capture, callback, context);
     cog_walker_free(capture->walker);
     return status;
+}
+
+struct search {
+    struct inspection inspection;
+    uint32_t left;
+};
+
+static void find_wait(void *context, uint32_t tid)
+{
+    struct search *search = context;
+    if (search->left > 0) {
+        search->left--;
+        off_cpu_sample(&search->inspection, tid, NULL, NULL);
+    }
+}
+
+void off_cpu_find_waits(struct engine *engine, const char *vm_id)
+{
+    struct search search = {.left = MAX_FINDS};
+    if (inspection_open(&search.inspection, engine, ALL_USERS, vm_id, NULL) == 0)
+        task_visit_threads(search.inspection.vm.handle->process, find_wait, &search);
+    inspection_close(&search.inspection);
 }

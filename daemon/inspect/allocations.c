@@ -1,4 +1,4 @@
-/* Alloc mode: a thread for each recorded VM, which places its watchpoints.
+/* Alloc mode: the follower of each recorded VM, which places its watchpoints.
  *
  * Eden is filled from one end to the other, so the allocation that first writes a word chosen at random is a fair
  * sample of bytes. One watch is drawn from all of eden. Two are drawn from just ahead of the allocation pointer, so
@@ -8,11 +8,11 @@
  * Objects made in old space are counted one by one, at the write to the count of its free bytes. Tenuring writes that
  * count for every object, so this watch switches itself off when its allowance of hits is spent. */
 #include "cog/counters.h"
-#include "daemon/engine/internal.h"
-#include "daemon/engine/vm_thread.h"
+#include "daemon/inspect/inspection.h"
+#include "daemon/inspect/inspectors.h"
 #include "daemon/sample/watchpoint.h"
+#include "util/map.h"
 
-#include <errno.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -29,8 +29,7 @@ enum {
 };
 
 struct watcher {
-    struct engine *engine;
-    struct vm *vm; /* it stays until `has_watcher` is cleared */
+    struct follower *follower;
     struct cog_vm cog;
     struct allocation_watches *watches;
     uint32_t tid;
@@ -53,7 +52,7 @@ static uint64_t cycle_now(const struct watcher *watcher)
 
 static void count_as_lost(const struct watcher *watcher, int64_t bytes)
 {
-    struct losses *lost = &watcher->vm->slot->lost[MEASURE_BYTES];
+    struct losses *lost = &watcher->follower->slot->lost[MEASURE_BYTES];
     if (bytes > 0) {
         __atomic_fetch_add(&lost->amount, bytes, __ATOMIC_RELAXED);
         __atomic_fetch_add(&lost->count, 1, __ATOMIC_RELAXED);
@@ -71,17 +70,21 @@ static void close_watches(struct watcher *watcher)
     watcher->tid = 0;
 }
 
+/* Opening an inspection finds the thread, and tells the engine. */
+static bool find_thread(const struct follower *follower)
+{
+    AUTO_INSPECTION struct inspection inspection = {0};
+    return follower->slot->has_started ||
+           (inspection_open(&inspection, follower->engine, ALL_USERS, follower->vm->id, NULL) == 0 &&
+            inspection.knows_thread);
+}
+
 static bool open_watches(struct watcher *watcher)
 {
-    struct vm_slot *slot = watcher->vm->slot;
-    if (!watcher->knows_thread && !slot->has_started) {
-        uint32_t found = vm_thread_find(watcher->engine->sampler, watcher->vm->process, &watcher->cog);
-        if (!found)
-            return false;
-        slot->smalltalk_tid = found;
-    }
-    watcher->knows_thread = true;
-    uint32_t tid = slot->smalltalk_tid;
+    watcher->knows_thread = watcher->knows_thread || find_thread(watcher->follower);
+    if (!watcher->knows_thread)
+        return false;
+    uint32_t tid = __atomic_load_n(&watcher->follower->slot->smalltalk_tid, __ATOMIC_RELAXED);
     uint64_t start = global(watcher, COG_EDEN_START), size = global(watcher, COG_EDEN_THRESHOLD) - start;
     if (tid == watcher->tid && start == watcher->watches->eden_start)
         return true;
@@ -95,7 +98,7 @@ static bool open_watches(struct watcher *watcher)
         .free_old_address = cog_vm_address(&watcher->cog, COG_FREE_OLD_BYTES),
     };
     watcher->old_hits_allowed = watcher->drawn_position = 0;
-    int program = sampler_watchpoint_program(watcher->engine->sampler);
+    int program = sampler_watchpoint_program(engine_sampler(watcher->follower->engine));
     bool are_open = (watcher->old_fd = watchpoint_open(tid, watcher->watches->free_old_address, program)) >= 0;
     for (size_t i = 0; are_open && i < EDEN_WATCHES; i++)
         are_open = (watcher->eden_fds[i] = watchpoint_open(tid, start, program)) >= 0;
@@ -154,7 +157,7 @@ static void restart_old_watch(struct watcher *watcher)
     if (has_run) {
         close_at_scope_end(&watcher->old_fd);
         watcher->old_fd = watchpoint_open(watcher->tid, watches->free_old_address,
-                                          sampler_watchpoint_program(watcher->engine->sampler));
+                                          sampler_watchpoint_program(engine_sampler(watcher->follower->engine)));
     }
     int64_t free_bytes = (int64_t)global(watcher, COG_FREE_OLD_BYTES);
     count_as_lost(watcher, has_run ? missed_old_bytes(watcher, free_bytes) : 0);
@@ -205,15 +208,14 @@ static void sleep_for_a_tick(struct watcher *watcher)
 
 static void watch_while_wanted(struct watcher *watcher)
 {
-    const struct vm *vm = watcher->vm;
-    for (uint32_t tick = 0, quiet_ticks = 0; __atomic_load_n(&vm->wants_allocations, __ATOMIC_RELAXED); tick++) {
+    for (uint32_t tick = 0, quiet_ticks = 0; follower_goes_on(watcher->follower); tick++) {
         bool is_due = tick % TICKS_FOR_A_DRAW == 0 || quiet_ticks > TICKS_FOR_A_DRAW;
         if (is_due && !open_watches(watcher))
             count_unwatched(watcher);
         bool is_active = watcher->tid && renew_old_watch(watcher);
         is_active |= watcher->tid && is_due && draw_all(watcher);
         quiet_ticks = is_active ? 0 : quiet_ticks + 1;
-        if (quiet_ticks > TICKS_FOR_A_DRAW && vm->slot->has_started)
+        if (quiet_ticks > TICKS_FOR_A_DRAW && watcher->follower->slot->has_started)
             usleep(IDLE_TICK_US);
         else
             sleep_for_a_tick(watcher);
@@ -236,52 +238,18 @@ static void ask_for_short_slices(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-static void *run_watcher(void *context)
+void follow_allocations(struct follower *follower)
 {
-    AUTO_FREE struct watcher *watcher = context;
     pthread_setname_np(pthread_self(), "st-spy-alloc");
     ask_for_short_slices();
-    for (bool is_wanted = true; is_wanted;) {
-        watch_while_wanted(watcher);
-        close_watches(watcher);
-        pthread_mutex_lock(&watcher->engine->lock);
-        is_wanted = watcher->vm->has_watcher = watcher->vm->wants_allocations;
-        loop_wake(watcher->engine);
-        pthread_mutex_unlock(&watcher->engine->lock);
-    }
-    return NULL;
-}
-
-int allocations_prepare(struct engine *engine, struct error *error)
-{
-    if (!watchpoints_work())
-        return error_set(error, -ENOTSUP,
-                         "alloc mode needs the processor's watchpoints, and this machine gives none; "
-                         "use 'st-spyctl heap --growth' instead");
-    return sampler_load_extra(engine->sampler, SAMPLER_ALLOCATIONS, error);
-}
-
-void allocations_follow(struct engine *engine, struct vm *vm, bool is_wanted)
-{
-    __atomic_store_n(&vm->wants_allocations, is_wanted, __ATOMIC_RELAXED);
-    if (!is_wanted || vm->has_watcher || vm->info.status != VM_SAMPLED)
-        return;
-    struct watcher *watcher = xcalloc(1, sizeof *watcher);
-    *watcher = (struct watcher){
-        .engine = engine,
-        .vm = vm,
-        .cog = {&vm->binary->vm_facts->build, vm->bias, &vm->process->memory},
-        .watches = &vm->slot->watches,
+    struct watcher watcher = {
+        .follower = follower,
+        .cog = follower->vm->cog,
+        .watches = &follower->slot->watches,
         .eden_fds = {-1, -1, -1},
         .old_fd = -1,
         .random = monotonic_ns(),
     };
-    pthread_t thread;
-    vm->has_watcher = pthread_create(&thread, NULL, run_watcher, watcher) == 0;
-    if (vm->has_watcher) {
-        pthread_detach(thread);
-    } else {
-        log_warning("cannot start a thread, so the allocations of pid %u are not recorded", vm->info.pid);
-        free(watcher);
-    }
+    watch_while_wanted(&watcher);
+    close_watches(&watcher);
 }

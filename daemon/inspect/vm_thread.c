@@ -1,4 +1,4 @@
-#include "daemon/engine/vm_thread.h"
+#include "daemon/inspect/vm_thread.h"
 
 enum {
     MAX_THREADS = 8,      /* Smalltalk's is among the first that a VM starts */

@@ -1,4 +1,4 @@
-#include "daemon/engine/process_samples.h"
+#include "daemon/inspect/process_samples.h"
 
 #include "daemon/model/markers.h"
 
@@ -8,12 +8,9 @@ enum {
     MARKER_FRAMES = 2 /* what is missing at the root, and the state */
 };
 
-struct emission {
+struct planning {
     struct process_samples *samples;
     const struct cog_processes *read;
-    process_sample_callback *emit;
-    void *context;
-    uint64_t first_serial;
     uint64_t running_key; /* who counts as running whatever was read, or 0 */
     struct map namesakes; /* how many have been met, by the name that they are shown under */
     struct map met;       /* by key */
@@ -42,12 +39,12 @@ void process_samples_begin(struct process_samples *samples, struct cog_processes
 }
 
 /* The running Process is met first, so it is namesake 0, as it is in the samples of its thread. */
-static struct known_process identify(struct emission *emission, const struct cog_process *process)
+static struct known_process identify(struct planning *planning, const struct cog_process *process)
 {
-    char *name = name_of(emission->read, process);
-    uint64_t shown_as = hash_of_shown_name(emission->read, process);
-    uint32_t namesake = map_get(&emission->namesakes, shown_as);
-    map_put(&emission->namesakes, shown_as, namesake + 1);
+    char *name = name_of(planning->read, process);
+    uint64_t shown_as = hash_of_shown_name(planning->read, process);
+    uint32_t namesake = map_get(&planning->namesakes, shown_as);
+    map_put(&planning->namesakes, shown_as, namesake + 1);
     return (struct known_process){hash_word(shown_as, namesake), name, process->hash, process->priority, namesake};
 }
 
@@ -57,13 +54,6 @@ static struct profile_track track_of(const struct known_process *process)
                                   .process_id = process->id,
                                   .priority = process->priority,
                                   .namesake = process->namesake};
-}
-
-static void emit_lost(const struct emission *emission, const struct known_process *process)
-{
-    struct sample_frame frame = lost_frame();
-    struct sample sample = {.frames = &frame, .frame_count = 1, .track = track_of(process), .flags = SAMPLE_LOST};
-    emission->emit(emission->context, &sample);
 }
 
 static void push(struct process_samples *samples, const char *name, enum frame_kind kind, uint64_t serial)
@@ -78,13 +68,18 @@ static void push_missing(struct process_samples *samples, const char *literal)
     push(samples, literal, FRAME_MISSING, frame_serial(SERIAL_CONSTANT, (uintptr_t)literal));
 }
 
-static void emit_stack(const struct emission *emission, const struct cog_process *process,
-                       const struct known_process *who)
+struct sample process_samples_at(struct process_samples *samples, size_t index)
 {
-    struct process_samples *samples = emission->samples;
-    const struct cog_processes *read = emission->read;
-    struct sample sample = {.track = track_of(who)};
+    const struct cog_processes *read = samples->read;
+    const struct cog_process *process = samples->planned.items[index].process;
+    struct sample sample = {.track = track_of(&samples->planned.items[index].who)};
     samples->frames.count = 0;
+    if (!process) {
+        ARRAY_PUSH(&samples->frames, lost_frame());
+        return (struct sample){
+            .frames = samples->frames.items, .frame_count = 1, .track = sample.track, .flags = SAMPLE_LOST};
+    }
+
     ARRAY_RESERVE(&samples->details, process->frame_count + MARKER_FRAMES);
     if (missing_root_name(process->end)) {
         push_missing(samples, missing_root_name(process->end));
@@ -97,12 +92,17 @@ static void emit_stack(const struct emission *emission, const struct cog_process
             push_missing(samples, incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD));
         else
             push(samples, read->names.texts.items[name], FRAME_SMALLTALK,
-                 frame_serial(SERIAL_READING, emission->first_serial + name));
+                 frame_serial(SERIAL_READING, samples->first_serial + name));
     }
     ARRAY_PUSH(&samples->frames, process_state_frame(process->state));
     sample.frames = samples->frames.items;
     sample.frame_count = samples->frames.count;
-    emission->emit(emission->context, &sample);
+    return sample;
+}
+
+static void plan(const struct planning *planning, const struct known_process *who, const struct cog_process *process)
+{
+    ARRAY_PUSH(&planning->samples->planned, (struct planned_sample){*who, process});
 }
 
 static void forget_known(struct process_samples *samples)
@@ -112,63 +112,62 @@ static void forget_known(struct process_samples *samples)
     samples->known.count = 0;
 }
 
-static void emit_read(struct emission *emission)
+static void plan_read(struct planning *planning)
 {
     /* A name's index may change between readings, so each reading has serials of its own. */
     static _Atomic uint64_t next_serial;
-    const struct cog_processes *read = emission->read;
-    emission->first_serial = atomic_fetch_add(&next_serial, read->names.texts.count);
+    const struct cog_processes *read = planning->read;
+    planning->samples->first_serial = atomic_fetch_add(&next_serial, read->names.texts.count);
     if (!read->lacks_some)
-        forget_known(emission->samples);
+        forget_known(planning->samples);
     ARRAY_FOREACH (process, &read->all) {
-        struct known_process who = identify(emission, process);
-        bool has_run = emission->running_key ? who.key == emission->running_key : process->state == COG_RUNNING;
-        if (!has_run && process->end == COG_END_UNSETTLED)
-            emit_lost(emission, &who);
-        else if (!has_run)
-            emit_stack(emission, process, &who);
-
+        struct known_process who = identify(planning, process);
+        bool has_run = planning->running_key ? who.key == planning->running_key : process->state == COG_RUNNING;
+        if (!has_run)
+            plan(planning, &who, process->end == COG_END_UNSETTLED ? NULL : process);
         if (read->lacks_some) {
-            map_put(&emission->met, who.key, true);
+            map_put(&planning->met, who.key, true);
         } else {
             who.name = who.name ? xstrdup(who.name) : NULL;
-            ARRAY_PUSH(&emission->samples->known, who);
+            ARRAY_PUSH(&planning->samples->known, who);
         }
     }
 }
 
 /* If the reading missed no known Process, its lost time goes to `No Smalltalk Process`, so that it is still counted. */
-static void emit_missed(const struct emission *emission)
+static void plan_missed(const struct planning *planning)
 {
     size_t missed = 0;
-    ARRAY_FOREACH (process, &emission->samples->known) {
-        if (!map_get(&emission->met, process->key) && process->key != emission->running_key) {
-            emit_lost(emission, process);
+    ARRAY_FOREACH (process, &planning->samples->known) {
+        if (!map_get(&planning->met, process->key) && process->key != planning->running_key) {
+            plan(planning, process, NULL);
             missed++;
         }
     }
     if (missed == 0)
-        emit_lost(emission, &(struct known_process){0});
+        plan(planning, &(struct known_process){0}, NULL);
 }
 
-void process_samples_emit(struct process_samples *samples, const struct cog_processes *read, bool is_late,
-                          process_sample_callback *emit, void *context)
+void process_samples_plan(struct process_samples *samples, const struct cog_processes *read, bool is_late)
 {
-    struct emission emission = {.samples = samples, .read = read, .emit = emit, .context = context};
+    struct planning planning = {.samples = samples, .read = read};
+    samples->read = read;
+    samples->planned.count = 0;
     if (read && (is_late || read->lacks_some))
-        emission.running_key = samples->running_key;
+        planning.running_key = samples->running_key;
     if (read)
-        emit_read(&emission);
+        plan_read(&planning);
     if (!read || read->lacks_some)
-        emit_missed(&emission);
-    map_free(&emission.namesakes);
-    map_free(&emission.met);
+        plan_missed(&planning);
+    map_free(&planning.namesakes);
+    map_free(&planning.met);
 }
 
 void process_samples_clear(struct process_samples *samples)
 {
     forget_known(samples);
     ARRAY_FREE(&samples->known);
+    ARRAY_FREE(&samples->planned);
     ARRAY_FREE(&samples->frames);
     ARRAY_FREE(&samples->details);
 }

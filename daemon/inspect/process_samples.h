@@ -12,6 +12,14 @@ struct known_process {
 
 /* A zeroed one is empty. */
 struct process_samples {
+    const struct cog_processes *read;
+    uint64_t first_serial; /* of its names */
+    ARRAY(struct planned_sample {
+        struct known_process who;
+        const struct cog_process *process; /* NULL if its time is lost */
+    })
+    planned;
+
     ARRAY(struct known_process) known; /* those of the last reading that missed none */
     uint64_t running_key,
         running_switches; /* who ran when the reading was due, or 0; the VM's count of switches then */
@@ -19,16 +27,18 @@ struct process_samples {
     ARRAY(struct profile_frame) details;
 };
 
-/* The sample has its frames, its flags and the Process's part of its track. */
-typedef void process_sample_callback(void *context, struct sample *sample);
-
 /* Call it at the moment that a reading is to stand for. */
 void process_samples_begin(struct process_samples *samples, struct cog_processes *processes);
 
-/* A Process that was known, and that `read` could not read, gets [lost]. `read` is NULL if there was no reading.
+/* Settles which samples there are. A Process that was known, and that `read` could not read, gets [lost]. `read` is
+ * NULL if there was no reading.
  *
  * Readings that collections hold up tend to end when the Process that made the garbage stops. So where one `is_late`,
  * the Process that ran at its beginning still counts as running, and the one that has taken its place is lost. */
-void process_samples_emit(struct process_samples *samples, const struct cog_processes *read, bool is_late,
-                          process_sample_callback *emit, void *context);
+void process_samples_plan(struct process_samples *samples, const struct cog_processes *read, bool is_late);
+
+/* One of `planned`, with its frames, its flags and the Process's part of its track. It lasts until the next call, and
+ * `read` must not have changed. */
+struct sample process_samples_at(struct process_samples *samples, size_t index);
+
 void process_samples_clear(struct process_samples *samples);

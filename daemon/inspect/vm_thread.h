@@ -6,5 +6,5 @@
 #include "daemon/host/task.h"
 #include "daemon/sample/sampler.h"
 
-/* 0 if no thread is on Smalltalk's stacks. It may block, so call it without the engine's lock. */
+/* 0 if no thread is on Smalltalk's stacks. It may block. */
 uint32_t vm_thread_find(struct sampler *sampler, const struct task *process, const struct cog_vm *vm);

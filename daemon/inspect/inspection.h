@@ -1,9 +1,9 @@
-/* One running VM, held so that its memory can be read without the engine's lock. Every call may block on that memory,
- * so use it on the thread of a request or a job. */
+/* One running VM, held so that its memory can be read on a user's behalf. Every call may block on that memory, so use
+ * it on the thread of a request, a job or a follower. It must stay where it is while it is open. */
 #pragma once
 
 #include "cog/heap/epoch.h"
-#include "daemon/engine/engine.h"
+#include "daemon/engine/inspector.h"
 
 /* How long work on a VM may take. It is checked between steps. */
 struct patience {
@@ -16,22 +16,23 @@ struct inspection {
     struct cog_reader reader; /* first, so that its callback finds the rest */
     struct patience patience;
     struct engine *engine;
-    struct task *process;
-    struct binary *binary;
-    struct cog_target target;
-    struct vm_info info;
-    uint32_t smalltalk_tid;
+    uint32_t viewer;
+    struct vm_view vm;
+    struct cog_memory memory; /* unless the viewer is root, its reads fail once the process has changed hands */
     uint64_t polled_ns;
+    bool knows_thread; /* else `vm.smalltalk_tid` is a guess */
     bool has_given_up;
 };
 
-/* Fails with -ESRCH if no such VM runs. Close it also after a failure. */
-int inspection_open(struct inspection *inspection, struct engine *engine, const char *vm_id, struct error *error);
+/* Fails with -ESRCH if the viewer sees no such running VM. Close it also after a failure. */
+int inspection_open(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+                    struct error *error);
 void inspection_close(struct inspection *inspection);
 #define AUTO_INSPECTION __attribute__((cleanup(inspection_close)))
 
 /* The same for work on the heap. It also fails with -ENOTSUP, or with -EBUSY until the VM has loaded its image. */
-int inspection_open_heap(struct inspection *inspection, struct engine *engine, const char *vm_id, struct error *error);
+int inspection_open_heap(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+                         struct error *error);
 
 /* Begins a piece of work. Until the first call, an inspection gives up after a few seconds. */
 void inspection_allow(struct inspection *inspection, const struct patience *patience);
@@ -39,8 +40,6 @@ void inspection_allow(struct inspection *inspection, const struct patience *pati
 /* Sets `reader.is_frozen`, for work that would otherwise wait for a stopped VM. */
 void inspection_check_frozen(struct inspection *inspection);
 
-/* Returns -ESRCH if the VM has exited or runs another program, so that what was read is worthless. */
+/* Returns -ESRCH if the VM has exited, runs another program or has changed hands, so that what was read is worthless.
+ */
 int inspection_check_alive(struct inspection *inspection, struct error *error);
-
-/* With the engine's lock held. NULL if the engine no longer has it. */
-struct vm *inspection_vm(const struct inspection *inspection);

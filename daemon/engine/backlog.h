@@ -1,0 +1,27 @@
+/* The records of one VM that have left the ring but cannot be finished yet, oldest first. */
+#pragma once
+
+#include "daemon/host/account.h"
+#include "daemon/symbolize/ring_record.h"
+#include "util/buffer.h"
+
+/* Set up `bytes` in a zeroed one. */
+struct backlog {
+    struct buffer records; /* each after its size */
+    size_t start;
+    struct charge bytes;
+    uint64_t moved_ns; /* when a record last stopped waiting for a parser or a job */
+};
+
+static inline bool backlog_is_empty(const struct backlog *backlog)
+{
+    return backlog->records.size == 0;
+}
+
+void backlog_push(struct backlog *backlog, const void *record, size_t size);
+/* It lasts until the backlog changes. */
+struct ring_record backlog_first(const struct backlog *backlog);
+void backlog_pop(struct backlog *backlog);
+void backlog_clear(struct backlog *backlog);
+
+bool backlog_has_older(const struct backlog *backlog, uint64_t time_ns);

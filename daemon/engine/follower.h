@@ -1,0 +1,48 @@
+/* A follower is a thread that reads one VM for as long as a sink needs it. The loop starts and stops it, and keeps the
+ * VM's slot until it has ended. */
+#pragma once
+
+#include "bpf/records.h"
+#include "daemon/discover/vm_handle.h"
+#include "daemon/engine/mailbox.h"
+
+#include <pthread.h>
+
+enum follower_kind {
+    FOLLOWER_PROCESSES,
+    FOLLOWER_ALLOCATIONS,
+    FOLLOWER_KIND_COUNT,
+};
+
+struct follower;
+
+/* If it returns before it is told to stop, it is not started again while the sinks stay. */
+typedef void follower_function(struct follower *follower);
+
+struct follower {
+    struct message ended; /* first, so that its handler finds the rest */
+
+    /* Constant. */
+    struct engine *engine;
+    struct vm_handle *vm;
+    struct vm_slot *slot; /* shared with the loop and the kernel: bpf/records.h says who writes what */
+    follower_function *run;
+    int stop_fd; /* readable once it is to stop */
+
+    /* For followers.c alone. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_stopping, is_preparing;
+    uint64_t flush_ns; /* until when a sink that leaves awaits its samples, or 0 */
+};
+
+/* All of these are for the follower's own thread. Times are monotonic. */
+
+bool follower_goes_on(struct follower *follower);
+
+/* Returns early for a sink that leaves, unless `is_idle`: then no sink waits for this follower. False if it is to stop.
+ */
+bool follower_sleep_until(struct follower *follower, uint64_t time_ns, bool is_idle);
+
+/* It is ready, and has delivered all that there is until then. */
+void follower_note_progress(struct follower *follower, uint64_t until_ns);

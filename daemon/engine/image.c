@@ -1,0 +1,89 @@
+/* Has a VM's image read until that has succeeded, and takes from it what the VM's description lacks. */
+#include "daemon/engine/internal.h"
+
+#include <stdio.h>
+
+struct image_errand {
+    struct errand errand;
+    struct cog_image image;
+    uint64_t read_ns;
+};
+
+void image_set_version(struct vm_info *info, const char *version)
+{
+    const char *label = info->is_stand_in && !strcasestr(version, "stand-in") ? "stand-in " : "";
+    snprintf(info->vm_version, sizeof info->vm_version, "%s%.*s", label,
+             (int)(sizeof info->vm_version - strlen(label) - 1), version);
+}
+
+/* The walker makes the same test for itself, so this only says why its samples have no Smalltalk frames. */
+static void judge_zones(struct vm_info *info, const struct cog_image *image)
+{
+    if (!image->is_loaded || info->status == VM_UNSUPPORTED)
+        return;
+    info->status = image->has_odd_zones ? VM_NATIVE_ONLY : VM_SAMPLED;
+    snprintf(info->reason, sizeof info->reason, "%s",
+             image->has_odd_zones ? "its zones of memory are not in the order of machine code, new space, old space, "
+                                    "with the stack pages apart; for Smalltalk frames, " COG_USE_KNOWN_VM
+                                  : "");
+}
+
+/* Takes what `image` holds. */
+static void replace_image(struct engine *engine, struct vm *vm, struct cog_image *image)
+{
+    cog_image_clear(&vm->image);
+    vm->image = *image;
+    vm->slot->target.process_name_slot = image->process_name_slot;
+
+    struct vm_info before = vm->info;
+    /* Until then the global may hold a default, or a name as it was typed. */
+    if (image->path[0] && (image->is_loaded || (vm->info.status != VM_SAMPLED && image->path[0] == '/')))
+        memcpy(vm->info.image, image->path, sizeof vm->info.image);
+    if (image->vm_version[0])
+        image_set_version(&vm->info, image->vm_version);
+    snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect);
+    judge_zones(&vm->info, image);
+    if (strcmp(before.image, vm->info.image) != 0 || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
+        strcmp(before.dialect, vm->info.dialect) != 0 || before.status != vm->info.status) {
+        subscriptions_notify(vm);
+        subscriptions_offer_all(engine, vm);
+    }
+}
+
+static void read_image(struct errand *errand)
+{
+    struct image_errand *own = (struct image_errand *)errand;
+    own->read_ns = monotonic_ns();
+    cog_image_read(&own->image, &errand->vm->cog);
+    errand->wakes_loop = own->image.is_loaded;
+}
+
+static void take_image(struct engine *engine, struct errand *errand, struct vm *vm)
+{
+    struct image_errand *own = (struct image_errand *)errand;
+    if (!vm) {
+        cog_image_clear(&own->image);
+        return;
+    }
+    vm->image_job_ns = 0;
+    vm->image_read_ns = own->read_ns;
+    ownership_check(engine, vm);
+    replace_image(engine, vm, &own->image);
+    engine->needs_step |= !backlog_is_empty(&vm->backlog);
+}
+
+void image_request(struct engine *engine, struct vm *vm)
+{
+    if (vm->image_job_ns || vm->image.is_settled || vm->is_ending)
+        return;
+    vm->image_job_ns = monotonic_ns();
+    struct image_errand errand = {.errand = {.job.is_urgent = true, .work = read_image, .finish = take_image}};
+    errand_submit_for(engine, xmemdup(&errand, sizeof errand), vm);
+}
+
+/* Ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
+void image_tend(struct engine *engine, struct vm *vm, uint64_t now_ns)
+{
+    if ((vm->slot->has_started && !vm->image.is_loaded) || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4)
+        image_request(engine, vm);
+}

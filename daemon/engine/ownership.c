@@ -1,0 +1,92 @@
+/* Follows a VM's owner, who alone besides root may see it, and its payer.
+ *
+ * The loop compares the process's stamp before it hands out anything that was read from the VM. If that has changed,
+ * the VM is root's at once. A job then reads whose it is, and a new owner gets only what was sampled afterwards. */
+#include "daemon/engine/internal.h"
+
+#define CHECK_INTERVAL_NS NS_PER_S
+
+struct users_errand {
+    struct errand errand;
+    bool is_read;
+    struct task_users users;
+    char user_name[sizeof((struct vm_info *)0)->user];
+    uint64_t read_ns;
+};
+
+static void set_owner(struct engine *engine, struct vm *vm, uint32_t uid)
+{
+    if (uid == vm->info.uid)
+        return;
+    log_debug("%s now belongs to uid %u", vm->info.id, uid);
+    vm->info.uid = uid;
+    vm->owner = users_find(engine, uid);
+    subscriptions_notify(vm);
+    subscriptions_offer_all(engine, vm);
+}
+
+static void read_users(struct errand *errand)
+{
+    struct users_errand *own = (struct users_errand *)errand;
+    const struct task *process = errand->vm->process;
+    own->is_read = task_read_users(process, &own->users) && task_has_memory(process);
+    own->read_ns = monotonic_ns();
+    user_name_of(own->users.effective, own->user_name, sizeof own->user_name);
+}
+
+static void take_users(struct engine *engine, struct errand *errand, struct vm *vm)
+{
+    const struct users_errand *own = (struct users_errand *)errand;
+    if (!vm)
+        return;
+    vm->ownership.is_being_read = false;
+    if (!own->is_read || !sampler_knows_pid(engine->sampler, vm->info.pid))
+        return;
+    vm->ownership.users = own->users;
+    vm->ownership.read_ns = own->read_ns;
+    vm_set_payer(engine, vm, own->users.payer);
+    if (strcmp(vm->info.user, own->user_name) != 0) {
+        memcpy(vm->info.user, own->user_name, sizeof vm->info.user);
+        subscriptions_notify(vm);
+    }
+    ownership_check(engine, vm);
+    engine->needs_step = true;
+}
+
+static void request_users(struct engine *engine, struct vm *vm)
+{
+    if (vm->ownership.is_being_read)
+        return;
+    vm->ownership.is_being_read = true;
+    struct users_errand errand = {.errand = {.work = read_users, .finish = take_users, .wakes_loop = true}};
+    errand_submit_for(engine, xmemdup(&errand, sizeof errand), vm);
+}
+
+void ownership_check(struct engine *engine, struct vm *vm)
+{
+    const struct task *process = vm->handle->process;
+    vm->ownership.checked_ns = monotonic_ns();
+    if (vm->is_ending || task_has_stamp(process, &vm->ownership.users.stamp))
+        return;
+    /* A process that exits looks like root's, and so may one that runs another program. Its last samples are not. */
+    if (!task_has_memory(process) || !sampler_knows_pid(engine->sampler, vm->info.pid))
+        return;
+    vm->ownership.users.owner = 0;
+    set_owner(engine, vm, 0);
+    request_users(engine, vm);
+}
+
+void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns)
+{
+    const struct task_users *users = &vm->ownership.users;
+    if (vm->is_ending)
+        return;
+    if (now_ns > vm->ownership.checked_ns + CHECK_INTERVAL_NS)
+        ownership_check(engine, vm);
+    /* The stamp does not show the real and saved uids, which are all that keeps such a process from being its user's.
+     */
+    if (!users->owner && users->stamp.tracer && now_ns > vm->ownership.read_ns + CHECK_INTERVAL_NS)
+        request_users(engine, vm);
+    if (!backlog_has_older(&vm->backlog, vm->ownership.read_ns))
+        set_owner(engine, vm, users->owner);
+}

@@ -1,0 +1,115 @@
+/* Which sinks get which VM's samples, and at what rate. */
+#include "daemon/engine/internal.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
+{
+    if (period_ns == vm->timers.period_ns)
+        return;
+
+    vm->slot->period_ns = period_ns;
+    vm->slot->slow_tick_ns = 0;
+    if (period_ns == 0) {
+        timers_stop(&vm->timers);
+        return;
+    }
+    bool has_room = vm->timers.period_ns || account_has_room(vm->payer->account, RESOURCE_DESCRIPTORS);
+    int status = !has_room
+                     ? -EMFILE
+                     : timers_set(&vm->timers, vm->handle->process, sampler_timer_program(engine->sampler), period_ns);
+    if (status == 0)
+        return;
+    log_warning("cannot open a timer on pid %u: %s", vm->info.pid, strerror(-status));
+    if (vm->timers.period_ns == 0) {
+        vm->info.status = VM_UNSUPPORTED;
+        snprintf(vm->info.reason, sizeof vm->info.reason,
+                 "the kernel refused a perf event on it (%s); check the daemon's capabilities and limit of open files",
+                 strerror(-status));
+        subscriptions_notify(vm);
+    }
+}
+
+static void follow_sinks(struct engine *engine, struct vm *vm)
+{
+    if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
+        return;
+    uint64_t period_ns = 0;
+    bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        const struct sink *sink = subscription->sink;
+        if (!sink->on_sample || !subscription_is_active(subscription, vm))
+            continue;
+        has_mode[sink->mode] = true;
+        wants_processes |= sink->on_process_reading != NULL;
+        if (sink->mode != PROFILE_ALLOC && (!period_ns || sink_period_ns(sink) < period_ns))
+            period_ns = sink_period_ns(sink);
+    }
+    set_timers(engine, vm, period_ns);
+    waits_follow(vm, has_mode[PROFILE_WALL]);
+    followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
+    followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);
+}
+
+struct subscription *subscription_of(const struct vm *vm, const struct sink *sink)
+{
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        if (subscription->sink == sink)
+            return subscription;
+    }
+    return NULL;
+}
+
+bool subscription_is_active(const struct subscription *subscription, const struct vm *vm)
+{
+    return viewer_sees(subscription->sink->viewer, vm->info.uid);
+}
+
+static bool subscribe(struct engine *engine, struct vm *vm, struct sink *sink)
+{
+    if (vm->is_ending || !viewer_sees(sink->viewer, vm->info.uid) || subscription_of(vm, sink) ||
+        !sink->wants(sink, &vm->info))
+        return false;
+    /* Losses carry no time, so those until now go to the sinks that were there. */
+    pipeline_deliver_losses(engine, vm);
+    struct subscription subscription = {.sink = sink, .since_ns = monotonic_ns(), .until_ns = UINT64_MAX};
+    /* Half a period to begin with makes the sink's totals rounded, and not cut. */
+    for (size_t lane = 0; lane < CREDIT_LANES; lane++)
+        subscription.credit_ns[lane] = sink_period_ns(sink) / 2;
+    ARRAY_PUSH(&vm->subscriptions, subscription);
+    if (sink->on_vm)
+        sink->on_vm(sink, &vm->info);
+    return true;
+}
+
+void subscriptions_offer(struct engine *engine, struct vm *vm, struct sink *sink)
+{
+    if (subscribe(engine, vm, sink))
+        follow_sinks(engine, vm);
+}
+
+void subscriptions_offer_all(struct engine *engine, struct vm *vm)
+{
+    ARRAY_FOREACH (sink, &engine->sinks)
+        subscribe(engine, vm, *sink);
+    follow_sinks(engine, vm);
+}
+
+void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink)
+{
+    const struct subscription *subscription = subscription_of(vm, sink);
+    if (!subscription)
+        return;
+    ARRAY_REMOVE(&vm->subscriptions, subscription - vm->subscriptions.items);
+    stack_serials_clear(&vm->payer->stack_serials);
+    follow_sinks(engine, vm);
+}
+
+void subscriptions_notify(const struct vm *vm)
+{
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        if (subscription->sink->on_vm)
+            subscription->sink->on_vm(subscription->sink, &vm->info);
+    }
+}

@@ -1,0 +1,54 @@
+/* The loop's time, by user. It passes in turns, of which each step has two: one for records, and one for messages. In a
+ * turn each user may take what their account allows, and what they take beyond that comes out of their next turns. */
+#include "daemon/engine/internal.h"
+
+struct engine_user *users_find(struct engine *engine, uint32_t uid)
+{
+    struct engine_user *user = map_get_pointer(&engine->users, uid);
+    if (!user) {
+        user = xcalloc(1, sizeof *user);
+        user->account = account_of(engine->accounts, uid);
+        user->loop_time = (struct charge){user->account, RESOURCE_LOOP_NS, 0};
+        TAILQ_INIT(&user->examinations);
+        map_put_pointer(&engine->users, uid, user);
+    }
+    return user;
+}
+
+bool user_has_time(const struct engine_user *user)
+{
+    return account_has_room(user->account, RESOURCE_LOOP_NS);
+}
+
+uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (user->loop_time.amount == 0 && now_ns > since_ns)
+        ARRAY_PUSH(&engine->busy_users, user);
+    charge_set(&user->loop_time, user->loop_time.amount + (now_ns - since_ns));
+    return now_ns;
+}
+
+void users_end_turn(struct engine *engine)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (user, &engine->busy_users) {
+        struct charge *time = &(*user)->loop_time;
+        uint64_t turn_ns = account_limit(time->account, RESOURCE_LOOP_NS)->per_user;
+        charge_set(time, later_of(time->amount, turn_ns) - turn_ns);
+        if (time->amount)
+            engine->busy_users.items[kept++] = *user;
+    }
+    engine->busy_users.count = kept;
+}
+
+void users_free(struct engine *engine)
+{
+    MAP_FOREACH (entry, &engine->users) {
+        struct engine_user *user = entry->pointer;
+        stack_serials_clear(&user->stack_serials);
+        free(user);
+    }
+    map_free(&engine->users);
+    ARRAY_FREE(&engine->busy_users);
+}

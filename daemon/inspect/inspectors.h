@@ -1,0 +1,8 @@
+/* The inspectors that the engine starts by itself. */
+#pragma once
+
+#include "daemon/engine/inspector.h"
+
+extern const struct inspectors inspectors;
+
+follower_function follow_processes, follow_allocations;

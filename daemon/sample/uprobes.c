@@ -1,0 +1,87 @@
+#include "daemon/sample/uprobes.h"
+
+#include <bpf/libbpf.h>
+
+static const struct {
+    enum anchor_kind kind;
+    enum cog_landmark function;
+} probed[] = {{ANCHOR_FULL_GC, COG_FULL_GC}, {ANCHOR_CODE_COMPACTION, COG_COMPACT_CODE}};
+
+struct uprobes {
+    atomic_uint references; /* its owner's, and one for each job; only jobs give them up */
+    atomic_bool is_claimed; /* a job has begun to set them, or they are no longer wanted */
+    struct sampler *sampler;
+    struct jobs *jobs;
+    struct binary *binary;
+    struct task *process;
+    struct bpf_link *links[COUNT_OF(probed)];
+};
+
+struct uprobes_job {
+    struct job job;
+    struct uprobes *uprobes;
+};
+
+struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *process)
+{
+    struct uprobes uprobes = {1, false, sampler, jobs, binary_hold(binary), process ? task_hold(process) : NULL, {0}};
+    return xmemdup(&uprobes, sizeof uprobes);
+}
+
+/* Entry probes only: Cog discards C frames without returning through them, which a return probe does not survive. */
+static void attach(struct uprobes *uprobes)
+{
+    const struct binary *binary = uprobes->binary;
+    const struct task *process = uprobes->process;
+    for (size_t i = 0; i < COUNT_OF(probed); i++) {
+        u64 address = binary->vm_facts->build.landmarks[probed[i].function].address;
+        u64 offset = address ? binary_file_offset(binary, address) : 0;
+        /* The pid of a process that has exited may be another user's by now. */
+        if (!offset || (process && task_has_exited(process)))
+            continue;
+        uprobes->links[i] =
+            bpf_program__attach_uprobe(sampler_anchor_program(uprobes->sampler, probed[i].kind), false,
+                                       process ? (pid_t)process->pid : -1, proc_path_of_fd(binary->fd).text, offset);
+        if (!uprobes->links[i]) {
+            log_warning("cannot set a uprobe in %s: %m; its stacks will be incomplete while it compacts", binary->path);
+            return;
+        }
+    }
+}
+
+static void run(struct job *job)
+{
+    struct uprobes *uprobes = ((struct uprobes_job *)job)->uprobes;
+    free(job);
+    if (!atomic_exchange(&uprobes->is_claimed, true))
+        attach(uprobes);
+    if (atomic_fetch_sub(&uprobes->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < COUNT_OF(probed); i++)
+        bpf_link__destroy(uprobes->links[i]);
+    binary_release(uprobes->binary);
+    task_release(uprobes->process);
+    free(uprobes);
+}
+
+static void submit(struct uprobes *uprobes, struct account *account)
+{
+    struct uprobes_job job = {{.run = run, .account = account}, uprobes};
+    jobs_submit(uprobes->jobs, xmemdup(&job, sizeof job));
+}
+
+void uprobes_set(struct uprobes *uprobes, struct account *account)
+{
+    if (uprobes->is_claimed)
+        return;
+    uprobes->references++;
+    submit(uprobes, account);
+}
+
+void uprobes_free(struct uprobes *uprobes, struct account *account)
+{
+    if (!uprobes)
+        return;
+    uprobes->is_claimed = true;
+    submit(uprobes, account);
+}

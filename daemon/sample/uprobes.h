@@ -1,0 +1,18 @@
+/* The two uprobes of one VM executable. Jobs set and remove them, since the kernel takes tens of milliseconds for each,
+ * and reads the file. Use it on the engine's loop. */
+#pragma once
+
+#include "daemon/host/jobs.h"
+#include "daemon/host/task.h"
+#include "daemon/sample/sampler.h"
+#include "daemon/symbolize/binary.h"
+
+struct uprobes;
+
+/* They patch only `process`; or, if that is NULL, every process that maps the file. */
+struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *process);
+
+/* Does nothing once they are set. Call it for each user who needs them, since one user's jobs may never run. */
+void uprobes_set(struct uprobes *uprobes, struct account *account);
+
+void uprobes_free(struct uprobes *uprobes, struct account *account);
