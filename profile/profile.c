@@ -3,12 +3,18 @@
 #include "util/map.h"
 #include "util/text.h"
 
-#include <malloc.h>
+enum {
+    SMALLEST_TEXT_BLOCK = 1 << 12,
+    LARGEST_TEXT_BLOCK = 1 << 20,
+};
 
 /* Frames and tracks are found by hash, and hold their id + 1. */
 struct profile_index {
     struct map texts, frames, tracks, stacks;
-    size_t text_bytes;
+    /* Texts lie in blocks. One by one they would lie among longer-lived allocations, which then keep their pages. */
+    ARRAY(char *) text_blocks;
+    char *next_text;
+    size_t text_room, text_bytes;
 };
 
 struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz)
@@ -43,8 +49,9 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
-    MAP_FOREACH (entry, &profile->index->texts)
-        free(entry->pointer);
+    ARRAY_FOREACH (block, &profile->index->text_blocks)
+        free(*block);
+    ARRAY_FREE(&profile->index->text_blocks);
     map_free(&profile->index->texts);
     map_free(&profile->index->frames);
     map_free(&profile->index->tracks);
@@ -96,6 +103,22 @@ static const char *find_text(const struct map *texts, const char *text, uint64_t
     }
 }
 
+static char *copy_to_block(struct profile_index *index, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    if (size > index->text_room) {
+        size_t grown = index->text_bytes / 2 + SMALLEST_TEXT_BLOCK;
+        index->text_room = size + (grown < LARGEST_TEXT_BLOCK ? grown : LARGEST_TEXT_BLOCK);
+        index->text_bytes += index->text_room;
+        index->next_text = xreallocarray(NULL, index->text_room, 1);
+        ARRAY_PUSH(&index->text_blocks, index->next_text);
+    }
+    char *copy = memcpy(index->next_text, text, size);
+    index->next_text += size;
+    index->text_room -= size;
+    return copy;
+}
+
 const char *profile_text(struct profile *profile, const char *text)
 {
     if (!text)
@@ -106,15 +129,13 @@ const char *profile_text(struct profile *profile, const char *text)
     if (known)
         return known;
 
-    char *clean = text_clean(text);
+    AUTO_FREE char *clean = text_clean(text);
     known = find_text(texts, clean, &key);
-    if (known) {
-        free(clean);
+    if (known)
         return known;
-    }
-    map_put_pointer(texts, key, clean);
-    profile->index->text_bytes += malloc_usable_size(clean) + sizeof(size_t);
-    return clean;
+    char *copy = copy_to_block(profile->index, clean);
+    map_put_pointer(texts, key, copy);
+    return copy;
 }
 
 void profile_add_label(struct profile *profile, const char *key, const char *value)
