@@ -117,6 +117,7 @@ struct engine {
     struct map users;                       /* by uid */
     ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
     uint64_t turn_ends_ns;                  /* for the message that is being handled */
+    uint64_t off_cpu_ns;                    /* the clock less the loop's CPU time, when last read */
     uint64_t step;                          /* counts them */
     bool needs_step;                        /* at once, without sleeping */
     bool is_stopping, has_stopped;
@@ -171,6 +172,7 @@ struct engine_user *users_find(struct engine *engine, uint32_t uid);
 bool user_has_time(const struct engine_user *user);
 /* Charges the loop's time from then until now, and returns now. */
 uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns);
+void users_begin_step(struct engine *engine);
 void users_end_turn(struct engine *engine);
 void users_free(struct engine *engine);
 

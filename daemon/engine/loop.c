@@ -127,6 +127,7 @@ static void step(struct engine *engine)
     uint64_t now_ns = monotonic_ns();
     engine->step++;
     engine->needs_step = false;
+    users_begin_step(engine);
     engine->unix_offset_ns = unix_ns() - now_ns;
     kernel_names_expire(engine->kernel_names, now_ns);
 

@@ -20,12 +20,29 @@ bool user_has_time(const struct engine_user *user)
     return account_has_room(user->account, RESOURCE_LOOP_NS);
 }
 
+/* Since the last call. */
+static uint64_t take_time_off_cpu(struct engine *engine)
+{
+    uint64_t before_ns = engine->off_cpu_ns;
+    engine->off_cpu_ns = later_of(before_ns, monotonic_ns() - clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    return engine->off_cpu_ns - before_ns;
+}
+
+void users_begin_step(struct engine *engine)
+{
+    take_time_off_cpu(engine);
+}
+
+/* On a busy host the loop is preempted, which is not the user's doing. The clock that shows it is too slow to read for
+ * every sample. */
 uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns)
 {
-    uint64_t now_ns = monotonic_ns();
-    if (user->loop_time.amount == 0 && now_ns > since_ns)
+    uint64_t now_ns = monotonic_ns(), spent_ns = now_ns - since_ns;
+    uint64_t off_cpu_ns = spent_ns > NS_PER_MS ? take_time_off_cpu(engine) : 0;
+    spent_ns -= off_cpu_ns < spent_ns ? off_cpu_ns : spent_ns;
+    if (user->loop_time.amount == 0 && spent_ns)
         ARRAY_PUSH(&engine->busy_users, user);
-    charge_set(&user->loop_time, user->loop_time.amount + (now_ns - since_ns));
+    charge_set(&user->loop_time, user->loop_time.amount + spent_ns);
     return now_ns;
 }
 
