@@ -156,6 +156,14 @@ def subject(request, public, stand_in, make_image):
     return subjects.Real(_real_vm(request.param, public), make_image(subjects.Real.SOURCE))
 
 
+@pytest.fixture(params=["stand-in", *(REAL_VMS or [None])])
+def busy_command(request, public, stand_in, make_image):
+    """The test runs once for the stand-in and once for each real VM. The command prints `ready`, and stays busy."""
+    if request.param == "stand-in":
+        return [stand_in]
+    return _real_vm(request.param, public).command(make_image(subjects.Real.SOURCE))
+
+
 @pytest.fixture
 def script_command(public):
     """script_command(vm, statements, options=, user=) gives the command that runs them in Cuis or Pharo 12."""

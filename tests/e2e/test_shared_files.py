@@ -1,18 +1,17 @@
 """What one user's files may decide for another user's VM of the same executable: nothing."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from support.processes import run, wait_until
+from support.uprobes import has_uprobe
 
 # It runs the rest of its arguments with the folder $1 in the place of the folder $2.
 WITH_OWN_FOLDER = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
                    'mount --rbind "$1" "$2" && shift 2 && exec "$@"', "-"]
-BREAKPOINT = 0xCC
 
 
 class SystemVm:
@@ -35,12 +34,7 @@ class SystemVm:
         return [*WITH_OWN_FOLDER, user.home, self.folder / ".debug", *self.command]
 
     def is_patched(self, pid):
-        address = int(re.search(r"^(\w+) [tT] fullGC$", run(["nm", self.symbols]).stdout, re.MULTILINE)[1], 16)
-        mapped = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "/program" in line)
-        is_relocated = "DYN" in run(["readelf", "--file-header", self.executable]).stdout
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-            memory.seek(address + (int(mapped.split("-")[0], 16) if is_relocated else 0))
-            return memory.read(1)[0] == BREAKPOINT
+        return has_uprobe(pid, self.symbols)
 
 
 @pytest.fixture

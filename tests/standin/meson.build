@@ -33,5 +33,6 @@ alias_target(
     kwargs: variant_settings,
   ),
   executable('stand-in-shared', 'main.c', link_with: stand_in_library, kwargs: variant_settings),
+  shared_module('change-user', 'change_user.c', dependencies: dependency('threads'), kwargs: variant_settings),
   executable('stand-in-late', 'main_late.c', dependencies: dependency('dl'), kwargs: variant_settings),
 )

@@ -32,6 +32,9 @@ class Recording:
         self._http.post(self._path + "/stop").ok()
         return Folded(self._http.get(self._path + "/profile", format="raw", **query).ok().text)
 
+    def notes(self):
+        return self._http.get(self._path + "/profile", format="raw").ok().headers.get_all("St-Spy-Note", [])
+
     def delete(self):
         self._http.delete(self._path).ok()
 
