@@ -19,11 +19,11 @@ enum {
 
 #define PARSER_MEMORY_LIMIT (1ULL << 30)
 
-/* AddressSanitizer reserves terabytes. */
-#if defined(__SANITIZE_ADDRESS__)
+/* The sanitizers reserve terabytes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define CAN_LIMIT_MEMORY false
 #elif defined(__has_feature)
-#define CAN_LIMIT_MEMORY !__has_feature(address_sanitizer)
+#define CAN_LIMIT_MEMORY !(__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
 #define CAN_LIMIT_MEMORY true
 #endif
