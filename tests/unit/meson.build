@@ -1,5 +1,6 @@
 subdir('client')
 subdir('cog')
+subdir('host')
 subdir('profile')
 subdir('sample')
 subdir('serve')

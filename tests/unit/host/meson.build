@@ -1,0 +1,3 @@
+foreach name : ['account', 'jobs']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [host_dep, cmocka_dep]), suite: 'host')
+endforeach
