@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rig import host, meters, states, turns
 from rig.host import Workspace
@@ -24,6 +25,7 @@ class Bench:
     work: Workspace
     vm: Vm
     rounds: int
+    builds: Sequence[Path] = (host.BUILD,)
 
     def command(self, state: states.State, seconds: float) -> Command:
         return self.work.script(self.vm, state.statements(seconds), state.options)
@@ -108,3 +110,30 @@ def always_on(bench: Bench) -> None:
     ratios = slowdowns(bench, states.DECOMPILING, 99, [NOTHING], 4 * bench.rounds)
     host.print_table("Run time at 99 Hz", ["Profiler", "Slowdown"],
                      [[profiler, meters.spread(each, 4)] for profiler, each in ratios.items()])
+
+
+def daemon_microseconds(build: Path, rate: int, seconds: float) -> float:
+    with host.daemon("--rate", str(rate), build=build) as daemon:
+        time.sleep(1)
+        taken, cpu_before = daemon.status()["samples"]["taken"], meters.cpu_ns(daemon.pid)
+        time.sleep(seconds)
+        used = meters.cpu_ns(daemon.pid) - cpu_before
+        return used / int(daemon.status()["samples"]["taken"] - taken) / 1e3
+
+
+def builds_side_by_side(bench: Bench) -> None:
+    rows: list[list[object]] = []
+    for state in WORKLOADS:
+        with turns.worker(bench.work, bench.vm, state, TURN_SECONDS, RATE) as worker, contextlib.ExitStack() as stack:
+            stack.enter_context(turns.core_of_its_own(worker.pid))
+            switches = {build.name: stack.enter_context(turns.ours(worker.pid, RATE, build)) for build in bench.builds}
+            ratios = worker.slowdowns(switches, bench.rounds)
+        with bench.running(bench.command(state, 3600)):
+            rounds = [[daemon_microseconds(build, RATE, 2) for build in bench.builds] for _ in range(3)]
+        rows += [[state.name, build.name, meters.spread(ratios[build.name], 3), meters.spread(costs, 2)]
+                 for build, costs in zip(bench.builds, zip(*rounds))]
+    with bench.running(bench.command(states.DECOMPILING, 3600)):
+        rounds = [[daemon_microseconds(build, 99, 10) for build in bench.builds] for _ in range(3)]
+    rows += [[f"{states.DECOMPILING.name}, at 99 Hz", build.name, "", meters.spread(costs, 2)]
+             for build, costs in zip(bench.builds, zip(*rounds))]
+    host.print_table(f"Builds side by side, at {RATE} Hz", ["Workload", "Build", "Slowdown", "Daemon, µs a sample"], rows)

@@ -69,6 +69,7 @@ class Workspace:
 @contextlib.contextmanager
 def workspace() -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(prefix="st-spy-bench-") as folder:
+        os.chmod(folder, 0o755)
         yield Workspace(Path(folder))
 
 
@@ -88,10 +89,14 @@ class Daemon:
     def client(self, *arguments: str | Path) -> list[str | Path]:
         return [BUILD / "client/st-spyctl", "--daemon", self.folder / "socket", *arguments]
 
-    def request(self, method: str, path: str) -> Any:
+    def request(self, method: str, path: str, uid: int = 0) -> Any:
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.connect(str(self.folder / "socket"))
+            os.seteuid(uid)
+            try:
+                connection.sock.connect(str(self.folder / "socket"))
+            finally:
+                os.seteuid(0)
             connection.request(method, path)
             reply = connection.getresponse()
             body = reply.read()
@@ -112,10 +117,11 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def daemon(*flags: str) -> Iterator[Daemon]:
+def daemon(*flags: str, build: Path = BUILD) -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory(prefix="st-spy-bench-") as name:
         folder = Path(name)
-        command: Command = [BUILD / "daemon/st-spyd", "--socket", folder / "socket", "--state-dir", folder / "state",
+        folder.chmod(0o755)
+        command: Command = [build / "daemon/st-spyd", "--socket", folder / "socket", "--state-dir", folder / "state",
                             "--listen", "off", *flags]
         with open(folder / "log", "w") as log, subprocess.Popen(command, stderr=log) as process:
             try:

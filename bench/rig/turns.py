@@ -10,6 +10,7 @@ import random
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import ContextManager
 
 from rig import host, states
@@ -114,7 +115,7 @@ def perf(work: Workspace, pid: int, rate: int, flags: list[str]) -> Iterator[Swi
 
 
 @contextlib.contextmanager
-def ours(pid: int, rate: int) -> Iterator[Switch]:
+def ours(pid: int, rate: int, build: Path = host.BUILD) -> Iterator[Switch]:
     """Without history, a VM is sampled only during a recording."""
     @contextlib.contextmanager
     def recording(daemon: Daemon) -> Iterator[None]:
@@ -122,5 +123,5 @@ def ours(pid: int, rate: int) -> Iterator[Switch]:
         yield
         daemon.request("DELETE", f"/api/v1/recordings/{name}")
 
-    with host.daemon("--no-history") as daemon:
+    with host.daemon("--no-history", build=build) as daemon:
         yield lambda: recording(daemon)
