@@ -124,7 +124,7 @@ struct vm_slot {
     bool is_cog, wants_waits;
     bool is_paused; /* its user is over their share of the daemon, so its records are counted as lost and not sent */
     u64 period_ns;  /* that was asked of its timers; 0 while it has none */
-    u64 waits_charged_ns; /* the daemon has charged waits that go on up to this time */
+    u64 waits_delivered_ns; /* the daemon has charged waits that go on up to this time */
 
     /* From here on the kernel writes. The daemon may set `smalltalk_tid` until `has_started`, and adds to the lost
      * bytes. */

@@ -62,9 +62,9 @@ static __always_inline void end_wait(u64 task)
     header.serial = vm->serial;
     header.tid = daemon_pid_namespace ? visible_id(task) : BPF_CORE_READ(thread, pid);
     header.amount = header.time_ns - start_ns;
-    u64 charged_ns = vm->waits_charged_ns > start_ns ? vm->waits_charged_ns : start_ns;
+    u64 delivered_ns = vm->waits_delivered_ns > start_ns ? vm->waits_delivered_ns : start_ns;
     if (!send(vm, &header, sizeof header))
-        count_unsent(vm, MEASURE_WAIT_NS, header.time_ns > charged_ns ? header.time_ns - charged_ns : 0);
+        count_unsent(vm, MEASURE_WAIT_NS, header.time_ns > delivered_ns ? header.time_ns - delivered_ns : 0);
 }
 
 /* Its arguments: whether this is a preemption, the task that leaves, and the one that comes. */

@@ -50,7 +50,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     service->web_dir = daemon->web_dir;
     service->labels = options->labels.data;
     service->allowed_hosts = options->allowed_hosts.data;
-    service->source = (struct record_source){service->engine, daemon->accounts, service->labels, service->host};
+    service->source = (struct recording_source){service->engine, daemon->accounts, service->labels, service->host};
     service->rate_hz = options->rate_hz;
     service->started_ns = unix_ns();
     service->stop_fd = eventfd(0, EFD_CLOEXEC);

@@ -83,21 +83,21 @@ static int identify(int fd, struct file_identity *identity, u64 *stamp)
 }
 
 /* The vDSO is no file, and has the identity of zeros. */
-static int key_of(const struct task *process, const struct mapped_file *file, struct key *key, u64 *stamp)
+static int key_of(const struct task *task, const struct mapped_file *file, struct key *key, u64 *stamp)
 {
-    *key = (struct key){.payer = process->users.payer, .path = file->path};
+    *key = (struct key){.payer = task->users.payer, .path = file->path};
     if (mapped_file_is_vdso(file))
         return 0;
     if (file->path[0] != '/')
         return -ENOENT;
-    AUTO_CLOSE int located = mapped_file_locate(file, process);
+    AUTO_CLOSE int located = mapped_file_locate(file, task);
     return identify(located, &key->source.file, stamp);
 }
 
-bool mapped_file_is(const struct task *process, const struct mapped_file *file, const struct binary *binary)
+bool mapped_file_is(const struct task *task, const struct mapped_file *file, const struct binary *binary)
 {
     struct key key;
-    return key_of(process, file, &key, NULL) == 0 && key.source.file.device == binary->source.file.device &&
+    return key_of(task, file, &key, NULL) == 0 && key.source.file.device == binary->source.file.device &&
            key.source.file.inode == binary->source.file.inode;
 }
 
@@ -161,13 +161,13 @@ static void reject(struct catalog *catalog, u64 hash)
 }
 
 /* Opens the file and reads its facts. Returns the descriptor. One that a parser fails on has no facts. */
-static int parse(struct catalog *catalog, const struct task *process, const struct mapped_file *file, struct key *key,
+static int parse(struct catalog *catalog, const struct task *task, const struct mapped_file *file, struct key *key,
                  u64 *stamp, struct elf_facts *facts, bool *has_failed)
 {
     if (!account_has_room(account_of(catalog->accounts, key->payer), RESOURCE_DESCRIPTORS))
         return -EMFILE;
     bool is_vdso = mapped_file_is_vdso(file);
-    AUTO_CLOSE int fd = is_vdso ? open_vdso() : reopen_if_regular(mapped_file_locate(file, process));
+    AUTO_CLOSE int fd = is_vdso ? open_vdso() : reopen_if_regular(mapped_file_locate(file, task));
     /* The process may have mapped another file there since it was identified. */
     int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, &key->source.file, stamp);
     if (status < 0)
@@ -176,17 +176,17 @@ static int parse(struct catalog *catalog, const struct task *process, const stru
     status = binary_read_facts(catalog->spawner, fd, -1, facts);
     *has_failed = status == -EPIPE || status == -ETIMEDOUT || status == -EPROTO;
     if (*has_failed)
-        log_warning("cannot read %s, which pid %u maps: it is malformed, or too large", file->path, process->pid);
+        log_warning("cannot read %s, which pid %u maps: it is malformed, or too large", file->path, task->pid);
     return status < 0 && !*has_failed ? status : take_fd(&fd);
 }
 
-int catalog_is_vm(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
+int catalog_is_vm(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
     struct key key;
     u64 stamp = 0;
     if (file->path[0] != '/')
         return file->path[0] == '[' || !file->path[0] ? false : -ENOEXEC;
-    int status = key_of(process, file, &key, &stamp);
+    int status = key_of(task, file, &key, &stamp);
     if (status < 0 || is_rejected(catalog, stamp))
         return status;
     /* A user can make a parser late, so its failure hides the file from that user alone. */
@@ -200,7 +200,7 @@ int catalog_is_vm(struct catalog *catalog, const struct task *process, const str
         return true;
 
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-    AUTO_CLOSE int fd = parse(catalog, process, file, &key, &stamp, facts, &has_failed);
+    AUTO_CLOSE int fd = parse(catalog, task, file, &key, &stamp, facts, &has_failed);
     if (fd < 0)
         return fd;
     if (cog_build_is_vm(&facts->build)) {
@@ -245,36 +245,36 @@ static bool try_debug_file(void *context, int candidate, bool is_private)
     return search->found != NULL;
 }
 
-static struct binary *binary_of(struct catalog *catalog, const struct task *process, const struct mapped_file *file,
+static struct binary *binary_of(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
                                 bool may_parse)
 {
     struct debug_search search = {.catalog = catalog, .may_parse = may_parse};
-    if (key_of(process, file, &search.key, NULL) < 0)
+    if (key_of(task, file, &search.key, NULL) < 0)
         return NULL;
     search.bare = find_or_add(catalog, &search.key, NULL);
     if (!search.bare && may_parse) {
         AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
         bool has_failed;
-        int fd = parse(catalog, process, file, &search.key, NULL, facts, &has_failed);
+        int fd = parse(catalog, task, file, &search.key, NULL, facts, &has_failed);
         search.bare = fd < 0 ? NULL : add_binary(catalog, &search.key, fd, -1, facts);
     }
 
     if (search.bare && !search.bare->has_dwarf)
-        visit_debug_files(process, search.bare, file->path, try_debug_file, &search);
+        visit_debug_files(task, search.bare, file->path, try_debug_file, &search);
     if (!search.found && !search.has_given_up)
         return search.bare;
     binary_release(search.bare);
     return search.found;
 }
 
-struct binary *catalog_known_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
+struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
-    return binary_of(catalog, process, file, false);
+    return binary_of(catalog, task, file, false);
 }
 
-struct binary *catalog_binary(struct catalog *catalog, const struct task *process, const struct mapped_file *file)
+struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
-    return binary_of(catalog, process, file, true);
+    return binary_of(catalog, task, file, true);
 }
 
 void catalog_expire(struct catalog *catalog, struct jobs *jobs)

@@ -9,7 +9,7 @@ struct plain_file {
     u64 start, device, inode;
 };
 
-struct process_findings {
+struct task_findings {
     /* Set this where the process is known as a VM: its binary, which it keeps while it maps that file. Without
      * it, libraries that have not been parsed yet are left out. They can be dozens, and sampling must not wait. */
     struct binary *known_vm;
@@ -19,4 +19,4 @@ struct process_findings {
 };
 
 /* Returns 0 or a negative errno. The caller frees the results. */
-int examine_process(struct catalog *catalog, const struct task *process, struct process_findings *findings);
+int examine_task(struct catalog *catalog, const struct task *task, struct task_findings *findings);

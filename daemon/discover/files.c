@@ -37,13 +37,13 @@ static bool is_roots_alone(const struct stat *file)
 }
 
 /* Whoever can write the code decides all that the process does, so their debug file gives them no new power. */
-static bool is_trusted_by(const struct task *process, const struct stat *code, const struct stat *file)
+static bool is_trusted_by(const struct task *task, const struct stat *code, const struct stat *file)
 {
-    if (is_roots_alone(file) || (process->users.owner && file->st_uid == process->users.owner))
+    if (is_roots_alone(file) || (task->users.owner && file->st_uid == task->users.owner))
         return true;
     mode_t code_writers = code->st_mode & (file->st_gid == code->st_gid ? S_IWGRP | S_IWOTH : S_IWOTH);
-    bool is_readable = process->users.effective == 0 || process->users.effective == file->st_uid ||
-                       file->st_mode & (S_IRGRP | S_IROTH);
+    bool is_readable =
+        task->users.effective == 0 || task->users.effective == file->st_uid || file->st_mode & (S_IRGRP | S_IROTH);
     return file->st_uid == code->st_uid && is_readable && !(file->st_mode & (S_IWGRP | S_IWOTH) & ~code_writers);
 }
 
@@ -74,18 +74,18 @@ static struct paths debug_paths(const struct debug_names *names, const char *pat
     return paths;
 }
 
-void visit_debug_files(const struct task *process, const struct binary *binary, const char *path,
+void visit_debug_files(const struct task *task, const struct binary *binary, const char *path,
                        debug_file_visitor *visit, void *context)
 {
     struct paths paths = debug_paths(&binary->debug_names, path);
     struct stat code, file;
     bool is_done = fstat(binary->fd, &code) != 0;
     for (int is_private = false; is_private <= true && !is_done; is_private++) {
-        AUTO_CLOSE int root = is_private ? task_open_root(process) : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        AUTO_CLOSE int root = is_private ? task_open_root(task) : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
         for (size_t i = 0; i < paths.all.count && !is_done; i++) {
             AUTO_CLOSE int fd = open_below(root, paths.all.items[i]);
             if (fd >= 0 && fstat(fd, &file) == 0 &&
-                (is_private ? is_trusted_by(process, &code, &file) : is_roots_alone(&file)))
+                (is_private ? is_trusted_by(task, &code, &file) : is_roots_alone(&file)))
                 is_done = visit(context, take_fd(&fd), is_private);
         }
     }

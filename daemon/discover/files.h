@@ -13,7 +13,7 @@ typedef bool debug_file_visitor(void *context, int fd, bool is_private);
 
 /* Offers the files that may hold the symbols of `binary`, which the process knows as `path`: first those that root
  * installed on the host, then those that the process sees and has reason to trust. */
-void visit_debug_files(const struct task *process, const struct binary *binary, const char *path,
+void visit_debug_files(const struct task *task, const struct binary *binary, const char *path,
                        debug_file_visitor *visit, void *context);
 
 /* A copy of the vDSO, which is the same in every 64-bit process. */

@@ -2,15 +2,15 @@
 
 #include <stdio.h>
 
-struct vm_handle *vm_handle_new(const char *id, struct task *process, const struct mapping *code)
+struct vm_handle *vm_handle_new(const char *id, struct task *task, const struct mapping *code)
 {
     struct vm_handle *handle = xcalloc(1, sizeof *handle);
     handle->references = 1;
     snprintf(handle->id, sizeof handle->id, "%s", id);
-    handle->process = task_hold(process);
+    handle->task = task_hold(task);
     handle->binary = binary_hold(code->binary);
     handle->code_address = code->start;
-    handle->cog = (struct cog_vm){&code->binary->vm_facts->build, code->bias, &process->memory};
+    handle->cog = (struct cog_vm){&code->binary->vm_facts->build, code->bias, &task->memory};
     return handle;
 }
 
@@ -24,7 +24,7 @@ void vm_handle_release(struct vm_handle *handle)
 {
     if (!handle || atomic_fetch_sub(&handle->references, 1) > 1)
         return;
-    task_release(handle->process);
+    task_release(handle->task);
     binary_release(handle->binary);
     free(handle);
 }

@@ -9,13 +9,13 @@
 struct vm_handle {
     atomic_uint references;
     char id[VM_ID_SIZE];
-    struct task *process;
+    struct task *task;
     struct binary *binary;
     uint64_t code_address;
     struct cog_vm cog;
 };
 
 /* `code` is a mapping of the VM's own code, and the process's memory must be open. */
-struct vm_handle *vm_handle_new(const char *id, struct task *process, const struct mapping *code);
+struct vm_handle *vm_handle_new(const char *id, struct task *task, const struct mapping *code);
 struct vm_handle *vm_handle_hold(struct vm_handle *handle);
 void vm_handle_release(struct vm_handle *handle);

@@ -61,7 +61,7 @@ static void read_counters(struct errand *errand)
     struct counters_errand *own = (struct counters_errand *)errand;
     struct counter_reading *reading = &own->reading;
     own->read_ns = monotonic_ns();
-    uint64_t resident = reading->values[COUNTER_RESIDENT] = task_resident_bytes(errand->vm->process);
+    uint64_t resident = reading->values[COUNTER_RESIDENT] = task_resident_bytes(errand->vm->task);
     reading->known = (reading->known & ~(1u << COUNTER_RESIDENT)) | (resident > 0) << COUNTER_RESIDENT;
     own->is_read = own->is_cog ? cog_counters_read(&errand->vm->cog, reading, &own->last) : reading->known;
     reading->time_ns = unix_ns();

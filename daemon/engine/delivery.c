@@ -4,7 +4,7 @@
 /* Whole periods of the sink's own rate. */
 static uint64_t thin(struct subscription *subscription, const struct sample *sample, uint64_t cpu_time_ns)
 {
-    uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_LANES];
+    uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_BUCKETS];
     *credit_ns += cpu_time_ns;
     uint64_t periods = *credit_ns / sink_period_ns(subscription->sink);
     *credit_ns %= sink_period_ns(subscription->sink);

@@ -36,8 +36,8 @@ struct examination_errand {
 
     bool is_passed_on, is_described;
     int status;
-    struct task *process;
-    struct process_findings findings;
+    struct task *task;
+    struct task_findings findings;
     struct vm_info info;
     struct stat executable;
 };
@@ -45,16 +45,16 @@ struct examination_errand {
 static void examine(struct errand *errand)
 {
     struct examination_errand *own = (struct examination_errand *)errand;
-    struct task *process = own->process = task_open(own->pid);
-    own->is_passed_on = process && own->may_pass_on && process->users.payer != account_uid(errand->job.account);
+    struct task *task = own->task = task_open(own->pid);
+    own->is_passed_on = task && own->may_pass_on && task->users.payer != account_uid(errand->job.account);
     own->findings.known_vm = errand->vm ? errand->vm->binary : NULL;
     if (!own->is_passed_on)
-        own->status = process ? examine_process(errand->engine->catalog, process, &own->findings) : -ESRCH;
+        own->status = task ? examine_task(errand->engine->catalog, task, &own->findings) : -ESRCH;
     if (own->status < 0 && own->status != -ESRCH && own->status != -ENOENT)
         log_debug("cannot examine pid %u: %s", own->pid, strerror(-own->status));
 
-    own->is_described = own->findings.space && !errand->vm && task_open_memory(process) == 0 &&
-                        task_describe(process, &own->info) && task_stat_executable(process, &own->executable) == 0;
+    own->is_described = own->findings.space && !errand->vm && task_open_memory(task) == 0 &&
+                        task_describe(task, &own->info) && task_stat_executable(task, &own->executable) == 0;
     errand->wakes_loop = own->findings.space || errand->vm || own->is_passed_on;
 }
 
@@ -165,10 +165,10 @@ void discovery_sweep(struct engine *engine)
 /* The code feed and stat() name files differently on some file systems, so they are matched by where they are mapped.
  * A user could swap one file for another at that address, and so hide a VM's file from everyone. Some kernels give the
  * code feed and /proc different devices for a file in a container, so only root's processes need not match in that. */
-static bool is_same_file(const struct plain_file *plain, const struct code_event *file, const struct task *process)
+static bool is_same_file(const struct plain_file *plain, const struct code_event *file, const struct task *task)
 {
     return plain->start == file->start && plain->inode == file->inode &&
-           (plain->device == file->device || process->users.payer == 0);
+           (plain->device == file->device || task->users.payer == 0);
 }
 
 static void learn_verdicts(struct engine *engine, const struct examination_errand *own)
@@ -180,7 +180,7 @@ static void learn_verdicts(struct engine *engine, const struct examination_erran
         if (vm_code && vm_code->start == file->start)
             map_put(&engine->verdicts, file->file_key, VM_FILE);
         ARRAY_FOREACH (plain, &own->findings.plain_files) {
-            if (is_same_file(plain, file, own->process))
+            if (is_same_file(plain, file, own->task))
                 map_put(&engine->verdicts, file->file_key, PLAIN_FILE);
         }
     }
@@ -190,8 +190,8 @@ static bool is_still_running(const struct engine *engine, const struct vm *vm, c
 {
     const struct vm_handle *handle = vm->handle;
     const struct mapping *code = space ? address_space_find(space, handle->code_address) : NULL;
-    return code && code->binary == handle->binary && code->bias == handle->cog.bias &&
-           !task_has_exited(handle->process) && sampler_knows_pid(engine->sampler, vm->info.pid);
+    return code && code->binary == handle->binary && code->bias == handle->cog.bias && !task_has_exited(handle->task) &&
+           sampler_knows_pid(engine->sampler, vm->info.pid);
 }
 
 /* Takes the space. Returns whether the process has to be examined again. */
@@ -203,10 +203,10 @@ static bool apply(struct engine *engine, struct examination_errand *own, struct 
     } else if (vm && is_still_running(engine, vm, space)) {
         vm_replace_space(vm, space);
     } else if (own->is_described && !engine->is_stopping) {
-        struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->process->users.real};
+        struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->task->users.real};
         sampler_always_ring_for(engine->sampler, key);
         /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
-        return vm_start(engine, own->process, &own->info, space) != NULL;
+        return vm_start(engine, own->task, &own->info, space) != NULL;
     } else {
         if (vm)
             vm_stop(engine, vm);
@@ -235,7 +235,7 @@ static void take_findings(struct engine *engine, struct errand *errand, struct v
         address_space_free(own->findings.space);
         forget(engine, examination);
     } else if (own->is_passed_on) {
-        submit(engine, examination, account_of(engine->accounts, own->process->users.payer));
+        submit(engine, examination, account_of(engine->accounts, own->task->users.payer));
     } else {
         learn_verdicts(engine, own);
         bool needs_another = apply(engine, own, vm, own->findings.space);
@@ -249,5 +249,5 @@ static void take_findings(struct engine *engine, struct errand *errand, struct v
             forget(engine, examination);
     }
     ARRAY_FREE(&own->findings.plain_files);
-    task_release(own->process);
+    task_release(own->task);
 }

@@ -26,8 +26,8 @@ struct engine_options {
 };
 
 /* Call it before the program has threads or holds anything secret: it forks the process that parses executables.
- * It starts no thread, so capabilities can still be dropped afterwards. Without `inspectors` (inspector.h), only sinks
- * of CPU time may be added. */
+ * It starts no thread, so capabilities can still be dropped afterwards. Without `inspectors` (for_inspectors.h), only
+ * sinks of CPU time may be added. */
 int engine_new(struct engine **engine, const struct engine_options *options, struct accounts *accounts,
                const struct inspectors *inspectors, struct error *error);
 

@@ -21,7 +21,7 @@ void errand_submit(struct engine *engine, struct errand *errand, struct account 
 {
     errand->job.run = run;
     errand->job.account = account;
-    errand->result = (struct message){.handle = handle_result, .account = account};
+    errand->result = (struct message){.handler = handle_result, .account = account};
     errand->engine = engine;
     engine->errand_count++;
     jobs_submit(engine->jobs, &errand->job);

@@ -70,7 +70,7 @@ static bool handle_end(struct engine *engine, struct message *message)
 static struct follower *start(struct engine *engine, struct vm *vm, enum follower_kind kind)
 {
     struct follower *follower = xcalloc(1, sizeof *follower);
-    *follower = (struct follower){.ended = {.handle = handle_end, .account = vm->payer->account},
+    *follower = (struct follower){.ended = {.handler = handle_end, .account = vm->payer->account},
                                   .engine = engine,
                                   .vm = vm_handle_hold(vm->handle),
                                   .slot = vm->slot,

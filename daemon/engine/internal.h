@@ -5,7 +5,7 @@
 #include "daemon/discover/catalog.h"
 #include "daemon/discover/code_feed.h"
 #include "daemon/engine/backlog.h"
-#include "daemon/engine/inspector.h"
+#include "daemon/engine/for_inspectors.h"
 #include "daemon/engine/stack_serials.h"
 #include "daemon/sample/executables.h"
 #include "daemon/sample/timers.h"
@@ -14,15 +14,15 @@
 
 /* Threads are thinned apart, so that two which take turns cannot hide one another. */
 enum {
-    CREDIT_LANES = 8
+    CREDIT_BUCKETS = 8
 };
 
 /* One sink's interest in one VM. */
 struct subscription {
     struct sink *sink;
     uint64_t since_ns, until_ns;
-    uint64_t counted_ns;              /* when it last got the VM's counters */
-    uint64_t credit_ns[CREDIT_LANES]; /* CPU time that has not yet made a whole sample at the sink's rate */
+    uint64_t counted_ns;                /* when it last got the VM's counters */
+    uint64_t credit_ns[CREDIT_BUCKETS]; /* CPU time that has not yet made a whole sample at the sink's rate */
 };
 
 enum lost_reason {
@@ -147,7 +147,7 @@ void *loop_run(void *context);
 void loop_on_doorbell(void *context, enum doorbell reason);
 /* From other threads: sends a message on the viewer's account, and waits for its answer. */
 void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
-              bool (*handle)(struct engine *engine, struct message *message));
+              bool (*handler)(struct engine *engine, struct message *message));
 /* For a handler with much to do: false once it should return, and go on in the next step. */
 bool loop_has_time(const struct engine *engine);
 
@@ -188,8 +188,7 @@ bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns);
 
 /* vm.c */
 /* Takes `space`. NULL if there is no room for it. */
-struct vm *vm_start(struct engine *engine, struct task *process, const struct vm_info *info,
-                    struct address_space *space);
+struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space);
 struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle); /* NULL once it is ending */
 void vm_replace_space(struct vm *vm, struct address_space *space);
 void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid);
@@ -210,7 +209,7 @@ void counters_read_for(struct engine *engine, const struct sink *sink);
 /* pipeline.c */
 void pipeline_on_record(void *context, const void *bytes, size_t size);
 /* Goes on with the backlog, as far as its user's turn allows. */
-void pipeline_resume(struct engine *engine, struct vm *vm);
+void pipeline_tend(struct engine *engine, struct vm *vm);
 void pipeline_deliver_losses(struct engine *engine, struct vm *vm);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
@@ -246,7 +245,7 @@ void followers_flush(const struct vm *vm);
 bool followers_are_behind(const struct vm *vm);
 
 /* waits.c */
-void waits_follow(struct vm *vm, bool is_wanted);
+void waits_enable(struct vm *vm, bool is_wanted);
 void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header);
 void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header);
 /* A thread has left its CPU, and its stack is not known. */
@@ -254,4 +253,4 @@ void waits_note_lack(struct vm *vm);
 /* The sample is of a thread that was found off the CPU at `time_ns`. */
 void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_ns, bool is_runnable);
 /* Charges the waits that go on. Every record made before `until_ns` must have been finished. */
-void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns);
+void waits_deliver(struct engine *engine, struct vm *vm, uint64_t until_ns);

@@ -24,9 +24,9 @@ void loop_on_doorbell(void *context, enum doorbell reason)
 }
 
 void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
-              bool (*handle)(struct engine *engine, struct message *message))
+              bool (*handler)(struct engine *engine, struct message *message))
 {
-    message->handle = handle;
+    message->handler = handler;
     message->account = account_of(engine->accounts, viewer == ALL_USERS ? 0 : viewer);
     mailbox_ask(engine->mailbox, message);
 }
@@ -52,13 +52,13 @@ static void stop_exited_vms(struct engine *engine)
 
 static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
-    pipeline_resume(engine, vm);
+    pipeline_tend(engine, vm);
     if (vm->waits && backlog_is_empty(&vm->backlog)) {
         /* A wait that is not charged in this step is charged in a later one. */
         engine->needs_step |= !user_has_time(vm->payer) && vm->waits_lack_ns;
         uint64_t start_ns = monotonic_ns();
         if (user_has_time(vm->payer) || vm->is_ending)
-            waits_charge(engine, vm, now_ns);
+            waits_deliver(engine, vm, now_ns);
         user_spend(engine, vm->payer, start_ns);
     }
     ownership_tend(engine, vm, now_ns);
@@ -94,7 +94,7 @@ static void handle_messages(struct engine *engine)
         engine->turn_ends_ns =
             start_ns + account_limit(user->account, RESOURCE_LOOP_NS)->per_user - user->loop_time.amount;
         sem_t *answered = message->answered;
-        if (!message->handle(engine, message))
+        if (!message->handler(engine, message))
             TAILQ_INSERT_TAIL(&unready, message, link);
         else if (answered)
             sem_post(answered);

@@ -12,7 +12,7 @@ struct engine;
 struct message {
     /* Runs on the loop. It returns false if it cannot answer yet, and is then called again in each later step. If
      * nobody waits for the answer, it may free the message as it returns true. */
-    bool (*handle)(struct engine *engine, struct message *message);
+    bool (*handler)(struct engine *engine, struct message *message);
     struct account *account; /* pays for the loop's time */
 
     sem_t *answered; /* NULL if nobody waits */

@@ -28,8 +28,8 @@ static void set_owner(struct engine *engine, struct vm *vm, uint32_t uid)
 static void read_users(struct errand *errand)
 {
     struct users_errand *own = (struct users_errand *)errand;
-    const struct task *process = errand->vm->process;
-    own->is_read = task_read_users(process, &own->users) && task_has_memory(process);
+    const struct task *task = errand->vm->task;
+    own->is_read = task_read_users(task, &own->users) && task_has_memory(task);
     own->read_ns = monotonic_ns();
     user_name_of(own->users.effective, own->user_name, sizeof own->user_name);
 }
@@ -64,12 +64,12 @@ static void request_users(struct engine *engine, struct vm *vm)
 
 void ownership_check(struct engine *engine, struct vm *vm)
 {
-    const struct task *process = vm->handle->process;
+    const struct task *task = vm->handle->task;
     vm->ownership.checked_ns = monotonic_ns();
-    if (vm->is_ending || task_has_stamp(process, &vm->ownership.users.stamp))
+    if (vm->is_ending || task_has_stamp(task, &vm->ownership.users.stamp))
         return;
     /* A process that exits looks like root's, and so may one that runs another program. Its last samples are not. */
-    if (!task_has_memory(process) || !sampler_knows_pid(engine->sampler, vm->info.pid))
+    if (!task_has_memory(task) || !sampler_knows_pid(engine->sampler, vm->info.pid))
         return;
     vm->ownership.users.owner = 0;
     set_owner(engine, vm, 0);

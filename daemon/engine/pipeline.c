@@ -229,7 +229,7 @@ static void pause_if_over_share(struct vm *vm)
         !account_has_room(account, RESOURCE_BACKLOG_BYTES) || !account_has_room(account, RESOURCE_NAME_BYTES);
 }
 
-void pipeline_resume(struct engine *engine, struct vm *vm)
+void pipeline_tend(struct engine *engine, struct vm *vm)
 {
     if (!backlog_is_empty(&vm->backlog))
         work_off_backlog(engine, vm);

@@ -11,10 +11,10 @@ struct report {
 };
 
 static void send_report(struct engine *engine, const struct vm_view *view, struct report *report,
-                        bool (*handle)(struct engine *, struct message *))
+                        bool (*handler)(struct engine *, struct message *))
 {
     report->handle = view->handle;
-    loop_ask(engine, account_uid(view->account), &report->message, handle);
+    loop_ask(engine, account_uid(view->account), &report->message, handler);
 }
 
 struct thread_report {

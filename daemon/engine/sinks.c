@@ -12,10 +12,10 @@ struct sink_message {
     uint64_t next_serial; /* of the VM to go on with; 0 until it is first handled */
 };
 
-static void ask(struct engine *engine, struct sink *sink, bool (*handle)(struct engine *, struct message *))
+static void ask(struct engine *engine, struct sink *sink, bool (*handler)(struct engine *, struct message *))
 {
     struct sink_message request = {.sink = sink, .deadline_ns = monotonic_ns() + SYNC_LIMIT_NS};
-    loop_ask(engine, sink->viewer, &request.message, handle);
+    loop_ask(engine, sink->viewer, &request.message, handler);
 }
 
 int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
@@ -30,12 +30,12 @@ int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *
 }
 
 /* Every program's switches pay for the tracepoint, so it is attached only while a sink needs it. */
-static void follow_switches(struct engine *engine)
+static void trace_switches_if_wanted(struct engine *engine)
 {
     bool is_wanted = false;
     ARRAY_FOREACH (sink, &engine->sinks)
         is_wanted |= (*sink)->mode == PROFILE_WALL && (*sink)->on_sample;
-    int status = sampler_follow_switches(engine->sampler, is_wanted);
+    int status = sampler_trace_switches(engine->sampler, is_wanted);
     if (status < 0)
         log_warning("cannot attach to the scheduler's tracepoint, so waits are not recorded: %s", strerror(-status));
 }
@@ -57,7 +57,7 @@ static bool handle_join(struct engine *engine, struct message *message)
     if (!request->next_serial) {
         request->next_serial = 1;
         ARRAY_PUSH(&engine->sinks, request->sink);
-        follow_switches(engine);
+        trace_switches_if_wanted(engine);
     }
     size_t index = 0;
     for (struct vm *vm; (vm = next_vm(engine, request, &index));)
@@ -109,7 +109,7 @@ static bool handle_leave(struct engine *engine, struct message *message)
     size_t index = 0;
     for (struct vm *vm; (vm = next_vm(engine, request, &index));)
         subscriptions_withdraw(engine, vm, request->sink);
-    follow_switches(engine);
+    trace_switches_if_wanted(engine);
     return index == engine->vms.count;
 }
 

@@ -18,7 +18,7 @@ static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
     bool has_room = vm->timers.period_ns || account_has_room(vm->payer->account, RESOURCE_DESCRIPTORS);
     int status = !has_room
                      ? -EMFILE
-                     : timers_set(&vm->timers, vm->handle->process, sampler_timer_program(engine->sampler), period_ns);
+                     : timers_set(&vm->timers, vm->handle->task, sampler_timer_program(engine->sampler), period_ns);
     if (status == 0)
         return;
     log_warning("cannot open a timer on pid %u: %s", vm->info.pid, strerror(-status));
@@ -31,7 +31,7 @@ static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
     }
 }
 
-static void follow_sinks(struct engine *engine, struct vm *vm)
+static void apply_subscriptions(struct engine *engine, struct vm *vm)
 {
     if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
         return;
@@ -47,7 +47,7 @@ static void follow_sinks(struct engine *engine, struct vm *vm)
             period_ns = sink_period_ns(sink);
     }
     set_timers(engine, vm, period_ns);
-    waits_follow(vm, has_mode[PROFILE_WALL]);
+    waits_enable(vm, has_mode[PROFILE_WALL]);
     followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
     followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);
 }
@@ -75,8 +75,8 @@ static bool subscribe(struct engine *engine, struct vm *vm, struct sink *sink)
     pipeline_deliver_losses(engine, vm);
     struct subscription subscription = {.sink = sink, .since_ns = monotonic_ns(), .until_ns = UINT64_MAX};
     /* Half a period to begin with makes the sink's totals rounded, and not cut. */
-    for (size_t lane = 0; lane < CREDIT_LANES; lane++)
-        subscription.credit_ns[lane] = sink_period_ns(sink) / 2;
+    for (size_t bucket = 0; bucket < CREDIT_BUCKETS; bucket++)
+        subscription.credit_ns[bucket] = sink_period_ns(sink) / 2;
     ARRAY_PUSH(&vm->subscriptions, subscription);
     if (sink->on_vm)
         sink->on_vm(sink, &vm->info);
@@ -86,14 +86,14 @@ static bool subscribe(struct engine *engine, struct vm *vm, struct sink *sink)
 void subscriptions_offer(struct engine *engine, struct vm *vm, struct sink *sink)
 {
     if (subscribe(engine, vm, sink))
-        follow_sinks(engine, vm);
+        apply_subscriptions(engine, vm);
 }
 
 void subscriptions_offer_all(struct engine *engine, struct vm *vm)
 {
     ARRAY_FOREACH (sink, &engine->sinks)
         subscribe(engine, vm, *sink);
-    follow_sinks(engine, vm);
+    apply_subscriptions(engine, vm);
 }
 
 void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink)
@@ -103,7 +103,7 @@ void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct s
         return;
     ARRAY_REMOVE(&vm->subscriptions, subscription - vm->subscriptions.items);
     stack_serials_clear(&vm->payer->stack_serials);
-    follow_sinks(engine, vm);
+    apply_subscriptions(engine, vm);
 }
 
 void subscriptions_notify(const struct vm *vm)

@@ -36,7 +36,7 @@ static struct vm_slot *take_slot(struct engine *engine, struct vm *vm)
 
     struct cog_target target;
     cog_build_target(handle->cog.build, handle->cog.bias, &target);
-    executables_acquire(engine->executables, &vm->executable, handle->binary, handle->process, account);
+    executables_acquire(engine->executables, &vm->executable, handle->binary, handle->task, account);
     int fp_table = vm->executable.fp_table;
     if (fp_table < 0)
         target.fp_range_count = 0;
@@ -82,25 +82,24 @@ static void free_vm(struct vm *vm)
     free(vm);
 }
 
-struct vm *vm_start(struct engine *engine, struct task *process, const struct vm_info *info,
-                    struct address_space *space)
+struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space)
 {
     struct vm *vm = xcalloc(1, sizeof *vm);
-    vm->handle = vm_handle_new(info->id, process, address_space_vm(space));
+    vm->handle = vm_handle_new(info->id, task, address_space_vm(space));
     vm->info = *info;
     vm->space = space;
     /* It may have mapped more since it was examined, and nobody took note. */
     vm->found_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
-    vm->ownership.users = process->users;
+    vm->ownership.users = task->users;
     vm->owner = users_find(engine, info->uid);
-    vm->payer = users_find(engine, process->users.payer);
+    vm->payer = users_find(engine, task->users.payer);
     judge(vm);
     image_set_version(&vm->info, "");
 
     vm->slot = take_slot(engine, vm);
     if (!vm->slot) {
         log_warning("pid %u is not sampled: there are too many VMs or open files, of uid %u or in all", info->pid,
-                    process->users.payer);
+                    task->users.payer);
         free_vm(vm);
         return NULL;
     }
@@ -120,7 +119,7 @@ struct vm *vm_start(struct engine *engine, struct task *process, const struct vm
     ARRAY_PUSH(&engine->vms, vm);
     engine->vm_by_slot[sampler_slot_index(engine->sampler, vm->slot)] = vm;
     map_put_pointer(&engine->vm_by_pid, info->pid, vm);
-    epoll_ctl(engine->epoll, EPOLL_CTL_ADD, process->pidfd, &(struct epoll_event){EPOLLIN, {.ptr = vm}});
+    epoll_ctl(engine->epoll, EPOLL_CTL_ADD, task->pidfd, &(struct epoll_event){EPOLLIN, {.ptr = vm}});
     log_debug("found %s: pid %u, %s", vm->info.id, info->pid, vm->info.executable);
     ownership_check(engine, vm);
     subscriptions_offer_all(engine, vm);
@@ -130,7 +129,7 @@ struct vm *vm_start(struct engine *engine, struct task *process, const struct vm
 
 struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle)
 {
-    struct vm *vm = map_get_pointer(&engine->vm_by_pid, handle->process->pid);
+    struct vm *vm = map_get_pointer(&engine->vm_by_pid, handle->task->pid);
     return vm && vm->handle == handle ? vm : NULL;
 }
 
@@ -155,12 +154,12 @@ void vm_stop(struct engine *engine, struct vm *vm)
         followers_set(engine, vm, kind, false);
     sampler_forget_pid(engine->sampler, vm->info.pid);
     map_put_pointer(&engine->vm_by_pid, vm->info.pid, NULL);
-    epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->handle->process->pidfd, NULL);
+    epoll_ctl(engine->epoll, EPOLL_CTL_DEL, vm->handle->task->pidfd, NULL);
 }
 
 void vm_finish(struct engine *engine, struct vm *vm)
 {
-    waits_follow(vm, false);
+    waits_enable(vm, false);
     stack_serials_clear(&vm->payer->stack_serials);
     vm->info.ended_ns = unix_ns();
     subscriptions_notify(vm);

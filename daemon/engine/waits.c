@@ -14,9 +14,9 @@ enum {
 struct thread {
     uint32_t tid;
     bool is_waiting;
-    uint64_t seen_ns;    /* when it was last known to leave a CPU, be off it, or come back */
-    uint64_t charged_ns; /* the time of its wait until then has been delivered */
-    uint64_t first_ns;   /* from when */
+    uint64_t seen_ns;      /* when it was last known to leave a CPU, be off it, or come back */
+    uint64_t delivered_ns; /* the time of its wait until then has been delivered */
+    uint64_t first_ns;     /* from when */
     struct kept_sample stack;
 };
 
@@ -31,7 +31,7 @@ void waits_note_lack(struct vm *vm)
         vm->waits_lack_ns = monotonic_ns();
 }
 
-void waits_follow(struct vm *vm, bool is_wanted)
+void waits_enable(struct vm *vm, bool is_wanted)
 {
     vm->slot->wants_waits = is_wanted;
     if (is_wanted && !vm->waits) {
@@ -69,7 +69,7 @@ static void keep(struct thread *thread, const struct sample *sample, uint64_t ti
     struct sample_frame marker = waiting_for_cpu_frame();
     kept_sample_set(&thread->stack, sample, is_runnable ? &marker : NULL);
     thread->is_waiting = true;
-    thread->seen_ns = thread->charged_ns = thread->first_ns = time_ns;
+    thread->seen_ns = thread->delivered_ns = thread->first_ns = time_ns;
 }
 
 static void deliver(struct engine *engine, struct vm *vm, struct sample sample, uint64_t start_ns, uint64_t end_ns)
@@ -79,10 +79,10 @@ static void deliver(struct engine *engine, struct vm *vm, struct sample sample, 
         deliver_sample(engine, vm, &sample, MEASURE_WAIT_NS, start_ns, end_ns - start_ns);
 }
 
-static void charge(struct engine *engine, struct vm *vm, struct thread *thread, uint64_t until_ns)
+static void deliver_until(struct engine *engine, struct vm *vm, struct thread *thread, uint64_t until_ns)
 {
-    deliver(engine, vm, thread->stack.sample, thread->charged_ns, until_ns);
-    thread->charged_ns = later_of(thread->charged_ns, until_ns);
+    deliver(engine, vm, thread->stack.sample, thread->delivered_ns, until_ns);
+    thread->delivered_ns = later_of(thread->delivered_ns, until_ns);
 }
 
 void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header)
@@ -100,12 +100,12 @@ void waits_end(struct engine *engine, struct vm *vm, const struct record_header 
                      (thread->seen_ns >= start_ns || !header->amount);
     if (has_stack) {
         deliver(engine, vm, thread->stack.sample, start_ns, header->amount ? thread->first_ns : start_ns);
-        charge(engine, vm, thread, header->time_ns);
+        deliver_until(engine, vm, thread, header->time_ns);
     } else {
         struct sample lost = pipeline_lost(engine, vm);
         lost.track.tid = header->tid;
         lost.track.thread_name = thread ? thread->stack.sample.track.thread_name : NULL;
-        deliver(engine, vm, lost, later_of(start_ns, thread ? thread->charged_ns : 0), header->time_ns);
+        deliver(engine, vm, lost, later_of(start_ns, thread ? thread->delivered_ns : 0), header->time_ns);
     }
     if (thread && thread->seen_ns <= header->time_ns) {
         thread->is_waiting = false;
@@ -133,7 +133,7 @@ static void submit_search(struct engine *engine, struct vm *vm)
     errand_submit_for(engine, xmemdup(&errand, sizeof errand), vm);
 }
 
-void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns)
+void waits_deliver(struct engine *engine, struct vm *vm, uint64_t until_ns)
 {
     struct waits *waits = vm->waits;
     uint64_t without_stack = vm->slot->waits_without_stack, lost_ends = vm->slot->lost[MEASURE_WAIT_NS].count;
@@ -143,14 +143,14 @@ void waits_charge(struct engine *engine, struct vm *vm, uint64_t until_ns)
     waits->without_stack = without_stack;
     waits->lost_ends = lost_ends;
 
-    vm->slot->waits_charged_ns = until_ns;
+    vm->slot->waits_delivered_ns = until_ns;
     if (vm->waits_lack_ns && !vm->waits_job_ns && !vm->is_ending)
         submit_search(engine, vm);
     for (size_t i = waits->threads.count; i-- > 0;) {
         struct thread *thread = &waits->threads.items[i];
         thread->is_waiting &= !may_have_ended;
         if (thread->is_waiting) {
-            charge(engine, vm, thread, until_ns);
+            deliver_until(engine, vm, thread, until_ns);
         } else if (until_ns > thread->seen_ns + FORGET_THREAD_NS) {
             kept_sample_free(&thread->stack);
             ARRAY_REMOVE(&waits->threads, i);

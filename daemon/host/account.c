@@ -70,7 +70,7 @@ void accounts_free(struct accounts *accounts)
     free(accounts);
 }
 
-struct limit *accounts_limit(struct accounts *accounts, enum resource resource)
+struct limit *accounts_edit_limit(struct accounts *accounts, enum resource resource)
 {
     return &accounts->limits[resource];
 }

@@ -50,7 +50,7 @@ struct accounts *accounts_new(void);
 void accounts_free(struct accounts *accounts);
 
 /* Change it only before the accounts are used. */
-struct limit *accounts_limit(struct accounts *accounts, enum resource resource);
+struct limit *accounts_edit_limit(struct accounts *accounts, enum resource resource);
 
 /* It lasts as long as `accounts`. */
 struct account *account_of(struct accounts *accounts, uint32_t uid);

@@ -33,10 +33,10 @@ static bool parse_code_mapping(char *line, struct mapped_file *mapping)
     return true;
 }
 
-int mapped_code_read(struct mapped_code *code, const struct task *process)
+int mapped_code_read(struct mapped_code *code, const struct task *task)
 {
     *code = (struct mapped_code){0};
-    int status = proc_read_at(process->folder, "maps", &code->text, MAX_MAPS_BYTES);
+    int status = proc_read_at(task->folder, "maps", &code->text, MAX_MAPS_BYTES);
     if (status < 0 || code->text.size == 0)
         return status < 0 ? status : -ESRCH;
     for (char *rest = code->text.data, *line; code->files.count < MAX_CODE_MAPPINGS && (line = strsep(&rest, "\n"));) {
@@ -58,9 +58,9 @@ bool mapped_file_is_vdso(const struct mapped_file *file)
     return strcmp(file->path, "[vdso]") == 0;
 }
 
-int mapped_file_locate(const struct mapped_file *file, const struct task *process)
+int mapped_file_locate(const struct mapped_file *file, const struct task *task)
 {
     char link[64];
     snprintf(link, sizeof link, "map_files/%llx-%llx", file->start, file->end);
-    return openat(process->folder, link, O_PATH | O_CLOEXEC);
+    return openat(task->folder, link, O_PATH | O_CLOEXEC);
 }

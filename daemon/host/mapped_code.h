@@ -16,11 +16,11 @@ struct mapped_code {
 };
 
 /* Free it also after a failure. */
-int mapped_code_read(struct mapped_code *code, const struct task *process);
+int mapped_code_read(struct mapped_code *code, const struct task *task);
 void mapped_code_free(struct mapped_code *code);
 
 bool mapped_file_is_vdso(const struct mapped_file *file);
 
 /* An O_PATH descriptor of the very file that is mapped, though it be deleted, replaced or in another mount namespace;
  * or -1 with errno. */
-int mapped_file_locate(const struct mapped_file *file, const struct task *process);
+int mapped_file_locate(const struct mapped_file *file, const struct task *task);

@@ -19,89 +19,89 @@ struct task *task_open(uint32_t pid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%u", pid);
-    struct task *process = xcalloc(1, sizeof *process);
-    process->memory.read = read_memory;
-    process->references = 1;
-    process->pid = pid;
-    process->memory_fd = -1;
-    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    process->folder = process->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    process->status_file = process->folder < 0 ? -1 : openat(process->folder, "status", O_PATH | O_CLOEXEC);
-    int failure = process->status_file < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
+    struct task *task = xcalloc(1, sizeof *task);
+    task->memory.read = read_memory;
+    task->references = 1;
+    task->pid = pid;
+    task->memory_fd = -1;
+    task->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    task->folder = task->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    task->status_file = task->folder < 0 ? -1 : openat(task->folder, "status", O_PATH | O_CLOEXEC);
+    int failure = task->status_file < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
     /* It still runs after the folder was opened, so all descriptors are of one process. */
-    if (process->status_file >= 0 && task_read_users(process, &process->users) && !task_has_exited(process))
-        return process;
-    task_release(process);
+    if (task->status_file >= 0 && task_read_users(task, &task->users) && !task_has_exited(task))
+        return task;
+    task_release(task);
     errno = failure;
     return NULL;
 }
 
-int task_open_memory(struct task *process)
+int task_open_memory(struct task *task)
 {
-    process->memory_fd = openat(process->folder, "mem", O_RDONLY | O_CLOEXEC);
-    return process->memory_fd < 0 ? -errno : 0;
+    task->memory_fd = openat(task->folder, "mem", O_RDONLY | O_CLOEXEC);
+    return task->memory_fd < 0 ? -errno : 0;
 }
 
-struct task *task_hold(struct task *process)
+struct task *task_hold(struct task *task)
 {
-    process->references++;
-    return process;
+    task->references++;
+    return task;
 }
 
-void task_release(struct task *process)
+void task_release(struct task *task)
 {
-    if (!process || atomic_fetch_sub(&process->references, 1) > 1)
+    if (!task || atomic_fetch_sub(&task->references, 1) > 1)
         return;
-    close_at_scope_end(&process->pidfd);
-    close_at_scope_end(&process->folder);
-    close_at_scope_end(&process->status_file);
-    close_at_scope_end(&process->memory_fd);
-    free(process);
+    close_at_scope_end(&task->pidfd);
+    close_at_scope_end(&task->folder);
+    close_at_scope_end(&task->status_file);
+    close_at_scope_end(&task->memory_fd);
+    free(task);
 }
 
-bool task_has_exited(const struct task *process)
+bool task_has_exited(const struct task *task)
 {
-    return poll(&(struct pollfd){process->pidfd, POLLIN, 0}, 1, 0) > 0;
+    return poll(&(struct pollfd){task->pidfd, POLLIN, 0}, 1, 0) > 0;
 }
 
-bool task_was_replaced(const struct task *process)
+bool task_was_replaced(const struct task *task)
 {
     /* Signal 0 sends nothing. It fails with ESRCH once the process has been reaped, which frees its pid. */
-    if (syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) == 0 || errno != ESRCH)
+    if (syscall(SYS_pidfd_send_signal, task->pidfd, 0, NULL, 0) == 0 || errno != ESRCH)
         return false;
-    AUTO_CLOSE int successor = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    AUTO_CLOSE int successor = (int)syscall(SYS_pidfd_open, task->pid, 0);
     return successor >= 0;
 }
 
-void task_visit_threads(const struct task *process, id_visitor *visit, void *context)
+void task_visit_threads(const struct task *task, id_visitor *visit, void *context)
 {
-    proc_visit_numbers(process->folder, "task", visit, context);
+    proc_visit_numbers(task->folder, "task", visit, context);
 }
 
-void task_read_thread_name(const struct task *process, uint32_t tid, char *name, size_t name_size)
+void task_read_thread_name(const struct task *task, uint32_t tid, char *name, size_t name_size)
 {
     AUTO_FREE char *path = xasprintf("task/%u/comm", tid);
     AUTO_BUFFER struct buffer text = {0};
-    proc_read_at(process->folder, path, &text, name_size);
+    proc_read_at(task->folder, path, &text, name_size);
     snprintf(name, name_size, "%.*s", (int)strcspn(text.data, "\n"), text.data);
 }
 
-uint64_t task_resident_bytes(const struct task *process)
+uint64_t task_resident_bytes(const struct task *task)
 {
-    return proc_resident_bytes_at(process->folder, "statm");
+    return proc_resident_bytes_at(task->folder, "statm");
 }
 
-bool task_has_memory(const struct task *process)
+bool task_has_memory(const struct task *task)
 {
-    return proc_has_memory_at(process->folder);
+    return proc_has_memory_at(task->folder);
 }
 
-int task_stat_executable(const struct task *process, struct stat *file)
+int task_stat_executable(const struct task *task, struct stat *file)
 {
-    return fstatat(process->folder, "exe", file, 0) == 0 ? 0 : -errno;
+    return fstatat(task->folder, "exe", file, 0) == 0 ? 0 : -errno;
 }
 
-int task_open_root(const struct task *process)
+int task_open_root(const struct task *task)
 {
-    return openat(process->folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return openat(task->folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }

@@ -33,27 +33,27 @@ struct task {
 
 /* NULL, with errno, if it is gone or there are no descriptors left. */
 struct task *task_open(uint32_t pid);
-int task_open_memory(struct task *process);
-struct task *task_hold(struct task *process);
-void task_release(struct task *process);
+int task_open_memory(struct task *task);
+struct task *task_hold(struct task *task);
+void task_release(struct task *task);
 
 /* These never block. */
-bool task_has_stamp(const struct task *process, const struct task_stamp *stamp);
-bool task_has_memory(const struct task *process); /* it loses that as it begins to exit */
-bool task_has_exited(const struct task *process);
-bool task_was_replaced(const struct task *process); /* its pid now belongs to another process */
-void task_visit_threads(const struct task *process, id_visitor *visit, void *context);
+bool task_has_stamp(const struct task *task, const struct task_stamp *stamp);
+bool task_has_memory(const struct task *task); /* it loses that as it begins to exit */
+bool task_has_exited(const struct task *task);
+bool task_was_replaced(const struct task *task); /* its pid now belongs to another process */
+void task_visit_threads(const struct task *task, id_visitor *visit, void *context);
 
-void task_read_thread_name(const struct task *process, uint32_t tid, char *name, size_t name_size);
-uint64_t task_resident_bytes(const struct task *process);
-int task_stat_executable(const struct task *process, struct stat *file);
+void task_read_thread_name(const struct task *task, uint32_t tid, char *name, size_t name_size);
+uint64_t task_resident_bytes(const struct task *task);
+int task_stat_executable(const struct task *task, struct stat *file);
 /* An O_PATH descriptor of the folder that is / to the process, or -1. */
-int task_open_root(const struct task *process);
+int task_open_root(const struct task *task);
 
 /* task_users.c: false if the process is gone. */
-bool task_read_users(const struct task *process, struct task_users *users);
+bool task_read_users(const struct task *task, struct task_users *users);
 /* It may block. The name is clean text, and the number where the user has none. */
 void user_name_of(uint32_t uid, char *name, size_t name_size);
 
 /* task_description.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
-bool task_describe(const struct task *process, struct vm_info *info);
+bool task_describe(const struct task *task, struct vm_info *info);

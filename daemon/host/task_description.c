@@ -22,17 +22,17 @@ enum {
 #define LDD_VARIABLE "LD_TRACE_LOADED_OBJECTS="
 
 /* The id is the same for a later daemon. An exec moves the stack, and so starts a new run. */
-static void describe_run(const struct task *process, const char *own_stat, struct vm_info *info)
+static void describe_run(const struct task *task, const char *own_stat, struct vm_info *info)
 {
     uint64_t start_ticks = proc_stat_field(own_stat, STAT_START_TIME);
     info->started_ns = unix_ns() - (clock_ns(CLOCK_BOOTTIME) - start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
 
     struct stat executable = {0};
-    task_stat_executable(process, &executable);
+    task_stat_executable(task, &executable);
     AUTO_BUFFER struct buffer run = {0};
     proc_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &run, MAX_FILE);
     buffer_printf(&run, "%lu %lu", proc_stat_field(own_stat, STAT_START_OF_STACK), executable.st_ino);
-    snprintf(info->id, sizeof info->id, "vm-%u-%lx%08lx", process->pid, start_ticks,
+    snprintf(info->id, sizeof info->id, "vm-%u-%lx%08lx", task->pid, start_ticks,
              crc32_z(0, (const Bytef *)run.data, run.size));
 }
 
@@ -47,19 +47,19 @@ static void describe_ancestors(const char *own_stat, struct vm_info *info)
     }
 }
 
-static void describe_namespace(const struct task *process, const char *status, struct vm_info *info)
+static void describe_namespace(const struct task *task, const char *status, struct vm_info *info)
 {
-    info->inner_pid = proc_innermost_pid(status) ?: process->pid;
+    info->inner_pid = proc_innermost_pid(status) ?: task->pid;
     struct stat file;
-    if (fstatat(process->folder, "ns/pid", &file, 0) == 0)
+    if (fstatat(task->folder, "ns/pid", &file, 0) == 0)
         info->pid_namespace = file.st_ino;
 }
 
 /* Docker, Podman and Kubernetes put the container's id into its cgroup's path. */
-static void describe_container(const struct task *process, struct vm_info *info)
+static void describe_container(const struct task *task, struct vm_info *info)
 {
     AUTO_BUFFER struct buffer groups = {0};
-    proc_read_at(process->folder, "cgroup", &groups, MAX_FILE);
+    proc_read_at(task->folder, "cgroup", &groups, MAX_FILE);
     for (const char *at = groups.data; *at; at++) {
         size_t length = strspn(at, "0123456789abcdef");
         if (length == CONTAINER_ID_LENGTH)
@@ -72,14 +72,14 @@ static void describe_container(const struct task *process, struct vm_info *info)
 }
 
 /* Squeak's launcher runs ldd on the VM, which has the loader map it twice and never run it. Returns false for those. */
-static bool describe_command(const struct task *process, struct vm_info *info)
+static bool describe_command(const struct task *task, struct vm_info *info)
 {
     char path[PATH_MAX] = "";
-    if (readlinkat(process->folder, "exe", path, sizeof path - 1) > 0)
+    if (readlinkat(task->folder, "exe", path, sizeof path - 1) > 0)
         text_copy_clean(info->executable, sizeof info->executable, path);
 
     AUTO_BUFFER struct buffer line = {0};
-    proc_read_at(process->folder, "cmdline", &line, sizeof info->command_line);
+    proc_read_at(task->folder, "cmdline", &line, sizeof info->command_line);
     for (size_t at = 0, length; at < line.size; at += length + 1) {
         const char *argument = line.data + at, *ending = strrchr(argument, '.');
         length = strlen(argument);
@@ -97,7 +97,7 @@ static bool describe_command(const struct task *process, struct vm_info *info)
     const char *arguments = strchr(line.data, ' ');
     bool runs = !(strstr(path, "/ld-") && arguments && strncmp(arguments, " --verify ", strlen(" --verify ")) == 0);
     AUTO_BUFFER struct buffer variables = {0};
-    proc_read_at(process->folder, "environ", &variables, MAX_FILE);
+    proc_read_at(task->folder, "environ", &variables, MAX_FILE);
     for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1) {
         if (strncmp(variables.data + at, LABELS_VARIABLE, strlen(LABELS_VARIABLE)) == 0)
             text_copy_clean(info->labels, sizeof info->labels, variables.data + at + strlen(LABELS_VARIABLE));
@@ -106,19 +106,19 @@ static bool describe_command(const struct task *process, struct vm_info *info)
     return runs;
 }
 
-bool task_describe(const struct task *process, struct vm_info *info)
+bool task_describe(const struct task *task, struct vm_info *info)
 {
     AUTO_BUFFER struct buffer stat = {0};
     AUTO_BUFFER struct buffer status = {0};
-    if (proc_read_at(process->folder, "stat", &stat, MAX_FILE) < 0 ||
-        proc_read_at(process->folder, "status", &status, MAX_FILE) < 0)
+    if (proc_read_at(task->folder, "stat", &stat, MAX_FILE) < 0 ||
+        proc_read_at(task->folder, "status", &status, MAX_FILE) < 0)
         return false;
-    info->pid = process->pid;
+    info->pid = task->pid;
     describe_ancestors(stat.data, info);
-    info->uid = process->users.owner;
-    user_name_of(process->users.effective, info->user, sizeof info->user);
-    describe_namespace(process, status.data, info);
-    describe_container(process, info);
-    describe_run(process, stat.data, info);
-    return describe_command(process, info);
+    info->uid = task->users.owner;
+    user_name_of(task->users.effective, info->user, sizeof info->user);
+    describe_namespace(task, status.data, info);
+    describe_container(task, info);
+    describe_run(task, stat.data, info);
+    return describe_command(task, info);
 }

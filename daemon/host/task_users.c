@@ -17,10 +17,10 @@ enum {
 };
 
 /* Who made the outermost user namespace that the process is in, or 0. One user may command thousands of uids there. */
-static uint32_t maker_of_namespace(const struct task *process)
+static uint32_t maker_of_namespace(const struct task *task)
 {
     uid_t maker = 0;
-    AUTO_CLOSE int inner = openat(process->folder, "ns/user", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int inner = openat(task->folder, "ns/user", O_RDONLY | O_CLOEXEC);
     for (int outer; inner >= 0 && (outer = ioctl(inner, NS_GET_PARENT)) >= 0; inner = outer) {
         ioctl(inner, NS_GET_OWNER_UID, &maker);
         close(inner);
@@ -30,29 +30,29 @@ static uint32_t maker_of_namespace(const struct task *process)
 
 /* The kernel gives a process's folder to its effective user, and the files in it to root if that user may not trace it.
  */
-static struct task_stamp stamp_of(const struct task *process)
+static struct task_stamp stamp_of(const struct task *task)
 {
     struct stat folder = {0}, file = {0};
-    fstat(process->folder, &folder);
-    fstat(process->status_file, &file);
+    fstat(task->folder, &folder);
+    fstat(task->status_file, &file);
     return (struct task_stamp){folder.st_uid, file.st_uid};
 }
 
-bool task_has_stamp(const struct task *process, const struct task_stamp *stamp)
+bool task_has_stamp(const struct task *task, const struct task_stamp *stamp)
 {
     /* While a process stays dumpable, its two numbers are equal, so one look is enough. */
     struct stat file;
     if (stamp->tracer && stamp->tracer == stamp->effective)
-        return fstat(process->status_file, &file) == 0 && file.st_uid == stamp->tracer;
-    struct task_stamp now = stamp_of(process);
+        return fstat(task->status_file, &file) == 0 && file.st_uid == stamp->tracer;
+    struct task_stamp now = stamp_of(task);
     return now.effective == stamp->effective && now.tracer == stamp->tracer;
 }
 
-bool task_read_users(const struct task *process, struct task_users *users)
+bool task_read_users(const struct task *task, struct task_users *users)
 {
-    struct task_stamp stamp = stamp_of(process);
+    struct task_stamp stamp = stamp_of(task);
     AUTO_BUFFER struct buffer status = {0};
-    proc_read_at(process->folder, "status", &status, MAX_STATUS_BYTES);
+    proc_read_at(task->folder, "status", &status, MAX_STATUS_BYTES);
     char *next = strstr(status.data, "\nUid:");
     if (!next)
         return false;
@@ -64,7 +64,7 @@ bool task_read_users(const struct task *process, struct task_users *users)
                                  .owner = is_wholly_theirs ? real : 0,
                                  .real = real,
                                  .effective = effective,
-                                 .payer = maker_of_namespace(process) ?: real};
+                                 .payer = maker_of_namespace(task) ?: real};
     return true;
 }
 

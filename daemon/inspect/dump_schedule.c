@@ -63,7 +63,7 @@ static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, uint32
     return dump_take(dump, &inspection, vm->finder, NULL) == 0;
 }
 
-static void charge(struct dump_schedule *schedule, struct scheduled_vm *vm, uint64_t cost_ns)
+static void spend_budgets(struct dump_schedule *schedule, struct scheduled_vm *vm, uint64_t cost_ns)
 {
     uint64_t now_ns = monotonic_ns();
     struct budget user_budget = {map_get(&schedule->user_budgets, vm->uid)};
@@ -92,7 +92,7 @@ static void dump_job(struct job *job)
     if (is_taken && !schedule->is_stopping)
         history_add_dump(schedule->history, &info, &dump);
     dump_free(&dump);
-    charge(schedule, vm, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    spend_budgets(schedule, vm, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     vm->is_being_dumped = false;
     pthread_cond_broadcast(&schedule->changed);
     pthread_mutex_unlock(&schedule->lock);

@@ -2,7 +2,7 @@
 #include "daemon/inspect/dump_taker.h"
 
 #include "daemon/inspect/running_stack.h"
-#include "daemon/model/markers.h"
+#include "daemon/model/marker_frames.h"
 #include "util/clock.h"
 
 enum {
@@ -24,8 +24,8 @@ static bool looks_like(const struct cog_processes *processes, const struct cog_p
 
 /* The Process whose stack was caught, if that is certain and leaves no other Process running. Either the VM has not
  * switched since, or only one Process has the sample's name, hash and priority. */
-static const struct cog_process *find_owner(const struct cog_processes *processes, const struct running_stack *running,
-                                            uint64_t switches_before)
+static const struct cog_process *find_sampled_process(const struct cog_processes *processes,
+                                                      const struct running_stack *running, uint64_t switches_before)
 {
     const struct cog_process *active = NULL, *namesake = NULL;
     size_t active_count = 0, namesake_count = 0;
@@ -94,17 +94,17 @@ static int by_state_and_priority(const void *left, const void *right)
 }
 
 static void assemble(struct dump *dump, const struct cog_processes *processes, const struct running_stack *running,
-                     const struct cog_process *owner)
+                     const struct cog_process *sampled)
 {
     size_t active_count = 0;
     ARRAY_FOREACH (process, &processes->all) {
         active_count += process->state == COG_RUNNING;
-        if (process != owner)
+        if (process != sampled)
             add_process(dump, processes, process);
     }
     /* Where the heap gave no running Process and may lack it, the sample alone is true. */
-    if (owner || (running->frames.count && processes->lacks_some && !active_count &&
-                  (processes->all.count == 0 || processes->reader->is_frozen)))
+    if (sampled || (running->frames.count && processes->lacks_some && !active_count &&
+                    (processes->all.count == 0 || processes->reader->is_frozen)))
         add_running(dump, running);
     else
         dump->notes |= running->priority && !processes->lacks_some ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
@@ -119,7 +119,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
     const struct cog_vm *vm = &inspection->reader.vm;
     struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->vm.target);
     struct running_stack running = {0};
-    const struct cog_process *owner = NULL;
+    const struct cog_process *sampled = NULL;
     inspection_check_frozen(inspection);
     /* Taken first too, so that there is something to show if the heap uses up all the time. */
     running_stack_take(&running, inspection);
@@ -130,8 +130,8 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
             break;
         processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
         cog_processes_refresh(processes);
-        owner = find_owner(processes, &running, switches);
-        if (inspection->reader.is_frozen || (owner && !running.is_incomplete && !processes->lacks_some))
+        sampled = find_sampled_process(processes, &running, switches);
+        if (inspection->reader.is_frozen || (sampled && !running.is_incomplete && !processes->lacks_some))
             break;
     }
 
@@ -142,7 +142,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
             inspection->reader.is_frozen && cog_epoch_is_collecting(&epoch) ? DUMP_IN_COLLECTION : DUMP_LACKS_PROCESSES;
     int status = inspection_check_alive(inspection, error);
     if (status == 0)
-        assemble(dump, processes, &running, owner);
+        assemble(dump, processes, &running, sampled);
     running_stack_free(&running);
     cog_processes_free(processes);
     return status;

@@ -15,7 +15,7 @@ enum {
 static bool is_out_of_patience(const struct inspection *inspection, uint64_t now_ns)
 {
     const struct patience *patience = &inspection->patience;
-    struct pollfd ends[] = {{inspection->vm.handle->process->pidfd, POLLIN, 0},
+    struct pollfd ends[] = {{inspection->vm.handle->task->pidfd, POLLIN, 0},
                             {patience->stop_fd ? *patience->stop_fd : -1, POLLIN, 0}};
     return now_ns > patience->deadline_ns || poll(ends, COUNT_OF(ends), 0) > 0 ||
            (patience->cpu_deadline_ns && clock_ns(CLOCK_THREAD_CPUTIME_ID) > patience->cpu_deadline_ns);
@@ -49,9 +49,9 @@ static int has_ended(const struct inspection *inspection, struct error *error)
 static bool read_if_allowed(struct cog_memory *memory, void *to, size_t size, u64 address)
 {
     const struct inspection *inspection = (void *)((char *)memory - offsetof(struct inspection, memory));
-    struct task *process = inspection->vm.handle->process;
-    return (viewer_sees(inspection->viewer, 0) || task_has_stamp(process, &inspection->vm.stamp)) &&
-           process->memory.read(&process->memory, to, size, address);
+    struct task *task = inspection->vm.handle->task;
+    return (viewer_sees(inspection->viewer, 0) || task_has_stamp(task, &inspection->vm.stamp)) &&
+           task->memory.read(&task->memory, to, size, address);
 }
 
 static int open_view(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
@@ -71,8 +71,7 @@ static int open_view(struct inspection *inspection, struct engine *engine, uint3
     inspection->reader = (struct cog_reader){.vm = vm->handle->cog, .may_go_on = may_go_on};
     inspection->reader.vm.memory = &inspection->memory;
     bool needs_thread = vm->info.status == VM_SAMPLED && !vm->has_started;
-    uint32_t tid =
-        needs_thread ? vm_thread_find(engine_sampler(engine), vm->handle->process, &inspection->reader.vm) : 0;
+    uint32_t tid = needs_thread ? vm_thread_find(engine_sampler(engine), vm->handle->task, &inspection->reader.vm) : 0;
     inspection->knows_thread = vm->has_started || tid;
     if (tid && tid != vm->smalltalk_tid) {
         vm->smalltalk_tid = tid;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cog/heap/epoch.h"
-#include "daemon/engine/inspector.h"
+#include "daemon/engine/for_inspectors.h"
 
 /* How long work on a VM may take. It is checked between steps. */
 struct patience {

@@ -1,7 +1,7 @@
 /* The inspectors that the engine starts by itself. */
 #pragma once
 
-#include "daemon/engine/inspector.h"
+#include "daemon/engine/for_inspectors.h"
 
 extern const struct inspectors inspectors;
 

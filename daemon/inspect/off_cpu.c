@@ -115,7 +115,7 @@ int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback 
     if (inspection->vm.info.status == VM_SAMPLED && tid == inspection->vm.smalltalk_tid)
         capture->walker =
             cog_walker_new(&inspection->vm.target, inspection->reader.vm.build->fp_ranges, &cache->memory);
-    task_read_thread_name(inspection->vm.handle->process, tid, capture->header.thread_name, THREAD_NAME_SIZE);
+    task_read_thread_name(inspection->vm.handle->task, tid, capture->header.thread_name, THREAD_NAME_SIZE);
 
     int status = take(capture);
     status = status < 0 ? status : finish(capture, callback, context);
@@ -141,6 +141,6 @@ void off_cpu_find_waits(struct engine *engine, const char *vm_id)
 {
     struct search search = {.left = MAX_FINDS};
     if (inspection_open(&search.inspection, engine, ALL_USERS, vm_id, NULL) == 0)
-        task_visit_threads(search.inspection.vm.handle->process, find_wait, &search);
+        task_visit_threads(search.inspection.vm.handle->task, find_wait, &search);
     inspection_close(&search.inspection);
 }

@@ -7,5 +7,5 @@
  * of a few attempts; -ESRCH if it or its VM is gone. */
 int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback *callback, void *context);
 
-/* The inspector `find_waits` (daemon/engine/inspector.h). */
+/* The inspector `find_waits` (daemon/engine/for_inspectors.h). */
 void off_cpu_find_waits(struct engine *engine, const char *vm_id);

@@ -133,7 +133,7 @@ static bool prepare(struct process_reader *own)
         return false;
     own->start_ns = monotonic_ns();
     const struct inspection *inspection = &own->inspection;
-    task_read_thread_name(inspection->vm.handle->process, inspection->vm.smalltalk_tid ?: inspection->vm.info.pid,
+    task_read_thread_name(inspection->vm.handle->task, inspection->vm.smalltalk_tid ?: inspection->vm.info.pid,
                           own->thread_name, THREAD_NAME_SIZE);
     if (status == 0 && !find_processes(own))
         return false;

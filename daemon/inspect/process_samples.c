@@ -1,6 +1,6 @@
 #include "daemon/inspect/process_samples.h"
 
-#include "daemon/model/markers.h"
+#include "daemon/model/marker_frames.h"
 
 #include <stdatomic.h>
 

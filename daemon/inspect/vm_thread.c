@@ -24,16 +24,16 @@ static void try_thread(void *context, uint32_t tid)
         search->found = tid;
 }
 
-uint32_t vm_thread_find(struct sampler *sampler, const struct task *process, const struct cog_vm *vm)
+uint32_t vm_thread_find(struct sampler *sampler, const struct task *task, const struct cog_vm *vm)
 {
     struct search search = {
         .sampler = sampler,
-        .pid = process->pid,
+        .pid = task->pid,
         .c_stack = cog_vm_global(vm, COG_C_STACK_POINTER),
         .zone_start = cog_vm_global(vm, COG_STACK_ZONE_START),
         .zone_end = cog_vm_global(vm, COG_PAGES),
     };
     if (search.c_stack)
-        task_visit_threads(process, try_thread, &search);
+        task_visit_threads(task, try_thread, &search);
     return search.found;
 }

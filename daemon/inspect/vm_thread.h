@@ -7,4 +7,4 @@
 #include "daemon/sample/sampler.h"
 
 /* 0 if no thread is on Smalltalk's stacks. It may block. */
-uint32_t vm_thread_find(struct sampler *sampler, const struct task *process, const struct cog_vm *vm);
+uint32_t vm_thread_find(struct sampler *sampler, const struct task *task, const struct cog_vm *vm);

@@ -6,7 +6,7 @@ model_sources = files(
   'counters/series.c',
   'dump.c',
   'labels.c',
-  'markers.c',
+  'marker_frames.c',
   'vm_info.c',
 )
 model_needs = [

@@ -8,7 +8,7 @@ enum {
     MAX_CACHED_SERIALS = 1 << 16
 };
 
-struct step {
+struct cached_frame {
     uint64_t serial, address;
     uint32_t stack;
 };
@@ -16,10 +16,10 @@ struct step {
 struct gatherer {
     struct profile *profile;
     bool source_lines;
-    struct map frame_by_serial;      /* ids + 1 */
-    struct map stack_by_serial;      /* ids */
-    ARRAY(struct step) last_stack;   /* the next sample mostly shares its outer frames */
-    ARRAY(struct binary *) binaries; /* by frame id; held */
+    struct map frame_by_serial;            /* ids + 1 */
+    struct map stack_by_serial;            /* ids */
+    ARRAY(struct cached_frame) last_stack; /* the next sample mostly shares its outer frames */
+    ARRAY(struct binary *) binaries;       /* by frame id; held */
 };
 
 struct gatherer *gatherer_new(enum profile_mode mode, uint32_t rate_hz, bool source_lines)
@@ -96,14 +96,14 @@ static uint32_t stack_id(struct gatherer *gatherer, const struct sample *sample)
     ARRAY_RESERVE(&gatherer->last_stack, sample->frame_count);
     for (size_t i = 0; i < sample->frame_count; i++) {
         const struct sample_frame *frame = &sample->frames[i];
-        struct step *step = &gatherer->last_stack.items[i];
+        struct cached_frame *cached_frame = &gatherer->last_stack.items[i];
         uint64_t address = gatherer->source_lines ? frame->address : 0;
-        if (i >= shared || step->serial != frame->serial || step->address != address) {
+        if (i >= shared || cached_frame->serial != frame->serial || cached_frame->address != address) {
             shared = 0;
-            *step = (struct step){frame->serial, address,
-                                  profile_stack_id(gatherer->profile, stack, frame_id(gatherer, frame, address))};
+            *cached_frame = (struct cached_frame){
+                frame->serial, address, profile_stack_id(gatherer->profile, stack, frame_id(gatherer, frame, address))};
         }
-        stack = step->stack;
+        stack = cached_frame->stack;
     }
     gatherer->last_stack.count = sample->frame_count;
     return stack;

@@ -21,7 +21,7 @@
 
 struct recording {
     struct sink sink; /* first, so that a callback can cast it */
-    const struct record_source *source;
+    const struct recording_source *source;
     char id[24];
     _Atomic uint32_t references;
     uint64_t started_monotonic_ns;
@@ -173,7 +173,7 @@ static void on_process_reading(struct sink *sink, const struct process_reading *
 }
 
 int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
-                  const struct record_source *source, struct error *error)
+                  const struct recording_source *source, struct error *error)
 {
     struct recording *recording = xcalloc(1, sizeof *recording);
     int code = selection_init(&recording->selection, target, source, error);
@@ -331,7 +331,7 @@ void recording_progress(struct recording *recording, struct recording_progress *
 /* Once it has stopped, nothing changes its progress or uses its gatherer. */
 static struct profile *finish_profile(struct recording *recording)
 {
-    const struct record_source *source = recording->source;
+    const struct recording_source *source = recording->source;
     struct profile *profile = gatherer_finish(recording->gatherer);
     recording->gatherer = NULL;
     pthread_mutex_lock(&recording->lock);

@@ -39,7 +39,7 @@ struct recording;
 
 /* Takes the target over. The recording is armed when this returns, and the caller holds one reference. */
 int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
-                  const struct record_source *source, struct error *error);
+                  const struct recording_source *source, struct error *error);
 struct recording *recording_ref(struct recording *recording);
 void recording_unref(struct recording *recording);
 

@@ -20,7 +20,7 @@ struct entry {
 };
 
 struct recordings {
-    const struct record_source *source;
+    const struct recording_source *source;
     uint64_t abandoned_after_ns;
     pthread_t thread;
 
@@ -82,7 +82,7 @@ static void *tend_recordings(void *context)
     return NULL;
 }
 
-int recordings_new(struct recordings **result, const struct record_source *source, uint64_t abandoned_after_ns,
+int recordings_new(struct recordings **result, const struct recording_source *source, uint64_t abandoned_after_ns,
                    struct error *error)
 {
     struct recordings *recordings = xcalloc(1, sizeof *recordings);

@@ -5,7 +5,7 @@
 
 struct recordings;
 
-int recordings_new(struct recordings **result, const struct record_source *source, uint64_t abandoned_after_ns,
+int recordings_new(struct recordings **result, const struct recording_source *source, uint64_t abandoned_after_ns,
                    struct error *error);
 void recordings_free(struct recordings *recordings);
 

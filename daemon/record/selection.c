@@ -34,33 +34,34 @@ static bool is_below(const struct vm_info *vm, uint32_t pid, bool through_vms)
     return false;
 }
 
-static int open_root(struct selection *selection, uint32_t pid)
+static int open_ancestor(struct selection *selection, uint32_t pid)
 {
-    selection->root = task_open(pid);
-    if (!selection->root)
+    selection->ancestor = task_open(pid);
+    if (!selection->ancestor)
         return -errno;
-    selection->root_start_ticks = proc_start_ticks(pid);
+    selection->ancestor_start_ticks = proc_start_ticks(pid);
     return 0;
 }
 
-static uint64_t root_age_ns(const struct selection *selection)
+static uint64_t ancestor_age_ns(const struct selection *selection)
 {
-    uint64_t started_ns = selection->root_start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    uint64_t started_ns = selection->ancestor_start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
     return later_of(clock_ns(CLOCK_BOOTTIME), started_ns) - started_ns;
 }
 
-static bool root_has_exited(struct selection *selection)
+static bool ancestor_has_exited(struct selection *selection)
 {
-    if (!selection->root_gone_ns && task_has_exited(selection->root))
-        selection->root_gone_ns = unix_ns();
-    return selection->root_gone_ns != 0;
+    if (!selection->ancestor_gone_ns && task_has_exited(selection->ancestor))
+        selection->ancestor_gone_ns = unix_ns();
+    return selection->ancestor_gone_ns != 0;
 }
 
-/* Whether the root's pid still meant the root when `vm` began. A brief VM may be found only after both have gone. */
-static bool root_is_current(struct selection *selection, const struct vm_info *vm)
+/* Whether the ancestor's pid still meant that process when `vm` began. A brief VM may be found only after both have
+ * gone. */
+static bool ancestor_is_current(struct selection *selection, const struct vm_info *vm)
 {
-    return !root_has_exited(selection) ||
-           (vm->started_ns <= selection->root_gone_ns && !task_was_replaced(selection->root));
+    return !ancestor_has_exited(selection) ||
+           (vm->started_ns <= selection->ancestor_gone_ns && !task_was_replaced(selection->ancestor));
 }
 
 bool selection_wants(struct selection *selection, const struct vm_info *vm)
@@ -68,29 +69,30 @@ bool selection_wants(struct selection *selection, const struct vm_info *vm)
     const struct target *target = &selection->target;
     if (target->kind != TARGET_PID && target_names(target, vm, selection->daemon_labels))
         return true;
-    if (!selection->root || !caller_sees(&target->caller, vm->uid))
+    if (!selection->ancestor || !caller_sees(&target->caller, vm->uid))
         return false;
     ARRAY_FOREACH (id, &selection->excluded) {
         if (strcmp(id->text, vm->id) == 0)
             return false;
     }
-    bool is_related = vm->pid == selection->root->pid ? target->kind != TARGET_VM
-                                                      : is_below(vm, selection->root->pid, target->subprocesses);
-    return is_related && root_is_current(selection, vm);
+    bool is_related = vm->pid == selection->ancestor->pid
+                          ? target->kind != TARGET_VM
+                          : is_below(vm, selection->ancestor->pid, target->subprocesses);
+    return is_related && ancestor_is_current(selection, vm);
 }
 
 bool selection_is_closed(struct selection *selection)
 {
-    return selection->target.kind == TARGET_VM || (selection->root && root_has_exited(selection));
+    return selection->target.kind == TARGET_VM || (selection->ancestor && ancestor_has_exited(selection));
 }
 
-/* A VM that is older than the root had an earlier holder of the root's pid for an ancestor. */
+/* A VM that is older than the ancestor descends from an earlier holder of its pid. */
 static void exclude_earlier_vms(struct selection *selection, const struct vm_list *vms)
 {
     ARRAY_FOREACH (vm, vms) {
-        if (!is_below(vm, selection->root->pid, true) && vm->pid != selection->root->pid)
+        if (!is_below(vm, selection->ancestor->pid, true) && vm->pid != selection->ancestor->pid)
             continue;
-        if (selection->target.kind == TARGET_LAUNCHED || proc_start_ticks(vm->pid) < selection->root_start_ticks) {
+        if (selection->target.kind == TARGET_LAUNCHED || proc_start_ticks(vm->pid) < selection->ancestor_start_ticks) {
             struct selection_id id;
             memcpy(id.text, vm->id, sizeof id.text);
             ARRAY_PUSH(&selection->excluded, id);
@@ -134,12 +136,12 @@ static int open_pid(struct selection *selection, const struct vm_list *vms, stru
     uint32_t pid = named ? named->pid : target->pid;
     if (!named && caller->pid_namespace)
         pid = proc_find_in_namespace(caller->pid_namespace, target->pid);
-    int result = pid ? open_root(selection, pid) : -ESRCH;
+    int result = pid ? open_ancestor(selection, pid) : -ESRCH;
     if (result < 0 && result != -ESRCH)
         return error_set(error, result, "the daemon cannot watch pid %u: %s", target->pid, strerror(-result));
-    if (result < 0 || (!named && !caller_sees(caller, selection->root->users.owner))) {
-        task_release(selection->root);
-        selection->root = NULL;
+    if (result < 0 || (!named && !caller_sees(caller, selection->ancestor->users.owner))) {
+        task_release(selection->ancestor);
+        selection->ancestor = NULL;
         return error_set(error, -ESRCH, "there is no process %swith pid %u; 'st-spyctl list' shows the VMs%s",
                          caller->uid ? "of yours " : "", target->pid,
                          caller->uid ? ", and only root sees other users'" : "");
@@ -156,7 +158,7 @@ static int resolve_pid(struct selection *selection, struct vm_list *vms, struct 
         return result;
     const struct vm_info *best = best_wanted(selection, vms);
     for (int waited = 0; !best && !target->subprocesses && waited < LAUNCHER_GRACE_MS; waited += LAUNCHER_POLL_MS) {
-        if (root_age_ns(selection) >= LAUNCHER_GRACE_MS * NS_PER_MS)
+        if (ancestor_age_ns(selection) >= LAUNCHER_GRACE_MS * NS_PER_MS)
             break;
         usleep(LAUNCHER_POLL_MS * 1000);
         refresh(vms, engine, &target->caller);
@@ -167,7 +169,7 @@ static int resolve_pid(struct selection *selection, struct vm_list *vms, struct 
     if (target->subprocesses)
         return 0;
     char raw_name[32], name[64];
-    task_read_thread_name(selection->root, selection->root->pid, raw_name, sizeof raw_name);
+    task_read_thread_name(selection->ancestor, selection->ancestor->pid, raw_name, sizeof raw_name);
     text_copy_clean(name, sizeof name, raw_name);
     return error_set(error, -ENOTSUP,
                      "pid %u (%s) is not an OpenSmalltalk VM, and has none below it; 'st-spyctl list' shows the VMs, "
@@ -183,7 +185,7 @@ static int resolve_id(struct selection *selection, const struct vm_list *vms, st
         return error_set(error, -ESRCH,
                          "no %s is running; 'st-spyctl list --past' shows the ids, and --last reads history", what);
     }
-    if (selection->target.subprocesses && open_root(selection, vm->pid) == 0)
+    if (selection->target.subprocesses && open_ancestor(selection, vm->pid) == 0)
         exclude_earlier_vms(selection, vms);
     return check_supported(selection, vm, error);
 }
@@ -191,7 +193,7 @@ static int resolve_id(struct selection *selection, const struct vm_list *vms, st
 static int resolve_launched(struct selection *selection, const struct vm_list *vms, struct error *error)
 {
     const struct caller *caller = &selection->target.caller;
-    if (!caller->pid || open_root(selection, caller->pid) < 0)
+    if (!caller->pid || open_ancestor(selection, caller->pid) < 0)
         return error_set(error, -EINVAL,
                          "the daemon cannot see the calling process, and so not what it launches; use the daemon's "
                          "socket from its own pid namespace or one below, or select the VM by image or label");
@@ -199,7 +201,7 @@ static int resolve_launched(struct selection *selection, const struct vm_list *v
     return 0;
 }
 
-int selection_init(struct selection *selection, struct target *target, const struct record_source *source,
+int selection_init(struct selection *selection, struct target *target, const struct recording_source *source,
                    struct error *error)
 {
     *selection = (struct selection){.target = *target, .daemon_labels = source->labels};
@@ -222,7 +224,7 @@ int selection_init(struct selection *selection, struct target *target, const str
 void selection_free(struct selection *selection)
 {
     target_free(&selection->target);
-    task_release(selection->root);
+    task_release(selection->ancestor);
     ARRAY_FREE(&selection->excluded);
 }
 
@@ -236,7 +238,7 @@ static void keep_wanted(struct selection *selection, struct vm_list *vms)
     vms->count = kept;
 }
 
-struct vm_info *selection_list(const struct target *target, const struct record_source *source, size_t *count)
+struct vm_info *selection_list(const struct target *target, const struct recording_source *source, size_t *count)
 {
     struct selection selection = {.target = *target, .daemon_labels = source->labels};
     struct vm_list vms = {0};
@@ -267,7 +269,7 @@ static int pick_only_vm(struct selection *selection, struct engine *engine, stru
     return 0;
 }
 
-int selection_find_one(struct target *target, const struct record_source *source, struct vm_info *vm,
+int selection_find_one(struct target *target, const struct recording_source *source, struct vm_info *vm,
                        struct error *error)
 {
     struct selection selection;

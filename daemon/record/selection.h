@@ -8,15 +8,15 @@
 struct selection {
     struct target target;
     const char *daemon_labels;
-    struct task *root; /* where the target is a process and what is below it */
-    uint64_t root_start_ticks;
-    uint64_t root_gone_ns; /* when it was first seen to have exited */
+    struct task *ancestor; /* where the target is a process and what is below it */
+    uint64_t ancestor_start_ticks;
+    uint64_t ancestor_gone_ns; /* when it was first seen to have exited */
     ARRAY(struct selection_id { char text[VM_ID_SIZE]; }) excluded;
 };
 
 /* Takes the target over. Fails with the reason why there is nothing to sample; a target that can match later VMs never
  * does. Free it also after a failure. */
-int selection_init(struct selection *selection, struct target *target, const struct record_source *source,
+int selection_init(struct selection *selection, struct target *target, const struct recording_source *source,
                    struct error *error);
 void selection_free(struct selection *selection);
 
@@ -26,8 +26,8 @@ bool selection_wants(struct selection *selection, const struct vm_info *vm);
 bool selection_is_closed(struct selection *selection);
 
 /* The running VMs that a recording of the target would begin with, as an array to free(). It never waits for one. */
-struct vm_info *selection_list(const struct target *target, const struct record_source *source, size_t *count);
+struct vm_info *selection_list(const struct target *target, const struct recording_source *source, size_t *count);
 
 /* The one running VM that a pid or id stands for. */
-int selection_find_one(struct target *target, const struct record_source *source, struct vm_info *vm,
+int selection_find_one(struct target *target, const struct recording_source *source, struct vm_info *vm,
                        struct error *error);

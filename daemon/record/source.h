@@ -4,7 +4,7 @@
 #include "daemon/engine/engine.h"
 #include "daemon/host/account.h"
 
-struct record_source {
+struct recording_source {
     struct engine *engine;
     struct accounts *accounts;
     const char *labels; /* the daemon's own: KEY=VALUE,KEY=VALUE */

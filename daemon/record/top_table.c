@@ -16,14 +16,14 @@ struct row {
     struct top_amounts fresh; /* from the slice that is being added */
 };
 
-struct share {
+struct contribution {
     struct row *row;
     struct top_amounts amounts;
 };
 
 struct slice {
     struct top_totals totals;
-    ARRAY(struct share) shares;
+    ARRAY(struct contribution) contributions;
 };
 
 struct top_table {
@@ -62,7 +62,7 @@ void top_table_free(struct top_table *table)
         map_free(&table->rows[view]);
     }
     ARRAY_FOREACH (slice, &table->slices)
-        ARRAY_FREE(&slice->shares);
+        ARRAY_FREE(&slice->contributions);
     ARRAY_FREE(&table->slices);
     free(table);
 }
@@ -209,18 +209,18 @@ static uint64_t count_samples(struct top_table *table, const struct profile *sli
 static void drop_oldest_slice(struct top_table *table)
 {
     struct slice *oldest = &table->slices.items[0];
-    ARRAY_FOREACH (share, &oldest->shares) {
-        struct top_amounts *amounts = &share->row->shown.amounts;
-        amounts->own -= share->amounts.own;
-        amounts->total -= share->amounts.total;
-        amounts->gc -= share->amounts.gc;
+    ARRAY_FOREACH (contribution, &oldest->contributions) {
+        struct top_amounts *amounts = &contribution->row->shown.amounts;
+        amounts->own -= contribution->amounts.own;
+        amounts->total -= contribution->amounts.total;
+        amounts->gc -= contribution->amounts.gc;
         if (amounts->total == 0) {
-            map_put_pointer(&table->rows[share->row->view], share->row->key, NULL);
-            table->row_bytes -= bytes_of(share->row);
-            free_row(share->row);
+            map_put_pointer(&table->rows[contribution->row->view], contribution->row->key, NULL);
+            table->row_bytes -= bytes_of(contribution->row);
+            free_row(contribution->row);
         }
     }
-    ARRAY_FREE(&oldest->shares);
+    ARRAY_FREE(&oldest->contributions);
     ARRAY_REMOVE(&table->slices, 0);
 }
 
@@ -249,7 +249,7 @@ void top_table_add_slice(struct top_table *table, const struct profile *profile,
         MAP_FOREACH (entry, &table->rows[view]) {
             struct row *row = entry->pointer;
             if (table->window && row->fresh.total)
-                ARRAY_PUSH(&slice->shares, (struct share){row, row->fresh});
+                ARRAY_PUSH(&slice->contributions, (struct contribution){row, row->fresh});
             add_amounts(&row->shown.amounts, &row->fresh);
             row->fresh = (struct top_amounts){0};
         }
@@ -262,7 +262,7 @@ size_t top_table_bytes(const struct top_table *table)
     for (int view = 0; view < TOP_VIEW_COUNT; view++)
         bytes += map_bytes(&table->rows[view]);
     ARRAY_FOREACH (slice, &table->slices)
-        bytes += ARRAY_BYTES(&slice->shares);
+        bytes += ARRAY_BYTES(&slice->contributions);
     return bytes;
 }
 

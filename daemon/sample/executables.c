@@ -110,7 +110,7 @@ static void charge_first_use(struct executable *executable)
 }
 
 void executables_acquire(struct executables *executables, struct executable_use *use, struct binary *binary,
-                         struct task *process, struct account *account)
+                         struct task *task, struct account *account)
 {
     struct executable *executable = find(executables, binary) ?: add(executables, binary, account);
     *use = (struct executable_use){executable, NULL, account, executable ? executable->fp_table : -1};
@@ -121,7 +121,7 @@ void executables_acquire(struct executables *executables, struct executable_use 
     if (!executables->use_uprobes)
         return;
     if (!executable->uprobes)
-        use->own_uprobes = uprobes_new(executables->sampler, executables->jobs, binary, process);
+        use->own_uprobes = uprobes_new(executables->sampler, executables->jobs, binary, task);
     uprobes_set(executable->uprobes ?: use->own_uprobes, account);
 }
 

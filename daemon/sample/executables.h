@@ -19,7 +19,7 @@ struct executables *executables_new(struct sampler *sampler, struct jobs *jobs, 
 void executables_free(struct executables *executables);
 
 void executables_acquire(struct executables *executables, struct executable_use *use, struct binary *binary,
-                         struct task *process, struct account *account);
+                         struct task *task, struct account *account);
 void executable_use_move(struct executable_use *use, struct account *account);
 void executable_use_release(struct executable_use *use);
 

@@ -188,7 +188,7 @@ int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct
     return 0;
 }
 
-int sampler_follow_switches(struct sampler *sampler, bool is_wanted)
+int sampler_trace_switches(struct sampler *sampler, bool is_wanted)
 {
     if (is_wanted && !sampler->switch_link)
         sampler->switch_link = bpf_program__attach(program_of(sampler->extras[SAMPLER_WAITS], SAMPLER_WAITS));

@@ -30,7 +30,7 @@ enum sampler_extra {
 int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct error *error);
 
 /* Starts or stops the records of waits, for the VMs whose slots want them. Starting needs SAMPLER_WAITS. */
-int sampler_follow_switches(struct sampler *sampler, bool is_wanted);
+int sampler_trace_switches(struct sampler *sampler, bool is_wanted);
 
 /* Readable when the doorbell rings or the ring is filling. */
 int sampler_fd(const struct sampler *sampler);

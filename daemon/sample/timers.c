@@ -23,10 +23,10 @@ static void add_thread(void *context, uint32_t tid)
         threads->ids[threads->count++] = tid;
 }
 
-static void list_threads(const struct task *process, struct threads *threads)
+static void list_threads(const struct task *task, struct threads *threads)
 {
     *threads = (struct threads){0};
-    task_visit_threads(process, add_thread, threads);
+    task_visit_threads(task, add_thread, threads);
 }
 
 /* Past this limit the kernel drops ticks without a word. A longer period keeps the weights right. */
@@ -61,12 +61,12 @@ static int open_timers(struct timers *timers, const struct threads *threads, int
     return 0;
 }
 
-int timers_set(struct timers *timers, const struct task *process, int program_fd, uint64_t period_ns)
+int timers_set(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns)
 {
     uint64_t shortest_ns = shortest_period_ns();
     struct timers fresh = {0};
     struct threads before, after;
-    list_threads(process, &after);
+    list_threads(task, &after);
     /* A thread that starts meanwhile may or may not have inherited a timer, so then begin again. */
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         before = after;
@@ -76,7 +76,7 @@ int timers_set(struct timers *timers, const struct task *process, int program_fd
             timers_stop(&fresh);
             return status;
         }
-        list_threads(process, &after);
+        list_threads(task, &after);
         if (memcmp(&before, &after, sizeof before) == 0)
             break;
     }

@@ -13,5 +13,5 @@ struct timers {
 };
 
 /* Threads that start later inherit a timer. On failure the old timers go on. */
-int timers_set(struct timers *timers, const struct task *process, int program_fd, uint64_t period_ns);
+int timers_set(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns);
 void timers_stop(struct timers *timers);

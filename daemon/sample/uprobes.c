@@ -13,7 +13,7 @@ struct uprobes {
     struct sampler *sampler;
     struct jobs *jobs;
     struct binary *binary;
-    struct task *process;
+    struct task *task;
     struct bpf_link *links[COUNT_OF(probed)];
 };
 
@@ -22,9 +22,9 @@ struct uprobes_job {
     struct uprobes *uprobes;
 };
 
-struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *process)
+struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *task)
 {
-    struct uprobes uprobes = {1, false, sampler, jobs, binary_hold(binary), process ? task_hold(process) : NULL, {0}};
+    struct uprobes uprobes = {1, false, sampler, jobs, binary_hold(binary), task ? task_hold(task) : NULL, {0}};
     return xmemdup(&uprobes, sizeof uprobes);
 }
 
@@ -32,16 +32,16 @@ struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct b
 static void attach(struct uprobes *uprobes)
 {
     const struct binary *binary = uprobes->binary;
-    const struct task *process = uprobes->process;
+    const struct task *task = uprobes->task;
     for (size_t i = 0; i < COUNT_OF(probed); i++) {
         u64 address = binary->vm_facts->build.landmarks[probed[i].function].address;
         u64 offset = address ? binary_file_offset(binary, address) : 0;
         /* The pid of a process that has exited may be another user's by now. */
-        if (!offset || (process && task_has_exited(process)))
+        if (!offset || (task && task_has_exited(task)))
             continue;
         uprobes->links[i] =
             bpf_program__attach_uprobe(sampler_anchor_program(uprobes->sampler, probed[i].kind), false,
-                                       process ? (pid_t)process->pid : -1, proc_path_of_fd(binary->fd).text, offset);
+                                       task ? (pid_t)task->pid : -1, proc_path_of_fd(binary->fd).text, offset);
         if (!uprobes->links[i]) {
             log_warning("cannot set a uprobe in %s: %m; its stacks will be incomplete while it compacts", binary->path);
             return;
@@ -60,7 +60,7 @@ static void run(struct job *job)
     for (size_t i = 0; i < COUNT_OF(probed); i++)
         bpf_link__destroy(uprobes->links[i]);
     binary_release(uprobes->binary);
-    task_release(uprobes->process);
+    task_release(uprobes->task);
     free(uprobes);
 }
 

@@ -9,8 +9,8 @@
 
 struct uprobes;
 
-/* They patch only `process`; or, if that is NULL, every process that maps the file. */
-struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *process);
+/* They patch only `task`; or, if that is NULL, every process that maps the file. */
+struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *task);
 
 /* Does nothing once they are set. Call it for each user who needs them, since one user's jobs may never run. */
 void uprobes_set(struct uprobes *uprobes, struct account *account);

@@ -5,9 +5,9 @@
 
 struct service {
     struct engine *engine;
-    struct history *history;     /* NULL when history is off */
-    struct push *push;           /* NULL without --push */
-    struct record_source source; /* what record/ needs of this */
+    struct history *history;        /* NULL when history is off */
+    struct push *push;              /* NULL without --push */
+    struct recording_source source; /* what record/ needs of this */
     struct recordings *recordings;
     struct tokens *tokens;     /* NULL when TCP is off */
     const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */

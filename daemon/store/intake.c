@@ -34,7 +34,7 @@ struct indexed_vm {
 struct intake {
     pthread_mutex_t lock;
     struct segment_limits limits;
-    ARRAY(struct indexed_vm) slots;
+    ARRAY(struct indexed_vm) vms;
     size_t queued_bytes, ended_vms;
     struct map dropped_by_uid; /* a struct block_span each */
 };
@@ -109,9 +109,9 @@ void intake_free(struct intake *intake)
 {
     if (!intake)
         return;
-    ARRAY_FOREACH (slot, &intake->slots)
-        free_vm(intake, slot->vm);
-    ARRAY_FREE(&intake->slots);
+    ARRAY_FOREACH (indexed, &intake->vms)
+        free_vm(intake, indexed->vm);
+    ARRAY_FREE(&intake->vms);
     MAP_FOREACH (entry, &intake->dropped_by_uid)
         free(entry->pointer);
     map_free(&intake->dropped_by_uid);
@@ -122,16 +122,16 @@ void intake_free(struct intake *intake)
 static struct intake_vm *find_or_add_vm(struct intake *intake, const struct vm_info *info)
 {
     uint64_t id_hash = hash_text(0, info->id);
-    ARRAY_FOREACH (slot, &intake->slots) {
-        if (slot->id_hash == id_hash && strcmp(slot->vm->info.id, info->id) == 0)
-            return slot->vm;
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        if (indexed->id_hash == id_hash && strcmp(indexed->vm->info.id, info->id) == 0)
+            return indexed->vm;
     }
-    if (intake->slots.count >= INTAKE_MAX_VMS)
+    if (intake->vms.count >= INTAKE_MAX_VMS)
         return NULL;
     struct intake_vm *vm = xcalloc(1, sizeof *vm);
     vm->info = *info;
     vm->is_changed = true;
-    ARRAY_PUSH(&intake->slots, (struct indexed_vm){id_hash, vm});
+    ARRAY_PUSH(&intake->vms, (struct indexed_vm){id_hash, vm});
     return vm;
 }
 
@@ -168,7 +168,7 @@ static bool segment_takes(const struct intake *intake, const struct intake_vm *v
     uint64_t leeway_ns = encoder_block(vm->encoder)->sequence == 0 ? MAX_DISORDER_S * NS_PER_S : 0;
     return time_ns + leeway_ns >= vm->segment_start_ns && time_ns < vm->segment_start_ns + limits->span_ns &&
            vm->segment_entries < limits->entries && vm->segment_bytes < MAX_SEGMENT_BYTES &&
-           encoder_memory(vm->encoder) < OWN_MEMORY + SHARED_MEMORY / intake->slots.count;
+           encoder_memory(vm->encoder) < OWN_MEMORY + SHARED_MEMORY / intake->vms.count;
 }
 
 static void queue_sample(struct intake *intake, struct intake_vm *vm, const struct sample *sample)
@@ -229,8 +229,8 @@ struct intake_status intake_status(struct intake *intake, uint32_t uid)
         if (uid == ALL_USERS || uid == entry->key)
             block_span_extend(&status.dropped, entry->pointer);
     }
-    ARRAY_FOREACH (slot, &intake->slots) {
-        const struct intake_vm *vm = slot->vm;
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        const struct intake_vm *vm = indexed->vm;
         ARRAY_FOREACH (queued, &vm->queue.all) {
             if (uid == ALL_USERS || uid == queued->uid)
                 block_span_extend(&status.queued, &queued->block.span);
@@ -246,8 +246,8 @@ void intake_take(struct intake *intake, struct batch *batch)
 {
     *batch = (struct batch){0};
     pthread_mutex_lock(&intake->lock);
-    ARRAY_FOREACH (slot, &intake->slots) {
-        struct intake_vm *vm = slot->vm;
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        struct intake_vm *vm = indexed->vm;
         cut_block(vm);
         if (!vm->is_changed && !vm->queue.all.count && !vm->readings.all.count)
             continue;
@@ -266,15 +266,15 @@ void intake_take(struct intake *intake, struct batch *batch)
 static void forget_ended_vms(struct intake *intake, bool is_committed)
 {
     size_t kept = 0;
-    ARRAY_FOREACH (slot, &intake->slots) {
-        struct intake_vm *vm = slot->vm;
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        struct intake_vm *vm = indexed->vm;
         bool has_work = is_committed ? vm->is_changed || vm->queued_bytes || vm->readings.all.count : vm->has_row;
         if (vm->info.ended_ns && !has_work)
             free_vm(intake, vm);
         else
-            intake->slots.items[kept++] = *slot;
+            intake->vms.items[kept++] = *indexed;
     }
-    intake->slots.count = kept;
+    intake->vms.count = kept;
 }
 
 void intake_finish(struct intake *intake, struct batch *batch, bool is_committed)
@@ -298,9 +298,9 @@ bool intake_end_segment(struct intake *intake, int64_t row)
 {
     bool has_found = false;
     pthread_mutex_lock(&intake->lock);
-    ARRAY_FOREACH (slot, &intake->slots) {
-        if (!row || slot->vm->tail.row == row) {
-            end_segment(slot->vm);
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        if (!row || indexed->vm->tail.row == row) {
+            end_segment(indexed->vm);
             has_found = true;
         }
     }
@@ -311,13 +311,13 @@ bool intake_end_segment(struct intake *intake, int64_t row)
 void intake_restart(struct intake *intake)
 {
     pthread_mutex_lock(&intake->lock);
-    ARRAY_FOREACH (slot, &intake->slots) {
+    ARRAY_FOREACH (indexed, &intake->vms) {
         /* A segment that has not reached the old database is whole. */
-        if (slot->vm->tail.row)
-            discard_queue(intake, slot->vm);
-        slot->vm->counter_tail.row = 0;
-        slot->vm->is_changed = true;
-        slot->vm->has_row = false;
+        if (indexed->vm->tail.row)
+            discard_queue(intake, indexed->vm);
+        indexed->vm->counter_tail.row = 0;
+        indexed->vm->is_changed = true;
+        indexed->vm->has_row = false;
     }
     pthread_mutex_unlock(&intake->lock);
 }

@@ -6,7 +6,7 @@
 
 #include "cog/image.h"
 #include "cog/names.h"
-#include "daemon/model/markers.h"
+#include "daemon/model/marker_frames.h"
 #include "daemon/model/sample.h"
 #include "daemon/symbolize/kernel_names.h"
 #include "daemon/symbolize/unwind.h"

@@ -114,10 +114,10 @@ void fake_sampler_drain(struct sampler *sampler UNUSED)
     }
 }
 
-REPLACE(examine_process);
-int fake_examine_process(struct catalog *catalog UNUSED, const struct task *process, struct process_findings *findings)
+REPLACE(examine_task);
+int fake_examine_task(struct catalog *catalog UNUSED, const struct task *task, struct task_findings *findings)
 {
-    if (process->pid != (uint32_t)getpid())
+    if (task->pid != (uint32_t)getpid())
         return 0;
     findings->space = xmemdup(&(struct address_space){.taken_ns = monotonic_ns()}, sizeof *findings->space);
     ARRAY_FOREACH (file, &files) {
@@ -221,11 +221,11 @@ IDLE(int, sampler_fd, (const struct sampler *sampler), ring_fd)
 IDLE(u32, sampler_slot_index, (const struct sampler *sampler, const struct vm_slot *vm), 0)
 IDLE(bool, sampler_knows_pid, (struct sampler *sampler, u32 pid), true)
 IDLE(int, sampler_timer_program, (const struct sampler *sampler), -1)
-IDLE(int, sampler_follow_switches, (struct sampler *sampler, bool is_wanted), 0)
+IDLE(int, sampler_trace_switches, (struct sampler *sampler, bool is_wanted), 0)
 IDLE(void, sampler_forget_pid, (struct sampler *sampler, u32 pid), 0)
 IDLE(void, sampler_free_slot, (struct sampler *sampler, struct vm_slot *vm), 0)
 IDLE(void, sampler_always_ring_for, (struct sampler *sampler, struct executable_key executable), 0)
 IDLE(void, sampler_set_fp_table, (struct sampler *sampler, u32 table, const struct cog_build *build), 0)
-IDLE(int, timers_set, (struct timers *timers, const struct task *process, int program_fd, uint64_t period_ns), 0)
+IDLE(int, timers_set, (struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns), 0)
 /* clang-format on */
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

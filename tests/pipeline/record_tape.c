@@ -77,10 +77,10 @@ void fake_sampler_name_kernel_address(void *sampler, u64 address, char *name, si
 }
 
 /* No other process is a VM to this program. */
-REPLACE(examine_process);
-int fake_examine_process(struct catalog *catalog, const struct task *process, struct process_findings *findings)
+REPLACE(examine_task);
+int fake_examine_task(struct catalog *catalog, const struct task *task, struct task_findings *findings)
 {
-    int status = process->pid == pid ? real_examine_process(catalog, process, findings) : 0;
+    int status = task->pid == pid ? real_examine_task(catalog, task, findings) : 0;
     pthread_mutex_lock(&lock);
     if (findings->space && findings->space->mappings.count > mappings.count) {
         mappings.count = 0;

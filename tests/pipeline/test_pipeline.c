@@ -11,7 +11,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 
-static struct record_source source = {.labels = "", .host = "here"};
+static struct recording_source source = {.labels = "", .host = "here"};
 static struct recordings *recordings;
 static struct buffer expected; /* what the engine made of the records when they were new */
 

@@ -13,7 +13,7 @@ TEST(however_many_take_all_they_can_the_next_gets_some)
     enum resource shared[] = {RESOURCE_EXECUTABLES, RESOURCE_PARSERS, RESOURCE_JOB_THREADS, RESOURCE_DESCRIPTORS};
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
         struct accounts *accounts = accounts_new();
-        const struct limit *limit = accounts_limit(accounts, shared[i]);
+        const struct limit *limit = accounts_edit_limit(accounts, shared[i]);
         assert_in_range(take_all(account_of(accounts, 1), shared[i]), limit->total / 4, limit->total / 2 + 1);
         for (uint32_t uid = 2; uid < 100; uid++)
             assert_in_range(take_all(account_of(accounts, uid), shared[i]), 1, limit->total / 2);

@@ -21,7 +21,7 @@ enum {
     PID_C,
 };
 
-static struct record_source source;
+static struct recording_source source;
 static struct recordings *recordings;
 static struct error error;
 static uint32_t child;
@@ -29,7 +29,7 @@ static uint32_t child;
 static void use_limits(uint64_t abandoned_after_ms, uint64_t bytes_per_user, uint64_t bytes)
 {
     recordings_free(recordings);
-    struct limit *limit = accounts_limit(source.accounts, RESOURCE_RECORDED_BYTES);
+    struct limit *limit = accounts_edit_limit(source.accounts, RESOURCE_RECORDED_BYTES);
     limit->per_user = bytes_per_user;
     limit->total = bytes;
     assert_int_equal(recordings_new(&recordings, &source, abandoned_after_ms * NS_PER_MS, NULL), 0);
@@ -42,7 +42,7 @@ static int set_up(void **state __attribute__((unused)))
         alarm(60);
         pause();
     }
-    source = (struct record_source){
+    source = (struct recording_source){
         .engine = scripted_engine_new(), .accounts = accounts_new(), .labels = "env=test,app=none", .host = "here"};
     use_limits(60000, 1 << 30, 1 << 30);
     return 0;

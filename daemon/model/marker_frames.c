@@ -1,4 +1,4 @@
-#include "daemon/model/markers.h"
+#include "daemon/model/marker_frames.h"
 
 #include "util/frame_names.h"
 
