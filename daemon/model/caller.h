@@ -3,7 +3,7 @@
 
 #include "daemon/model/vm_info.h"
 
-/* Of a request on TCP until its token has been checked. No VM has this owner. */
+/* The uid of a request on TCP until its token has been checked. No VM has this owner. */
 #define CALLER_UNKNOWN_UID (ALL_USERS - 1)
 
 struct caller {
@@ -19,7 +19,7 @@ static inline bool caller_sees(const struct caller *caller, uint32_t owner_uid)
     return viewer_sees(caller->uid, owner_uid);
 }
 
-/* The same rule, as history takes it. */
+/* The `uid` for a history query that finds just the VMs that caller_sees() allows. */
 static inline uint32_t caller_scope(const struct caller *caller)
 {
     return caller->uid == 0 ? ALL_USERS : caller->uid;

@@ -4,7 +4,7 @@
 #include "cog/heap/processes.h"
 #include "util/log.h"
 
-/* History keeps these bits: add only at the end. */
+/* History stores these bits on disk, so add new ones only at the end. */
 enum dump_note {
     DUMP_LACKS_PROCESSES = 1 << 0,
     DUMP_PAST_LIMIT = 1 << 1,
@@ -13,15 +13,15 @@ enum dump_note {
     DUMP_IN_COLLECTION = 1 << 4,
 };
 
-/* Names are indices into the dump's. Its `native_count` native and kernel frames come first, then the Smalltalk ones,
- * each the innermost first. */
+/* `name` and each frame are indices into the dump's `names`. From `first_frame` on come `native_count` native and
+ * kernel frames, then the Smalltalk ones, each group with the innermost first. */
 struct dumped_process {
     uint32_t name, id, priority;
     enum cog_process_state state;
     uint32_t first_frame, native_count, smalltalk_count;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed dump is empty. */
 struct dump {
     uint64_t time_ns; /* Unix time */
     uint32_t notes;

@@ -35,7 +35,7 @@ void labels_visit(const char *daemon_labels, const char *vm_labels, label_visito
     ARRAY_FREE(&labels);
 }
 
-/* A VM chooses its own labels, and must not be able to speak as the profiler. */
+/* A VM chooses its own labels, so one with the key of the profiler's notes is renamed: it could forge a note. */
 static void add_to_profile(const char *key, const char *value, void *profile)
 {
     profile_add_label(profile, strcmp(key, PROFILE_NOTE_KEY) == 0 ? "vm_" PROFILE_NOTE_KEY : key, value);

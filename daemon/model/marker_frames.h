@@ -17,7 +17,7 @@ enum incomplete_reason {
 
 const char *incomplete_reason_name(enum incomplete_reason reason);
 
-/* As a frame: [incomplete: REASON] */
+/* The name of the reason's marker: [incomplete: REASON] */
 const char *incomplete_frame_name(enum incomplete_reason reason);
 
 /* [truncated] or [incomplete: REASON] for a walk that did not reach the root; NULL for one that did. */

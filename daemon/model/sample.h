@@ -6,7 +6,8 @@
 
 struct binary;
 
-/* Each kind of frame is numbered by a counter of its own, so the low bits of a serial tell the kind. */
+/* Each kind of frame is numbered by a counter of its own. The low bits of a serial hold the kind, so that the numbers
+ * do not collide. */
 enum serial_source {
     SERIAL_CONSTANT, /* the number is the address of its name, a literal */
     SERIAL_SMALLTALK,
@@ -24,7 +25,7 @@ static inline uint64_t frame_serial(enum serial_source source, uint64_t number)
 }
 
 struct sample_frame {
-    /* Two frames with one serial are the same, apart from `address`. The reverse does not hold. */
+    /* Two frames with one serial are the same, apart from `address`. Equal frames may still have different serials. */
     uint64_t serial;
     /* Function names only: lines and inlined calls cost debug information, which the gatherer loads on request. */
     const struct profile_frame *frame;
@@ -43,6 +44,6 @@ struct sample {
     uint16_t flags;     /* enum sample_flag */
     bool is_over_share; /* it is lost because its user took more than their share of the daemon */
     /* For each frame, a serial of the stack that ends in it: equal serials mean equal frames and addresses. NULL unless
-     * several sinks take them. */
+     * several of the VM's sinks set `takes_stack_serials`. */
     const uint64_t *stack_serials;
 };

@@ -1,4 +1,4 @@
-/* Counts samples, by their weights where those are samples. A lost one is not among those taken. */
+/* In CPU mode a sample counts as its weight, and in the other modes as one. A lost sample does not count as taken. */
 #pragma once
 
 #include "daemon/model/sample.h"

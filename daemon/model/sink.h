@@ -23,16 +23,16 @@ struct sink {
     bool takes_stack_serials;
     /* Asked when a VM or the sink is new, and again when the VM's image or owner changes, until it says yes. */
     bool (*wants)(struct sink *sink, const struct vm_info *vm);
-    /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). This alone is also called for
-     * one that has passed to a user whom the viewer may not see. */
+    /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). Only this callback is still
+     * called once the VM has passed to a user whom the viewer may not see. */
     void (*on_vm)(struct sink *sink, const struct vm_info *vm);
     void (*on_sample)(struct sink *sink, const struct sample *sample);
-    /* `vm->counters` is new. It comes about once an interval, or once a second if that is 0; less often with many VMs.
-     */
+    /* `vm->counters` has a new reading. That happens about every `counters_interval_ns`, or every second if that is 0;
+     * less often with many VMs. */
     void (*on_counters)(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last);
     uint64_t counters_interval_ns;
-    /* A sink in wall mode that has this also gets samples of the Processes that do not run, and each Process's stack
-     * ends in its state. It is called after the samples of a reading. */
+    /* A sink in wall mode that sets this callback also gets samples of the Processes that do not run, and each
+     * Process's stack ends in a marker of its state. The call comes after the samples of a reading. */
     void (*on_process_reading)(struct sink *sink, const struct process_reading *reading);
 };
 

@@ -25,7 +25,8 @@ double counter_bucket_value(const struct counter_bucket *bucket, enum counter co
 {
     if (!counter_is_level(counter))
         return bucket->integrals[counter] / step_s;
-    /* So VMs that run side by side add up, and those that follow one another do not. */
+    /* Dividing by the shorter time sums the levels of VMs that ran side by side, and averages those of VMs that ran one
+     * after another. */
     double span_s = bucket->last_s - bucket->first_s;
     return bucket->integrals[counter] / (span_s > 0 && span_s < bucket->covered_s ? span_s : bucket->covered_s);
 }

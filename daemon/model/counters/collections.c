@@ -25,11 +25,11 @@ static const struct {
 /* A VM that claims more has damaged counters, or a clock that was set. */
 #define MAX_LENGTH_US (3600 * 1000000ULL)
 
-/* What has ended since the previous reading, and has no marker yet. */
+/* The collections that have ended since the previous reading, and have no marker yet. */
 struct interval {
     struct profile *profile;
     uint32_t track;
-    uint64_t start_ns, end_ns; /* the part of it in which that must lie */
+    uint64_t start_ns, end_ns; /* the time within which they must have run */
     struct {
         uint64_t count, length_ns;
     } left[KIND_COUNT];
@@ -39,7 +39,8 @@ static void take_new(struct interval *interval, enum kind kind, struct counter_r
                      const struct counter_reading *reading)
 {
     enum counter count = kinds[kind].count, length = kinds[kind].microseconds;
-    /* The VM counts a collection just before it adds its length. A length alone waits for the next of its kind. */
+    /* The VM counts a collection just before it adds its length. A length that arrives without a count is held back
+     * until the next collection of its kind. */
     if (!reading_has(reading, count) || !reading_has(reading, length) ||
         reading->values[count] == marked->values[count])
         return;
@@ -78,7 +79,8 @@ static void mark_latest(struct interval *interval, const struct cog_last_collect
 {
     uint64_t start_ns = last->start_ns, end_ns = last->end_ns;
     enum kind kind = end_ns - start_ns == last->scavenge_ns ? SCAVENGE : FULL_GC;
-    /* The next has begun and overwritten the start, which can still be worked out if only one kind has ended. */
+    /* The next collection has begun and overwritten the start. The old start can still be worked out if only one kind
+     * has ended. */
     if (start_ns > end_ns) {
         if (interval->left[SCAVENGE].count && interval->left[FULL_GC].count)
             return;
@@ -91,7 +93,7 @@ static void mark_latest(struct interval *interval, const struct cog_last_collect
         interval->end_ns = start_ns;
 }
 
-/* A full collection that was seen running has shown its start. */
+/* A full collection that ran during the previous reading has a known start, so it can get an exact marker. */
 static void mark_running(struct interval *interval, uint64_t since_ns)
 {
     uint64_t end_ns = since_ns + interval->left[FULL_GC].length_ns;
@@ -99,7 +101,7 @@ static void mark_running(struct interval *interval, uint64_t since_ns)
         interval->start_ns = end_ns;
 }
 
-/* One after the other, around the middle of the room that is left. */
+/* Gives the remaining collections one marker for each kind, end to end, in the middle of the time that is left. */
 static void mark_rest(struct interval *interval)
 {
     uint64_t length_ns = 0, room_ns = interval->end_ns > interval->start_ns ? interval->end_ns - interval->start_ns : 0;

@@ -8,7 +8,7 @@
 #include "cog/counters.h"
 #include "profile/profile.h"
 
-/* Start with a zeroed one. */
+/* Start with a zeroed watch. */
 struct collection_watch {
     struct counter_reading marked; /* the totals that have their markers, and the time of the last reading */
     uint64_t running_since_ns;     /* the start of a full collection that ran during that reading, or 0 */

@@ -1,4 +1,5 @@
-/* Counters as people read them: levels as they are, and totals as their growth in a second. */
+/* Counters as people read them: levels, such as the heap's size, as they are, and running totals as their growth per
+ * second. */
 #pragma once
 
 #include "cog/counters.h"
@@ -10,10 +11,10 @@ struct counter_figures {
     double values[COUNTER_COUNT];
 };
 
-/* The API's name for it, such as "heap_used" or "scavenge_seconds". */
+/* The counter's name in the API, such as "heap_used" or "scavenge_seconds". */
 const char *counter_name(enum counter counter);
 
-/* In the API's unit: seconds for microseconds. */
+/* Converts a value to the API's unit: microseconds become seconds, and the rest stay as they are. */
 double counter_in_unit(enum counter counter, double value);
 
 /* The levels are those of `after`. A total that fell, because the image reset it, is not known. */

@@ -5,7 +5,7 @@
 #include "profile/profile.h"
 #include "util/map.h"
 
-/* A zeroed one is empty. */
+/* A zeroed log is empty. */
 struct counter_log {
     struct profile *profile; /* with no samples */
     struct map vms;          /* by track */
@@ -15,6 +15,6 @@ struct counter_log {
 /* Quick enough for a sink's callback. */
 void counter_log_add(struct counter_log *log, const struct vm_info *vm, const struct cog_last_collection *last);
 
-/* Leaves the log empty. */
+/* Moves the counters and collections into `profile`, and leaves the log empty. */
 void counter_log_move(struct counter_log *log, struct profile *profile);
 void counter_log_clear(struct counter_log *log);

@@ -46,7 +46,7 @@ void counter_series_add(struct counter_series *series, const struct counter_read
         if (shown[i].name && i != COUNTER_ALLOCATED && reading_has(reading, i))
             add_point(series, i, (struct counter_point){reading->time_ns, reading->values[i]});
     }
-    /* Viewers hold a value until the next point, so a rate stands at the start of its interval. */
+    /* Profile viewers draw a value until the next point, so a rate goes at the start of its interval. */
     struct counter_figures figures = counter_figures_between(&series->previous, reading);
     double rate = figures.values[COUNTER_ALLOCATED];
     if (figures.known >> COUNTER_ALLOCATED & 1 && rate < (double)INT64_MAX)

@@ -4,13 +4,13 @@
 #include "cog/counters.h"
 #include "profile/profile.h"
 
-/* Set the first two fields in a zeroed one. */
+/* Start with a zeroed series, and set `profile` and `track`. */
 struct counter_series {
     struct profile *profile;
     uint32_t track;
 
     struct counter_reading previous;
-    uint32_t places[COUNTER_COUNT]; /* in the profile's counters, + 1 */
+    uint32_t places[COUNTER_COUNT]; /* each one's index in the profile's counters + 1, or 0 */
 };
 
 /* The track of a VM's main thread, which does its collections. */
