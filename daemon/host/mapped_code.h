@@ -15,12 +15,12 @@ struct mapped_code {
     struct buffer text;              /* which their paths point into */
 };
 
-/* Free it also after a failure. */
+/* Free `code` even after a failure. */
 int mapped_code_read(struct mapped_code *code, const struct task *task);
 void mapped_code_free(struct mapped_code *code);
 
 bool mapped_file_is_vdso(const struct mapped_file *file);
 
-/* An O_PATH descriptor of the very file that is mapped, though it be deleted, replaced or in another mount namespace;
- * or -1 with errno. */
+/* An O_PATH descriptor of the very file that is mapped, even if it was deleted or replaced, or is in another mount
+ * namespace; or -1 with errno. */
 int mapped_file_locate(const struct mapped_file *file, const struct task *task);

@@ -14,12 +14,12 @@ enum {
     LIMIT_RECORDED_MIB_PER_USER = 512,
     LIMIT_ABANDONED_SECONDS = 60,
 
-    /* Downloads, readings of history and dumps, each of which takes memory and a core while it lasts. */
+    /* A query is a download, a read of history, a dump or a heap count. Each takes memory and a core while it lasts. */
     LIMIT_QUERIES = 32,
     LIMIT_QUERIES_PER_USER = 8,
     LIMIT_QUERY_WAIT_SECONDS = 3,
     LIMIT_HEAP_SECONDS = 20, /* for one dump or one count of a heap */
-    /* Of the queries, those that decode history take the most memory, so they wait their turn. */
+    /* Queries that decode history take the most memory, so fewer of them run at once, and the rest wait. */
     LIMIT_DECODERS = 3,
     LIMIT_DECODERS_PER_USER = 2,
     LIMIT_DECODER_WAIT_SECONDS = 30,
