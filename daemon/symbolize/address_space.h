@@ -9,12 +9,12 @@ struct mapping {
 };
 
 struct address_space {
-    u64 taken_ns;                   /* it holds all that was mapped before then */
+    u64 taken_ns;                   /* everything mapped before this time is listed */
     ARRAY(struct mapping) mappings; /* ascending */
 };
 
 void address_space_free(struct address_space *space);
 const struct mapping *address_space_find(const struct address_space *space, u64 address);
 
-/* A mapping of a VM's code, if there is one. */
+/* The first mapping of a VM's own code, or NULL. */
 const struct mapping *address_space_vm(const struct address_space *space);

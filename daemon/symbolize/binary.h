@@ -17,7 +17,7 @@ struct native_function {
     struct unwind_row rows[];
 };
 
-/* Equal ones are the same file with the same content, for as long as that file is held open. */
+/* Equal identities mean the same file with the same content, for as long as that file is held open. */
 struct file_identity {
     u64 device, inode, size, modified_ns;
 };
@@ -28,7 +28,7 @@ struct binary_source {
 };
 
 struct binary {
-    /* Fixed once it is shared. */
+    /* These fields do not change once the binary is shared. */
     atomic_uint references;
     struct spawner *spawner;
     int fd, debug_fd;
@@ -43,7 +43,7 @@ struct binary {
     struct elf_facts *vm_facts; /* NULL unless it is a VM */
 
     /* Only the engine's loop uses these, through functions.h. */
-    ARRAY(struct native_function *) functions; /* ascending, and apart */
+    ARRAY(struct native_function *) functions; /* ascending, without overlaps */
     struct charge bytes;
     u32 parser_failures;
 };
@@ -54,11 +54,12 @@ struct binary *binary_new(struct spawner *spawner, struct account *account, int 
 struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);
 
-/* Asks a parser, and waits. */
+/* Starts a parser, and waits for the file's facts. Returns 0 or a negative errno. */
 int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_facts *facts);
 
-/* How far from its linked address the code lies that is mapped at `start` from `offset` in the file. */
+/* Sets `*bias` to the runtime address minus the linked address, for a mapping of the file from `offset` on. Returns
+ * false if the mapping holds none of the file's code. */
 bool binary_bias(const struct binary *binary, u64 start, u64 end, u64 offset, u64 *bias);
 
-/* 0 if no code lies at that address. */
+/* The offset in the file of a linked address, or 0 if no code lies there. */
 u64 binary_file_offset(const struct binary *binary, u64 address);

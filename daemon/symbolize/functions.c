@@ -149,7 +149,8 @@ static bool has_room(const struct binary *binary, enum resource resource)
     return !binary->descriptors.account || account_has_room(binary->descriptors.account, resource);
 }
 
-/* NULL, with `*status`, if there is none to be had now. */
+/* Finds or starts the binary's parser. Otherwise returns NULL, and sets `*status` to -EAGAIN if the user has too many
+ * parsers, or to -ENOENT if it could not start. */
 static struct running_parser *parser_for(struct function_finder *finder, struct binary *binary, int *status)
 {
     ARRAY_FOREACH (parser, &finder->parsers) {

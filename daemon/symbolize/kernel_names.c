@@ -59,7 +59,7 @@ const struct kernel_symbol *kernel_names_find(struct kernel_names *names, u64 ad
     if (!symbol) {
         char answer[KERNEL_NAME_SIZE] = "";
         names->lookup(names->context, address, answer, sizeof answer);
-        /* The kernel adds " [module]", and gives the address for want of a name, which is not for users to see. */
+        /* The kernel appends " [module]" to a name. Without a name it prints the address, which users must not see. */
         bool has_name = answer[0] && strncmp(answer, "0x", 2) != 0;
         size_t length = has_name ? strcspn(answer, " ") : 0;
         symbol = xcalloc(1, sizeof *symbol + length + 1);

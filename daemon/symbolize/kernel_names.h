@@ -20,5 +20,5 @@ void kernel_names_free(struct kernel_names *names);
 /* Call it between samples: it may forget symbols that were returned before. */
 void kernel_names_expire(struct kernel_names *names, u64 now_ns);
 
-/* NULL if the kernel has no name for it. */
+/* NULL if the kernel has no name for the address. */
 const struct kernel_symbol *kernel_names_find(struct kernel_names *names, u64 address);

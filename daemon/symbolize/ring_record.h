@@ -19,5 +19,5 @@ static inline bool ring_record_begins_wait(const struct ring_record *record)
     return record->header->cause == CAUSE_BLOCKED || record->header->cause == CAUSE_PREEMPTED;
 }
 
-/* For a sample, an anchor, or a RECORD_RESUME, which has only its header. False if its sizes do not add up. */
+/* Splits up a sample, an anchor, or a RECORD_RESUME, which has only its header. False if the sizes do not add up. */
 bool ring_record_parse(struct ring_record *record, const void *bytes, size_t size);

@@ -2,7 +2,7 @@
 
 #include "util/clock.h"
 
-/* After this long the remaining frames keep their function names alone. */
+/* After this long, the remaining frames get no lines, and keep only their function names. */
 #define TIME_LIMIT_NS (20 * NS_PER_S)
 
 /* The new frames, outermost first, that stand for an old one. */
@@ -25,7 +25,7 @@ static void expand(struct profile *to, struct profile_frame frame, int *parser, 
 {
     struct source_reply reply;
     uint32_t count = ask(parser, frame.address, &reply);
-    /* One frame for each line is enough, and far fewer than one for each address. */
+    /* Dropping the address merges the frames of one line, which leaves far fewer. */
     frame.address = 0;
     if (count == 0)
         expansion->frames[expansion->count++] = profile_frame_id(to, &frame);

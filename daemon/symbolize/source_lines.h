@@ -4,6 +4,6 @@
 #include "daemon/symbolize/binary.h"
 #include "profile/profile.h"
 
-/* `binaries` has an entry for each frame: the file that its address belongs to, or NULL. It waits for parsers, a
- * bounded time in all. */
+/* `binaries` has an entry for each frame: the file that its address belongs to, or NULL. The call waits for parsers,
+ * for a bounded time in all. */
 void source_lines_add(struct profile *profile, struct binary *const *binaries);

@@ -13,8 +13,8 @@ struct spawner;
 int spawner_new(struct spawner **spawner, struct error *error);
 void spawner_free(struct spawner *spawner);
 
-/* Returns the socket of a new parser, which ends when that closes, or a negative errno. `debug_fd` may be -1. Safe
- * from any thread, and never waits. */
+/* Returns the socket of a new parser, or a negative errno. Closing the socket ends the parser. `debug_fd` may be -1.
+ * Safe from any thread, and never waits. */
 int spawner_start_parser(struct spawner *spawner, int fd, int debug_fd);
 
 int parser_send(int parser, enum parser_operation operation, u64 address);

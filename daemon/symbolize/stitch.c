@@ -2,9 +2,9 @@
 
 #include "util/frame_names.h"
 
-/* What the C frames say. */
+/* What the unwound C frames tell about the VM's state. */
 struct findings {
-    u32 shown;           /* the frames from `interpret` outwards stand for the Smalltalk method, and are left out */
+    u32 shown;           /* how many C frames show; the Smalltalk method replaces those from `interpret` outwards */
     u32 collector_count; /* so many of the innermost belong to the collector */
     u64 generated_pc;
     enum cog_function_role activity;
@@ -118,15 +118,16 @@ static const struct cog_trampoline *trampoline_at(const struct stitch_input *inp
     return pc && pc < input->record->stack->method_zone_start ? cog_image_trampoline(input->image, pc) : NULL;
 }
 
-/* Such a trampoline did not make the call. Its address was pushed in place of the method's own. */
+/* Whether the C code returns into a cePrimReturnEnterCogCode trampoline. That trampoline did not make the call: a
+ * primitive's method pushed its address in place of the method's own. */
 static bool returns_as_primitive(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
     return trampoline && trampoline->is_primitive_return && trampoline->address == found->generated_pc && found->shown;
 }
 
-/* A primitive that ends by jumping to another function has left the C stack, and a callback restores only `newMethod`.
- */
+/* Whether the C code is the primitive of the VM's `newMethod`. The primitive's own frame is not always there as proof:
+ * a tail call removes it from the C stack, and a callback restores only `newMethod`. */
 static bool runs_new_method(const struct stitch_input *input, const struct findings *found)
 {
     return found->has_primitive || returns_as_primitive(input, found) ||
@@ -140,7 +141,7 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
     if (found->has_callback ||
         (found->shown && cog_primitive_activates_block(input->native->frames[found->shown - 1].function->name)))
         return NULL;
-    /* An activation may compact the code, and so put another method at the address that it never returns to. */
+    /* Activating a method may compact the code zone, after which the stale return address can lie in another method. */
     if (smalltalk->entry_leaf.name && found->generated_pc == smalltalk->stack.entry_pc && !found->has_activation)
         return &smalltalk->entry_leaf;
     if (smalltalk->new_method_leaf.name && runs_new_method(input, found))
@@ -148,7 +149,8 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
     return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }
 
-/* On the way into and out of a callback, and in the interpreter after one, nothing proves whose primitive runs. */
+/* Whether a primitive runs whose method is unknown. On the way into and out of a callback, and in the interpreter after
+ * one, nothing proves which method it belongs to. */
 static bool lacks_leaf(const struct stitch_input *input, const struct findings *found)
 {
     if (!found->shown || !(found->has_interpreter || found->has_callback))
@@ -239,7 +241,8 @@ static void push_kernel(struct stitched *stack, const struct stitch_input *input
     }
 }
 
-/* A wait is seen from a tracepoint in the scheduler, and the frames that lead to our program are no part of it. */
+/* A wait is sampled from a tracepoint in the scheduler. The frames between `__schedule` and our BPF program are not
+ * part of the wait. */
 static void drop_tracing_frames(struct stitched *stack)
 {
     for (u32 i = stack->count; i-- > 0 && stack->details[i].kind >= FRAME_KERNEL;) {

@@ -1,7 +1,7 @@
 /* Joins a record's Smalltalk, native and kernel frames into one stack.
  *
- * The kernel walks Smalltalk without unwinding C, so some of what it found is conditional. This is where the unwound
- * C stack settles those conditions, and where a stack that fails them is marked. */
+ * The walker reads the Smalltalk stack without unwinding C, so it has to make assumptions. Here they are checked
+ * against the unwound C stack, and a stack that contradicts them is marked incomplete. */
 #pragma once
 
 #include "cog/image.h"
@@ -26,7 +26,7 @@ enum {
 struct stitched {
     u32 count;
     u16 flags;                     /* enum sample_flag */
-    enum incomplete_reason reason; /* the outermost */
+    enum incomplete_reason reason; /* of the outermost [incomplete] marker */
     bool knows_process;
     struct sample_frame frames[MAX_STITCHED_FRAMES];
     struct profile_frame details[MAX_STITCHED_FRAMES];

@@ -54,7 +54,8 @@ static enum unwind_end leave_call(struct cursor *cursor, const struct unwind_rul
     for (size_t i = 0; i < COUNT_OF(unwound_registers); i++) {
         u8 reg = unwound_registers[i], base = rule->saved_base[i];
         u64 address = (base == SAVED_BESIDE_FP ? fp : cfa) + rule->saved_offset[i];
-        /* Compilers do not record that an epilogue has popped a register. */
+        /* Compilers do not record that an epilogue has popped a register, so one saved below the stack pointer counts
+         * as restored. */
         if (base == SAVED_NOWHERE || (base != SAVED_LOST && address < sp))
             continue;
         if (base != SAVED_LOST && read_stack(cursor->record, address, &value[reg], sizeof *value))
@@ -81,7 +82,7 @@ static bool step(struct native_stack *stack, struct cursor *cursor, const struct
 
     stack->frames[stack->count++] = *frame;
     u64 cfa = 0, end = cursor->record->stack->native_end;
-    /* A handler may run on a stack of its own, which lies anywhere. */
+    /* A signal handler may run on a stack of its own, at any address, so `end` does not bound it. */
     bool is_in_handler = cursor->record->stack->flags & COG_IN_SIGNAL && !stack->crossed_signal;
     stack->end = rule->kind == RULE_OUTERMOST || find_cfa(cursor, rule, &cfa) ? UNWIND_WHOLE : UNWIND_FAILED;
     if (stack->end != UNWIND_WHOLE || rule->kind == RULE_OUTERMOST || (end && cfa > end && !is_in_handler))

@@ -32,6 +32,7 @@ struct native_stack {
     struct native_frame frames[MAX_NATIVE_DEPTH]; /* innermost first */
 };
 
-/* Returns false if it stopped at a function that a parser is being asked for. The stack is then UNWIND_FAILED. */
+/* Returns false if unwinding stopped at a function for which a parser has yet to answer. The stack's `end` is then
+ * UNWIND_FAILED. */
 bool unwind(struct native_stack *stack, const struct ring_record *record, const struct address_space *space,
             struct function_finder *finder);

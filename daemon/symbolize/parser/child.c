@@ -19,7 +19,7 @@ enum {
 
 #define PARSER_MEMORY_LIMIT (1ULL << 30)
 
-/* The sanitizers reserve terabytes. */
+/* The sanitizers reserve terabytes of address space, so they cannot run under the limit. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define CAN_LIMIT_MEMORY false
 #elif defined(__has_feature)
@@ -28,7 +28,7 @@ enum {
 #define CAN_LIMIT_MEMORY true
 #endif
 
-/* Enough to read the descriptors it was given, and nothing that opens or reaches anything else. */
+/* The filter allows enough to read the descriptors that a parser was given, and no call that opens another. */
 static scmp_filter_ctx make_filter(void)
 {
     static const int allowed[] = {

@@ -1,4 +1,4 @@
-/* Apart from the rest, because libiberty's header declares some of util/memory.h's names. */
+/* Demangling has a file of its own, because libiberty's header declares some of util/memory.h's names. */
 #pragma once
 
 #include "daemon/symbolize/parser/protocol.h"

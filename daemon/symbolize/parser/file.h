@@ -46,7 +46,7 @@ Elf_Scn *elf_section(Elf *elf, const char *name);
 void elf_file_visit_symbols(struct elf_file *file, void (*visit)(void *, const char *name, const GElf_Sym *),
                             void *context);
 
-/* One file for each operation. The last two return the size of the reply. */
+/* facts.c, function.c and source.c: one for each parser_operation. The last two return the size of the reply. */
 void elf_file_facts(struct elf_file *file, struct elf_facts *facts);
 size_t elf_file_function(struct elf_file *file, u64 address, struct function_reply *reply);
 size_t elf_file_source(struct elf_file *file, u64 address, struct source_reply *reply);

@@ -9,13 +9,13 @@ static void add_function(void *context, const char *name, const GElf_Sym *symbol
     int type = GELF_ST_TYPE(symbol->st_info);
     if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_size == 0)
         return;
-    /* `write`, not `__GI___libc_write`. */
+    /* Among aliases, prefer a global, short name with no leading underscore: `write`, not `__GI___libc_write`. */
     int rank = (GELF_ST_BIND(symbol->st_info) == STB_LOCAL) * 10000 + (name[0] == '_') * 1000 + (int)strnlen(name, 999);
     ARRAY_PUSH(&file->symbols,
                (struct function_symbol){symbol->st_value, symbol->st_value + symbol->st_size, name, rank});
 }
 
-/* The best alias last, where the search lands. */
+/* Sorts by address, with the best alias last, because symbol_before() takes the last. */
 static int compare_symbols(const void *first, const void *second)
 {
     const struct function_symbol *a = first, *b = second;
@@ -42,8 +42,8 @@ static const struct function_symbol *symbol_before(struct elf_file *file, u64 ad
     return low ? &file->symbols.items[low - 1] : NULL;
 }
 
-/* Stripping leaves the index of the unwind tables, which still tells where each function starts. libdw reads it but
- * does not give that out. */
+/* A stripped file keeps the index of its unwind tables, which tells where each function starts. libdw reads that index
+ * but has no API for it. */
 static void find_extent_without_symbol(struct elf_file *file, u64 address, struct function_reply *reply)
 {
     struct index {

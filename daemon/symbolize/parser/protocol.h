@@ -1,5 +1,5 @@
-/* What the daemon and a parser say to each other: one packet a request, one a reply. A parser may have been taken
- * over by the file that it read, so the daemon checks every count and ends every text of a reply. */
+/* What the daemon and a parser say to each other: one packet for each request and each reply. A parser may have been
+ * taken over by the file that it read, so the daemon checks every count in a reply, and NUL-terminates every text. */
 #pragma once
 
 #include "cog/build.h"
@@ -38,7 +38,7 @@ struct debug_names {
 struct elf_facts {
     bool is_foreign; /* 32-bit, or for another processor */
     bool is_32_bit;
-    bool has_debug_file; /* the one offered belongs to it */
+    bool has_debug_file; /* the debug file that was passed matches this file */
     bool has_dwarf;
     u32 segment_count;
     struct code_segment segments[MAX_CODE_SEGMENTS];
@@ -72,7 +72,7 @@ struct unwind_rule {
     s16 saved_offset[sizeof unwound_registers];
 };
 
-/* It holds from `offset` bytes after the reply's start until the next row. */
+/* A row's rule holds from `offset` bytes after the function_reply's `start` until the next row. */
 struct unwind_row {
     u32 offset;
     struct unwind_rule rule;

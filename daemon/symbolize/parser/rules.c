@@ -60,8 +60,8 @@ static enum saved_base read_saved(Dwarf_Frame *frame, int reg, s16 *saved_offset
     return last->atom == DW_OP_plus_uconst || last->atom == DW_OP_call_frame_cfa ? SAVED_BESIDE_CFA : SAVED_BESIDE_FP;
 }
 
-/* For code that has no call frame information: the dynamic linker's entry point, and with some linkers the stubs, each
- * of which is one jump. */
+/* The rule for code without call frame information: the dynamic linker's entry point, and with some linkers the PLT
+ * stubs, each of which is one jump. */
 static struct unwind_rule rule_for_stub(struct elf_file *file, u64 address)
 {
     GElf_Ehdr file_header;

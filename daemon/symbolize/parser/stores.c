@@ -1,5 +1,5 @@
-/* The register in which the interpreter keeps its frame pointer, by its machine code. gcc gives up on the variables of
- * so large a function, and its DWARF then has no place for any. */
+/* Finds the register that holds the interpreter's frame pointer, by reading its machine code. gcc gives up tracking the
+ * variables of so large a function, and its DWARF then has no location for any of them. */
 #include "daemon/symbolize/parser/file.h"
 
 enum {
@@ -17,7 +17,8 @@ static Elf_Data *code_of(struct elf_file *file, const struct elf_facts *facts, s
     return NULL;
 }
 
-/* It writes the variable out to `framePointer` in dozens of places. If most of them name one register, that is it. */
+/* The interpreter stores its frame pointer to the global `framePointer` in dozens of places. If over two thirds of the
+ * stores are from one register, that register holds it. */
 void elf_file_find_stored_fp(struct elf_file *file, struct elf_facts *facts)
 {
     struct cog_build *build = &facts->build;
@@ -33,7 +34,7 @@ void elf_file_find_stored_fp(struct elf_file *file, struct elf_facts *facts)
             total++;
         }
     }
-    /* A variable that lives in memory passes through the scratch register. */
+    /* REG_AX proves nothing: a variable that lives in memory passes through that scratch register. */
     for (u32 reg = 0; reg < REGISTER_COUNT; reg++) {
         if (reg != REG_AX && 3 * stores[reg] > 2 * total)
             build->stored_fp_place = (struct cog_place){COG_PLACE_REGISTER, reg, 0};
