@@ -23,7 +23,7 @@ struct key {
 };
 
 struct entry {
-    struct job closing; /* first, so that it finds the rest */
+    struct job closing; /* first, so that free_entry() can cast it */
     struct key key;
     struct binary *binary;
     u64 used_ns;
@@ -69,8 +69,8 @@ static u64 ns_of(struct timespec time)
     return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-/* `stamp` tells the file apart also when it is not held open. A user can give a new file the device, inode, size and
- * time of modification that another will have, but cannot choose its time of change. */
+/* Sets `*stamp`, if given, to a hash that identifies the file even when it is not held open. A user can forge another
+ * file's device, inode, size and mtime, but not its ctime, so the hash includes that. */
 static int identify(int fd, struct file_identity *identity, u64 *stamp)
 {
     struct stat file;
@@ -111,7 +111,8 @@ static bool is_same(const struct key *a, const struct key *b)
     return memcmp(a, b, offsetof(struct key, path)) == 0 && strcmp(a->path, b->path) == 0;
 }
 
-/* Holds the entry's binary. Without an entry, `offered` becomes one, and may be NULL. */
+/* Returns the key's binary, held. If the key has no entry, `offered` becomes it, or the result is NULL if that is NULL.
+ * Takes over the caller's hold on `offered`. */
 static struct binary *find_or_add(struct catalog *catalog, const struct key *key, struct binary *offered)
 {
     u64 place = hash_of(key);
@@ -160,7 +161,8 @@ static void reject(struct catalog *catalog, u64 hash)
     pthread_mutex_unlock(&catalog->lock);
 }
 
-/* Opens the file and reads its facts. Returns the descriptor. One that a parser fails on has no facts. */
+/* Opens the file and reads its facts. Returns the descriptor, or a negative errno. If the parser fails on the file, the
+ * descriptor is still returned, with `*has_failed` set and the facts zeroed. */
 static int parse(struct catalog *catalog, const struct task *task, const struct mapped_file *file, struct key *key,
                  u64 *stamp, struct elf_facts *facts, bool *has_failed)
 {
@@ -189,7 +191,7 @@ int catalog_is_vm(struct catalog *catalog, const struct task *task, const struct
     int status = key_of(task, file, &key, &stamp);
     if (status < 0 || is_rejected(catalog, stamp))
         return status;
-    /* A user can make a parser late, so its failure hides the file from that user alone. */
+    /* A user can make a parser time out, so a parser's failure hides the file from that user alone. */
     if (is_rejected(catalog, hash_word(stamp, key.payer)))
         return -ENOEXEC;
 

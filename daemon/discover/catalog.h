@@ -13,16 +13,16 @@ struct catalog;
 struct catalog *catalog_new(struct spawner *spawner, struct accounts *accounts);
 void catalog_free(struct catalog *catalog);
 
-/* 1 if it is a VM, 0 if not, or a negative errno: -ENOEXEC if a parser failed on it. */
+/* Returns 1 if the file is a VM, 0 if not, or a negative errno: -ENOEXEC if a parser failed on it. */
 int catalog_is_vm(struct catalog *catalog, const struct task *task, const struct mapped_file *file);
 
 /* A held binary, or NULL if the file cannot be opened. */
 struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file);
 
-/* The same, but NULL too if the file would have to be parsed. */
+/* As catalog_binary(), but also NULL if the file would have to be parsed. */
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file);
 
-/* Whether it is the file that `binary` was read from, whatever its path or its debug file is by now. */
+/* Whether `file` is the one that `binary` was read from, whatever its path or its debug file is by now. */
 bool mapped_file_is(const struct task *task, const struct mapped_file *file, const struct binary *binary);
 
 /* Lets go of the files that nothing has used for a while, so that their space and mounts can be freed. It never blocks:

@@ -29,7 +29,7 @@ struct code_feed {
     ARRAY(struct cpu_buffer) buffers;
 };
 
-/* Each record ends in its time. */
+/* The start of a perf record. Its last 8 bytes, which are not declared here, are its time. */
 union code_feed_record {
     struct perf_event_header header;
     struct {
@@ -144,7 +144,7 @@ static bool read_buffer(struct perf_event_mmap_page *control, void (*handle)(voi
                         void *context)
 {
     u64 head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE), tail = control->data_tail;
-    /* The kernel reports a loss only with the next event that fits. */
+    /* The kernel reports a loss only with the next event that fits, so a nearly full buffer counts as a loss too. */
     bool is_whole = head - tail < BUFFER_BYTES - 2 * PATH_MAX;
     for (union code_feed_record record; tail < head; tail += record.header.size) {
         copy_out(control, tail, &record, sizeof record);

@@ -1,5 +1,5 @@
-/* Hears of every fork and every mapping of code on the host, from perf's side band. The kernel only appends to a
- * buffer for each CPU, so other programs do not wait for the daemon, and it reads the news in batches. */
+/* Reports every fork and every mapping of code on the host, from perf's side-band events. The kernel only appends to a
+ * buffer for each CPU, so other programs do not wait for the daemon, which reads the events in batches. */
 #pragma once
 
 #include "cog/types.h"
@@ -21,7 +21,7 @@ void code_feed_free(struct code_feed *feed);
 /* Readable when a buffer is half full. */
 int code_feed_fd(const struct code_feed *feed);
 
-/* A CPU that went offline has lost its event for good. */
+/* Call it when a CPU comes online: a CPU that went offline has lost its perf event for good. */
 void code_feed_reopen(struct code_feed *feed);
 
 /* Returns false if events were lost. */

@@ -10,8 +10,9 @@ struct plain_file {
 };
 
 struct task_findings {
-    /* Set this where the process is known as a VM: its binary, which it keeps while it maps that file. Without
-     * it, libraries that have not been parsed yet are left out. They can be dozens, and sampling must not wait. */
+    /* An input: the VM's binary, if the process is already known as a VM. It is reused while the process maps that
+     * file. With NULL, libraries that have not been parsed yet are left out: there can be dozens, and sampling must not
+     * wait. */
     struct binary *known_vm;
 
     struct address_space *space; /* NULL unless it is a VM */

@@ -24,7 +24,7 @@ int reopen_if_regular(int handle)
     return fd < 0 ? -errno : fd;
 }
 
-/* No link leads out of `root`. */
+/* Resolves `path` as if `root` were /, so that no symbolic link leads out of it. */
 static int open_below(int root, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
@@ -100,7 +100,7 @@ int open_vdso(void)
     if (!image)
         return -ENOENT;
     AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    /* Its section headers come last. */
+    /* The vDSO's section headers come last, so their end is its size. */
     ssize_t size = (ssize_t)(image->e_shoff + (size_t)image->e_shnum * image->e_shentsize);
     return fd >= 0 && write(fd, image, size) == size ? take_fd(&fd) : -errno;
 }

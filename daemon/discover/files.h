@@ -8,7 +8,8 @@
  * FIFO can have effects, or block. */
 int reopen_if_regular(int handle);
 
-/* Takes the descriptor. Returns true to end the search. `is_private` unless root installed the file on the host. */
+/* A visitor takes the descriptor, and returns true to end the search. `is_private` is false only if root installed the
+ * file on the host. */
 typedef bool debug_file_visitor(void *context, int fd, bool is_private);
 
 /* Offers the files that may hold the symbols of `binary`, which the process knows as `path`: first those that root
@@ -16,5 +17,5 @@ typedef bool debug_file_visitor(void *context, int fd, bool is_private);
 void visit_debug_files(const struct task *task, const struct binary *binary, const char *path,
                        debug_file_visitor *visit, void *context);
 
-/* A copy of the vDSO, which is the same in every 64-bit process. */
+/* Returns a descriptor of a copy of the vDSO, which is the same in every 64-bit process; or a negative errno. */
 int open_vdso(void);

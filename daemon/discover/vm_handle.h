@@ -1,5 +1,5 @@
-/* A handle to one VM: what any thread needs to read its memory. It is counted and never changes, and it stays usable
- * after the VM has ended, when reads fail. */
+/* A handle to one VM: what any thread needs to read its memory. It is reference-counted and never changes. It stays
+ * valid after the VM has ended, but reads then fail. */
 #pragma once
 
 #include "cog/objects.h"
