@@ -2,7 +2,7 @@
 
 #include "util/clock.h"
 
-/* So that VMs which start one after another find their uprobes set. */
+/* An unused executable is kept this long, so that VMs which start one after another find their uprobes set. */
 #define LINGER_NS (10 * NS_PER_S)
 
 struct executable {
@@ -10,7 +10,7 @@ struct executable {
     int fp_table;
     struct uprobes *uprobes;
     ARRAY(struct executable_use *) uses;
-    struct charge charge; /* to the user of the first use, or of the last that there was */
+    struct charge charge; /* to the user of `uses[0]`; with no uses, to the user who had the last */
     u64 released_ns;
 };
 
@@ -84,7 +84,7 @@ static int take_table(struct executables *executables, const struct cog_build *b
 
 static struct executable *add(struct executables *executables, struct binary *binary, struct account *account)
 {
-    /* Those that only linger make way. */
+    /* If the user is at the limit, their executables that no VM uses are dropped to make room. */
     for (size_t i = executables->all.count; i-- > 0 && !account_has_room(account, RESOURCE_EXECUTABLES);) {
         if (executables->all.items[i]->uses.count == 0 && executables->all.items[i]->charge.account == account)
             remove_at(executables, i);

@@ -1,4 +1,4 @@
-/* Says why the kernel programs cannot run here, in terms of the cure. */
+/* Checks that the kernel programs can run here. If they cannot, the error says what to do about it. */
 #pragma once
 
 #include "util/log.h"

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-/* PROC_PID_INIT_INO */
+/* The kernel's PROC_PID_INIT_INO. */
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
 
 #define SLOTS_BYTES (MAX_VMS * sizeof(struct vm_slot))
@@ -20,7 +20,7 @@
 
 struct holding {
     u32 vms;
-    u32 payer; /* of the first of them */
+    u32 payer; /* of the first VM that took this share or table */
 };
 
 struct sampler {
@@ -61,7 +61,7 @@ static int on_record(void *context, void *record, size_t size)
     const struct record_header *header = record;
     __atomic_fetch_sub(&sampler->ring_shares[header->share], size, __ATOMIC_RELAXED);
     sampler->handlers.on_record(sampler->handlers.context, record, size);
-    /* libbpf consumes the record, and stops. */
+    /* A record newer than the drain ends it: on a negative result, libbpf consumes the record and stops. */
     return header->time_ns > sampler->drain_start_ns ? -EINTR : 0;
 }
 
@@ -217,7 +217,8 @@ static u32 hold(struct holding *holdings, u32 index, u32 payer)
     return index;
 }
 
-/* There are as many shares as slots, so one is free. One whose last user still has records in the ring comes last. */
+/* Picks the counter of the payer's bytes in the ring: the one that their other VMs use, or else a free one. There are
+ * as many as slots, so one is free. One that still counts its last user's records is the last choice. */
 static u32 take_share(struct sampler *sampler, u32 payer)
 {
     u32 best = 0, best_rank = 0;
@@ -233,8 +234,8 @@ static u32 take_share(struct sampler *sampler, u32 payer)
     return hold(sampler->shares, best, payer);
 }
 
-/* VMs that share a table evict each other's names, which costs them time. So a user's VMs double up among themselves
- * before the tables run out. */
+/* The walker remembers in a name table which methods it has sent. VMs that share one evict each other's entries, which
+ * costs them time. So a user's VMs share among themselves before the tables run out. */
 static u32 take_name_table(struct sampler *sampler, u32 payer)
 {
     const struct holding *tables = sampler->name_tables;
@@ -327,7 +328,8 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
         snprintf(name, name_size, "%s", programs->bss->kernel_name);
 }
 
-/* From Linux 6.1 on, an iterator can be kept to one thread. Before, it visits all, and the program picks. */
+/* From Linux 6.1 on, an iterator can be limited to one thread. On older kernels it visits every thread, and the BPF
+ * program picks the wanted one. */
 static int link_thread_iterator(const struct sampler *sampler, u32 tid)
 {
     int program = bpf_program__fd(sampler->programs->progs.read_thread_state);

@@ -42,7 +42,7 @@ void sampler_drain(struct sampler *sampler);
  * NULL if all are taken. */
 struct vm_slot *sampler_add_vm(struct sampler *sampler, u32 pid, u32 payer, const struct cog_target *target,
                                u32 fp_table);
-/* From now on its records count toward that user's share of the ring. */
+/* From now on the VM's records count toward `payer`'s share of the ring. */
 void sampler_set_payer(struct sampler *sampler, struct vm_slot *slot, u32 payer);
 void sampler_forget_pid(struct sampler *sampler, u32 pid);
 void sampler_free_slot(struct sampler *sampler, struct vm_slot *slot);
@@ -53,7 +53,7 @@ bool sampler_knows_pid(struct sampler *sampler, u32 pid);
 
 void sampler_always_ring_for(struct sampler *sampler, struct executable_key executable);
 
-/* A `kernel_lookup`. */
+/* A `kernel_lookup` for symbolize/kernel_names.h. */
 void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t name_size);
 
 /* These are safe from any thread. */

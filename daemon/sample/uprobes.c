@@ -8,7 +8,7 @@ static const struct {
 } probed[] = {{ANCHOR_FULL_GC, COG_FULL_GC}, {ANCHOR_CODE_COMPACTION, COG_COMPACT_CODE}};
 
 struct uprobes {
-    atomic_uint references; /* its owner's, and one for each job; only jobs give them up */
+    atomic_uint references; /* one for the creator, and one for each job; only jobs release them */
     atomic_bool is_claimed; /* a job has begun to set them, or they are no longer wanted */
     struct sampler *sampler;
     struct jobs *jobs;

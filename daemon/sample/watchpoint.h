@@ -5,14 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether this machine has them. */
+/* Whether hardware watchpoints fire on this machine. */
 bool watchpoints_work(void);
 
-/* Returns a descriptor to close, or a negative errno. It begins switched off. */
+/* Returns a descriptor to close, or a negative errno. The watchpoint begins switched off. */
 int watchpoint_open(uint32_t tid, uint64_t address, int program_fd);
 
-/* Switches it on. */
+/* Points the watchpoint at `address`, and switches it on. */
 void watchpoint_move(int fd, uint64_t address);
 
-/* Switches it on, until it has had so many more hits than were allowed before. */
+/* Switches the watchpoint on, and adds `hits` to the number of hits after which it switches itself off. */
 void watchpoint_allow(int fd, uint32_t hits);
