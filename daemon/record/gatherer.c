@@ -70,7 +70,7 @@ static uint32_t frame_id(struct gatherer *gatherer, const struct sample_frame *f
     return id;
 }
 
-/* Only the frames past the longest stack that it has seen are looked up. */
+/* Finds the longest prefix of the stack that was seen before, and looks up only the frames after it. */
 static uint32_t stack_id_by_serials(struct gatherer *gatherer, const struct sample *sample)
 {
     if (gatherer->stack_by_serial.count >= MAX_CACHED_SERIALS)

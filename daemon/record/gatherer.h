@@ -13,7 +13,7 @@ void gatherer_free(struct gatherer *gatherer);
 /* Quick enough for a sink's callback. */
 void gatherer_add(struct gatherer *gatherer, const struct sample *sample);
 
-/* The memory that it holds. */
+/* The memory that the gatherer holds. */
 size_t gatherer_bytes(const struct gatherer *gatherer);
 
 /* Frees the gatherer and returns its profile. With `source_lines` it waits for debug information to be read. */

@@ -4,7 +4,7 @@
 #include "daemon/model/sink.h"
 #include "util/log.h"
 
-/* A zeroed one is empty. */
+/* A zeroed struct has no notes. */
 struct process_notes {
     uint64_t readings, periods_ns, longest_period_ns;
     bool is_past_limit;

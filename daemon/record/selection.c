@@ -109,7 +109,7 @@ static const struct vm_info *first_named(const struct selection *selection, cons
     return NULL;
 }
 
-/* Of the wanted VMs, one that can be sampled if there is any. */
+/* Returns a wanted VM, preferring one that can be sampled; or NULL. */
 static const struct vm_info *best_wanted(struct selection *selection, const struct vm_list *vms)
 {
     const struct vm_info *best = NULL;
@@ -243,7 +243,7 @@ struct vm_info *selection_list(const struct target *target, const struct recordi
     struct selection selection = {.target = *target, .daemon_labels = source->labels};
     struct vm_list vms = {0};
     refresh(&vms, source->engine, &target->caller);
-    /* Where these fail, nothing is wanted but what the target names by itself. */
+    /* If these fail, the selection has no ancestor, and wants only the VMs that the target names directly. */
     if (target->kind == TARGET_PID)
         open_pid(&selection, &vms, NULL);
     else if (target->kind == TARGET_VM)

@@ -8,21 +8,21 @@
 struct selection {
     struct target target;
     const char *daemon_labels;
-    struct task *ancestor; /* where the target is a process and what is below it */
+    struct task *ancestor; /* set where the target is a process and its descendants */
     uint64_t ancestor_start_ticks;
     uint64_t ancestor_gone_ns; /* when it was first seen to have exited */
     ARRAY(struct selection_id { char text[VM_ID_SIZE]; }) excluded;
 };
 
-/* Takes the target over. Fails with the reason why there is nothing to sample; a target that can match later VMs never
- * does. Free it also after a failure. */
+/* Takes the target over. Fails, with the reason, if there is nothing to sample and the target cannot match later VMs.
+ * Free the selection even after a failure. */
 int selection_init(struct selection *selection, struct target *target, const struct recording_source *source,
                    struct error *error);
 void selection_free(struct selection *selection);
 
-/* Neither blocks. */
+/* This function and the next never block. */
 bool selection_wants(struct selection *selection, const struct vm_info *vm);
-/* Whether the target is over once the VMs that were wanted so far have ended. */
+/* Whether no more VMs can join, so that the target is over once those wanted so far have ended. */
 bool selection_is_closed(struct selection *selection);
 
 /* The running VMs that a recording of the target would begin with, as an array to free(). It never waits for one. */

@@ -25,7 +25,8 @@ struct target {
 void target_free(struct target *target);
 #define AUTO_TARGET __attribute__((cleanup(target_free)))
 
-/* By the VM's own pid, id, image or labels. Processes below it, and reused pids, are selection.h's matter. */
+/* Whether the target names the VM by its own pid, id, image or labels. selection.h deals with descendants and with
+ * reused pids. */
 bool target_names(const struct target *target, const struct vm_info *vm, const char *daemon_labels);
 
 /* Words to follow "no", such as "VM of yours with pid 42". Free them. */

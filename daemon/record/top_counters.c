@@ -1,7 +1,8 @@
 #include "daemon/record/top_counters.h"
 
 enum {
-    /* Of each VM. A longer window keeps those of every few tables, and so may reach a little further back. */
+    /* The readings kept of each VM. A longer window keeps one every few refreshes, and so may reach a little further
+     * back. */
     MAX_READINGS = 16
 };
 

@@ -6,13 +6,13 @@
 
 struct counted_vm;
 
-/* Set `window` in a zeroed one. */
+/* Start with a zeroed struct, and set `window`. */
 struct top_counters {
-    uint32_t window; /* in tables; 0 for all of them */
+    uint32_t window; /* in refreshes of the table; 0 for the whole run */
     ARRAY(struct counted_vm) vms;
 };
 
-/* Once at the start, and once for each table. */
+/* Call it once at the start, and once for each refresh of the table. */
 void top_counters_note(struct top_counters *counters, const struct recording_progress *progress);
 struct counter_figures top_counters_sum(const struct top_counters *counters);
 void top_counters_free(struct top_counters *counters);

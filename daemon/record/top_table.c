@@ -12,7 +12,7 @@ struct row {
     struct top_row shown; /* first, so that the two can be cast */
     enum top_view view;
     uint64_t key;
-    uint64_t last_stack;      /* the last that counted toward its total, which is how recursion counts once */
+    uint64_t last_stack;      /* the last stack counted in its total, so that recursion counts once */
     struct top_amounts fresh; /* from the slice that is being added */
 };
 
@@ -31,7 +31,7 @@ struct top_table {
     uint64_t stacks_counted;
     size_t row_bytes;
     struct map rows[TOP_VIEW_COUNT];
-    ARRAY(struct slice) slices; /* the oldest first; without a window, one that holds all totals and no shares */
+    ARRAY(struct slice) slices; /* the oldest first; without a window, a single one with totals but no contributions */
 };
 
 struct top_table *top_table_new(uint32_t window)
@@ -73,7 +73,7 @@ static bool is_same_row(const struct top_row *a, const struct top_row *b)
            strcmp(a->name, b->name) == 0 && strcmp(a->vm_id, b->vm_id) == 0;
 }
 
-/* Where the row is absent, `key` is left at the place for it. */
+/* Returns NULL if the row is absent, and then leaves `*key` at a free key for it. */
 static struct row *find_row(const struct map *rows, const struct top_row *wanted, uint64_t *key)
 {
     *key = hash_word(hash_text(hash_text(wanted->kind, wanted->name), wanted->vm_id),
@@ -181,7 +181,7 @@ static void count_track(struct top_table *table, const struct profile_track *tra
     add_amounts(&row_for(table, TOP_PROCESSES, &wanted)->fresh, amounts);
 }
 
-/* Returns the samples in the collector. */
+/* Returns the weight of the samples that were taken in the collector. */
 static uint64_t count_samples(struct top_table *table, const struct profile *slice)
 {
     AUTO_FREE uint64_t *weights = xcalloc(slice->stacks.count, sizeof *weights);
@@ -303,7 +303,7 @@ const struct top_row **top_table_rows(const struct top_table *table, enum top_vi
 
     qsort(rows, *count, item_size, by_total);
     if (*count > limit) {
-        /* Of the rows after the first by own time, those stay that are not behind the last of the first by total. */
+        /* Keep the top `limit` rows by own time, and of the others those that are in the top `limit` by total time. */
         const struct top_row *last_by_total = rows[limit - 1];
         qsort(rows, *count, item_size, by_own);
         size_t kept = limit;

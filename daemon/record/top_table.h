@@ -1,4 +1,5 @@
-/* Own and total time by method, class, Smalltalk Process and VM, over the last few slices of a recording. */
+/* Own and total time by method, class, Smalltalk Process and VM, over the last few slices of a recording. A slice is
+ * the samples between two refreshes of `top`. */
 #pragma once
 
 #include "daemon/model/sample.h"
@@ -18,7 +19,7 @@ enum {
 
 #define TOP_OTHER_NAME "[other]"
 
-/* In the unit of the slices' mode. */
+/* Weights, in the unit of the recording's mode. */
 struct top_amounts {
     uint64_t own, total, gc;
 };
@@ -45,7 +46,7 @@ void top_table_free(struct top_table *table);
 
 void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
 
-/* The memory that it holds. */
+/* The memory that the table holds. */
 size_t top_table_bytes(const struct top_table *table);
 
 struct top_totals top_table_totals(const struct top_table *table);
