@@ -5,12 +5,12 @@
 
 #include <stdbool.h>
 
-/* What is not used is saved, for this long. */
+/* Unused allowance is saved up, but no more than accrues in this time. */
 #define BUDGET_SAVINGS_NS (600 * NS_PER_S)
 
-/* A zeroed one has its full savings. Times are monotonic. */
+/* A zeroed budget has its full savings. Times are monotonic. */
 struct budget {
-    uint64_t spent_until_ns; /* BUDGET_SAVINGS_NS ahead, since the clock may have started just now */
+    uint64_t spent_until_ns; /* shifted by BUDGET_SAVINGS_NS, so as not to go negative soon after boot */
 };
 
 static inline bool budget_allows(const struct budget *budget, uint64_t now_ns)
@@ -18,7 +18,7 @@ static inline bool budget_allows(const struct budget *budget, uint64_t now_ns)
     return budget->spent_until_ns <= now_ns + BUDGET_SAVINGS_NS;
 }
 
-/* The share is one part in `parts`. */
+/* Charges work that took `cost_ns` to a budget of 1/`parts` of a core. */
 static inline void budget_charge(struct budget *budget, uint64_t cost_ns, uint32_t parts, uint64_t now_ns)
 {
     budget->spent_until_ns = (budget->spent_until_ns > now_ns ? budget->spent_until_ns : now_ns) + cost_ns * parts;

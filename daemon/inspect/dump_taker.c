@@ -1,4 +1,5 @@
-/* Joins the Processes that the heap shows with one sample of the thread, which only it can give the running stack. */
+/* Joins the Processes in the heap with one sample of the Smalltalk thread, since only a sample can give the running
+ * Process's stack. */
 #include "daemon/inspect/dump_taker.h"
 
 #include "daemon/inspect/running_stack.h"
@@ -7,7 +8,7 @@
 
 enum {
     MAX_ATTEMPTS = 8,
-    PLAIN_ATTEMPTS = 3, /* then the VM is taken for one that switches all the time */
+    PLAIN_ATTEMPTS = 3, /* after these, assume that the VM switches Processes all the time */
 };
 
 static const char *name_of(const struct cog_processes *processes, uint32_t name)
@@ -35,7 +36,8 @@ static const struct cog_process *find_sampled_process(const struct cog_processes
         if (looks_like(processes, process, running) && namesake_count++ == 0)
             namesake = process;
     }
-    /* The count rises as a switch begins, so a sample from within one is told by its lack of a Process. */
+    /* The switch count rises as a switch begins, so it misses a sample taken during one. Such a sample has no Process,
+     * and so fails looks_like(). */
     if (processes->switches == switches_before && active_count == 1 && looks_like(processes, active, running))
         return active;
     bool is_alone = active_count == 0 || (active_count == 1 && active == namesake);
@@ -102,7 +104,7 @@ static void assemble(struct dump *dump, const struct cog_processes *processes, c
         if (process != sampled)
             add_process(dump, processes, process);
     }
-    /* Where the heap gave no running Process and may lack it, the sample alone is true. */
+    /* If the heap was read only in part and showed no running Process, the sample is trusted without a match. */
     if (sampled || (running->frames.count && processes->lacks_some && !active_count &&
                     (processes->all.count == 0 || processes->reader->is_frozen)))
         add_running(dump, running);
@@ -121,7 +123,8 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
     struct running_stack running = {0};
     const struct cog_process *sampled = NULL;
     inspection_check_frozen(inspection);
-    /* Taken first too, so that there is something to show if the heap uses up all the time. */
+    /* The running stack is also taken first, so that there is something to show if reading the heap uses up all the
+     * time. */
     running_stack_take(&running, inspection);
     cog_processes_read(processes);
     for (int attempt = 0; attempt < MAX_ATTEMPTS && !inspection->has_given_up; attempt++) {

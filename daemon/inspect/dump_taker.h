@@ -4,6 +4,6 @@
 #include "daemon/inspect/inspection.h"
 #include "daemon/model/dump.h"
 
-/* Never stops or signals the VM. A `finder` that earlier dumps of this VM have used spares it most of the heap. Returns
- * 0, or -ESRCH if the VM ended. */
+/* Never stops or signals the VM. Reusing the `finder` of this VM's earlier dumps saves reading most of the heap.
+ * Returns 0, or -ESRCH if the VM ended. */
 int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error);

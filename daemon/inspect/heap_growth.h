@@ -1,5 +1,5 @@
-/* Counts a VM's heap at several moments, and compares the two that say most about a leak. Only a full collection
- * removes old garbage, so those are the moments just after one, where there are any. */
+/* Counts a VM's heap at several moments, and compares the two counts that say most about a leak. Only a full collection
+ * removes old garbage, so counts taken just after one, which are called clean, are preferred. */
 #pragma once
 
 #include "cog/heap/census.h"
@@ -11,17 +11,17 @@ struct heap_count {
     bool follows_full_gc;
 };
 
-/* Fails with -ESRCH, or with -EAGAIN if the VM was collecting or the heap too large for the inspection's patience. */
+/* Fails with -ESRCH, or with -EAGAIN if the VM was collecting or the heap could not be counted in the time allowed. */
 int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error);
 
-/* A zeroed one has seen nothing. */
+/* A zeroed struct has no counts yet. */
 struct heap_growth {
     struct heap_count first, first_clean, last_clean, last;
     uint64_t full_gcs_seen, rested_ns;
 };
 
-/* Call it at the start, and then every few milliseconds. It counts only when a full collection has ended, and spends at
- * most a tenth of the time on that. */
+/* Call it at the start, and then every few milliseconds. After the first count, it counts only when a full collection
+ * has ended, and spends at most a tenth of the time on that. */
 int heap_growth_watch(struct heap_growth *growth, struct inspection *inspection, struct error *error);
 
 struct class_growth {
@@ -30,7 +30,7 @@ struct class_growth {
     int64_t instances, bytes;
 };
 
-/* It borrows from the growth. */
+/* A comparison points into its heap_growth, which must outlive it. */
 struct heap_comparison {
     const struct heap_count *before, *after;
     bool leaves_out_eden;               /* because scavenges have shown it to be mostly garbage */

@@ -11,7 +11,7 @@ enum {
 struct planning {
     struct process_samples *samples;
     const struct cog_processes *read;
-    uint64_t running_key; /* who counts as running whatever was read, or 0 */
+    uint64_t running_key; /* the Process that counts as running whatever the reading says, or 0 */
     struct map namesakes; /* how many have been met, by the name that they are shown under */
     struct map met;       /* by key */
 };
@@ -38,7 +38,8 @@ void process_samples_begin(struct process_samples *samples, struct cog_processes
     samples->running_switches = switches;
 }
 
-/* The running Process is met first, so it is namesake 0, as it is in the samples of its thread. */
+/* Processes that are shown under one name are numbered from 0, in `namesake`. The running Process is met first, so it
+ * gets 0, as it does in the samples of its thread. */
 static struct known_process identify(struct planning *planning, const struct cog_process *process)
 {
     char *name = name_of(planning->read, process);

@@ -10,35 +10,36 @@ struct known_process {
     uint32_t id, priority, namesake;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed struct is empty. */
 struct process_samples {
     const struct cog_processes *read;
-    uint64_t first_serial; /* of its names */
+    uint64_t first_serial; /* of the frame names in `read` */
     ARRAY(struct planned_sample {
         struct known_process who;
         const struct cog_process *process; /* NULL if its time is lost */
     })
     planned;
 
-    ARRAY(struct known_process) known; /* those of the last reading that missed none */
+    ARRAY(struct known_process) known; /* the Processes of the last reading that missed none */
     uint64_t running_key,
         running_switches; /* who ran when the reading was due, or 0; the VM's count of switches then */
     ARRAY(struct sample_frame) frames;
     ARRAY(struct profile_frame) details;
 };
 
-/* Call it at the moment that a reading is to stand for. */
+/* Notes which Process is running. Call it at the moment that the reading is to stand for. */
 void process_samples_begin(struct process_samples *samples, struct cog_processes *processes);
 
-/* Settles which samples there are. A Process that was known, and that `read` could not read, gets [lost]. `read` is
- * NULL if there was no reading.
+/* Fills `planned`. A Process that was known, and that `read` could not read, gets [lost]. `read` is NULL if there was
+ * no reading.
  *
- * Readings that collections hold up tend to end when the Process that made the garbage stops. So where one `is_late`,
- * the Process that ran at its beginning still counts as running, and the one that has taken its place is lost. */
+ * A reading that collections delay tends to finish just when the Process that made the garbage stops. So if it
+ * `is_late`, the Process that ran at its beginning still counts as running, and the one that has taken its place gets
+ * [lost]. */
 void process_samples_plan(struct process_samples *samples, const struct cog_processes *read, bool is_late);
 
-/* One of `planned`, with its frames, its flags and the Process's part of its track. It lasts until the next call, and
- * `read` must not have changed. */
+/* Returns the sample for `planned[index]`, with its frames, its flags and the Process's part of its track. It lasts
+ * until the next call, and `read` must not have changed. */
 struct sample process_samples_at(struct process_samples *samples, size_t index);
 
 void process_samples_clear(struct process_samples *samples);

@@ -4,7 +4,7 @@
 #include "daemon/inspect/inspection.h"
 #include "util/array.h"
 
-/* A zeroed one is empty. */
+/* A zeroed stack is empty. */
 struct running_stack {
     ARRAY(char *) frames;   /* the root first */
     size_t smalltalk_count; /* those that follow are native */
@@ -13,6 +13,6 @@ struct running_stack {
     bool is_incomplete;
 };
 
-/* False if it could not be caught. */
+/* Returns false if no sample of the thread could be had. */
 bool running_stack_take(struct running_stack *stack, struct inspection *inspection);
 void running_stack_free(struct running_stack *stack);

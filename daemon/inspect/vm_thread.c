@@ -2,7 +2,7 @@
 
 enum {
     MAX_THREADS = 8,      /* Smalltalk's is among the first that a VM starts */
-    NEAR_BYTES = 1 << 20, /* a thread's stack is larger, so no other thread is this near its base */
+    NEAR_BYTES = 1 << 20, /* a thread's stack is larger, so no other thread's sp is this near `c_stack` */
 };
 
 struct search {
@@ -11,7 +11,8 @@ struct search {
     u64 c_stack, zone_start, zone_end;
 };
 
-/* A thread that is on a CPU has the registers of its last entry into the kernel, which show its stack as well. */
+/* For a thread that is on a CPU, the registers are those of its last entry into the kernel. They are stale, but still
+ * tell which stack it uses. */
 static void try_thread(void *context, uint32_t tid)
 {
     struct search *search = context;
