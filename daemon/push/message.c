@@ -8,7 +8,8 @@
 #include <inttypes.h>
 
 enum {
-    /* The server allows 30, with those of the samples (3 at most) and the 5 that it adds for the profile's type. */
+    /* The server allows 30 labels, including the samples' own (3 at most) and the 5 that it adds for the profile's
+     * type. */
     MAX_LABELS = 22,
 };
 

@@ -4,6 +4,6 @@
 #include "daemon/push/cursor.h"
 #include "daemon/store/history.h"
 
-/* To be freed. The same host and cursor give the same profile id. */
+/* Returns the body, to free(). The same host and cursor give the same profile id. */
 char *message_make(const struct history_vm *vm, const char *host, const struct cursor *cursor,
                    const struct buffer *pprof);

@@ -71,7 +71,8 @@ static ssize_t append(void *buffer, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-/* The writer leaves out the frames that no sample uses, so a view with fewer samples will do. */
+/* The pprof writer leaves out the frames that no sample uses, so a shallow copy of the profile with fewer samples will
+ * do. */
 static void write_view(const struct parts *parts, size_t first, uint64_t time_ns, struct part *part)
 {
     struct profile view = *parts->profile;

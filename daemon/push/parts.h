@@ -9,7 +9,8 @@ enum {
     PART_MAX_STACKS = 16000,
     /* The server would cut a deeper stack at its inner end, and so charge the time to a caller. */
     PART_MAX_DEPTH = 1000,
-    /* A profile may have 4 MiB, but one over the rate limiter's burst of 2 MiB gets 429 for ever. */
+    /* The server allows a profile 4 MiB, but one over its rate limiter's burst of 2 MiB gets status 429 on every
+     * try. */
     PART_MAX_BYTES = 1 << 20,
 };
 

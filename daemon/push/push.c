@@ -25,7 +25,7 @@ struct push {
     pthread_t thread;
     bool has_thread;
 
-    /* The thread's own. */
+    /* Only the push thread uses this group of fields. */
     struct cursor cursor;
     int cursor_fd;
     bool is_cursor_stuck;
@@ -84,11 +84,12 @@ static void note_answer(struct push *push, const struct answer *answer, uint64_t
         log_debug("cannot push: %s", answer->error.message);
 }
 
-/* Returns false where it must be tried again later. */
+/* Returns false if the part must be sent again later. */
 static bool send_part(struct push *push, const struct history_vm *vm, const struct parts *parts)
 {
     struct cursor *cursor = &push->cursor;
-    /* The server takes two profiles with the same labels and millisecond for replicas of one. */
+    /* The server treats two profiles with the same labels and millisecond as replicas, so each request gets its own
+     * millisecond. */
     uint64_t time_ns = cursor->from_ns + cursor->requests_done * NS_PER_MS % (cursor->to_ns - cursor->from_ns);
     struct part part;
     parts_cut(parts, cursor->stacks_done, push->max_stacks, time_ns, &part);
@@ -153,7 +154,7 @@ static int compare_ids(const void *left, const void *right)
     return strcmp(((const struct history_vm *)left)->info.id, ((const struct history_vm *)right)->info.id);
 }
 
-/* Those that may have samples in the range, by id. */
+/* Lists the VMs that may have samples between the cursor and `to_ns`, sorted by id. */
 static int list_vms(struct push *push, uint64_t to_ns, struct history_vm **vms, size_t *count, struct error *error)
 {
     struct history_query query = {.from_ns = push->cursor.from_ns, .to_ns = to_ns, .uid = ALL_USERS};
@@ -224,7 +225,7 @@ static void pause_for(struct push *push, uint64_t ns)
     pthread_mutex_unlock(&push->lock);
 }
 
-/* So that the hosts of a fleet do not all come at once. */
+/* Jitter for the delays, so that the hosts of a fleet do not all push at once. */
 static uint64_t random_below(uint64_t limit)
 {
     return hash_word(getpid(), monotonic_ns()) % limit;
@@ -246,7 +247,7 @@ static void *push_history(void *argument)
     struct cursor *cursor = &push->cursor;
     pthread_setname_np(pthread_self(), "push");
     uint64_t interval_ns = push->options->interval_ns;
-    /* The first part lets the samples of a VM that has just started be named. */
+    /* The fixed second gives the engine time to name the samples of a VM that has just started. */
     uint64_t delay_ns = NS_PER_S + random_below(interval_ns / 2);
     for (;;) {
         uint64_t closed_ns = push->closed_ns, now_ns = unix_ns();

@@ -23,7 +23,8 @@ struct push_source {
 
 struct push;
 
-/* Checks the options, which must outlive it. It starts no thread, so capabilities can still be dropped afterwards. */
+/* Checks the options, which must outlive the push. It starts no thread, so capabilities can still be dropped
+ * afterwards. */
 int push_open(struct push **opened, const struct push_options *options, const struct push_source *source,
               struct error *error);
 int push_start(struct push *push, struct error *error);

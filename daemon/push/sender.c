@@ -78,7 +78,7 @@ static int set_url(struct sender *sender, struct error *error)
     return 0;
 }
 
-/* Read for each request, so that credentials can be renewed while the daemon runs. */
+/* The file is read for each request, so that credentials can be renewed while the daemon runs. */
 static int set_credentials(struct sender *sender, struct error *error)
 {
     const char *path = sender->options->auth_file;
@@ -231,7 +231,7 @@ void sender_post(struct sender *sender, const char *body, struct answer *answer)
     curl->easy_getinfo(sender->handle, CURLINFO_RETRY_AFTER, &retry_after);
     if (retry_after > 0)
         answer->retry_after_ns = (retry_after < INT32_MAX ? retry_after : INT32_MAX) * NS_PER_S;
-    /* A sign-in page or a web server's catch-all also answers 200. */
+    /* A sign-in page or a web server's catch-all also answers 200, so a reply in HTML does not count as accepted. */
     const char *reply = sender->reply.data ?: "";
     if (status / 100 == 2 && reply[strspn(reply, " \t\r\n")] != '<')
         answer->kind = ANSWER_ACCEPTED;

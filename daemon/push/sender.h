@@ -24,5 +24,5 @@ struct answer {
 
 void sender_post(struct sender *sender, const char *body, struct answer *answer);
 
-/* From any thread: requests fail once the monotonic clock has passed this. */
+/* Safe from any thread. Requests fail once the monotonic clock has passed `deadline_ns`. */
 void sender_set_deadline(struct sender *sender, uint64_t deadline_ns);
