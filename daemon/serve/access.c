@@ -26,8 +26,9 @@ static bool is_in_list(const char *name, const char *list)
     return false;
 }
 
-/* A page reaches us under its own origin only through a name that its owner points at this host. No one can do that
- * with an address, so every address passes. So does any port, for the sake of tunnels. */
+/* Guards against DNS rebinding, in which a page reaches the daemon under its own origin through a name that its owner
+ * points at this host. That cannot be done with an IP address, so every address passes. So does any port, for the sake
+ * of tunnels. */
 static bool is_our_name(const struct service *service, const char *name, bool on_socket)
 {
     struct in6_addr address;
@@ -66,8 +67,8 @@ static char *word_after(const char *scheme, const char *header)
     return xasprintf("%.*s", (int)strcspn(start, " \t"), start);
 }
 
-/* `go tool pprof` can send no header but the one that a URL's password makes. A browser never sends that by itself,
- * since no reply asks for it. */
+/* `go tool pprof` can send a token only as the password in a URL, which becomes Basic authentication. A browser never
+ * sends that by itself, since no reply asks for it. */
 static char *basic_password(const char *header)
 {
     AUTO_FREE char *encoded = word_after("Basic ", header);

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-/* All but the closing brace. */
+/* Writes the summary as a JSON object without its closing brace, so that the caller can add members. */
 static void write_summary(const struct profile *profile, FILE *out)
 {
     cJSON *summary = cJSON_CreateObject();
@@ -38,7 +38,7 @@ static void write_call_tree(const struct profile *profile, const struct format_o
         quote_write_json(out, tree.names.items[i]->name);
         fprintf(out, ",\"kind\":\"%s\"}", frame_kind_name(tree.names.items[i]->kind));
     }
-    /* The top is left out, which makes every index one lower. */
+    /* The tree's root node is left out, which makes every index one lower. */
     fputs("],\"nodes\":[", out);
     for (size_t i = 1; i < tree.nodes.count; i++) {
         const struct call_node *node = &tree.nodes.items[i];

@@ -12,7 +12,7 @@
 struct connections;
 
 struct connection {
-    struct caller peer; /* from the kernel; on TCP, nobody */
+    struct caller peer; /* from SO_PEERCRED; on TCP its uid is CALLER_UNKNOWN_UID */
     int fd;
     struct account *account; /* NULL until it is admitted */
 };

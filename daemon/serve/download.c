@@ -56,7 +56,7 @@ static void free_transfer(void *context)
     profile_free(transfer->own_profile);
     recording_unref(transfer->recording);
     free(transfer);
-    /* An export is the daemon's peak of memory, which it should not keep for the days that follow. */
+    /* A download is when the daemon uses the most memory, so give that back to the system. */
     malloc_trim(0);
 }
 

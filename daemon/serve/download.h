@@ -14,7 +14,7 @@ struct download {
     struct format_options options;
 };
 
-/* With a `format`, the parameter of that name is not read. */
+/* If `format` is not NULL, it is used in place of the request's parameter of that name. */
 int download_parse(struct download *download, struct request *request, const struct format *format);
 
 /* The recording must have stopped. The reply takes a reference of its own. */
@@ -23,5 +23,5 @@ int download_recording(const struct download *download, struct request *request,
 /* Takes the profile over. */
 int download_profile(const struct download *download, struct request *request, struct profile *profile);
 
-/* The page's tree in JSON. It is no file format, and so not in the table of those. */
+/* The call tree in JSON, for the page. It is not a file format, so `formats` does not list it. */
 extern const struct format call_tree_format;

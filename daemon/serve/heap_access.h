@@ -4,8 +4,9 @@
 #include "daemon/inspect/inspection.h"
 #include "daemon/serve/request.h"
 
-/* Opens the one VM that the route's path names, as one of the caller's queries. Close it also after a failure. */
+/* Opens the one VM that the route's path names, and counts the request among the caller's queries. Close the inspection
+ * even after a failure. */
 int heap_access_open(struct inspection *inspection, struct request *request);
 
-/* Gives the next dump or count its full time. */
+/* Restarts the time limit, LIMIT_HEAP_SECONDS, for the next dump or heap count. */
 void heap_access_renew(struct inspection *inspection, const struct request *request);

@@ -5,7 +5,7 @@
 
 #include <cJSON.h>
 
-/* Both in seconds, to the millisecond. A time of 0 is null. */
+/* Times and durations are written in seconds, to the millisecond. A time of 0 is null. */
 void json_add_time(cJSON *object, const char *name, uint64_t ns);
 void json_add_duration(cJSON *object, const char *name, uint64_t ns);
 

@@ -33,7 +33,7 @@ int live_parse(struct recording_options *options, const struct parameters *param
 }
 
 enum {
-    /* How soon the end of the target is noticed. */
+    /* How often to check whether the target has ended. */
     POLL_MS = 100,
 };
 

@@ -77,7 +77,7 @@ int parameters_add_body(struct parameters *parameters, const char *body, size_t 
         return 0;
     if (memchr(body, '\0', size))
         return error_set(error, -EINVAL, "the body holds a NUL byte; send it as UTF-8");
-    /* Told apart by content, since `curl -d` calls JSON a form. */
+    /* JSON and forms are told apart by content, since `curl -d` sends JSON with a form's Content-Type. */
     char first = body[strspn(body, " \t\r\n\xef\xbb\xbf")];
     return first == '{' || first == '[' ? add_json(parameters, body, error) : add_form(parameters, body, error);
 }

@@ -28,7 +28,7 @@ void parameters_free(struct parameters *parameters);
 /* Refuses repeats, and names that are not among the words of `known`. */
 int parameters_check(const struct parameters *parameters, const char *known, struct error *error);
 
-/* NULL if it is absent. */
+/* NULL if the parameter is absent. */
 const char *parameter_text(const struct parameters *parameters, const char *name);
 
 /* These leave the value as it is if the parameter is absent. */

@@ -9,13 +9,14 @@
 
 bool range_is_given(const struct parameters *parameters);
 
-/* Without a range, it is all of history. `to_ns` is never 0. The query borrows the target. */
+/* Without range parameters, the query covers all of history. `to_ns` is never 0. The query borrows the target. */
 int range_parse(struct history_query *query, const struct parameters *parameters, const struct target *target,
                 uint64_t now_ns, struct error *error);
 
-/* Fails if history is off. Else it takes one of the caller's queries, and brings history up to now. */
+/* Fails if history is off. Otherwise counts the request among the caller's queries, and brings history up to now. */
 int range_begin_reading(struct request *request);
 
-/* As history_profile(), within the limits, and with the host and the labels filled in. Begin reading first. */
+/* As history_profile(), but within LIMIT_DECODERS, and with the host and the labels filled in. Call
+ * range_begin_reading() first. */
 int range_read_profile(struct request *request, const struct history_query *query, enum history_detail detail,
                        struct profile **profile);

@@ -96,7 +96,7 @@ void reply_error(struct request *request, int code)
         reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
 }
 
-/* Writers push and libmicrohttpd pulls, so a pipe and a thread stand between them. */
+/* A stream's `write` pushes bytes while libmicrohttpd pulls them, so a pipe and a thread stand between the two. */
 struct pump {
     struct reply_stream stream;
     FILE *out;

@@ -15,7 +15,8 @@ const char *request_header(const struct request *request, const char *name)
 
 struct hangup request_hangup(const struct request *request)
 {
-    /* On the socket, a client that has only shut down its sending side still waits. TCP cannot tell the two apart. */
+    /* On the Unix socket, a client that has only shut down its sending side still gets its reply. On TCP that looks the
+     * same as a client that has gone. */
     return (struct hangup){{
         {.fd = request->service->stop_fd, .events = POLLIN},
         {.fd = MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,

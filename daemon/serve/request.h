@@ -26,10 +26,11 @@ struct request {
     struct MHD_Response *response; /* set through reply.h */
 };
 
-/* NULL if it is absent. */
+/* NULL if the header is absent. */
 const char *request_header(const struct request *request, const char *name);
 
-/* The events that make a reply pointless. Unlike the request, it is still good while a stream is written. */
+/* The events that make a reply pointless: the client has gone, or the daemon is stopping. Unlike the request, a hangup
+ * stays valid while a stream is written. */
 struct hangup {
     struct pollfd events[2];
 };

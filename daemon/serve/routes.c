@@ -53,7 +53,7 @@ static char *match(const char *pattern, const char *path)
     return xasprintf("%.*s", (int)length, path + prefix);
 }
 
-/* HEAD is for what costs nothing to make. */
+/* Only public routes take HEAD, since their replies cost nothing to make. */
 static bool takes_method(const struct route *route, const char *method)
 {
     return strcmp(route->method, method) == 0 || (route->access == ROUTE_PUBLIC && strcmp(method, "HEAD") == 0);

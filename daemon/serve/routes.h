@@ -1,4 +1,4 @@
-/* The table of routes. A route is one row in routes.c, one file in routes/, and its part of openapi.json. */
+/* The table of routes. Each route has a row in routes.c, a handler in routes/, and its part of openapi.json. */
 #pragma once
 
 #include "daemon/serve/request.h"
@@ -16,7 +16,7 @@ enum route_access {
 struct route {
     const char *method;
     const char *path;       /* a * stands for one segment; NULL for whatever is outside /api/ and has no other row */
-    const char *parameters; /* the names that it takes, with spaces; NULL if it disregards them */
+    const char *parameters; /* the names that it takes, separated by spaces; NULL to ignore all parameters */
     route_handler *handle;
     enum route_access access;
 };

@@ -50,7 +50,7 @@ static int refuse_body(struct request *request)
     return error_set(&request->error, -E2BIG, "a request's body may be at most %d bytes", LIMIT_BODY_BYTES);
 }
 
-/* All that can be decided from the headers, before any of the body is read. */
+/* Makes every check that needs only the headers, before any of the body is read. */
 static int admit(const struct server *server, struct request *request, struct buffer *allowed_methods)
 {
     struct connection *connection =
@@ -96,7 +96,8 @@ static enum MHD_Result send_reply(struct request *request)
     reply_header(request, "X-Content-Type-Options", "nosniff");
     reply_header(request, "Referrer-Policy", "no-referrer");
     reply_header(request, "Cross-Origin-Resource-Policy", "same-origin");
-    /* A flamegraph has a script. Should a browser show one from here, that must not run as the page. */
+    /* A flamegraph contains a script. If a browser shows one from here, the script must not run with the page's
+     * origin. */
     if (!MHD_get_response_header(request->response, "Content-Security-Policy"))
         reply_header(request, "Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox");
     log_debug("%s %s by uid %u: %u %s", request->method, request->path, request->caller.uid, request->status,
@@ -150,7 +151,7 @@ static void on_request_end(void *context __attribute__((unused)),
     *state = NULL;
 }
 
-/* Clients can cause these at will, so they do not fill the log. */
+/* Clients can cause libmicrohttpd's messages at will, so those are logged only at the debug level. */
 __attribute__((format(printf, 2, 0))) static void on_library_message(void *context __attribute__((unused)),
                                                                      const char *format, va_list arguments)
 {

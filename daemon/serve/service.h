@@ -7,7 +7,7 @@ struct service {
     struct engine *engine;
     struct history *history;        /* NULL when history is off */
     struct push *push;              /* NULL without --push */
-    struct recording_source source; /* what record/ needs of this */
+    struct recording_source source; /* the part of the service that record/ needs */
     struct recordings *recordings;
     struct tokens *tokens;     /* NULL when TCP is off */
     const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 enum {
-    /* Patterns are matched on the engine's loop. */
+    /* Patterns are matched on the engine's loop, which a long one would hold up. */
     MAX_GLOB_LENGTH = 512,
 };
 

@@ -16,7 +16,7 @@ union tcp_address {
 int tcp_address_parse(union tcp_address *address, const char *text, struct error *error);
 bool tcp_address_is_loopback(const union tcp_address *address);
 
-/* ADDRESS:PORT, to free. With a `host`, that stands for the address that means every interface. */
+/* Returns ADDRESS:PORT, to free(). `host`, if given, replaces a wildcard address such as 0.0.0.0. */
 char *tcp_address_format(const union tcp_address *address, const char *host);
 
 /* Returns a listening descriptor. A port of 0 is replaced by the one that the kernel chose. */

@@ -87,7 +87,7 @@ static int make_key(const struct tokens *tokens, uint32_t uid, struct key *key)
     return size == KEY_SIZE ? 0 : -ENOSPC;
 }
 
-/* NULL if the hash is not to be had. */
+/* Returns the token to free(), or NULL if GnuTLS cannot compute the HMAC. */
 static char *sign(const struct token_claims *claims, const struct key *key)
 {
     AUTO_BUFFER struct buffer token = {0};
@@ -116,7 +116,7 @@ int tokens_mint(struct tokens *tokens, const struct token_claims *claims, char *
     return *token ? 0 : error_set(error, -EIO, "GnuTLS cannot compute HMAC-SHA256");
 }
 
-/* Lenient, since only the very text that sign() makes of the claims is accepted. */
+/* Parsing can be lenient, since a token is accepted only if it equals what sign() makes of its claims. */
 static bool read_claims(const char *token, struct token_claims *claims)
 {
     if (strncmp(token, TOKEN_PREFIX, strlen(TOKEN_PREFIX)) != 0)

@@ -17,7 +17,7 @@ struct tokens;
 int tokens_open(struct tokens **result, const char *state_dir, struct error *error);
 void tokens_close(struct tokens *tokens);
 
-/* Free the token. */
+/* The caller frees `*token`. */
 int tokens_mint(struct tokens *tokens, const struct token_claims *claims, char **token, struct error *error);
 
 /* Returns 0 or -EKEYREJECTED. */

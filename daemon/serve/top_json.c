@@ -11,7 +11,7 @@ struct source {
     const struct caller *caller;
 };
 
-/* To four places, which in seconds is one sample at the highest rate. */
+/* Rounds to four decimal places, which in seconds is one sample at the highest rate. */
 static void add_ratio(cJSON *json, const char *name, double part, double whole)
 {
     cJSON_AddNumberToObject(json, name, whole > 0 ? (double)(uint64_t)(part / whole * 10000 + 0.5) / 10000 : 0);

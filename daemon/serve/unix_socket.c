@@ -89,7 +89,7 @@ int unix_socket_listen(struct unix_socket *claim, mode_t mode, struct error *err
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail(claim->address.sun_path, errno, error);
-    /* Not chmod(), which would follow a link that someone put there meanwhile. */
+    /* The mode is set by umask(), because chmod() would follow a link that someone put at the path meanwhile. */
     mode_t old_mask = umask(~mode & 0777);
     claim->is_bound = bind(fd, (const struct sockaddr *)&claim->address, sizeof claim->address) == 0;
     umask(old_mask);

@@ -9,7 +9,7 @@
 
 #include <errno.h>
 
-/* It is streamed, because the frames repeat their names. */
+/* The reply is streamed, because it spells out every frame's name and so is much larger than the dump. */
 struct dump_reply {
     struct vm_info vm;
     uint32_t shown_pid;
@@ -109,7 +109,7 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     if (result < 0)
         return result;
 
-    /* A dump's own time finds it again, however a client has rounded that. */
+    /* Half a millisecond is added, so that a dump's own time finds that dump however a client has rounded it. */
     struct history_dump found;
     result = history_dump(request->service->history, &query, at_ns + NS_PER_MS / 2, &found, &request->error);
     if (result == -ENOENT) {

@@ -25,7 +25,7 @@ static void add_amount(cJSON *json, struct cog_amount amount)
     json_add_count(json, "bytes", amount.bytes);
 }
 
-/* Everything but the rows. */
+/* The reply for a count, with `classes` still empty. */
 static cJSON *json_of_count(const struct request *request, const struct vm_info *vm, const struct heap_count *count)
 {
     struct cog_amount total = {0};
@@ -47,7 +47,7 @@ static cJSON *json_of_count(const struct request *request, const struct vm_info 
     return json;
 }
 
-/* NULL past the limit. */
+/* Returns the new row, or NULL past MAX_ROWS. */
 static cJSON *add_row(cJSON *json, size_t index, const char *name, struct cog_amount amount)
 {
     if (index == MAX_ROWS)

@@ -33,7 +33,7 @@ static void add(struct page *page, const struct label_set *labels, double value)
     buffer_append_text(&page->text, page->family);
     ARRAY_FOREACH (label, &labels->all) {
         buffer_printf(&page->text, "%c%s=\"", label == labels->all.items ? '{' : ',', label->name);
-        /* Clean text has no line break to escape. */
+        /* The values are clean text (util/text.h), so there is no line break to escape. */
         for (const char *at = label->value; *at; at++) {
             if (*at == '"' || *at == '\\')
                 buffer_append_text(&page->text, "\\");
@@ -64,11 +64,11 @@ static double seconds(uint64_t ns)
 
 #define AT(field) offsetof(struct vm_info, field)
 
-/* Each is a uint64_t of struct vm_info. */
+/* Each of these metrics is a uint64_t field of struct vm_info. */
 static const struct vm_metric {
     const char *name;
     size_t offset;
-    double units; /* in one of the metric's */
+    double units; /* the field is divided by this */
     const char *help;
 } vm_metrics[] = {
     {"stspy_vm_start_time_seconds", AT(started_ns), NS_PER_S, "When the VM started, in Unix time."},

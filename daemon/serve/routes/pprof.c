@@ -22,8 +22,8 @@ int route_get_pprof(struct request *request)
     if (target.kind == TARGET_NONE)
         target.kind = TARGET_MATCHING;
     options.duration_ns = options.duration_ns ?: DEFAULT_SECONDS * NS_PER_S;
-    /* A scraper asks all the time, and allows only a moment beyond the window. So it gets the rate that history pays
-     * for anyway, and does not wait for debug information. */
+    /* A scraper asks all the time, and times out soon after the seconds that it asked for. So by default it gets
+     * history's rate, which costs no extra sampling, and it never waits for debug information. */
     if (!parameter_text(parameters, "rate"))
         options.rate_hz = request->service->rate_hz;
     options.without_sources = true;

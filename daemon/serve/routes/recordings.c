@@ -68,7 +68,7 @@ int route_list_recordings(struct request *request)
     return reply_json(request, 200, array);
 }
 
-/* A reference, or NULL and the error. */
+/* Returns a reference to the recording that the path names, or NULL with `request->error` set. */
 static struct recording *find_recording(struct request *request)
 {
     struct recording *recording = recordings_find(request->service->recordings, request->argument, &request->caller);

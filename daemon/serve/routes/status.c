@@ -24,7 +24,7 @@ static void add_engine(cJSON *json, const struct request *request)
     for (size_t i = 0; i < ENGINE_MAX_REASONS && status.lost_reasons[i].name; i++)
         json_add_count(lost, status.lost_reasons[i].name, status.lost_reasons[i].count);
 
-    /* These count every user's samples. */
+    /* These figures cover every user's samples, so only root sees them. */
     if (request->caller.uid == 0) {
         cJSON *bpf = cJSON_AddObjectToObject(json, "bpf");
         json_add_count(bpf, "runs", status.bpf_runs);
@@ -50,7 +50,8 @@ static void add_history(cJSON *json, const struct request *request)
     json_add_count(json, "dropped_samples", status.dropped_samples);
 }
 
-/* Every user may know that their profiles leave the host. The server's words may quote another user's labels. */
+/* Every user may know that their profiles leave the host. Only root sees the server's message, which may quote another
+ * user's labels. */
 static void add_push(cJSON *json, const struct request *request)
 {
     struct push *push = request->service->push;

@@ -10,7 +10,7 @@ enum {
     DEFAULT_POINTS = 300,
 };
 
-/* As ready text, since a hundred VMs' numbers would make a great many cJSON nodes. */
+/* The arrays are added as raw text, since a hundred VMs' numbers would make a great many cJSON nodes. */
 static void add_cores(cJSON *json, const struct history_timeline *timeline, const struct history_bucket *buckets)
 {
     AUTO_BUFFER struct buffer cpu = {0};

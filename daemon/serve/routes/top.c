@@ -109,7 +109,7 @@ static int sample_for_delay(struct top *top, struct error *error)
 static int write_events(FILE *out, void *context)
 {
     struct top *top = context;
-    /* A comment, so that the client and any proxy see the stream begin. */
+    /* An event-stream comment goes first, so that the client and any proxy see the stream begin. */
     fputs(":\n\n", out);
     int result = 1;
     while (result > 0 && fflush(out) == 0 && (result = sample_for_delay(top, NULL)) >= 0) {
