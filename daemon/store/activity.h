@@ -5,11 +5,11 @@
 #include "util/array.h"
 
 struct activity_slot {
-    uint64_t index; /* Unix time in the owner's unit: seconds in a block, minutes in a segment */
+    uint64_t index; /* Unix time: in seconds for a block, in minutes for a segment */
     uint64_t samples, gc_samples;
 };
 
-/* Mostly in order of time; an index may occur twice. A zeroed one is empty. */
+/* The slots are mostly in order of time, and an index may occur twice. A zeroed list is empty. */
 struct activity {
     ARRAY(struct activity_slot) slots;
 };

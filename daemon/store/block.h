@@ -5,12 +5,12 @@
 
 #include "daemon/store/activity.h"
 
-/* Like values lie together, because each column gets its own entropy code. */
+/* Values of one kind share a column, which compresses better because each column gets its own entropy code. */
 enum block_column {
-    COLUMN_CHANGES, /* for each sample, enum sample_change with its flags above */
+    COLUMN_CHANGES, /* for each sample, enum sample_change, with the sample's flags in the higher bits */
     COLUMN_TIMES,
     COLUMN_SHARED, /* how many frames, from the root, are those of the previous sample */
-    COLUMN_STEPS,  /* the ranks of the other frames */
+    COLUMN_STEPS,  /* the other frames, as ranks in the call graph (call_graph.h) */
     COLUMN_VALUES, /* the rare numbers that other columns announce */
     COLUMN_COUNT,
 };
@@ -18,13 +18,13 @@ enum block_column {
 enum sample_change {
     CHANGE_TRACK = 1 << 0,
     CHANGE_CPU = 1 << 1,
-    CHANGE_WEIGHT = 1 << 2, /* it is not 1 */
+    CHANGE_WEIGHT = 1 << 2, /* the weight is not 1 */
 };
 
 enum {
     CHANGE_BITS = 3,
-    /* A step is one byte: a run of frames of rank 0 in the high half, and in the low half one more frame, as one of
-     * these two or as its rank + 1. */
+    /* A step is one byte. Its high half counts a run of frames of rank 0. Its low half gives one more frame:
+     * STEP_NEW_CALL, STEP_FAR_RANK, or the frame's rank + 1. */
     STEP_MAX_RUN = 15,
     STEP_NEW_CALL = 0,
     STEP_FAR_RANK = 15,
@@ -41,12 +41,12 @@ struct block {
     uint64_t entry_count;
     uint64_t time_unit_ns; /* 0 in a window, whose samples have no times */
     bool is_thinned;
-    struct buffer names; /* the records that this block is the first to use, each after its size */
+    struct buffer names; /* the definitions (definition.h) that are new in this block, each after its size */
     struct buffer columns[COLUMN_COUNT];
     struct activity seconds;
 };
 
-/* As it is stored. */
+/* A block as it is stored in the database. */
 struct packed_block {
     uint32_t sequence;
     struct block_span span;
@@ -72,7 +72,8 @@ void block_pack(struct block_packer *packer, const struct block *block, struct b
 bool block_unpack(struct block_packer *packer, const struct packed_block *packed, struct buffer *recent_names,
                   struct block *block);
 
-/* For blocks that hold no samples: one zstd frame, which is small if `prefix` (or NULL) is much like `plain`. */
+/* For blocks that hold no samples. Makes one zstd frame, which is small if `prefix` is much like `plain`. `prefix` may
+ * be NULL. */
 void block_compress(struct block_packer *packer, const struct buffer *prefix, const struct buffer *plain,
                     struct buffer *packed);
 /* Returns false if the bytes are damaged. Either way, free `plain` afterwards. */

@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-/* Frames count from 1. This one calls every root, and every innermost frame calls it. */
+/* Real frames count from 1. This pseudo-frame calls every root, and every innermost frame calls it. */
 #define STACK_END 0u
 
 struct callee {
@@ -43,7 +43,7 @@ static inline void call_graph_add_call(struct call_graph *graph, uint32_t caller
     graph->call_count++;
 }
 
-/* Counts a known call, and returns the frame that had this rank. */
+/* Counts a call that is already in the graph, which may improve its rank. Returns the frame that had `rank`. */
 static inline uint32_t callees_use(struct callees *callees, uint32_t rank)
 {
     struct callee *items = callees->items;

@@ -21,7 +21,7 @@ static void write_block(struct database *database, struct counter_tail *tail, st
     tail->block_bytes += segment_table_insert_block(database, tail->row, block);
     block->data.size = 0;
 
-    /* The latest reading ends the row's list, until a later one takes its place. */
+    /* The row's list of minutes always ends in the latest reading, which the next write replaces. */
     size_t lasting_size = tail->minutes.size;
     struct counter_reading previous = tail->last_minute;
     if (previous.time_ns != tail->last.time_ns)
@@ -44,7 +44,7 @@ void counter_table_append(struct database *database, int64_t vm, uint64_t span_n
     ARRAY_FOREACH (next, &queued->all) {
         struct counter_reading reading = next->reading;
         reading.time_ns -= reading.time_ns % NS_PER_MS;
-        /* Not where the VM has changed hands, or the clock was set. */
+        /* A reading does not follow on from the last if the VM's owner has changed, or the clock was set. */
         bool follows = next->uid == tail->uid && reading.time_ns >= tail->last.time_ns &&
                        reading.time_ns < tail->last.time_ns + SEGMENT_MAX_SPAN_NS;
         if (!tail->row || !follows || reading.time_ns >= tail->start_ns + span_ns) {

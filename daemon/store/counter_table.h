@@ -1,5 +1,6 @@
-/* The segments that hold a VM's counters. Their blocks have every reading, and their own row has about one a minute,
- * so a long range reads few rows, and merging is dropping the blocks. Totals lose nothing by that. */
+/* The segments that hold a VM's counters. The blocks have every reading, and the segment's own row has about one a
+ * minute. So a long range reads few rows, and merging a segment drops its blocks. Running totals lose nothing by
+ * that. */
 #pragma once
 
 #include "daemon/store/readings.h"
@@ -9,7 +10,8 @@
 void counter_table_append(struct database *database, int64_t vm, uint64_t span_ns, const struct queued_readings *queued,
                           struct counter_tail *tail);
 
-/* Replaces what `readings` held, in the order of time. Without `by_minute` it gives all that the segment still has. */
+/* Replaces what `readings` held with the segment's readings, in order of time: about one a minute with `by_minute`, or
+ * else all that are still stored. */
 void counter_table_load(struct database *database, const struct segment *segment, bool by_minute,
                         struct readings *readings);
 

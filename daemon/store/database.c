@@ -18,7 +18,7 @@ static bool check(struct database *database, int result)
     int code = result & 0xff;
     if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return true;
-    /* SQLite knows a full disk only where write() says ENOSPC. */
+    /* SQLite reports a full disk only if write() says ENOSPC, so the other ways to run out of room are mapped here. */
     int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(database->connection) : 0;
     if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
         code = SQLITE_FULL;
@@ -33,7 +33,7 @@ void database_open(struct database *database, const char *path)
         return;
     /* A store that turns out to be newer or damaged must stay as it was found. */
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    /* This spares the shared-memory file, whose pages can raise SIGBUS on a full disk. */
+    /* Exclusive locking avoids SQLite's shared-memory file, whose pages can raise SIGBUS on a full disk. */
     database_run_script(database, "PRAGMA locking_mode = EXCLUSIVE");
 }
 

@@ -1,5 +1,5 @@
-/* One SQLite connection, with cached statements and a sticky failure: after the first, every call does nothing and
- * finds no rows, so that a caller can run many statements and check once. It has no lock of its own. */
+/* One SQLite connection, with cached statements and a sticky failure: after the first failure, every call does nothing
+ * and finds no rows, so that a caller can run many statements and check once. It has no lock of its own. */
 #pragma once
 
 #include "util/buffer.h"

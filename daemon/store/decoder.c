@@ -58,7 +58,7 @@ bool decoder_next_block(struct decoder *decoder)
         return false;
     const struct packed_block *packed = &decoder->blocks->all.items[decoder->next_block];
     block_free(&decoder->block);
-    /* After a gap the ranks would still decode, but to wrong frames. */
+    /* After a missing block the ranks would still decode, but to the wrong frames. */
     if (packed->sequence != decoder->next_block++ ||
         !block_unpack(decoder->packer, packed, &decoder->recent_names, &decoder->block) || !read_names(decoder)) {
         decoder->is_damaged = true;

@@ -5,7 +5,7 @@
 #include "daemon/store/call_graph.h"
 #include "profile/profile.h"
 
-/* Its frames and track are indexes of the decoder's arrays. */
+/* `frames` and `track` are indexes into the decoder's `frames` and `tracks`. */
 struct stored_sample {
     const uint32_t *frames; /* the root first */
     uint32_t depth;
@@ -15,7 +15,7 @@ struct stored_sample {
     uint16_t cpu, flags;
 };
 
-/* Read the first four fields freely. */
+/* Callers may read the first four fields; the rest are private. */
 struct decoder {
     ARRAY(struct profile_frame) frames;
     ARRAY(struct profile_track) tracks;
@@ -36,7 +36,7 @@ struct decoder {
     uint64_t time;
 };
 
-/* It borrows both arguments. */
+/* The decoder borrows `blocks` and `packer`. */
 void decoder_init(struct decoder *decoder, const struct packed_blocks *blocks, struct block_packer *packer);
 void decoder_free(struct decoder *decoder);
 

@@ -4,7 +4,7 @@
 struct writer {
     const struct dump *dump;
     struct buffer *bytes;
-    uint32_t *places; /* by the dump's index: the count of names up to and with it, or 0 */
+    uint32_t *places; /* by index in the dump's names: its number from 1 in the order written, or 0 if not yet */
     uint32_t name_count;
 };
 

@@ -6,5 +6,5 @@
 
 void dump_write(const struct dump *dump, struct buffer *bytes);
 
-/* Into an empty dump. Returns false if the bytes make no sense. Either way, free it afterwards. */
+/* `dump` must be empty. Returns false if the bytes make no sense. Either way, free the dump afterwards. */
 bool dump_read(struct byte_reader *bytes, struct dump *dump);

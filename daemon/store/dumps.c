@@ -1,5 +1,5 @@
-/* The segments that hold a VM's dumps, one in each block. The first is compressed alone and the others against it, so
- * any of them is read from two rows. One that equals the dump before it has no bytes. */
+/* The segments that hold a VM's dumps, one in each block. A segment's first dump is compressed alone and the others
+ * against it, so any dump is read from two rows. A dump that equals the one before it has no bytes. */
 #include "daemon/store/dump_coding.h"
 #include "daemon/store/segment_table.h"
 #include "daemon/store/store.h"
@@ -11,7 +11,7 @@ enum {
     MIN_SEGMENTS = 16,
 };
 
-/* The bytes of the last block up to that one that has any. */
+/* Loads the data of block `sequence`, or, if that is empty, of the last block before it that has any. */
 static void load_data(struct database *database, int64_t segment, uint64_t sequence, struct packed_block *block)
 {
     AUTO_ROWS sqlite3_stmt *rows = database_query(
@@ -122,7 +122,7 @@ static struct place first_after(struct database *database, int64_t vm, struct hi
     return find_place(database, vm, range, false);
 }
 
-/* A pid may have been several VMs'. The one that ran at the time is meant, also if its first dump came later. */
+/* Several VMs may have had one pid. This picks the one that ran at `at_ns`, even if its first dump came later. */
 static struct place choose_place(struct database *database, const struct history_query *query, uint64_t at_ns)
 {
     struct vm_rows vms;
@@ -132,7 +132,7 @@ static struct place choose_place(struct database *database, const struct history
         struct place place = last_before(database, *row, *query, at_ns + 1);
         place = place.time_ns ? place : first_after(database, *row, *query, at_ns);
         chosen = place.time_ns ? place : chosen;
-        /* They come the newest first. */
+        /* The VMs come newest first, so the first that had started by `at_ns` is the one. */
         if (chosen.time_ns &&
             database_run(database, "SELECT started_ns FROM vms WHERE row = ?", SQL_VALUES(SQL_INT(*row))) <= at_ns)
             break;

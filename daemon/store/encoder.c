@@ -90,7 +90,7 @@ static uint32_t frame_id(struct encoder *encoder, const struct sample_frame *fra
     id = intern_definition(encoder, frame_count);
     if (id == frame_count)
         call_graph_add_frame(&encoder->graph);
-    /* One frame may come under ever new serials. */
+    /* One frame may arrive under ever new serials, so this cache is emptied when it outgrows the frames. */
     if (encoder->frame_by_serial.count > 2 * frame_count + SPARE_SERIALS)
         map_free(&encoder->frame_by_serial);
     map_put(&encoder->frame_by_serial, frame->serial, id);
@@ -154,7 +154,7 @@ static void put_stack(struct encoder *encoder, const struct sample_frame *frames
 
     struct steps steps = {.caller = shared ? stack[shared - 1].frame : STACK_END,
                           .unused_frame = encoder->graph.callers.count};
-    /* Apart from the loop below, these look-ups do not wait for each other's cache misses. */
+    /* These look-ups have a loop of their own, so that their cache misses can overlap. */
     for (uint32_t level = shared; level < depth; level++) {
         stack[level] = (struct level){frames[level].serial, frame_id(encoder, &frames[level])};
         if (encoder->first_gc_level == NO_GC && frames[level].frame->kind == FRAME_GC)

@@ -12,11 +12,11 @@ void encoder_free(struct encoder *encoder);
 
 void encoder_add(struct encoder *encoder, const struct sample *sample);
 
-/* The samples added since the last cut. */
+/* The open block: the samples added since the last encoder_cut(). */
 const struct block *encoder_block(const struct encoder *encoder);
 
-/* Gives that block away, and starts the next. */
+/* Hands the open block to the caller, and starts the next. */
 struct block encoder_cut(struct encoder *encoder);
 
-/* About what it holds for the length of the segment. */
+/* An estimate of the memory that the encoder holds until its segment ends. */
 size_t encoder_memory(const struct encoder *encoder);

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-/* With the engine's batches and one step of shrinking, a sample is on disk within 10 s. */
+/* This leaves time for the engine's batching and one store_shrink(), so that a sample is on disk within 10 s. */
 #define FLUSH_DELAY_NS (8 * NS_PER_S)
 
 struct history {
@@ -90,7 +90,7 @@ static void *write_history(void *argument)
     struct history *history = argument;
     pthread_setname_np(pthread_self(), "history");
     store_expire(history->store, unix_ns());
-    /* The limit may be lower than it was for the last daemon, so it begins by shrinking. */
+    /* The size limit may be lower than it was for the last daemon, so the thread begins by shrinking the store. */
     for (bool is_shrinking = true, is_flush_due; wait_for_work(history, is_shrinking, &is_flush_due);) {
         if (is_flush_due) {
             store_flush(history->store);
@@ -156,7 +156,8 @@ static uint64_t oldest_kept_ns(const struct history *history, uint64_t now_ns)
     return now_ns > history->store->retention_ns ? now_ns - history->store->retention_ns : 0;
 }
 
-/* Brings the database up to date, since with no VM nothing else does, and gives the range an end. */
+/* Flushes and expires the store, since nothing else does while no VM runs. Returns the query with an end to its
+ * range. */
 static struct history_query prepare(struct history *history, const struct history_query *query)
 {
     store_flush(history->store);
@@ -187,7 +188,7 @@ int history_profile(struct history *history, const struct history_query *query, 
         prepared.from_ns = prepared.to_ns;
     int result = store_profile(history->store, &prepared, detail, profile, error);
 
-    /* The margin spares a range that is exactly as long as the retention. */
+    /* The margin keeps this note off a range that is exactly as long as the retention. */
     if (result == 0 && query->from_ns && query->from_ns + FLUSH_DELAY_NS < oldest_ns) {
         AUTO_FREE char *note = xasprintf("The range was cut at its start: history keeps only the last %s.",
                                          duration_format(history->store->retention_ns).text);
@@ -207,7 +208,7 @@ void history_add_dump(struct history *history, const struct vm_info *vm, const s
 {
     if (!store_add_dump(history->store, vm, dump) && store_flush(history->store))
         store_add_dump(history->store, vm, dump);
-    schedule_flush(history, false); /* which makes room */
+    schedule_flush(history, false); /* the thread shrinks the store after a flush */
 }
 
 int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,

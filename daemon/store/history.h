@@ -55,14 +55,14 @@ struct history_query {
     void *context;
 };
 
-/* The VMs that ran within the range, those that still run included, oldest first, as an array to free(). Of more than
- * HISTORY_MAX_VMS_LISTED, it gives the newest. */
+/* The VMs that ran within the range, those that still run included, oldest first, as an array to free(). If there are
+ * more than HISTORY_MAX_VMS_LISTED, only the newest are listed. */
 int history_vms(struct history *history, const struct history_query *query, struct history_vm **vms, size_t *count,
                 struct error *error);
 
 enum history_detail {
     HISTORY_TOTALS, /* samples that differ only in time are one, with time 0: for formats with no time axis */
-    HISTORY_TIMED,  /* and with the counters */
+    HISTORY_TIMED,  /* samples keep their times, and the profile has the VMs' counters */
 };
 
 /* A profile of the range, with no samples if there are none; -ENOENT if no VM that the query accepts ran in it.
@@ -75,7 +75,7 @@ int history_profile(struct history *history, const struct history_query *query, 
                     struct profile **profile, struct error *error);
 
 struct history_bucket {
-    float cpu_seconds, gc_seconds; /* the second is part of the first */
+    float cpu_seconds, gc_seconds; /* `gc_seconds` is part of `cpu_seconds` */
     struct counter_bucket counters;
     uint64_t dump_ns; /* of its last dump, or 0 */
 };
@@ -99,7 +99,7 @@ int history_timeline(struct history *history, const struct history_query *query,
                      struct history_timeline *timeline, struct error *error);
 void history_timeline_free(struct history_timeline *timeline);
 
-/* It waits for the disk. */
+/* Stores the dump at once, so the call waits for the disk. */
 void history_add_dump(struct history *history, const struct vm_info *vm, const struct dump *dump);
 
 struct history_dump {
@@ -108,8 +108,8 @@ struct history_dump {
     uint64_t previous_ns, next_ns; /* the times of that VM's neighbouring dumps, or 0 */
 };
 
-/* Of the VMs that the query accepts, the last dump until then, or else the first one after; -ENOENT if there is none.
- * The query's range is not used. */
+/* Finds the last dump up to `at_ns` of a VM that the query accepts, or else the first one after; -ENOENT if there is
+ * none. The query's range is not used. */
 int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,
                  struct error *error);
 
@@ -128,7 +128,7 @@ struct history_status {
     enum history_state state;
     struct error error; /* the cause and the cure; empty while the state is HISTORY_OK */
     uint64_t file_bytes, max_bytes, retention_ns;
-    /* The rest is of the user that was asked for. A time is 0 where there is no such sample. */
+    /* The remaining fields cover only the user that was asked for. A time is 0 where there is no such sample. */
     uint64_t used_bytes;
     uint64_t oldest_ns;       /* how far back history really reaches */
     uint64_t oldest_exact_ns; /* from here on, no sample has been merged into a window */

@@ -85,7 +85,7 @@ static void end_segment(struct intake_vm *vm)
     vm->encoder = NULL;
 }
 
-/* The queue is of no use once the start of its segment is lost. */
+/* Drops the VM's queued blocks, which cannot be decoded once an earlier block of their segment is lost. */
 static void discard_queue(struct intake *intake, struct intake_vm *vm)
 {
     end_segment(vm);
@@ -164,7 +164,8 @@ bool intake_note_vm(struct intake *intake, const struct vm_info *info)
 static bool segment_takes(const struct intake *intake, const struct intake_vm *vm, uint64_t time_ns)
 {
     const struct segment_limits *limits = &intake->limits;
-    /* A stored segment's start never changes, and the clock may be set back. */
+    /* A sample may precede the segment's start only in the first block, since a stored start never changes. An earlier
+     * one, as after the clock is set back, begins a new segment. */
     uint64_t leeway_ns = encoder_block(vm->encoder)->sequence == 0 ? MAX_DISORDER_S * NS_PER_S : 0;
     return time_ns + leeway_ns >= vm->segment_start_ns && time_ns < vm->segment_start_ns + limits->span_ns &&
            vm->segment_entries < limits->entries && vm->segment_bytes < MAX_SEGMENT_BYTES &&
@@ -262,7 +263,7 @@ void intake_take(struct intake *intake, struct batch *batch)
     pthread_mutex_unlock(&intake->lock);
 }
 
-/* After a failed write, an ended VM waits for the next only if the database still shows it as running. */
+/* After a failed write, an ended VM is kept for the next flush only if the database still shows it as running. */
 static void forget_ended_vms(struct intake *intake, bool is_committed)
 {
     size_t kept = 0;
@@ -312,7 +313,7 @@ void intake_restart(struct intake *intake)
 {
     pthread_mutex_lock(&intake->lock);
     ARRAY_FOREACH (indexed, &intake->vms) {
-        /* A segment that has not reached the old database is whole. */
+        /* A segment of which nothing reached the old database is still whole, and can go into the new one. */
         if (indexed->vm->tail.row)
             discard_queue(intake, indexed->vm);
         indexed->vm->counter_tail.row = 0;

@@ -9,7 +9,7 @@ enum {
     /* Past this many bytes, a VM's samples are dropped unless it has less than INTAKE_VM_RESERVE queued. */
     INTAKE_QUEUE_LIMIT = 4 << 20,
     INTAKE_VM_RESERVE = 64 << 10,
-    INTAKE_MAX_READINGS = 64, /* of one VM. Past that the latest is replaced, which costs totals nothing. */
+    INTAKE_MAX_READINGS = 64, /* of one VM; past that the latest is replaced, and totals stay right */
     INTAKE_MAX_VMS = 2048,    /* with those that have ended and are not yet written */
 };
 
@@ -22,7 +22,7 @@ struct segment_limits {
 struct intake *intake_new(const struct segment_limits *limits);
 void intake_free(struct intake *intake);
 
-/* Both return true when the queue is filling, and a flush should not wait for its turn. */
+/* Both return true when the queue is filling up, so that the next flush should come at once. */
 bool intake_note_vm(struct intake *intake, const struct vm_info *vm);
 bool intake_add_sample(struct intake *intake, const struct sample *sample);
 
@@ -44,7 +44,7 @@ struct segment_tail {
     struct activity minutes;
 };
 
-/* Likewise for its counters. */
+/* Where a VM's next counter readings go. Only the flush touches it. */
 struct counter_tail {
     int64_t row;
     uint32_t uid, block_count;
@@ -92,7 +92,7 @@ void intake_take(struct intake *intake, struct batch *batch);
 /* Frees the batch. Blocks that were not stored count as dropped, and their VMs begin new segments. */
 void intake_finish(struct intake *intake, struct batch *batch, bool is_committed);
 
-/* Ends the segment that continues this row, or with 0 every segment. Returns whether there was one. */
+/* Ends the open segment that is stored in `row`, or with 0 every open segment. Returns whether there was one. */
 bool intake_end_segment(struct intake *intake, int64_t row);
 
 /* For a new, empty database: every VM is written again, and begins a new segment. */

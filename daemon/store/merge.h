@@ -3,7 +3,7 @@
 
 #include "daemon/store/block.h"
 
-/* The store keeps these numbers. */
+/* These numbers are stored on disk, so they must not change. */
 enum segment_level {
     LEVEL_EXACT,
     LEVEL_MINUTES,

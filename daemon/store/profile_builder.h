@@ -15,7 +15,7 @@ struct frame_and_stack {
     uint32_t frame, stack;
 };
 
-/* Set the first two fields in a zeroed one. */
+/* Start with a zeroed builder, and set `profile` and `detail`. */
 struct profile_builder {
     struct profile *profile;
     enum history_detail detail;
@@ -23,7 +23,7 @@ struct profile_builder {
     size_t name_bytes;
     struct map sample_by_hash;
     ARRAY(struct frame_and_stack) last_callees; /* by stack */
-    /* These go by the ids of the current segment. */
+    /* The remaining fields use the ids of the current segment. */
     ARRAY(uint32_t) frame_ids, track_ids; /* in the profile, + 1 */
     ARRAY(struct frame_and_stack) previous;
 };

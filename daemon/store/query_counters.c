@@ -18,7 +18,7 @@ static uint64_t spacing_for(const struct segments *segments, const struct histor
     return spacing_ns;
 }
 
-/* NULL past the limit on VMs. */
+/* Returns NULL once HISTORY_MAX_SERIES other VMs have a series. */
 static struct counter_series *series_of(struct database *database, struct map *by_vm, int64_t row,
                                         struct profile *profile)
 {

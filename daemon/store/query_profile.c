@@ -1,5 +1,5 @@
-/* A profile of a range. It is exact if it fits the builder's limits. If not, how far the attempt came tells how much
- * to thin the next one. */
+/* Builds a profile of a range. It is exact if it fits the builder's limits. If not, it is built again with thinning,
+ * and how far the failed attempt got tells how much to thin. */
 #include "daemon/store/profile_builder.h"
 #include "daemon/store/segment_table.h"
 #include "daemon/store/store.h"
@@ -12,8 +12,8 @@
 #include <stdio.h>
 
 enum {
-    /* Bounds the time where stacks repeat and the builder never fills. What is hard to predict takes both bytes on
-     * disk and look-ups in the call tree, so bytes tell the work better than samples do. */
+    /* Bounds a query's time where stacks repeat and the builder never fills. Varied stacks cost both bytes on disk and
+     * look-ups in the call tree, so bytes predict the work better than samples do. */
     MAX_UNTHINNED_BYTES = 4 << 20,
     MAX_STRIDE = 1 << 20,
 };
@@ -156,7 +156,7 @@ struct estimate {
     double samples, bytes;
 };
 
-/* As if each segment's samples were spread evenly. */
+/* Estimates the samples and bytes within the range, as if each segment's samples were spread evenly over its span. */
 static struct estimate estimate_range(const struct segments *segments, const struct history_query *query)
 {
     struct estimate estimate = {0};

@@ -78,7 +78,8 @@ static void make_series(struct database *database, const struct segments *segmen
     ARRAY_FREE(&loads);
 }
 
-/* Where a slot is wider than a bucket, it is spread evenly over the part of it that the segment covers. */
+/* If an activity slot is wider than a bucket, its samples are spread evenly over the part of it that the segment
+ * covers. */
 static void add_slot(const struct history_timeline *timeline, struct history_bucket *buckets,
                      const struct segment *segment, const struct activity_slot *slot, uint64_t slot_ns)
 {
@@ -167,7 +168,8 @@ static double total_of(const struct history_series *series, uint32_t bucket_coun
     return total;
 }
 
-/* The series were chosen by whole segments, which reach past the range. */
+/* Sorts the series again and drops empty ones: make_series() ranked them by whole segments, which reach past the
+ * range. */
 static void order_series(struct history_timeline *timeline)
 {
     struct vm_load loads[HISTORY_MAX_SERIES + 1];

@@ -3,7 +3,7 @@
 #include "util/clock.h"
 
 enum {
-    KNOWN_CHANGED = 1, /* each counter's bit lies above */
+    KNOWN_CHANGED = 1, /* bit 0 of a reading's mask of changes; counter i has bit i + 1 */
 };
 
 void reading_write(struct buffer *bytes, struct counter_reading *previous, const struct counter_reading *reading)

@@ -1,13 +1,13 @@
-/* What goes when. Room is always taken from the user who has the most, so nobody falls below an equal share because of
- * another. Within that user's part, exact samples keep up to a half and minute windows up to a quarter; the oldest move
- * on to the next level, and only the coarsest are dropped. */
+/* Decides what is merged or dropped, and when. Room is always taken from the user who has the most, so nobody falls
+ * below an equal share because of another. Within that user's part, exact samples keep up to a half and minute windows
+ * up to a quarter; the oldest move on to the next level, and only the coarsest are dropped. */
 #include "daemon/store/counter_table.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/store.h"
 
 enum {
     LOG_RESERVE = 64 << 10,
-    HEADROOM_SHARE = 16, /* of the limit, for what arrives before room has been made */
+    HEADROOM_SHARE = 16, /* 1/16 of the limit stays free, for what arrives before room has been made */
 };
 
 struct user_usage {

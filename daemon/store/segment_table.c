@@ -149,7 +149,7 @@ void segment_table_load_seconds(struct database *database, int64_t row, uint64_t
 void segment_table_replace(struct database *database, int64_t row, enum segment_level level,
                            const struct packed_blocks *blocks)
 {
-    /* It may have expired while it was being merged. */
+    /* The segment may have expired while it was being merged. */
     if (!database_run(database, "SELECT 1 FROM segments WHERE row = ?", SQL_VALUES(SQL_INT(row))))
         return;
     database_run(database, "DELETE FROM blocks WHERE segment = ?", SQL_VALUES(SQL_INT(row)));

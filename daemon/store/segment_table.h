@@ -1,5 +1,5 @@
-/* The tables `segments` and `blocks`: what all kinds share, and the CPU samples. Unknown kinds only take part in
- * retention. */
+/* The tables `segments` and `blocks`: the code that all kinds of segment share, and that for CPU samples. Queries skip
+ * a segment of an unknown kind, but retention still drops it. */
 #pragma once
 
 #include "daemon/store/intake.h"
@@ -30,24 +30,24 @@ struct segment {
 };
 
 struct segments {
-    ARRAY(struct segment) all, counters, dumps; /* the first are those of samples */
+    ARRAY(struct segment) all, counters, dumps; /* `all` has only the segments of samples */
     size_t vm_count;                            /* that the query accepts, with or without samples */
 };
 
 void segments_free(struct segments *segments);
 
-/* Returns the row of an empty segment. */
+/* Adds an empty segment, and returns its row. */
 int64_t segment_table_begin(struct database *database, enum segment_kind kind, enum segment_level level, int64_t vm,
                             uint32_t uid, uint32_t rate_hz, uint64_t start_ns);
 
-/* Returns about how many bytes it takes. */
+/* Returns about how many bytes the block takes on disk. */
 uint64_t segment_table_insert_block(struct database *database, int64_t segment, const struct packed_block *packed);
 
 /* Block 0 begins a segment. A later one is left out, with false, if its segment has been merged or dropped. */
 bool segment_table_append(struct database *database, struct block_packer *packer, int64_t vm, uint32_t rate_hz,
                           const struct queued_block *queued, struct segment_tail *tail);
 
-/* Those that reach into the query's range, by their start. */
+/* Finds the segments that overlap the query's range, sorted by their start. */
 void segment_table_select(struct database *database, const struct history_query *query, struct segments *found);
 
 /* The blocks from the first to the last one that starts before `to_ns`. */

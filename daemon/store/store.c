@@ -181,7 +181,7 @@ static int check_options(const struct history_options *options, struct error *er
     return 0;
 }
 
-/* Retention works on whole segments, so each must be small beside both of its limits. */
+/* Retention works on whole segments, so each must be small beside both --retention and --max-store. */
 static struct segment_limits segment_limits_for(const struct history_options *options)
 {
     uint64_t span_ns = options->retention_ns / MIN_SEGMENTS;

@@ -11,7 +11,7 @@
 #include <pthread.h>
 
 struct store {
-    struct intake *intake; /* give it the samples */
+    struct intake *intake; /* history.c adds the samples here */
     uint32_t rate_hz;
     uint64_t retention_ns, max_bytes, segment_span_ns;
     char labels[HISTORY_LABELS_SIZE];
@@ -57,7 +57,7 @@ int store_dump(struct store *store, const struct history_query *query, uint64_t 
 /* Writes at once. The VM must have been flushed. Returns whether it is stored. */
 bool store_add_dump(struct store *store, const struct vm_info *vm, const struct dump *dump);
 
-/* With what is not yet flushed. Samples before `from_ns` have expired. */
+/* The status includes what is not yet flushed. Samples before `from_ns` count as expired. */
 void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status);
 
 /* The rest is for the files of this folder. */

@@ -68,7 +68,8 @@ static int refuse_if_newer(const struct store_file *file, uint64_t application, 
                      file->path, (unsigned long long)version, SCHEMA_VERSION);
 }
 
-/* Makes the file, for SQLite would let all users read it. Reads the version, for SQLite would make a log. */
+/* Creates the file, because SQLite would let all users read it. Reads the version from the header, because opening a
+ * newer store with SQLite would create a write-ahead log beside it. */
 static int create_and_inspect(const struct store_file *file, struct database *database, struct error *error)
 {
     AUTO_CLOSE int fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -145,7 +146,7 @@ char *store_file_set_aside(const struct store_file *file)
         free(aside);
         aside = xasprintf("%s.damaged-%s-%d", file->path, stamp, copy);
     }
-    /* These go first: SQLite would delete a log that it finds beside a new database. */
+    /* The logs are renamed first: SQLite would delete a log that it finds beside a new database. */
     for (size_t i = 0; i < COUNT_OF(companions); i++) {
         AUTO_FREE char *from = xasprintf("%s%s", file->path, companions[i]);
         AUTO_FREE char *to = xasprintf("%s%s", aside, companions[i]);

@@ -17,11 +17,11 @@ void store_file_release(struct store_file *file);
  * a full disk, is left in `database->failure`. */
 int store_file_open(const struct store_file *file, struct database *database, struct error *error);
 
-/* Folds the log into the database first, which database_close() alone does not. */
+/* Folds the write-ahead log into the database first, which database_close() alone does not. */
 void store_file_close(struct database *database);
 
 /* Renames the closed database. Returns its new path to free(), or NULL with errno set. */
 char *store_file_set_aside(const struct store_file *file);
 
-/* The database and its log. */
+/* The bytes of the database and its write-ahead log together. */
 uint64_t store_file_size(const struct store_file *file);

@@ -9,7 +9,7 @@ static uint64_t random_below(struct thinner *thinner, uint64_t limit)
 
 const struct stored_sample *thinner_add(struct thinner *thinner, const struct stored_sample *sample)
 {
-    /* Lost samples have one tiny stack, and their count is promised. */
+    /* Lost samples are never thinned: they share one tiny stack, and their count must stay exact. */
     if (sample->weight >= thinner->stride || sample->flags & SAMPLE_LOST)
         return sample;
 

@@ -4,7 +4,7 @@
 
 #include "daemon/store/decoder.h"
 
-/* Set `stride` in a zeroed one. */
+/* Start with a zeroed thinner, and set `stride`. */
 struct thinner {
     uint64_t stride;
     uint64_t random, run_weight, run_start_ns;

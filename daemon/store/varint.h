@@ -1,4 +1,4 @@
-/* Unsigned LEB128 numbers, and a reader that cannot leave its bytes. */
+/* Unsigned LEB128 numbers, and a reader that cannot run past the end of its bytes. */
 #pragma once
 
 #include "util/buffer.h"
@@ -31,7 +31,7 @@ static inline void put_difference(struct buffer *buffer, uint64_t number, uint64
     put_varint(buffer, difference << 1 ^ -(difference >> 63));
 }
 
-/* Past the end it gives zeros and sets `failed`, so a caller may check once, after many reads. */
+/* Past its end a reader gives zeros and sets `failed`, so a caller may check once, after many reads. */
 struct byte_reader {
     const uint8_t *next;
     size_t left;
