@@ -130,8 +130,9 @@ static int start_serving(struct daemon *daemon, struct error *error)
 {
     struct service *service = &daemon->service;
     daemon->connections = connections_new(daemon->accounts);
-    int result = recordings_new(&service->recordings, &service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S, error);
-    if (result == 0 && daemon->tcp_fd >= 0) {
+    service->recordings = recordings_new(&service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S);
+    int result = 0;
+    if (daemon->tcp_fd >= 0) {
         struct server_options tcp = {.listen_fd = take_fd(&daemon->tcp_fd),
                                      .tls_certificate = daemon->tls.certificate.data,
                                      .tls_key = daemon->tls.key.data};

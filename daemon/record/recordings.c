@@ -3,6 +3,7 @@
 #include "daemon/host/account.h"
 #include "daemon/host/stated_limits.h"
 #include "util/clock.h"
+#include "util/map.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -22,13 +23,20 @@ struct entry {
 struct recordings {
     const struct recording_source *source;
     uint64_t abandoned_after_ns;
-    pthread_t thread;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     ARRAY(struct entry) entries;
+    struct map tenders; /* by uid */
     uint64_t trimmed_ns, trim_until_ns;
     bool is_closing;
+};
+
+/* A thread that stops one user's recordings when they are due. Each user has their own, since stopping a recording
+ * waits for its VMs, which their user can stall. */
+struct tender {
+    struct recordings *recordings;
+    uint32_t uid;
 };
 
 /* Called with the lock, which it lets go of while it waits for the engine. */
@@ -62,41 +70,65 @@ static void give_memory_back(struct recordings *recordings)
     pthread_mutex_lock(&recordings->lock);
 }
 
+/* The last tender stays until the memory has been given back. */
+static bool is_needed(const struct tender *tender)
+{
+    const struct recordings *recordings = tender->recordings;
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        if (recording_uid(entry->recording) == tender->uid)
+            return true;
+    }
+    return recordings->tenders.count == 1 && monotonic_ns() <= recordings->trim_until_ns;
+}
+
 static void *tend_recordings(void *context)
 {
-    struct recordings *recordings = context;
+    struct tender *tender = context;
+    struct recordings *recordings = tender->recordings;
     pthread_mutex_lock(&recordings->lock);
-    while (!recordings->is_closing) {
-        if (recordings->entries.count == 0 && monotonic_ns() > recordings->trim_until_ns) {
-            pthread_cond_wait(&recordings->changed, &recordings->lock);
-            continue;
-        }
+    while (!recordings->is_closing && is_needed(tender)) {
         struct timespec next = timespec_of(monotonic_ns() + TICK_MS * NS_PER_MS);
         pthread_cond_clockwait(&recordings->changed, &recordings->lock, CLOCK_MONOTONIC, &next);
         /* An entry that a removal moves past this loop has its turn at the next tick. */
-        for (size_t i = 0; i < recordings->entries.count; i++)
+        for (size_t i = 0; i < recordings->entries.count; i++) {
+            if (recording_uid(recordings->entries.items[i].recording) != tender->uid)
+                continue;
             look_after(recordings, &recordings->entries.items[i]);
+            give_memory_back(recordings);
+        }
         give_memory_back(recordings);
     }
+    free(map_put_pointer(&recordings->tenders, tender->uid, NULL));
+    pthread_cond_broadcast(&recordings->changed);
     pthread_mutex_unlock(&recordings->lock);
     return NULL;
 }
 
-int recordings_new(struct recordings **result, const struct recording_source *source, uint64_t abandoned_after_ns,
-                   struct error *error)
+/* Called with the lock. */
+static int start_tender(struct recordings *recordings, uint32_t uid, struct error *error)
+{
+    if (map_get(&recordings->tenders, uid))
+        return 0;
+    struct tender *tender = xmemdup(&(struct tender){recordings, uid}, sizeof *tender);
+    pthread_t thread;
+    int code = pthread_create(&thread, NULL, tend_recordings, tender);
+    if (code != 0) {
+        free(tender);
+        return error_set(error, -code, "cannot start a thread: %s", strerror(code));
+    }
+    pthread_detach(thread);
+    map_put_pointer(&recordings->tenders, uid, tender);
+    return 0;
+}
+
+struct recordings *recordings_new(const struct recording_source *source, uint64_t abandoned_after_ns)
 {
     struct recordings *recordings = xcalloc(1, sizeof *recordings);
     recordings->source = source;
     recordings->abandoned_after_ns = abandoned_after_ns;
     pthread_mutex_init(&recordings->lock, NULL);
     pthread_cond_init(&recordings->changed, NULL);
-    int code = pthread_create(&recordings->thread, NULL, tend_recordings, recordings);
-    if (code != 0) {
-        free(recordings);
-        return error_set(error, -code, "cannot start a thread: %s", strerror(code));
-    }
-    *result = recordings;
-    return 0;
+    return recordings;
 }
 
 void recordings_free(struct recordings *recordings)
@@ -105,9 +137,11 @@ void recordings_free(struct recordings *recordings)
         return;
     pthread_mutex_lock(&recordings->lock);
     recordings->is_closing = true;
-    pthread_cond_signal(&recordings->changed);
+    pthread_cond_broadcast(&recordings->changed);
+    while (recordings->tenders.count)
+        pthread_cond_wait(&recordings->changed, &recordings->lock);
     pthread_mutex_unlock(&recordings->lock);
-    pthread_join(recordings->thread, NULL);
+    map_free(&recordings->tenders);
     ARRAY_FOREACH (entry, &recordings->entries)
         recording_unref(entry->recording);
     ARRAY_FREE(&recordings->entries);
@@ -141,9 +175,14 @@ int recordings_start(struct recordings *recordings, struct recording **recording
     pthread_mutex_lock(&recordings->lock);
     ARRAY_PUSH(&recordings->entries,
                (struct entry){recording_ref(*recording), lifetime, monotonic_ns() + options->duration_ns});
-    pthread_cond_signal(&recordings->changed);
+    result = start_tender(recordings, recording_uid(*recording), error);
     pthread_mutex_unlock(&recordings->lock);
-    return 0;
+    if (result < 0) {
+        recordings_remove(recordings, *recording);
+        recording_unref(*recording);
+        *recording = NULL;
+    }
+    return result;
 }
 
 static bool can_find(const struct entry *entry, const struct caller *caller)
@@ -201,7 +240,6 @@ void recordings_remove(struct recordings *recordings, struct recording *recordin
     if (is_listed)
         ARRAY_REMOVE(&recordings->entries, at);
     recordings->trim_until_ns = monotonic_ns() + TRIM_SECONDS * NS_PER_S;
-    pthread_cond_signal(&recordings->changed);
     pthread_mutex_unlock(&recordings->lock);
     if (is_listed) {
         account_give_back(account_of(recordings->source->accounts, recording_uid(recording)), RESOURCE_RECORDINGS);

@@ -5,8 +5,7 @@
 
 struct recordings;
 
-int recordings_new(struct recordings **result, const struct recording_source *source, uint64_t abandoned_after_ns,
-                   struct error *error);
+struct recordings *recordings_new(const struct recording_source *source, uint64_t abandoned_after_ns);
 void recordings_free(struct recordings *recordings);
 
 enum recording_lifetime {

@@ -32,7 +32,7 @@ static void use_limits(uint64_t abandoned_after_ms, uint64_t bytes_per_user, uin
     struct limit *limit = accounts_edit_limit(source.accounts, RESOURCE_RECORDED_BYTES);
     limit->per_user = bytes_per_user;
     limit->total = bytes;
-    assert_int_equal(recordings_new(&recordings, &source, abandoned_after_ms * NS_PER_MS, NULL), 0);
+    recordings = recordings_new(&source, abandoned_after_ms * NS_PER_MS);
 }
 
 static int set_up(void **state __attribute__((unused)))
@@ -57,6 +57,7 @@ static void end_child(void)
 
 static int tear_down(void **state __attribute__((unused)))
 {
+    scripted_engine_stall(source.engine, 0);
     recordings_free(recordings);
     recordings = NULL;
     assert_int_equal(scripted_engine_sink_count(source.engine), 0);
@@ -299,6 +300,19 @@ TEST(memory_stops_only_the_user_who_took_it)
     recording_unref(start_as(ADA));
 }
 
+TEST(a_recording_that_is_slow_to_stop_holds_up_no_other_users)
+{
+    AUTO_RECORDING struct recording *stalled = NULL;
+    AUTO_RECORDING struct recording *other = NULL;
+    scripted_engine_stall(source.engine, ADA);
+    assert_int_equal(try_start(&stalled, (struct caller){.uid = ADA}, 1, "all=1"), 0);
+    assert_int_equal(try_start(&other, (struct caller){.uid = BOB}, 300, "all=1"), 0);
+    assert_int_equal(wait_for_stop(other), STOP_DURATION);
+    assert_int_equal(scripted_engine_sink_count(source.engine), 1);
+    scripted_engine_stall(source.engine, 0);
+    assert_int_equal(wait_for_stop(stalled), STOP_DURATION);
+}
+
 TEST(users_cannot_take_the_places_of_root)
 {
     struct recording *refused;
@@ -324,6 +338,7 @@ int main(void)
         CASE(samples_after_the_duration_are_left_out),
         CASE(an_abandoned_recording_expires_but_not_before_its_duration),
         CASE(memory_stops_only_the_user_who_took_it),
+        CASE(a_recording_that_is_slow_to_stop_holds_up_no_other_users),
         CASE(users_cannot_take_the_places_of_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
