@@ -26,10 +26,10 @@ struct task *task_open(uint32_t pid)
     task->memory_fd = -1;
     task->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     task->folder = task->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    task->status_file = task->folder < 0 ? -1 : openat(task->folder, "status", O_PATH | O_CLOEXEC);
-    int failure = task->status_file < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
+    task->ns_folder = task->folder < 0 ? -1 : openat(task->folder, "ns", O_PATH | O_CLOEXEC);
+    int failure = task->ns_folder < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
     /* It still runs after the folder was opened, so all descriptors are of one process. */
-    if (task->status_file >= 0 && task_read_users(task, &task->users) && !task_has_exited(task))
+    if (task->ns_folder >= 0 && task_read_users(task, &task->users) && !task_has_exited(task))
         return task;
     task_release(task);
     errno = failure;
@@ -54,7 +54,7 @@ void task_release(struct task *task)
         return;
     close_at_scope_end(&task->pidfd);
     close_at_scope_end(&task->folder);
-    close_at_scope_end(&task->status_file);
+    close_at_scope_end(&task->ns_folder);
     close_at_scope_end(&task->memory_fd);
     free(task);
 }

@@ -26,9 +26,9 @@ struct task {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     atomic_uint references;
     uint32_t pid;
-    int pidfd, folder, status_file;
-    struct task_users users; /* when it was opened */
-    int memory_fd;           /* open from task_open_memory() on; it never follows an exec */
+    int pidfd, folder, ns_folder; /* the last two are /proc/PID and /proc/PID/ns */
+    struct task_users users;      /* when it was opened */
+    int memory_fd;                /* open from task_open_memory() on; it never follows an exec */
 };
 
 /* NULL, with errno, if it is gone or there are no descriptors left. */

@@ -28,22 +28,23 @@ static uint32_t maker_of_namespace(const struct task *task)
     return maker;
 }
 
-/* The kernel gives a process's folder to its effective user, and the files in it to root if that user may not trace it.
- */
+/* The kernel gives a process's folder to its effective user, and what is in it to root if that user may not trace the
+ * process. For ns/ it works the owner out at each fstat(). A plain file such as `status` would not do: it keeps the
+ * owner that it had when its name was last looked up. */
 static struct task_stamp stamp_of(const struct task *task)
 {
-    struct stat folder = {0}, file = {0};
+    struct stat folder = {0}, inner = {0};
     fstat(task->folder, &folder);
-    fstat(task->status_file, &file);
-    return (struct task_stamp){folder.st_uid, file.st_uid};
+    fstat(task->ns_folder, &inner);
+    return (struct task_stamp){folder.st_uid, inner.st_uid};
 }
 
 bool task_has_stamp(const struct task *task, const struct task_stamp *stamp)
 {
     /* While a process stays dumpable, its two numbers are equal, so one look is enough. */
-    struct stat file;
+    struct stat inner;
     if (stamp->tracer && stamp->tracer == stamp->effective)
-        return fstat(task->status_file, &file) == 0 && file.st_uid == stamp->tracer;
+        return fstat(task->ns_folder, &inner) == 0 && inner.st_uid == stamp->tracer;
     struct task_stamp now = stamp_of(task);
     return now.effective == stamp->effective && now.tracer == stamp->tracer;
 }
