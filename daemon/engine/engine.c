@@ -80,6 +80,11 @@ struct jobs *engine_jobs(const struct engine *engine)
     return engine->jobs;
 }
 
+struct accounts *engine_accounts(const struct engine *engine)
+{
+    return engine->accounts;
+}
+
 struct stop_request {
     struct message message;
     uint64_t deadline_ns;

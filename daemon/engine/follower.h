@@ -25,6 +25,7 @@ struct follower {
     /* Constant. */
     struct engine *engine;
     struct vm_handle *vm;
+    uint32_t payer;       /* the VM's, when the follower was started */
     struct vm_slot *slot; /* shared with the loop and the kernel: bpf/records.h says who writes what */
     follower_function *run;
     int stop_fd; /* readable once it is to stop */

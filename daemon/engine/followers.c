@@ -73,6 +73,7 @@ static struct follower *start(struct engine *engine, struct vm *vm, enum followe
     *follower = (struct follower){.ended = {.handler = handle_end, .account = vm->payer->account},
                                   .engine = engine,
                                   .vm = vm_handle_hold(vm->handle),
+                                  .payer = vm->info.payer,
                                   .slot = vm->slot,
                                   .run = engine->inspectors->followers[kind],
                                   .stop_fd = eventfd(0, EFD_CLOEXEC),

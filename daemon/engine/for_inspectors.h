@@ -14,27 +14,33 @@
 struct inspectors {
     follower_function *followers[FOLLOWER_KIND_COUNT];
     /* Runs as a job, and calls engine_note_wait() for each of the VM's threads that is off the CPU. */
-    void (*find_waits)(struct engine *engine, const char *vm_id);
+    void (*find_waits)(struct engine *engine, uint32_t payer, const char *vm_id);
 };
 
-/* These two never change. Of the sampler, use only what is safe from any thread. */
+/* These never change. Of the sampler, use only what is safe from any thread. */
 struct sampler *engine_sampler(const struct engine *engine);
 struct jobs *engine_jobs(const struct engine *engine);
+struct accounts *engine_accounts(const struct engine *engine);
 
 /* A VM as the loop knew it at one moment. */
 struct vm_view {
     struct vm_handle *handle; /* held: release it */
     struct vm_info info;
     struct task_stamp stamp; /* from when `info.uid` was settled */
-    struct account *account;
     struct cog_target target;
     uint32_t smalltalk_tid;
     bool has_started; /* the kernel side has seen it run Smalltalk, and so knows on which thread */
 };
 
+/* A user who asks is both. Work that the daemon does for a VM by itself is charged to the VM's payer. */
+struct asker {
+    uint32_t viewer, payer;
+};
+
 /* Checks the VM's owner first. Fails with -ESRCH if the viewer sees no such running VM. With `needs_image` it first has
  * the image read, and fails with -EBUSY if that is not loaded yet, or with -ETIMEDOUT. */
-int engine_view_vm(struct engine *engine, uint32_t viewer, const char *vm_id, bool needs_image, struct vm_view *view);
+int engine_view_vm(struct engine *engine, struct asker asker, const char *vm_id, bool needs_image,
+                   struct vm_view *view);
 
 void engine_note_smalltalk_thread(struct engine *engine, const struct vm_view *view, uint32_t tid);
 

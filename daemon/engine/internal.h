@@ -65,6 +65,8 @@ struct vm {
     struct vm_slot *slot;
     struct executable_use executable;
     struct timers timers;
+    uint64_t wanted_period_ns; /* of the timers; 0 for none */
+    uint64_t timers_job_ns;    /* when the job that opens new ones was submitted, or 0 */
     ARRAY(struct subscription) subscriptions;
     struct {
         struct follower *thread;
@@ -178,6 +180,8 @@ void users_free(struct engine *engine);
 
 /* ownership.c */
 void ownership_check(struct engine *engine, struct vm *vm);
+/* Whether the process has become that user's, and the VM is root's only until the loop has confirmed that. */
+bool ownership_is_passing_to(struct engine *engine, struct vm *vm, uint32_t uid);
 void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 
 /* discovery.c */
@@ -225,6 +229,11 @@ void subscriptions_offer(struct engine *engine, struct vm *vm, struct sink *sink
 void subscriptions_offer_all(struct engine *engine, struct vm *vm);
 void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink);
 void subscriptions_notify(const struct vm *vm);
+/* Starts and stops the VM's timers, waits and followers, as its active subscriptions need. */
+void subscriptions_apply(struct engine *engine, struct vm *vm);
+
+/* rates.c. A period of 0 stops the timers at once. Any other takes effect when `timers_job_ns` is 0 again. */
+void rate_set(struct engine *engine, struct vm *vm, uint64_t period_ns);
 
 /* delivery.c. `time_ns` is monotonic; for a wait it is the start. */
 void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *sample, enum measure measure,
@@ -246,6 +255,7 @@ bool followers_are_behind(const struct vm *vm);
 
 /* waits.c */
 void waits_enable(struct vm *vm, bool is_wanted);
+size_t waits_bytes(const struct vm *vm);
 void waits_begin(struct vm *vm, const struct sample *sample, const struct record_header *header);
 void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header);
 /* A thread has left its CPU, and its stack is not known. */

@@ -61,3 +61,8 @@ void kept_sample_free(struct kept_sample *kept)
     ARRAY_FREE(&kept->details);
     ARRAY_FREE(&kept->texts);
 }
+
+size_t kept_sample_bytes(const struct kept_sample *kept)
+{
+    return ARRAY_BYTES(&kept->frames) + ARRAY_BYTES(&kept->details) + ARRAY_BYTES(&kept->texts);
+}

@@ -13,3 +13,4 @@ struct kept_sample {
 /* `kept` starts as zeros, and its memory is reused. `leaf`, unless NULL, becomes the innermost frame. */
 void kept_sample_set(struct kept_sample *kept, const struct sample *sample, const struct sample_frame *leaf);
 void kept_sample_free(struct kept_sample *kept);
+size_t kept_sample_bytes(const struct kept_sample *kept);

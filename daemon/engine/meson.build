@@ -12,6 +12,7 @@ engine_sources = files(
   'mailbox.c',
   'ownership.c',
   'pipeline.c',
+  'rates.c',
   'reports.c',
   'sinks.c',
   'stack_serials.c',

@@ -76,6 +76,14 @@ void ownership_check(struct engine *engine, struct vm *vm)
     request_users(engine, vm);
 }
 
+bool ownership_is_passing_to(struct engine *engine, struct vm *vm, uint32_t uid)
+{
+    if (vm->info.uid != 0 || vm->is_ending || !task_has_stamp(vm->handle->task, &(struct task_stamp){uid, uid}))
+        return false;
+    ownership_check(engine, vm);
+    return vm->ownership.is_being_read || vm->ownership.users.owner == uid;
+}
+
 void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     const struct task_users *users = &vm->ownership.users;

@@ -234,7 +234,8 @@ void pipeline_tend(struct engine *engine, struct vm *vm)
     if (!backlog_is_empty(&vm->backlog))
         work_off_backlog(engine, vm);
     pipeline_deliver_losses(engine, vm);
-    charge_set(&vm->name_bytes, cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]));
+    charge_set(&vm->name_bytes,
+               cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]) + waits_bytes(vm));
     pause_if_over_share(vm);
 }
 

@@ -14,7 +14,7 @@ static void send_report(struct engine *engine, const struct vm_view *view, struc
                         bool (*handler)(struct engine *, struct message *))
 {
     report->handle = view->handle;
-    loop_ask(engine, account_uid(view->account), &report->message, handler);
+    loop_ask(engine, view->info.payer, &report->message, handler);
 }
 
 struct thread_report {
@@ -59,6 +59,7 @@ static bool handle_snapshot(struct engine *engine, struct message *message)
     if (!is_unwound && monotonic_ns() < own->deadline_ns)
         return false;
 
+    ownership_check(engine, vm);
     struct sample sample = pipeline_stitch(engine, vm, record, own->snapshot->smalltalk);
     if (own->callback)
         own->callback(own->context, &sample);
@@ -121,10 +122,11 @@ static void deliver_one(const struct engine *engine, struct vm *vm, const struct
 /* A VM that has just ended still gets its last period, since it stays until its follower has ended. */
 static struct vm *followed_vm(const struct engine *engine, const struct vm_handle *handle)
 {
-    struct vm *const *vm = engine->vms.items;
-    while ((*vm)->handle != handle)
-        vm++;
-    return *vm;
+    ARRAY_FOREACH (vm, &engine->vms) {
+        if ((*vm)->handle == handle)
+            return *vm;
+    }
+    return NULL;
 }
 
 static bool handle_processes(struct engine *engine, struct message *message)
@@ -133,6 +135,8 @@ static bool handle_processes(struct engine *engine, struct message *message)
     struct process_delivery *delivery = own->delivery;
     uint64_t start_ns = monotonic_ns();
     struct vm *vm = followed_vm(engine, own->report.handle);
+    if (!vm)
+        return true;
     ownership_check(engine, vm);
     while (own->delivered < delivery->count && loop_has_time(engine))
         deliver_one(engine, vm, delivery, own->delivered++);

@@ -65,11 +65,15 @@ static bool handle_join(struct engine *engine, struct message *message)
     return index == engine->vms.count;
 }
 
-static bool handle_await_followers(struct engine *engine, struct message *message)
+/* Answers once the timers and followers of the sink's VMs are ready. */
+static bool handle_await_readers(struct engine *engine, struct message *message)
 {
     const struct sink_message *request = (struct sink_message *)message;
-    ARRAY_FOREACH (vm, &engine->vms) {
-        if (subscription_of(*vm, request->sink) && followers_are_behind(*vm))
+    ARRAY_FOREACH (each, &engine->vms) {
+        const struct vm *vm = *each;
+        bool is_behind =
+            (vm->timers_job_ns && !vm->is_ending) || (request->sink->on_process_reading && followers_are_behind(vm));
+        if (is_behind && subscription_of(vm, request->sink))
             return monotonic_ns() > request->deadline_ns;
     }
     return true;
@@ -80,8 +84,7 @@ void engine_add_sink(struct engine *engine, struct sink *sink)
     ask(engine, sink, handle_join);
     if (sink->mode != PROFILE_CPU)
         sync_with(engine, sink->viewer, sink, SYNC_LIMIT_NS);
-    if (sink->on_process_reading)
-        ask(engine, sink, handle_await_followers);
+    ask(engine, sink, handle_await_readers);
     counters_read_for(engine, sink);
 }
 
@@ -118,7 +121,7 @@ void engine_remove_sink(struct engine *engine, struct sink *sink)
     counters_read_for(engine, sink);
     ask(engine, sink, handle_close);
     if (sink->on_process_reading)
-        ask(engine, sink, handle_await_followers);
+        ask(engine, sink, handle_await_readers);
     sync_with(engine, sink->viewer, sink, SYNC_LIMIT_NS);
     ask(engine, sink, handle_leave);
 }

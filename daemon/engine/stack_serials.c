@@ -10,6 +10,7 @@ void stack_serials_clear(struct stack_serials *serials)
     ARRAY_FREE(&serials->nodes);
     ARRAY_FREE(&serials->last);
     map_free(&serials->node_by_hash);
+    charge_set(&serials->bytes, 0);
 }
 
 static bool is_node(const struct stack_serials *serials, size_t index, const struct stack_node *wanted)
@@ -46,5 +47,6 @@ const uint64_t *stack_serials_find(struct stack_serials *serials, const struct s
             stack[i] = serial_of(serials, &node);
     }
     serials->last.count = count;
+    charge_set(&serials->bytes, ARRAY_BYTES(&serials->nodes) + map_bytes(&serials->node_by_hash));
     return stack;
 }

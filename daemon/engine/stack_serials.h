@@ -1,6 +1,7 @@
 /* Gives each distinct stack a serial, so that a sample's frames are looked up once, and not once for each recording. */
 #pragma once
 
+#include "daemon/host/account.h"
 #include "daemon/model/sample.h"
 #include "util/array.h"
 #include "util/map.h"
@@ -15,6 +16,7 @@ struct stack_serials {
     struct map node_by_hash; /* an index + 1 */
     uint64_t first_serial;   /* of node 0 */
     ARRAY(uint64_t) last;    /* the answer of the last call */
+    struct charge bytes;
 };
 
 /* For each frame, the serial of the stack that ends in it. The array lasts until the next call. Loop only. */

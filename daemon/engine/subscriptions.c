@@ -1,55 +1,26 @@
 /* Which sinks get which VM's samples, and at what rate. */
 #include "daemon/engine/internal.h"
 
-#include <errno.h>
-#include <stdio.h>
-
-static void set_timers(struct engine *engine, struct vm *vm, uint64_t period_ns)
+void subscriptions_apply(struct engine *engine, struct vm *vm)
 {
-    if (period_ns == vm->timers.period_ns)
-        return;
-
-    vm->slot->period_ns = period_ns;
-    vm->slot->slow_tick_ns = 0;
-    if (period_ns == 0) {
-        timers_stop(&vm->timers);
-        return;
-    }
-    bool has_room = vm->timers.period_ns || account_has_room(vm->payer->account, RESOURCE_DESCRIPTORS);
-    int status = !has_room
-                     ? -EMFILE
-                     : timers_set(&vm->timers, vm->handle->task, sampler_timer_program(engine->sampler), period_ns);
-    if (status == 0)
-        return;
-    log_warning("cannot open a timer on pid %u: %s", vm->info.pid, strerror(-status));
-    if (vm->timers.period_ns == 0) {
-        vm->info.status = VM_UNSUPPORTED;
-        snprintf(vm->info.reason, sizeof vm->info.reason,
-                 "the kernel refused a perf event on it (%s); check the daemon's capabilities and limit of open files",
-                 strerror(-status));
-        subscriptions_notify(vm);
-    }
-}
-
-static void apply_subscriptions(struct engine *engine, struct vm *vm)
-{
-    if (vm->is_ending || vm->info.status == VM_UNSUPPORTED)
+    if (vm->is_ending)
         return;
     uint64_t period_ns = 0;
     bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         const struct sink *sink = subscription->sink;
-        if (!sink->on_sample || !subscription_is_active(subscription, vm))
+        if (vm->info.status == VM_UNSUPPORTED || !sink->on_sample || !subscription_is_active(subscription, vm))
             continue;
         has_mode[sink->mode] = true;
         wants_processes |= sink->on_process_reading != NULL;
         if (sink->mode != PROFILE_ALLOC && (!period_ns || sink_period_ns(sink) < period_ns))
             period_ns = sink_period_ns(sink);
     }
-    set_timers(engine, vm, period_ns);
     waits_enable(vm, has_mode[PROFILE_WALL]);
     followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
     followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);
+    /* Last, since a failure calls this function again to undo the rest. */
+    rate_set(engine, vm, period_ns);
 }
 
 struct subscription *subscription_of(const struct vm *vm, const struct sink *sink)
@@ -86,14 +57,14 @@ static bool subscribe(struct engine *engine, struct vm *vm, struct sink *sink)
 void subscriptions_offer(struct engine *engine, struct vm *vm, struct sink *sink)
 {
     if (subscribe(engine, vm, sink))
-        apply_subscriptions(engine, vm);
+        subscriptions_apply(engine, vm);
 }
 
 void subscriptions_offer_all(struct engine *engine, struct vm *vm)
 {
     ARRAY_FOREACH (sink, &engine->sinks)
         subscribe(engine, vm, *sink);
-    apply_subscriptions(engine, vm);
+    subscriptions_apply(engine, vm);
 }
 
 void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct sink *sink)
@@ -103,7 +74,7 @@ void subscriptions_withdraw(struct engine *engine, struct vm *vm, const struct s
         return;
     ARRAY_REMOVE(&vm->subscriptions, subscription - vm->subscriptions.items);
     stack_serials_clear(&vm->payer->stack_serials);
-    apply_subscriptions(engine, vm);
+    subscriptions_apply(engine, vm);
 }
 
 void subscriptions_notify(const struct vm *vm)

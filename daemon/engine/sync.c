@@ -14,10 +14,12 @@ struct sync {
     bool is_second_round;
 };
 
-static bool waits_for(const struct sync *sync, uint32_t uid, uint64_t now_ns)
+/* Work that another user pays for is work that they can stall, so root and the daemon soon stop waiting for it. */
+static bool waits_for(const struct sync *sync, uint32_t owner, uint32_t payer, uint64_t now_ns)
 {
-    return sync->viewer == uid || sync->viewer == ALL_USERS ||
-           (sync->viewer == 0 && now_ns < sync->start_ns + OTHERS_LIMIT_NS);
+    if (!viewer_sees(sync->viewer, 0))
+        return sync->viewer == owner;
+    return payer == 0 || now_ns < sync->start_ns + (sync->viewer == 0 ? OTHERS_LIMIT_NS : SYNC_LIMIT_NS);
 }
 
 static bool is_before(uint64_t time_ns, uint64_t limit_ns)
@@ -33,19 +35,22 @@ static bool is_vm_behind(const struct vm *vm, const struct sync *sync)
     if (vm->is_ending)
         return followers_have_ended(vm);
     return is_before(vm->image_job_ns, sync->jobs_ns) || is_before(vm->waits_job_ns, sync->jobs_ns) ||
-           is_before(vm->waits_lack_ns, sync->jobs_ns);
+           is_before(vm->waits_lack_ns, sync->jobs_ns) || is_before(vm->timers_job_ns, sync->jobs_ns);
 }
 
-static bool is_behind(const struct engine *engine, const struct sync *sync, uint64_t now_ns)
+static bool is_behind(struct engine *engine, const struct sync *sync, uint64_t now_ns)
 {
     ARRAY_FOREACH (each, &engine->vms) {
-        const struct vm *vm = *each;
-        bool is_meant = waits_for(sync, vm->info.uid, now_ns) || (sync->sink && subscription_of(vm, sync->sink));
+        struct vm *vm = *each;
+        if (!viewer_sees(sync->viewer, 0) && ownership_is_passing_to(engine, vm, sync->viewer))
+            return true;
+        bool is_meant =
+            waits_for(sync, vm->info.uid, vm->info.payer, now_ns) || (sync->sink && subscription_of(vm, sync->sink));
         if (is_meant && is_vm_behind(vm, sync))
             return true;
     }
     MAP_FOREACH (user, &engine->users) {
-        if (waits_for(sync, user->key, now_ns) && discovery_is_behind(user->pointer, sync->jobs_ns))
+        if (waits_for(sync, user->key, user->key, now_ns) && discovery_is_behind(user->pointer, sync->jobs_ns))
             return true;
     }
     return false;

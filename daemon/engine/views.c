@@ -119,18 +119,21 @@ static bool handle_view(struct engine *engine, struct message *message)
             continue;
         request->status = request->needs_image ? await_image(engine, vm, request->start_ns) : 0;
         if (request->status == 0)
-            *request->view = (struct vm_view){vm_handle_hold(vm->handle), vm->info,         vm->ownership.users.stamp,
-                                              vm->payer->account,         vm->slot->target, vm->slot->smalltalk_tid,
-                                              vm->slot->has_started};
+            *request->view = (struct vm_view){.handle = vm_handle_hold(vm->handle),
+                                              .info = vm->info,
+                                              .stamp = vm->ownership.users.stamp,
+                                              .target = vm->slot->target,
+                                              .smalltalk_tid = vm->slot->smalltalk_tid,
+                                              .has_started = vm->slot->has_started};
         break;
     }
     return request->status != -EINPROGRESS;
 }
 
-int engine_view_vm(struct engine *engine, uint32_t viewer, const char *vm_id, bool needs_image, struct vm_view *view)
+int engine_view_vm(struct engine *engine, struct asker asker, const char *vm_id, bool needs_image, struct vm_view *view)
 {
     struct view_request request = {
-        .viewer = viewer, .vm_id = vm_id, .needs_image = needs_image, .start_ns = monotonic_ns(), .view = view};
-    loop_ask(engine, viewer, &request.message, handle_view);
+        .viewer = asker.viewer, .vm_id = vm_id, .needs_image = needs_image, .start_ns = monotonic_ns(), .view = view};
+    loop_ask(engine, asker.payer, &request.message, handle_view);
     return request.status;
 }

@@ -53,6 +53,7 @@ static void charge_to(struct vm *vm, struct account *account)
 
 void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid)
 {
+    vm->info.payer = uid;
     vm->payer = users_find(engine, uid);
     charge_to(vm, vm->payer->account);
     executable_use_move(&vm->executable, vm->payer->account);
@@ -92,6 +93,7 @@ struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_in
     vm->found_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
     vm->ownership.users = task->users;
     vm->owner = users_find(engine, info->uid);
+    vm->info.payer = task->users.payer;
     vm->payer = users_find(engine, task->users.payer);
     judge(vm);
     image_set_version(&vm->info, "");

@@ -22,6 +22,7 @@ struct thread {
 
 struct waits {
     ARRAY(struct thread) threads;
+    size_t stack_bytes;
     uint64_t without_stack, lost_ends; /* the slot's, when they were last looked at */
 };
 
@@ -49,7 +50,12 @@ void waits_enable(struct vm *vm, bool is_wanted)
     }
 }
 
-/* NULL if nobody wants the VM's waits, or it has too many threads. */
+size_t waits_bytes(const struct vm *vm)
+{
+    return vm->waits ? ARRAY_BYTES(&vm->waits->threads) + vm->waits->stack_bytes : 0;
+}
+
+/* NULL if nobody wants the VM's waits, or there is no room for another thread. */
 static struct thread *thread_of(struct vm *vm, uint32_t tid)
 {
     if (!vm->waits)
@@ -58,16 +64,18 @@ static struct thread *thread_of(struct vm *vm, uint32_t tid)
         if (thread->tid == tid)
             return thread;
     }
-    if (vm->waits->threads.count >= MAX_THREADS)
+    if (vm->waits->threads.count >= MAX_THREADS || !account_has_room(vm->payer->account, RESOURCE_NAME_BYTES))
         return NULL;
     ARRAY_PUSH(&vm->waits->threads, (struct thread){.tid = tid});
     return &vm->waits->threads.items[vm->waits->threads.count - 1];
 }
 
-static void keep(struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
+static void keep(struct vm *vm, struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
 {
     struct sample_frame marker = waiting_for_cpu_frame();
+    vm->waits->stack_bytes -= kept_sample_bytes(&thread->stack);
     kept_sample_set(&thread->stack, sample, is_runnable ? &marker : NULL);
+    vm->waits->stack_bytes += kept_sample_bytes(&thread->stack);
     thread->is_waiting = true;
     thread->seen_ns = thread->delivered_ns = thread->first_ns = time_ns;
 }
@@ -89,7 +97,7 @@ void waits_begin(struct vm *vm, const struct sample *sample, const struct record
 {
     struct thread *thread = thread_of(vm, header->tid);
     if (thread)
-        keep(thread, sample, header->time_ns, header->cause == CAUSE_PREEMPTED);
+        keep(vm, thread, sample, header->time_ns, header->cause == CAUSE_PREEMPTED);
 }
 
 void waits_end(struct engine *engine, struct vm *vm, const struct record_header *header)
@@ -115,7 +123,7 @@ void waits_end(struct engine *engine, struct vm *vm, const struct record_header 
 
 static void search(struct errand *errand)
 {
-    errand->engine->inspectors->find_waits(errand->engine, errand->vm->id);
+    errand->engine->inspectors->find_waits(errand->engine, account_uid(errand->job.account), errand->vm->id);
 }
 
 static void end_search(struct engine *engine __attribute__((unused)), struct errand *errand __attribute__((unused)),
@@ -152,6 +160,7 @@ void waits_deliver(struct engine *engine, struct vm *vm, uint64_t until_ns)
         if (thread->is_waiting) {
             deliver_until(engine, vm, thread, until_ns);
         } else if (until_ns > thread->seen_ns + FORGET_THREAD_NS) {
+            waits->stack_bytes -= kept_sample_bytes(&thread->stack);
             kept_sample_free(&thread->stack);
             ARRAY_REMOVE(&waits->threads, i);
         }
@@ -162,5 +171,5 @@ void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_
 {
     struct thread *thread = thread_of(vm, sample->track.tid);
     if (thread && !thread->is_waiting && thread->seen_ns < time_ns)
-        keep(thread, sample, time_ns, is_runnable);
+        keep(vm, thread, sample, time_ns, is_runnable);
 }

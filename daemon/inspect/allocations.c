@@ -75,7 +75,8 @@ static bool find_thread(const struct follower *follower)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
     return follower->slot->has_started ||
-           (inspection_open(&inspection, follower->engine, ALL_USERS, follower->vm->id, NULL) == 0 &&
+           (inspection_open(&inspection, follower->engine, (struct asker){ALL_USERS, follower->payer}, follower->vm->id,
+                            NULL) == 0 &&
             inspection.knows_thread);
 }
 

@@ -26,7 +26,7 @@ struct scheduled_vm {
     struct job job; /* first, so that it finds the rest */
     struct dump_schedule *schedule;
     char id[VM_ID_SIZE];
-    uint32_t uid;
+    struct asker asker;                /* its owner, who can read the dump from history, and its payer */
     struct cog_process_finder *finder; /* the job's alone while it runs */
     struct budget budget;
     uint64_t last_round; /* in which it was dumped */
@@ -43,18 +43,18 @@ struct dump_schedule {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct map vms;          /* by a serial number */
-    struct map user_budgets; /* `spent_until_ns` by uid; they only set the order */
+    struct map user_budgets; /* `spent_until_ns` by payer; they only set the order */
     struct budget host_budget;
     uint32_t last_serial;
     uint64_t round;
     bool is_stopping;
 };
 
-static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, uint32_t uid, struct dump *dump,
+static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, struct asker asker, struct dump *dump,
                  struct vm_info *info)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
-    if (inspection_open_heap(&inspection, schedule->engine, uid, vm->id, NULL) < 0)
+    if (inspection_open_heap(&inspection, schedule->engine, asker, vm->id, NULL) < 0)
         return false;
     inspection_allow(&inspection,
                      &(struct patience){monotonic_ns() + TIME_LIMIT_NS,
@@ -66,27 +66,26 @@ static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, uint32
 static void spend_budgets(struct dump_schedule *schedule, struct scheduled_vm *vm, uint64_t cost_ns)
 {
     uint64_t now_ns = monotonic_ns();
-    struct budget user_budget = {map_get(&schedule->user_budgets, vm->uid)};
+    struct budget user_budget = {map_get(&schedule->user_budgets, vm->asker.payer)};
     budget_charge(&vm->budget, cost_ns, VM_PARTS, now_ns);
     budget_charge(&schedule->host_budget, cost_ns, HOST_PARTS, now_ns);
     budget_charge(&user_budget, cost_ns, HOST_PARTS, now_ns);
-    map_put(&schedule->user_budgets, vm->uid, user_budget.spent_until_ns);
+    map_put(&schedule->user_budgets, vm->asker.payer, user_budget.spent_until_ns);
     log_debug("dumped %s for history in %.2f ms of CPU time", vm->id, (double)cost_ns / NS_PER_MS);
 }
 
-/* It is taken on its owner's behalf, since they can read it from history. */
 static void dump_job(struct job *job)
 {
     struct scheduled_vm *vm = (struct scheduled_vm *)job;
     struct dump_schedule *schedule = vm->schedule;
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     pthread_mutex_lock(&schedule->lock);
-    uint32_t uid = vm->uid;
+    struct asker asker = vm->asker;
     pthread_mutex_unlock(&schedule->lock);
 
     struct dump dump = {0};
     struct vm_info info;
-    bool is_taken = take(schedule, vm, uid, &dump, &info);
+    bool is_taken = take(schedule, vm, asker, &dump, &info);
 
     pthread_mutex_lock(&schedule->lock);
     if (is_taken && !schedule->is_stopping)
@@ -139,7 +138,7 @@ static void list_vms(struct dump_schedule *schedule)
         if (info->status != VM_SAMPLED || now_ns - info->started_ns < min_age_ns)
             continue;
         struct scheduled_vm *vm = find_or_add(schedule, info->id);
-        vm->uid = info->uid;
+        vm->asker = (struct asker){info->uid, info->payer};
         vm->is_listed = true;
     }
     forget_unlisted(schedule);
@@ -152,14 +151,14 @@ static uint32_t choose_next(const struct dump_schedule *schedule, uint64_t now_n
     MAP_FOREACH (entry, &schedule->vms) {
         const struct scheduled_vm *vm = entry->pointer;
         if (vm->is_being_dumped)
-            map_put(&stalled_users, vm->uid, true);
+            map_put(&stalled_users, vm->asker.payer, true);
     }
     uint32_t serial = 0;
     uint64_t least_spent = UINT64_MAX, oldest_round = 0;
     MAP_FOREACH (entry, &schedule->vms) {
         const struct scheduled_vm *vm = entry->pointer;
-        uint64_t spent = map_get(&schedule->user_budgets, vm->uid);
-        if (!vm->is_listed || vm->last_round == schedule->round || map_get(&stalled_users, vm->uid) ||
+        uint64_t spent = map_get(&schedule->user_budgets, vm->asker.payer);
+        if (!vm->is_listed || vm->last_round == schedule->round || map_get(&stalled_users, vm->asker.payer) ||
             !budget_allows(&vm->budget, now_ns))
             continue;
         if (spent < least_spent || (spent == least_spent && vm->last_round < oldest_round)) {
@@ -190,12 +189,9 @@ static void dump_all(struct dump_schedule *schedule)
         if (!vm)
             return;
         vm->last_round = schedule->round;
-        struct vm_view view;
-        if (engine_view_vm(schedule->engine, ALL_USERS, vm->id, false, &view) < 0)
-            continue;
-        vm_handle_release(view.handle);
         vm->is_being_dumped = true;
-        vm->job = (struct job){.run = dump_job, .account = view.account};
+        vm->job =
+            (struct job){.run = dump_job, .account = account_of(engine_accounts(schedule->engine), vm->asker.payer)};
         jobs_submit(engine_jobs(schedule->engine), &vm->job);
         for (uint64_t stalled_ns = monotonic_ns() + STALL_NS; vm->is_being_dumped && wait_until(schedule, stalled_ns);)
             continue;

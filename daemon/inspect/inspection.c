@@ -54,12 +54,12 @@ static bool read_if_allowed(struct cog_memory *memory, void *to, size_t size, u6
            task->memory.read(&task->memory, to, size, address);
 }
 
-static int open_view(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+static int open_view(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                      bool needs_image, struct error *error)
 {
-    *inspection = (struct inspection){.engine = engine, .viewer = viewer, .memory.read = read_if_allowed};
+    *inspection = (struct inspection){.engine = engine, .viewer = asker.viewer, .memory.read = read_if_allowed};
     struct vm_view *vm = &inspection->vm;
-    int status = engine_view_vm(engine, viewer, vm_id, needs_image, vm);
+    int status = engine_view_vm(engine, asker, vm_id, needs_image, vm);
     if (status == -EBUSY)
         return error_set(error, status, "the VM has not loaded its image yet; try again shortly");
     if (status == -ETIMEDOUT)
@@ -80,10 +80,10 @@ static int open_view(struct inspection *inspection, struct engine *engine, uint3
     return 0;
 }
 
-int inspection_open(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+int inspection_open(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                     struct error *error)
 {
-    return open_view(inspection, engine, viewer, vm_id, false, error);
+    return open_view(inspection, engine, asker, vm_id, false, error);
 }
 
 void inspection_close(struct inspection *inspection)
@@ -92,10 +92,10 @@ void inspection_close(struct inspection *inspection)
     *inspection = (struct inspection){0};
 }
 
-int inspection_open_heap(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+int inspection_open_heap(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                          struct error *error)
 {
-    int status = open_view(inspection, engine, viewer, vm_id, true, error);
+    int status = open_view(inspection, engine, asker, vm_id, true, error);
     if (status < 0)
         return status;
     if (inspection->vm.info.status != VM_SAMPLED)

@@ -25,13 +25,13 @@ struct inspection {
 };
 
 /* Fails with -ESRCH if the viewer sees no such running VM. Close it also after a failure. */
-int inspection_open(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+int inspection_open(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                     struct error *error);
 void inspection_close(struct inspection *inspection);
 #define AUTO_INSPECTION __attribute__((cleanup(inspection_close)))
 
 /* The same for work on the heap. It also fails with -ENOTSUP, or with -EBUSY until the VM has loaded its image. */
-int inspection_open_heap(struct inspection *inspection, struct engine *engine, uint32_t viewer, const char *vm_id,
+int inspection_open_heap(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                          struct error *error);
 
 /* Begins a piece of work. Until the first call, an inspection gives up after a few seconds. */

@@ -137,10 +137,10 @@ static void find_wait(void *context, uint32_t tid)
     }
 }
 
-void off_cpu_find_waits(struct engine *engine, const char *vm_id)
+void off_cpu_find_waits(struct engine *engine, uint32_t payer, const char *vm_id)
 {
     struct search search = {.left = MAX_FINDS};
-    if (inspection_open(&search.inspection, engine, ALL_USERS, vm_id, NULL) == 0)
+    if (inspection_open(&search.inspection, engine, (struct asker){ALL_USERS, payer}, vm_id, NULL) == 0)
         task_visit_threads(search.inspection.vm.handle->task, find_wait, &search);
     inspection_close(&search.inspection);
 }

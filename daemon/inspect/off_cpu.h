@@ -8,4 +8,4 @@
 int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback *callback, void *context);
 
 /* The inspector `find_waits` (daemon/engine/for_inspectors.h). */
-void off_cpu_find_waits(struct engine *engine, const char *vm_id);
+void off_cpu_find_waits(struct engine *engine, uint32_t payer, const char *vm_id);

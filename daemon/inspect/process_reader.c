@@ -41,9 +41,10 @@ struct process_reader {
 /* A VM has no Processes until it has loaded its image. */
 static int open_heap(struct process_reader *own)
 {
+    struct asker asker = {ALL_USERS, own->follower->payer};
     for (uint64_t pause_ns = FIRST_IMAGE_PAUSE_NS;; pause_ns += pause_ns < NS_PER_S ? pause_ns / 8 : 0) {
-        int status = inspection_open_heap(&own->inspection, own->follower->engine, ALL_USERS, own->follower->vm->id,
-                                          &own->failure);
+        int status =
+            inspection_open_heap(&own->inspection, own->follower->engine, asker, own->follower->vm->id, &own->failure);
         if (status != -EBUSY && status != -ETIMEDOUT)
             return status;
         inspection_close(&own->inspection);

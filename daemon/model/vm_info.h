@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* In the place of a uid. */
+/* Stands for every user where a uid is expected. */
 #define ALL_USERS UINT32_MAX
 
 /* The one rule for who may see a VM or a recording. */
@@ -26,7 +26,7 @@ enum {
     VM_MAX_ANCESTORS = 32,
 };
 
-/* Amounts of CPU time count as one sample a timer tick, whatever the rate was. */
+/* For CPU time, each timer tick counts as one sample, whatever the rate was. */
 struct sample_counts {
     uint64_t taken, lost, incomplete, truncated;
 };
@@ -55,6 +55,7 @@ struct vm_info {
     char labels[512];                /* ST_SPY_LABELS from the VM's environment: KEY=VALUE,KEY=VALUE */
     struct sample_counts counts;
     struct counter_reading counters; /* the latest */
+    uint32_t payer;                  /* the uid whose account it is charged to; history does not keep it */
 };
 
 const char *vm_status_name(enum vm_status status);

@@ -36,7 +36,7 @@ static uint64_t shortest_period_ns(void)
     return rate ? NS_PER_S / rate * 5 / 4 : 0;
 }
 
-static int open_timers(struct timers *timers, const struct threads *threads, int program_fd, uint64_t period_ns)
+static int open_on_threads(struct timers *timers, const struct threads *threads, int program_fd, uint64_t period_ns)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -61,34 +61,36 @@ static int open_timers(struct timers *timers, const struct threads *threads, int
     return 0;
 }
 
-int timers_set(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns)
+int timers_open(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns)
 {
     uint64_t shortest_ns = shortest_period_ns();
-    struct timers fresh = {0};
     struct threads before, after;
     list_threads(task, &after);
     /* A thread that starts meanwhile may or may not have inherited a timer, so then begin again. */
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         before = after;
-        timers_stop(&fresh);
-        int status = open_timers(&fresh, &before, program_fd, period_ns > shortest_ns ? period_ns : shortest_ns);
+        timers_stop(timers);
+        int status = open_on_threads(timers, &before, program_fd, period_ns > shortest_ns ? period_ns : shortest_ns);
         if (status < 0) {
-            timers_stop(&fresh);
+            timers_stop(timers);
             return status;
         }
         list_threads(task, &after);
         if (memcmp(&before, &after, sizeof before) == 0)
             break;
     }
-
-    ARRAY_FOREACH (fd, &timers->fds)
-        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-    ARRAY_FOREACH (fd, &fresh.fds)
-        ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
-    timers_stop(timers);
-    *timers = fresh;
     timers->period_ns = period_ns;
     return 0;
+}
+
+void timers_replace(struct timers *timers, const struct timers *opened)
+{
+    ARRAY_FOREACH (fd, &timers->fds)
+        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+    ARRAY_FOREACH (fd, &opened->fds)
+        ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+    timers_stop(timers);
+    *timers = *opened;
 }
 
 void timers_stop(struct timers *timers)

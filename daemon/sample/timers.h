@@ -12,6 +12,9 @@ struct timers {
     uint64_t period_ns; /* 0 while they are off */
 };
 
-/* Threads that start later inherit a timer. On failure the old timers go on. */
-int timers_set(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns);
+/* Opens them switched off; threads that start later inherit one. This blocks while the process is in the middle of an
+ * exec, which its user can make last. */
+int timers_open(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns);
+/* Switches `opened` on, and takes it. */
+void timers_replace(struct timers *timers, const struct timers *opened);
 void timers_stop(struct timers *timers);

@@ -17,7 +17,8 @@ int heap_access_open(struct inspection *inspection, struct request *request)
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
     if (result < 0 || (result = selection_find_one(&target, &request->service->source, &vm, &request->error)) < 0 ||
         (result = request_begin_query(request)) < 0 ||
-        (result = inspection_open_heap(inspection, request->service->engine, request->caller.uid, vm.id,
+        (result = inspection_open_heap(inspection, request->service->engine,
+                                       (struct asker){request->caller.uid, request->caller.uid}, vm.id,
                                        &request->error)) < 0)
         return result;
     heap_access_renew(inspection, request);

@@ -161,7 +161,11 @@ def busy_command(request, public, stand_in, make_image):
     """The test runs once for the stand-in and once for each real VM. The command prints `ready`, and stays busy."""
     if request.param == "stand-in":
         return [stand_in]
-    return _real_vm(request.param, public).command(make_image(subjects.Real.SOURCE))
+    source = """Object subclass: Main [
+        main [ System printLine: 'ready'. [true] whileTrue: [self count] ]
+        count [ 1 to: 100000 do: [:i | i] ]
+    ]"""
+    return _real_vm(request.param, public).command(make_image(source))
 
 
 @pytest.fixture

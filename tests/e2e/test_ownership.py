@@ -74,14 +74,14 @@ def test_a_vm_that_can_become_root_again_stays_roots(daemon, start_vm, user):
     assert not is_listed(own, vm) and reading_statuses(own, vm) == {404}
 
 
-def test_a_vm_that_stops_being_dumpable_is_closed_to_its_user_at_once(start_daemon, start_vm, user, other_user):
+def test_a_vm_is_closed_and_opened_to_its_user_at_once(start_daemon, start_vm, user, other_user):
     # Nothing samples the VM, so only the request itself can notice in time.
     daemon = start_daemon("--no-history")
     vm, own = start_vm(user), daemon.http_as(user)
-    for route in ("dump", "heap"):
-        wait_until(lambda: reading_statuses(own, vm) == {200}, "the user to be let in")
+    for route in ("", "/dump", "/heap"):
+        assert reading_statuses(own, vm) == {200}
         vm.change("dumpable 0")
-        assert own.get(f"/api/v1/vms/{vm.pid}/{route}").status == 404
+        assert own.get(f"/api/v1/vms/{vm.pid}{route}").status == 404
         assert not is_listed(own, vm) and not is_listed(daemon.http_as(other_user), vm)
         assert reading_statuses(daemon.http, vm) == {200}
         vm.change("dumpable 1")

@@ -4,7 +4,7 @@ played = taped + [
   'code_feed_fd', 'code_feed_new', 'code_feed_read', 'kernel_check', 'sampler_add_vm', 'sampler_always_ring_for',
   'sampler_drain', 'sampler_fd', 'sampler_trace_switches', 'sampler_forget_pid', 'sampler_free_slot',
   'sampler_knows_pid', 'sampler_set_fp_table', 'sampler_slot_index', 'sampler_timer_program', 'spawner_start_parser',
-  'timers_set',
+  'timers_open',
 ]
 
 executable('record-tape', 'record_tape.c', dependencies: record_dep, link_args: '-Wl,--wrap=' + ',--wrap='.join(taped))

@@ -226,6 +226,6 @@ IDLE(void, sampler_forget_pid, (struct sampler *sampler, u32 pid), 0)
 IDLE(void, sampler_free_slot, (struct sampler *sampler, struct vm_slot *vm), 0)
 IDLE(void, sampler_always_ring_for, (struct sampler *sampler, struct executable_key executable), 0)
 IDLE(void, sampler_set_fp_table, (struct sampler *sampler, u32 table, const struct cog_build *build), 0)
-IDLE(int, timers_set, (struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns), 0)
+IDLE(int, timers_open, (struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns), 0)
 /* clang-format on */
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

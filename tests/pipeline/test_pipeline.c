@@ -22,9 +22,10 @@ static int set_up(void **state)
     AUTO_CLOSE int fd = open(folded, O_RDONLY | O_CLOEXEC);
     player_open(tape);
     source.accounts = accounts_new();
+    recordings = recordings_new(&source, 60 * NS_PER_S);
     return buffer_read(&expected, fd, 1 << 20) < 0 ||
            engine_new(&source.engine, &(struct engine_options){.no_uprobes = true}, source.accounts, NULL, NULL) < 0 ||
-           engine_start(source.engine, NULL) < 0 || recordings_new(&recordings, &source, 60 * NS_PER_S, NULL) < 0;
+           engine_start(source.engine, NULL) < 0;
 }
 
 static int tear_down(void **state __attribute__((unused)))

@@ -14,6 +14,7 @@ struct engine {
     ARRAY(struct vm_info) vms;
     ARRAY(struct sink *) sinks;
     ARRAY(struct want) wants;
+    _Atomic uint32_t stalled_viewer;
 };
 
 struct engine *scripted_engine_new(void)
@@ -98,6 +99,11 @@ size_t scripted_engine_sink_count(struct engine *engine)
     return count;
 }
 
+void scripted_engine_stall(struct engine *engine, uint32_t viewer)
+{
+    engine->stalled_viewer = viewer;
+}
+
 int engine_prepare(struct engine *engine __attribute__((unused)), enum profile_mode mode __attribute__((unused)),
                    struct error *error __attribute__((unused)))
 {
@@ -115,6 +121,8 @@ void engine_add_sink(struct engine *engine, struct sink *sink)
 
 void engine_remove_sink(struct engine *engine, struct sink *sink)
 {
+    while (sink->viewer && sink->viewer == engine->stalled_viewer)
+        usleep(1000);
     pthread_mutex_lock(&engine->lock);
     for (size_t i = engine->sinks.count; i-- > 0;) {
         if (engine->sinks.items[i] == sink)

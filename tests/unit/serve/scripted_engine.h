@@ -12,3 +12,6 @@ void scripted_engine_put(struct engine *engine, const struct vm_info *vm);
 void scripted_engine_sample(struct engine *engine, const char *vm_id, uint32_t depth, uint16_t flags);
 
 size_t scripted_engine_sink_count(struct engine *engine);
+
+/* That user's sinks cannot leave until this is called with 0. */
+void scripted_engine_stall(struct engine *engine, uint32_t viewer);
