@@ -1,18 +1,19 @@
 """One user takes all that they can, and another is served all the same. bench/overhead has the timings."""
 
 import contextlib
-import ctypes
 import os
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from support.daemon import Recording
-from support.paths import WORKLOADS
+from support.paths import WORKLOADS, built
 from support.processes import cpu_seconds, pause, wait_until
+from support.stalls import SlowToClose, opening_blocks
 from support.subjects import check_stand_in
 from support.uprobes import has_uprobe
 
@@ -160,21 +161,6 @@ def test_one_users_executables_leave_tables_for_another(daemon, subject, stand_i
         wait_until(lambda: has_uprobe(vm.pid, program), "the other user's uprobe")
 
 
-@contextlib.contextmanager
-def opening_blocks(files):
-    """As on a file system that has stopped answering: each open asks fanotify for a permission, which never comes."""
-    cloexec, class_content, mark_add, open_permission, at_cwd = 0x1, 0x4, 0x1, 0x10000, -100
-    libc = ctypes.CDLL(None, use_errno=True)
-    with contextlib.ExitStack() as stack:
-        group = libc.fanotify_init(cloexec | class_content, os.O_RDONLY)
-        if group < 0:
-            pytest.skip(f"NO FANOTIFY with permission events: {os.strerror(ctypes.get_errno())}")
-        stack.callback(os.close, group)
-        for file in files:
-            assert libc.fanotify_mark(group, mark_add, ctypes.c_uint64(open_permission), at_cwd, bytes(file)) == 0
-        yield
-
-
 def test_one_users_stalled_files_leave_job_threads_for_another(daemon, stand_in, start_stand_in, public, spawn, user,
                                                                other_user):
     programs, heavy, light = copies_of(stand_in, public, 40), daemon.http_as(user), daemon.http_as(other_user)
@@ -189,3 +175,41 @@ def test_one_users_stalled_files_leave_job_threads_for_another(daemon, stand_in,
         light.get(f"/api/v1/vms/{vm.pid}/dump").ok()
         assert status_of(heavy)["account"]["job_threads"] == 16
     wait_until(lambda: status_of(heavy)["vms"] == 40, "the user's VMs to be found after all")
+
+
+def test_a_vm_that_is_stuck_in_an_exec_holds_up_no_other_user(start_daemon, start_stand_in, public, user, other_user):
+    # The kernel makes whoever opens a perf event on that process wait until the exec is over.
+    daemon = start_daemon("--no-history")
+    with contextlib.closing(SlowToClose()) as file:
+        stuck = start_stand_in(user=user, env={"LD_PRELOAD": public.copy(built("change-user"))}, pass_fds=[file.fd],
+                               stdin=subprocess.PIPE, bufsize=0)
+        daemon.wait_for_vm(stuck.pid)
+        file.hold()
+        stuck.stdin.write(f"run {file.fd}\n".encode())
+        wait_until(file.is_holding.is_set, "the exec to be stuck")
+        Recording(daemon.http_as(user), {"all": 1})
+
+        vm = start_stand_in(user=other_user)
+        check_stand_in(Recording(daemon.http_as(other_user), {"pid": vm.pid}).wait_for_samples(300).stop())
+
+
+def test_one_users_vms_leave_descriptors_for_another(start_daemon, start_stand_in, user, other_user):
+    daemon = start_daemon("--no-history", prefix=["prlimit", "--nofile=256"])
+    heavy = daemon.http_as(user)
+    # The user's share is 96 descriptors. These VMs fit in it, but not all of their timers.
+    for _ in range(16):
+        start_stand_in("--nap", 1000, user=user)
+    wait_until(lambda: status_of(heavy)["vms"] == 16, "all to be found")
+    held_before = status_of(heavy)["account"]["descriptors"]
+    recording = Recording(heavy, {"all": 1, "mode": "wall", "by": "process"})
+    for _ in range(50):
+        start_stand_in("--nap", 1000, user=user)
+
+    vm = start_stand_in(user=other_user)
+    check_stand_in(Recording(daemon.http_as(other_user), {"pid": vm.pid}).wait_for_samples(300).stop())
+    listed = heavy.get("/api/v1/vms").ok().json()
+    refused = [each for each in listed if each["status"] == "unsupported"]
+    assert refused and all("share of the daemon's open files" in each["reason"] for each in refused)
+    recording.delete()
+    wait_until(lambda: status_of(heavy)["account"]["descriptors"] == held_before + 4 * (len(listed) - 16),
+               "timers and followers to be closed")

@@ -1,6 +1,8 @@
 /* Preloaded into a VM, this lets a test change whose process it is. Each line of standard input is `user UID`,
- * `effective UID` or `dumpable 0|1`, and is answered with `changed N`. */
+ * `effective UID` or `dumpable 0|1`, and is answered with `changed N`. `run FD` runs another program instead, and has
+ * the kernel close that descriptor on the way. */
 #include <err.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +14,8 @@
 static int change(const char *order)
 {
     unsigned long value = strtoul(order + strcspn(order, " "), NULL, 10);
+    if (order[0] == 'r')
+        return fcntl((int)value, F_SETFD, FD_CLOEXEC) || execl("/bin/true", "true", NULL);
     return order[0] == 'u' ? setuid(value) : order[0] == 'e' ? seteuid(value) : prctl(PR_SET_DUMPABLE, value);
 }
 
