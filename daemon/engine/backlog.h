@@ -5,7 +5,7 @@
 #include "daemon/symbolize/ring_record.h"
 #include "util/buffer.h"
 
-/* Set up `bytes` in a zeroed one. */
+/* To begin one, zero it and give `bytes` its account and resource. */
 struct backlog {
     struct buffer records; /* each after its size */
     size_t start;
@@ -19,7 +19,7 @@ static inline bool backlog_is_empty(const struct backlog *backlog)
 }
 
 void backlog_push(struct backlog *backlog, const void *record, size_t size);
-/* It lasts until the backlog changes. */
+/* The record lasts until the backlog changes. */
 struct ring_record backlog_first(const struct backlog *backlog);
 void backlog_pop(struct backlog *backlog);
 void backlog_clear(struct backlog *backlog);

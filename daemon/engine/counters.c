@@ -128,7 +128,7 @@ struct counters_request {
     struct message message;
     uint32_t viewer;
     const struct sink *sink; /* or NULL for all of the viewer's VMs */
-    uint64_t deadline_ns;    /* 0 until it is first handled */
+    uint64_t deadline_ns;    /* 0 until the message is first handled */
 };
 
 static bool handle_request(struct engine *engine, struct message *message)

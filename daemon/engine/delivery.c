@@ -1,7 +1,7 @@
 /* Hands one finished sample to each sink that wants its VM, with the weight that it has for that sink. */
 #include "daemon/engine/internal.h"
 
-/* Whole periods of the sink's own rate. */
+/* Returns how many whole periods of the sink's own rate this CPU time completes. */
 static uint64_t thin(struct subscription *subscription, const struct sample *sample, uint64_t cpu_time_ns)
 {
     uint64_t *credit_ns = &subscription->credit_ns[sample->track.tid % CREDIT_BUCKETS];
@@ -11,7 +11,7 @@ static uint64_t thin(struct subscription *subscription, const struct sample *sam
     return periods;
 }
 
-/* Its ends are rounded, and not its length, so that many short waits add up. */
+/* The two ends are rounded, and not the length, so that many short waits add up. */
 static uint64_t microseconds_between(uint64_t start_ns, uint64_t end_ns)
 {
     return end_ns > start_ns ? end_ns / NS_PER_US - start_ns / NS_PER_US : 0;
@@ -46,7 +46,7 @@ static void deliver_to(struct subscription *subscription, struct sample sample, 
         sink->on_sample(sink, &sample);
 }
 
-/* It lasts until the next. */
+/* The result lasts until the next call. */
 static struct sample marked_as_running(struct engine *engine, struct sample sample)
 {
     ARRAY_RESERVE(&engine->running_frames, sample.frame_count + 1);
@@ -56,7 +56,7 @@ static struct sample marked_as_running(struct engine *engine, struct sample samp
     return sample;
 }
 
-/* A single sink does better to look the frames up by itself. */
+/* NULL for a single sink, which is quicker if it looks the frames up by itself. */
 static const uint64_t *serials_for(struct vm *vm, const struct sample *sample)
 {
     size_t takers = 0;

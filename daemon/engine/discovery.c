@@ -32,7 +32,7 @@ struct examination_errand {
     struct errand errand;
     struct examination *examination; /* the loop's */
     uint32_t pid;
-    bool may_pass_on; /* to the payer's account, if it finds that it is on another */
+    bool may_pass_on; /* if the job finds that another user pays, it is submitted again on their account */
 
     bool is_passed_on, is_described;
     int status;
@@ -75,14 +75,14 @@ static void submit(struct engine *engine, struct examination *examination, struc
         errand_submit(engine, &own->errand, payer ?: examination->user->account);
 }
 
-/* NULL if its user has too many that wait. A later sweep then makes up for it. */
+/* NULL if the process is gone, or its user has too many examinations waiting. A later sweep makes up for those. */
 static struct examination *request(struct engine *engine, uint32_t pid, bool is_urgent)
 {
     uint32_t uid;
     struct examination *examination = map_get_pointer(&engine->examinations, pid);
     if (engine->is_stopping || !proc_read_effective_uid(pid, &uid))
         return NULL;
-    /* One that is stuck in one user's queue must not hide the pid's next holder. */
+    /* An examination that is stuck in one user's queue must not hide another user's later process with that pid. */
     struct engine_user *user = users_find(engine, uid);
     if (examination && examination->user == user) {
         examination->again_ns = examination->again_ns ?: monotonic_ns();
@@ -205,7 +205,7 @@ static bool apply(struct engine *engine, struct examination_errand *own, struct 
     } else if (own->is_described && !engine->is_stopping) {
         struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->task->users.real};
         sampler_always_ring_for(engine->sampler, key);
-        /* The first look left out libraries. What it mapped since went unnoticed, and so did an exec. */
+        /* A new VM is examined again: the first time left out its libraries, and it may have changed since. */
         return vm_start(engine, own->task, &own->info, space) != NULL;
     } else {
         if (vm)
@@ -240,7 +240,7 @@ static void take_findings(struct engine *engine, struct errand *errand, struct v
         learn_verdicts(engine, own);
         bool needs_another = apply(engine, own, vm, own->findings.space);
         examination->is_urgent |= needs_another;
-        /* A sync that waits for this look also waits for the one that it leads to. */
+        /* A sync that waits for this examination also waits for the one that it leads to. */
         examination->wanted_ns = needs_another ? examination->wanted_ns : examination->again_ns;
         examination->again_ns = 0;
         if (examination->wanted_ns)

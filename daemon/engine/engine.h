@@ -31,7 +31,7 @@ struct engine_options {
 int engine_new(struct engine **engine, const struct engine_options *options, struct accounts *accounts,
                const struct inspectors *inspectors, struct error *error);
 
-/* Returns when the VMs that already run have been found. */
+/* Returns when the VMs that already run have been found. It waits 30 s at most for root's, and 3 s for other users'. */
 int engine_start(struct engine *engine, struct error *error);
 
 /* Remove every sink first. Returns false if a thread is stuck on a VM: the accounts must then not be freed. */

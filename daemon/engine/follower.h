@@ -16,7 +16,7 @@ enum follower_kind {
 
 struct follower;
 
-/* If it returns before it is told to stop, it is not started again while the sinks stay. */
+/* The thread's work. If it returns before it is told to stop, it is not started again while the sinks stay. */
 typedef void follower_function(struct follower *follower);
 
 struct follower {
@@ -41,9 +41,9 @@ struct follower {
 
 bool follower_goes_on(struct follower *follower);
 
-/* Returns early for a sink that leaves, unless `is_idle`: then no sink waits for this follower. False if it is to stop.
- */
+/* Returns early when a sink is leaving and wants its last samples, unless `is_idle` says that there are none to give.
+ * False if the follower is to stop. */
 bool follower_sleep_until(struct follower *follower, uint64_t time_ns, bool is_idle);
 
-/* It is ready, and has delivered all that there is until then. */
+/* Says that the follower is ready, and has delivered all samples before `until_ns`. */
 void follower_note_progress(struct follower *follower, uint64_t until_ns);

@@ -91,7 +91,7 @@ static struct follower *start(struct engine *engine, struct vm *vm, enum followe
     return follower;
 }
 
-/* One that is wanted again while it stops is replaced when it has ended, since two must not share the slot. */
+/* A follower that is wanted again while it stops is replaced when it has ended, since two must not share the slot. */
 void followers_set(struct engine *engine, struct vm *vm, enum follower_kind kind, bool is_wanted)
 {
     struct follower *follower = vm->followers[kind].thread;

@@ -26,13 +26,14 @@ struct accounts *engine_accounts(const struct engine *engine);
 struct vm_view {
     struct vm_handle *handle; /* held: release it */
     struct vm_info info;
-    struct task_stamp stamp; /* from when `info.uid` was settled */
+    struct task_stamp stamp; /* the process's, while it belonged to `info.uid` */
     struct cog_target target;
     uint32_t smalltalk_tid;
     bool has_started; /* the kernel side has seen it run Smalltalk, and so knows on which thread */
 };
 
-/* A user who asks is both. Work that the daemon does for a VM by itself is charged to the VM's payer. */
+/* Whose VMs are meant, and who is charged. For a request, both are the caller. Work that the daemon does for a VM by
+ * itself is charged to the VM's payer. */
 struct asker {
     uint32_t viewer, payer;
 };
@@ -51,7 +52,7 @@ struct thread_snapshot {
     bool is_runnable;
 };
 
-/* It runs on the loop, and the sample has no weight. */
+/* The callback runs on the loop, and the sample has no weight. */
 typedef void sample_callback(void *context, const struct sample *sample);
 
 /* Both finish the snapshot like any record, and fail with -ESRCH if the VM has ended. The second keeps it as the stack
@@ -71,7 +72,7 @@ struct process_delivery {
     const struct process_reading *reading; /* or NULL */
 
     /* The answer. */
-    uint64_t loop_ns; /* what it cost the loop */
+    uint64_t loop_ns; /* what the delivery cost the loop */
     uint32_t sharers; /* of the host's budget for reading Processes, this VM may take one part in so many */
 };
 

@@ -16,7 +16,7 @@ void image_set_version(struct vm_info *info, const char *version)
              (int)(sizeof info->vm_version - strlen(label) - 1), version);
 }
 
-/* The walker makes the same test for itself, so this only says why its samples have no Smalltalk frames. */
+/* The walker makes the same test for itself, so this only says why the VM's samples have no Smalltalk frames. */
 static void judge_zones(struct vm_info *info, const struct cog_image *image)
 {
     if (!image->is_loaded || info->status == VM_UNSUPPORTED)
@@ -36,7 +36,7 @@ static void replace_image(struct engine *engine, struct vm *vm, struct cog_image
     vm->slot->target.process_name_slot = image->process_name_slot;
 
     struct vm_info before = vm->info;
-    /* Until then the global may hold a default, or a name as it was typed. */
+    /* Until the image is loaded, the VM's global may hold a default, or a name as it was typed. */
     if (image->path[0] && (image->is_loaded || (vm->info.status != VM_SAMPLED && image->path[0] == '/')))
         memcpy(vm->info.image, image->path, sizeof vm->info.image);
     if (image->vm_version[0])
@@ -81,7 +81,7 @@ void image_request(struct engine *engine, struct vm *vm)
     errand_submit_for(engine, xmemdup(&errand, sizeof errand), vm);
 }
 
-/* Ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
+/* The image is read ever less often, since a VM without Smalltalk frames never shows that its image is loaded. */
 void image_tend(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     if ((vm->slot->has_started && !vm->image.is_loaded) || now_ns - vm->image_read_ns > (now_ns - vm->found_ns) / 4)

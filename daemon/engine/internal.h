@@ -12,7 +12,7 @@
 #include "daemon/symbolize/stitch.h"
 #include "util/clock.h"
 
-/* Threads are thinned apart, so that two which take turns cannot hide one another. */
+/* A VM's threads are thinned separately, so that two which take turns cannot hide one another. */
 enum {
     CREDIT_BUCKETS = 8
 };
@@ -42,8 +42,8 @@ struct engine_user {
 
     /* Of the processes that they pay for. */
     struct charge loop_time;
-    uint64_t behind_since_ns; /* from when every turn has been too short for their records, or 0 */
-    uint64_t short_step;      /* the last step in which it was */
+    uint64_t behind_since_ns; /* since when no turn has been long enough for their records, or 0 */
+    uint64_t short_step;      /* the last step in which their turn was too short */
     struct stack_serials stack_serials;
     TAILQ_HEAD(, examination) examinations;
 };
@@ -52,7 +52,7 @@ struct vm {
     struct vm_handle *handle;
     struct vm_info info;
     uint64_t serial, found_ns;
-    bool is_ending; /* it is gone, and only its backlog is left */
+    bool is_ending; /* its process is gone, and only its backlog and followers are left */
 
     struct engine_user *owner, *payer;
     struct {
@@ -73,7 +73,8 @@ struct vm {
         bool is_wanted;
     } followers[FOLLOWER_KIND_COUNT];
 
-    /* Samples before `switched_ns` belong to the previous space. Those from `stale_ns` on wait for the next. */
+    /* Records before `switched_ns` belong to the previous space. From `stale_ns` on the process has mapped more code,
+     * so those records wait for the next space. */
     struct address_space *space, *previous_space;
     uint64_t switched_ns, stale_ns, last_mapping_ns;
 
@@ -88,11 +89,11 @@ struct vm {
     struct cog_names *names[2];      /* by record kind */
     const struct cog_frames *anchor; /* the stack at the start of the last compaction */
     struct backlog backlog;
-    struct losses lost[MEASURE_COUNT]; /* the slot's, when they were last delivered */
+    struct losses lost[MEASURE_COUNT]; /* the slot's counts, as far as they have been delivered */
 
     struct waits *waits;    /* NULL unless a sink in wall mode wants the VM */
-    uint64_t waits_job_ns;  /* since when the job that looks for waits now was needed, or 0 */
-    uint64_t waits_lack_ns; /* since when another such job is needed, or 0 */
+    uint64_t waits_job_ns;  /* the `waits_lack_ns` that the running search for waits answers, or 0 */
+    uint64_t waits_lack_ns; /* since when a waiting thread may lack its stack, or 0 */
 };
 
 struct engine {
@@ -120,7 +121,7 @@ struct engine {
     ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
     uint64_t turn_ends_ns;                  /* for the message that is being handled */
     uint64_t off_cpu_ns;                    /* the clock less the loop's CPU time, when last read */
-    uint64_t step;                          /* counts them */
+    uint64_t step;                          /* the number of the current step */
     bool needs_step;                        /* at once, without sleeping */
     bool is_stopping, has_stopped;
 
@@ -134,7 +135,7 @@ struct engine {
     uint64_t feed_read_ns, doorbell_ns, swept_ns, expired_ns;
     bool needs_sweep, cpus_changed;
 
-    uint64_t counters_due_ns; /* when the loop must wake for them, or 0 */
+    uint64_t counters_due_ns; /* when the loop must wake to read counters, or 0 */
     uint32_t often_read_vms;
 
     /* Working space for one sample. */
@@ -153,8 +154,7 @@ void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
 /* For a handler with much to do: false once it should return, and go on in the next step. */
 bool loop_has_time(const struct engine *engine);
 
-/* errands.c. An errand is a job whose result comes back to the loop. Put it first in an allocated struct of your own.
- */
+/* errands.c. An errand is a job whose result comes back to the loop. Put it first in a struct that you allocate. */
 struct errand {
     struct job job;
     struct message result;
@@ -187,11 +187,11 @@ void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 /* discovery.c */
 void discovery_read_feed(struct engine *engine);
 void discovery_sweep(struct engine *engine);
-/* Whether one of the user's processes that had to be looked at before then has not been yet. */
+/* Whether one of the user's examinations that was wanted before `time_ns` has yet to finish. */
 bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns);
 
 /* vm.c */
-/* Takes `space`. NULL if there is no room for it. */
+/* Takes `space`. NULL if there is no room for another VM. */
 struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space);
 struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle); /* NULL once it is ending */
 void vm_replace_space(struct vm *vm, struct address_space *space);
@@ -215,10 +215,11 @@ void pipeline_on_record(void *context, const void *bytes, size_t size);
 /* Goes on with the backlog, as far as its user's turn allows. */
 void pipeline_tend(struct engine *engine, struct vm *vm);
 void pipeline_deliver_losses(struct engine *engine, struct vm *vm);
-/* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next. */
+/* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next
+ * one is made. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
                               const struct cog_frames *walked);
-/* The sample that stands for what never arrived. It lasts until the next. */
+/* The sample that stands for records that never arrived. It lasts until the next sample is made. */
 struct sample pipeline_lost(struct engine *engine, const struct vm *vm);
 
 /* subscriptions.c */
@@ -241,7 +242,7 @@ void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *s
 /* For a Process that did not run, to the sinks that want those. */
 void deliver_process(struct vm *vm, const struct sample *sample, uint64_t time_ns, uint64_t length_ns);
 
-/* sync.c. From other threads: as engine_sync(). With a sink, it waits for that one's VMs whoever owns them. */
+/* sync.c. From other threads: as engine_sync(). With a sink, it also waits for all of that sink's VMs. */
 void sync_with(struct engine *engine, uint32_t viewer, const struct sink *sink, uint64_t limit_ns);
 #define SYNC_LIMIT_NS (3 * NS_PER_S)
 
@@ -262,5 +263,5 @@ void waits_end(struct engine *engine, struct vm *vm, const struct record_header 
 void waits_note_lack(struct vm *vm);
 /* The sample is of a thread that was found off the CPU at `time_ns`. */
 void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_ns, bool is_runnable);
-/* Charges the waits that go on. Every record made before `until_ns` must have been finished. */
+/* Delivers the time of the waits that go on. Every record made before `until_ns` must have been finished. */
 void waits_deliver(struct engine *engine, struct vm *vm, uint64_t until_ns);

@@ -7,7 +7,7 @@ static size_t room_for(const char *text)
     return text ? strlen(text) + 1 : 0;
 }
 
-/* Its room has been reserved, so earlier texts stay where they are. */
+/* Room for all texts has been reserved, so earlier ones stay where they are. */
 static const char *keep_text(struct kept_sample *kept, const char *text)
 {
     if (!text)

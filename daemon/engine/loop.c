@@ -54,7 +54,7 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     pipeline_tend(engine, vm);
     if (vm->waits && backlog_is_empty(&vm->backlog)) {
-        /* A wait that is not charged in this step is charged in a later one. */
+        /* Waiting time that this step does not deliver is delivered by a later one. */
         engine->needs_step |= !user_has_time(vm->payer) && vm->waits_lack_ns;
         uint64_t start_ns = monotonic_ns();
         if (user_has_time(vm->payer) || vm->is_ending)
@@ -77,7 +77,7 @@ static void tend_vms(struct engine *engine, uint64_t now_ns)
     }
 }
 
-/* Those that got no turn stay ahead of those that are not ready. */
+/* Messages whose user's turn was over stay ahead of those whose handler could not answer yet. */
 static void handle_messages(struct engine *engine)
 {
     struct messages waiting = TAILQ_HEAD_INITIALIZER(waiting), unready = TAILQ_HEAD_INITIALIZER(unready);

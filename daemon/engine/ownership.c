@@ -68,7 +68,7 @@ void ownership_check(struct engine *engine, struct vm *vm)
     vm->ownership.checked_ns = monotonic_ns();
     if (vm->is_ending || task_has_stamp(task, &vm->ownership.users.stamp))
         return;
-    /* A process that exits looks like root's, and so may one that runs another program. Its last samples are not. */
+    /* A process that exits or runs another program can look like root's, but its last samples are still its user's. */
     if (!task_has_memory(task) || !sampler_knows_pid(engine->sampler, vm->info.pid))
         return;
     vm->ownership.users.owner = 0;
@@ -91,8 +91,8 @@ void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns)
         return;
     if (now_ns > vm->ownership.checked_ns + CHECK_INTERVAL_NS)
         ownership_check(engine, vm);
-    /* The stamp does not show the real and saved uids, which are all that keeps such a process from being its user's.
-     */
+    /* A dumpable process with a user's effective uid is root's only because of its real or saved uid. The stamp does
+     * not show those, so they are read again. */
     if (!users->owner && users->stamp.tracer && now_ns > vm->ownership.read_ns + CHECK_INTERVAL_NS)
         request_users(engine, vm);
     if (!backlog_has_older(&vm->backlog, vm->ownership.read_ns))

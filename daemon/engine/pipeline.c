@@ -127,7 +127,7 @@ static void count_lost(struct vm *vm, enum lost_reason reason, uint64_t samples)
     vm->owner->lost[reason] += samples;
 }
 
-/* Only its names are taken in, since later records refer to them. */
+/* The record becomes a lost sample. Its names are still decoded, since later records refer to them. */
 static void drop(struct engine *engine, struct vm *vm, const struct ring_record *record)
 {
     const struct record_header *header = record->header;
@@ -253,7 +253,7 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     struct ring_record record;
     if (!ring_record_parse(&record, bytes, size))
         return;
-    /* It may have run in code that was mapped since the last look. */
+    /* The VM may have run in code that it mapped since the code feed was last read. */
     if (record.native && header->time_ns > engine->feed_read_ns)
         discovery_read_feed(engine);
 

@@ -90,7 +90,7 @@ struct processes_report {
     size_t delivered;
 };
 
-/* The budget is split among the users first, and then among each one's VMs. */
+/* The host's budget for reading Processes is split among the users first, and then among each one's VMs. */
 static uint32_t count_sharers(const struct engine *engine, const struct engine_user *payer)
 {
     struct map vms_by_payer = {0};

@@ -9,7 +9,7 @@ struct sink_message {
     struct message message;
     struct sink *sink;
     uint64_t deadline_ns;
-    uint64_t next_serial; /* of the VM to go on with; 0 until it is first handled */
+    uint64_t next_serial; /* of the VM to go on with; 0 until the message is first handled */
 };
 
 static void ask(struct engine *engine, struct sink *sink, bool (*handler)(struct engine *, struct message *))
@@ -29,7 +29,7 @@ int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *
     return sampler_load_extra(engine->sampler, mode == PROFILE_ALLOC ? SAMPLER_ALLOCATIONS : SAMPLER_WAITS, error);
 }
 
-/* Every program's switches pay for the tracepoint, so it is attached only while a sink needs it. */
+/* Every context switch on the host pays for the tracepoint, so it is attached only while a sink needs it. */
 static void trace_switches_if_wanted(struct engine *engine)
 {
     bool is_wanted = false;

@@ -1,7 +1,7 @@
 /* Waiting until the loop has caught up with a moment, as far as one viewer is concerned. */
 #include "daemon/engine/internal.h"
 
-/* How long root waits for what is other users'. It is enough to parse a new VM. */
+/* How long root waits for other users' VMs. It is long enough to parse a new VM's executable. */
 #define OTHERS_LIMIT_NS (500 * NS_PER_MS)
 
 struct sync {
@@ -10,7 +10,7 @@ struct sync {
     const struct sink *sink;
     uint64_t start_ns, limit_ns;
 
-    uint64_t jobs_ns; /* jobs from before then are waited for; 0 until it is first handled */
+    uint64_t jobs_ns; /* jobs from before then are waited for; 0 until the message is first handled */
     bool is_second_round;
 };
 

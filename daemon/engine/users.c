@@ -21,7 +21,7 @@ bool user_has_time(const struct engine_user *user)
     return account_has_room(user->account, RESOURCE_LOOP_NS);
 }
 
-/* Since the last call. */
+/* How long the loop's thread has not run since the last call. */
 static uint64_t take_time_off_cpu(struct engine *engine)
 {
     uint64_t before_ns = engine->off_cpu_ns;
@@ -34,8 +34,8 @@ void users_begin_step(struct engine *engine)
     take_time_off_cpu(engine);
 }
 
-/* On a busy host the loop is preempted, which is not the user's doing. The clock that shows it is too slow to read for
- * every sample. */
+/* On a busy host the loop is preempted, which is not the user's doing. The thread's CPU clock shows that, but is too
+ * slow to read for every sample. */
 uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns)
 {
     uint64_t now_ns = monotonic_ns(), spent_ns = now_ns - since_ns;

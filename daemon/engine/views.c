@@ -96,7 +96,7 @@ struct view_request {
     int status;
 };
 
-/* The loop reads ever less often the image of a VM that nothing samples. Returns -EINPROGRESS until it has. */
+/* Asks for the image now, since the loop seldom reads that of a VM which nothing samples. -EINPROGRESS until then. */
 static int await_image(struct engine *engine, struct vm *vm, uint64_t start_ns)
 {
     bool is_fresh = vm->image_read_ns > start_ns;

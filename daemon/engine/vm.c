@@ -89,7 +89,7 @@ struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_in
     vm->handle = vm_handle_new(info->id, task, address_space_vm(space));
     vm->info = *info;
     vm->space = space;
-    /* It may have mapped more since it was examined, and nobody took note. */
+    /* The process may have mapped more code since it was examined, when the code feed's news of it was ignored. */
     vm->found_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
     vm->ownership.users = task->users;
     vm->owner = users_find(engine, info->uid);
@@ -145,7 +145,7 @@ void vm_replace_space(struct vm *vm, struct address_space *space)
     vm->stale_ns = vm->last_mapping_ns > space->taken_ns ? space->taken_ns : 0;
 }
 
-/* It has exited, or runs another program. Its last records may still be in the ring. */
+/* The process has exited, or runs another program. Its last records may still be in the ring. */
 void vm_stop(struct engine *engine, struct vm *vm)
 {
     if (vm->is_ending)

@@ -1,4 +1,4 @@
-/* Wall mode: keeps the stack of each thread that is off the CPU, and charges it with the time that passes.
+/* Wall mode: keeps the stack of each thread that is off the CPU, and delivers it with the time that passes.
  *
  * The kernel sends the stack when a thread leaves its CPU. A job reads those of threads that had left before the
  * recording began, or whose record was not made or did not arrive. */
@@ -16,14 +16,14 @@ struct thread {
     bool is_waiting;
     uint64_t seen_ns;      /* when it was last known to leave a CPU, be off it, or come back */
     uint64_t delivered_ns; /* the time of its wait until then has been delivered */
-    uint64_t first_ns;     /* from when */
+    uint64_t first_ns;     /* where the delivered part of its wait begins */
     struct kept_sample stack;
 };
 
 struct waits {
     ARRAY(struct thread) threads;
     size_t stack_bytes;
-    uint64_t without_stack, lost_ends; /* the slot's, when they were last looked at */
+    uint64_t without_stack, lost_ends; /* the slot's counts, when they were last looked at */
 };
 
 void waits_note_lack(struct vm *vm)

@@ -23,7 +23,7 @@ enum resource {
     RESOURCE_EXAMINATIONS,
     RESOURCE_NAME_BYTES,
     RESOURCE_BACKLOG_BYTES,
-    /* Both: the loop's time in this turn, and what is left of earlier turns that ran over. */
+    /* Charged to either: the loop's time in this turn, and what is left of earlier turns that ran over. */
     RESOURCE_LOOP_NS,
     RESOURCE_COUNT,
 };
@@ -49,10 +49,10 @@ struct account;
 struct accounts *accounts_new(void);
 void accounts_free(struct accounts *accounts);
 
-/* Change it only before the accounts are used. */
+/* Change a limit only before the accounts are used. */
 struct limit *accounts_edit_limit(struct accounts *accounts, enum resource resource);
 
-/* It lasts as long as `accounts`. */
+/* The account lasts as long as `accounts`. */
 struct account *account_of(struct accounts *accounts, uint32_t uid);
 uint32_t account_uid(const struct account *account);
 const struct limit *account_limit(const struct account *account, enum resource resource);

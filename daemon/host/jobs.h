@@ -20,8 +20,7 @@ struct job {
 
 struct jobs *jobs_new(void);
 
-/* Waits a few seconds for the jobs that are left. Returns false if one is stuck: what it uses must then not be freed.
- */
+/* Waits a few seconds for the jobs that are left. False if one is stuck: what it uses must then not be freed. */
 bool jobs_free(struct jobs *jobs);
 
 void jobs_submit(struct jobs *jobs, struct job *job);

@@ -28,7 +28,7 @@ struct task *task_open(uint32_t pid)
     task->folder = task->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     task->ns_folder = task->folder < 0 ? -1 : openat(task->folder, "ns", O_PATH | O_CLOEXEC);
     int failure = task->ns_folder < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
-    /* It still runs after the folder was opened, so all descriptors are of one process. */
+    /* If the process still runs after its folder was opened, then all descriptors are of that one process. */
     if (task->ns_folder >= 0 && task_read_users(task, &task->users) && !task_has_exited(task))
         return task;
     task_release(task);

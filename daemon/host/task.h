@@ -27,19 +27,19 @@ struct task {
     atomic_uint references;
     uint32_t pid;
     int pidfd, folder, ns_folder; /* the last two are /proc/PID and /proc/PID/ns */
-    struct task_users users;      /* when it was opened */
+    struct task_users users;      /* as they were when the task was opened */
     int memory_fd;                /* open from task_open_memory() on; it never follows an exec */
 };
 
-/* NULL, with errno, if it is gone or there are no descriptors left. */
+/* NULL, with errno, if the process is gone or there are no descriptors left. */
 struct task *task_open(uint32_t pid);
 int task_open_memory(struct task *task);
 struct task *task_hold(struct task *task);
 void task_release(struct task *task);
 
-/* These never block. */
+/* The next five never block. */
 bool task_has_stamp(const struct task *task, const struct task_stamp *stamp);
-bool task_has_memory(const struct task *task); /* it loses that as it begins to exit */
+bool task_has_memory(const struct task *task); /* false from when it begins to exit */
 bool task_has_exited(const struct task *task);
 bool task_was_replaced(const struct task *task); /* its pid now belongs to another process */
 void task_visit_threads(const struct task *task, id_visitor *visit, void *context);

@@ -29,7 +29,7 @@ struct scheduled_vm {
     struct asker asker;                /* its owner, who can read the dump from history, and its payer */
     struct cog_process_finder *finder; /* the job's alone while it runs */
     struct budget budget;
-    uint64_t last_round; /* in which it was dumped */
+    uint64_t last_round; /* the last in which it was dumped */
     bool is_listed, is_being_dumped;
 };
 
@@ -144,7 +144,8 @@ static void list_vms(struct dump_schedule *schedule)
     forget_unlisted(schedule);
 }
 
-/* Returns its serial, or 0. A user with a stalled VM waits for that one, and so holds one thread at most. */
+/* Returns the serial of the VM to dump next, or 0. A user with a stalled VM waits for that one, and so holds one thread
+ * at most. */
 static uint32_t choose_next(const struct dump_schedule *schedule, uint64_t now_ns)
 {
     struct map stalled_users = {0};

@@ -9,6 +9,6 @@ struct dump_schedule;
 int dump_schedule_start(struct dump_schedule **started, struct engine *engine, struct history *history,
                         uint64_t interval_ns, struct error *error);
 
-/* Afterwards it leaves history alone. Returns false if a VM still holds up a dump: the engine must then not be freed.
- */
+/* Afterwards nothing more is put into history. Returns false if a VM still holds up a dump: the engine must then not
+ * be freed. */
 bool dump_schedule_stop(struct dump_schedule *schedule);

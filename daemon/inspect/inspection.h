@@ -40,6 +40,5 @@ void inspection_allow(struct inspection *inspection, const struct patience *pati
 /* Sets `reader.is_frozen`, for work that would otherwise wait for a stopped VM. */
 void inspection_check_frozen(struct inspection *inspection);
 
-/* Returns -ESRCH if the VM has exited, runs another program or has changed hands, so that what was read is worthless.
- */
+/* -ESRCH if the VM has exited, runs another program or has changed hands: what was read is then worthless. */
 int inspection_check_alive(struct inspection *inspection, struct error *error);

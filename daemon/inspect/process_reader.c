@@ -95,7 +95,7 @@ static bool read_processes(struct process_reader *own, uint64_t limit_ns)
     struct cog_reader *reader = &own->inspection.reader;
     struct cog_epoch before = cog_epoch_read(&reader->vm);
     process_samples_begin(&own->samples, own->processes);
-    /* Ahead of the reading, which would do it too, so that the cost below is that of the stacks alone. */
+    /* The reading would update the finder too. It is done first, so that the cost below is that of the stacks alone. */
     cog_process_finder_update(own->finder, reader, COG_WITH_EDEN);
 
     uint64_t cpu_clock_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -143,7 +143,7 @@ static bool prepare(struct process_reader *own)
     return true;
 }
 
-/* A reading may take one period, so that has to grow with the stacks even while there are savings. */
+/* A reading may take one period at most, so the period grows with the stacks even while the budget has savings. */
 static uint64_t next_period(struct process_reader *own)
 {
     uint64_t cpu_clock_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -169,8 +169,8 @@ static void finish_period(struct process_reader *own, const struct cog_processes
     follower_note_progress(own->follower, own->end_ns);
 }
 
-/* No Process changes in a full collection, so a reading after it stands for that time too. Returns when it was
- * last seen to run, or 0. */
+/* No Process changes in a full collection, so a reading after it stands for that time too. Returns when the
+ * collection was last seen to run, or 0. */
 static uint64_t await_collection(struct process_reader *own)
 {
     allow(own, monotonic_ns() + COLLECTION_LIMIT_NS);

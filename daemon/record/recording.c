@@ -52,7 +52,7 @@ const char *stop_reason_name(enum stop_reason reason)
     return names[reason];
 }
 
-/* Call it with the lock, after anything that it holds has grown. */
+/* Call it with the lock, after anything that the recording holds has grown. */
 static void charge_growth(struct recording *recording)
 {
     charge_set(&recording->bytes, sizeof *recording + gatherer_bytes(recording->gatherer) + recording->counters.bytes +
@@ -154,7 +154,7 @@ static void on_counters(struct sink *sink, const struct vm_info *vm, const struc
         return;
     }
     pthread_mutex_lock(&recording->lock);
-    /* The first reading comes while it is being armed, so only the end is cut. */
+    /* The first reading comes while the recording is being armed, so only the end is cut. */
     uint64_t duration_ns = progress->started_ns ? progress->options.duration_ns : 0;
     if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
         caller_sees(&recording->selection.target.caller, vm->uid) && has_room(recording)) {
@@ -307,7 +307,7 @@ bool recording_advance(struct recording *recording)
     } else if (is_full || (!options->in_slices && elapsed >= LIMIT_RECORDING_SECONDS * NS_PER_S)) {
         recording_stop(recording, STOP_LIMIT);
     } else if (target_has_ended(recording)) {
-        /* A VM that it started last may not be known yet. */
+        /* A VM that the target started just before it ended may not be known yet. */
         engine_sync(recording->source->engine, recording_uid(recording));
         if (target_has_ended(recording))
             recording_stop(recording, STOP_TARGET_ENDED);
@@ -328,7 +328,7 @@ void recording_progress(struct recording *recording, struct recording_progress *
     pthread_mutex_unlock(&recording->lock);
 }
 
-/* Once it has stopped, nothing changes its progress or uses its gatherer. */
+/* Once the recording has stopped, nothing changes its progress or uses its gatherer. */
 static struct profile *finish_profile(struct recording *recording)
 {
     const struct recording_source *source = recording->source;

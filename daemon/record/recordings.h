@@ -1,4 +1,5 @@
-/* All recordings. A thread stops those whose time or memory is up, and discards those that were abandoned. */
+/* All recordings. A thread for each user stops those whose time or memory is up, and discards those that were
+ * abandoned. */
 #pragma once
 
 #include "daemon/record/recording.h"
@@ -23,8 +24,8 @@ struct recording *recordings_find(struct recordings *recordings, const char *id,
 /* References to those that can be found, in an array to free(). */
 struct recording **recordings_list(struct recordings *recordings, const struct caller *caller, size_t *count);
 
-/* Of both kinds. */
+/* Counts those of both lifetimes. */
 uint32_t recordings_count(struct recordings *recordings, const struct caller *caller);
 
-/* Stops it and gives its place back. The caller's reference stays good. */
+/* Stops the recording, and takes it off its user's account. The caller's reference stays good. */
 void recordings_remove(struct recordings *recordings, struct recording *recording);

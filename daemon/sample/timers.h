@@ -12,9 +12,9 @@ struct timers {
     uint64_t period_ns; /* 0 while they are off */
 };
 
-/* Opens them switched off; threads that start later inherit one. This blocks while the process is in the middle of an
- * exec, which its user can make last. */
+/* Opens the timers, switched off; threads that start later inherit one. This blocks while the process is in the middle
+ * of an exec, which its user can make last. */
 int timers_open(struct timers *timers, const struct task *task, int program_fd, uint64_t period_ns);
-/* Switches `opened` on, and takes it. */
+/* Stops `timers`, starts `opened` in their place, and takes over its descriptors. */
 void timers_replace(struct timers *timers, const struct timers *opened);
 void timers_stop(struct timers *timers);
