@@ -124,8 +124,7 @@ def test_one_user_cannot_fill_the_ring(daemon, start_stand_in, user, other_user)
 
 def test_recordings_stay_within_their_users_memory_and_give_it_back(daemon, start_workload, start_stand_in, user,
                                                                     other_user):
-    if b"san_init" in Path(f"/proc/{daemon.pid}/exe").read_bytes():
-        pytest.skip("the daemon is built with a sanitizer, which has its own allocator")
+    daemon.require_own_allocator()
     vm, http = start_workload("unique-names.st", user=user), daemon.http_as(user)
     light_vm = start_stand_in("--nap", 1, user=other_user)
     limit, before = status_of(http)["limits"]["recorded_bytes_per_user"], memory(daemon, "VmRSS")

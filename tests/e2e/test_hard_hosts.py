@@ -62,4 +62,5 @@ def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
     come_and_go(10)
     assert len(daemon.http.get("/api/v1/vms", past=1).ok().json()) > 60
     wait_until(lambda: descriptors(daemon.pid) <= held, f"the daemon to hold {held} descriptors again", timeout=15)
+    daemon.require_own_allocator()
     assert heap_bytes(daemon.pid) - used < 4 << 20

@@ -5,6 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.folded import Folded
 from support.http import Http
 from support.paths import DAEMON_BUILD, built
@@ -78,6 +80,11 @@ class Daemon:
         wait_until(answers, "st-spyd to answer")
         return self
 
+    def require_own_allocator(self):
+        """For a test of the daemon's memory."""
+        if b"san_init" in Path(f"/proc/{self.pid}/exe").read_bytes():
+            pytest.skip("SANITIZED DAEMON: most of its memory is the sanitizer's")
+
     def http_as(self, user):
         return Http(self.socket, user)
 
@@ -124,7 +131,7 @@ class Daemon:
         return self.process.wait(PATIENCE)
 
     def close(self):
-        """Fails the test if the daemon crashed or hung."""
+        """Fails the test if the daemon crashed, hung or had a data race."""
         try:
             status = 0 if self._stopped else self.stop()
         except subprocess.TimeoutExpired:
@@ -132,4 +139,5 @@ class Daemon:
         log = self.process.output()
         self.process.close()
         print(f"st-spyd's log:\n{log}")
+        assert "ThreadSanitizer" not in log, "st-spyd's log has a report from ThreadSanitizer"
         assert status == 0, f"st-spyd ended with {status}"
