@@ -121,6 +121,7 @@ struct engine {
     ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
     uint64_t turn_ends_ns;                  /* for the message that is being handled */
     uint64_t off_cpu_ns;                    /* the clock less the loop's CPU time, when last read */
+    uint64_t stepped_ns, pace_ms;           /* when the last step began, and how long records may gather for the next */
     uint64_t step;                          /* the number of the current step */
     bool needs_step;                        /* at once, without sleeping */
     bool is_stopping, has_stopped;
@@ -175,7 +176,8 @@ bool user_has_time(const struct engine_user *user);
 /* Charges the loop's time from then until now, and returns now. */
 uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t since_ns);
 void users_begin_step(struct engine *engine);
-void users_end_turn(struct engine *engine);
+/* Returns the time that the busiest user took. */
+uint64_t users_end_turn(struct engine *engine);
 void users_free(struct engine *engine);
 
 /* ownership.c */

@@ -119,6 +119,16 @@ static void start_due_work(struct engine *engine, uint64_t now_ns)
     }
 }
 
+/* Records that do not fit in their user's turn are copied to a backlog, which costs half as much again as naming them.
+ * So the next step comes when the busiest user's would fill half a turn. */
+static void set_pace(struct engine *engine, uint64_t now_ns, uint64_t busiest_ns)
+{
+    uint64_t turn_ms = accounts_edit_limit(engine->accounts, RESOURCE_LOOP_NS)->per_user / NS_PER_MS;
+    uint64_t pace_ms = (now_ns - engine->stepped_ns) * turn_ms / 2 / (busiest_ns + 1);
+    engine->pace_ms = pace_ms > BUSY_SLEEP_MS ? BUSY_SLEEP_MS : later_of(pace_ms, HELD_UP_SLEEP_MS);
+    engine->stepped_ns = now_ns;
+}
+
 /* The order gives two promises. A VM's last records are drained before it is finished. And when a message is handled,
  * the ring and the code feed have been read up to the time at which it was sent. */
 static void step(struct engine *engine)
@@ -136,7 +146,7 @@ static void step(struct engine *engine)
     function_finder_poll(engine->finder);
     sampler_drain(engine->sampler);
     tend_vms(engine, now_ns);
-    users_end_turn(engine);
+    set_pace(engine, now_ns, users_end_turn(engine));
 
     start_due_work(engine, now_ns);
     handle_messages(engine);
@@ -158,7 +168,7 @@ static int sleep_ms(struct engine *engine)
     bool is_held_up = jobs_check(engine->jobs) || has_backlog(engine);
     uint64_t longest = !TAILQ_EMPTY(&engine->inbox) ? UNANSWERED_SLEEP_MS
                        : is_held_up                 ? HELD_UP_SLEEP_MS
-                       : engine->vms.count          ? BUSY_SLEEP_MS
+                       : engine->vms.count          ? engine->pace_ms
                                                     : IDLE_SLEEP_MS;
     uint64_t now_ns = monotonic_ns(), due_ns = engine->counters_due_ns;
     if (due_ns && due_ns < now_ns + longest * NS_PER_MS)

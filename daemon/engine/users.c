@@ -47,17 +47,20 @@ uint64_t user_spend(struct engine *engine, struct engine_user *user, uint64_t si
     return now_ns;
 }
 
-void users_end_turn(struct engine *engine)
+uint64_t users_end_turn(struct engine *engine)
 {
     size_t kept = 0;
+    uint64_t most_ns = 0;
     ARRAY_FOREACH (user, &engine->busy_users) {
         struct charge *time = &(*user)->loop_time;
         uint64_t turn_ns = account_limit(time->account, RESOURCE_LOOP_NS)->per_user;
+        most_ns = later_of(most_ns, time->amount);
         charge_set(time, later_of(time->amount, turn_ns) - turn_ns);
         if (time->amount)
             engine->busy_users.items[kept++] = *user;
     }
     engine->busy_users.count = kept;
+    return most_ns;
 }
 
 void users_free(struct engine *engine)
