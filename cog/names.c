@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 /* `text` is the name of a block in the method. The method's own name is its tail. */
 struct name {
@@ -135,9 +136,9 @@ static struct cog_frame frame_for(const struct name *name, bool is_embedded_bloc
 {
     if (!name)
         return (struct cog_frame){0};
-    bool is_block = is_embedded_block || name->flags & COG_NAME_BLOCK;
+    bool is_block = is_embedded_block | !!(name->flags & COG_NAME_BLOCK);
     return (struct cog_frame){
-        .name = name->text + (is_block ? 0 : strlen(BLOCK_PREFIX)),
+        .name = name->text + !is_block * strlen(BLOCK_PREFIX),
         .serial = name->serial + is_block,
         .is_pic = name->flags & COG_NAME_PIC,
     };
@@ -174,9 +175,28 @@ static void apply(struct cog_names *names, u16 item)
     }
 }
 
+/* Nearly every item is a method's or a block's frame whose name is known, so runs of those have a loop of their own.
+ * Returns the size of the run. */
+static size_t apply_known_frames(struct cog_names *names, const u8 *items, size_t size)
+{
+    struct cog_frame *frames = names->frames.items + names->frames.count;
+    size_t count = 0, most = MIN(size / sizeof(u16), COG_MAX_DEPTH - names->frames.count);
+    for (u16 item; count < most; count++) {
+        memcpy(&item, items + count * sizeof item, sizeof item);
+        const struct name *name = names->slots[item % COG_NAME_SLOTS];
+        if (item >> COG_ITEM_ROLE_SHIFT > COG_ROLE_BLOCK || !name || name->flags & COG_NAME_PROCESS)
+            break;
+        frames[count] = frame_for(name, item >> COG_ITEM_ROLE_SHIFT == COG_ROLE_BLOCK);
+    }
+    names->frames.count += count;
+    return count * sizeof(u16);
+}
+
 static bool apply_all(struct cog_names *names, const u8 *items, size_t size)
 {
-    for (size_t at = 0, step; at + sizeof(u16) <= size; at += step) {
+    ARRAY_RESERVE(&names->frames, MIN(size / sizeof(u16) + 1, COG_MAX_DEPTH));
+    for (size_t at = 0, step; (at += apply_known_frames(names, items + at, size - at)) + sizeof(u16) <= size;
+         at += step) {
         u16 item;
         memcpy(&item, items + at, sizeof item);
         step = item & COG_ITEM_DEFINES ? define(names, items + at, size - at) : sizeof item;

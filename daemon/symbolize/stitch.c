@@ -7,6 +7,7 @@ struct findings {
     u32 shown;           /* how many C frames show; the Smalltalk method replaces those from `interpret` outwards */
     u32 collector_count; /* so many of the innermost belong to the collector */
     u64 generated_pc;
+    const struct cog_trampoline *trampoline; /* the one at `generated_pc`, if any */
     enum cog_function_role activity;
     bool is_whole, has_interpreter, has_primitive, has_callback, has_process_switch, has_callback_switch,
         has_activation;
@@ -89,6 +90,8 @@ static struct findings examine(const struct stitch_input *input)
         if (role >= COG_FUNCTION_SCAVENGE)
             found.collector_count = found.shown + 1;
     }
+    if (found.generated_pc && found.generated_pc < input->record->stack->method_zone_start)
+        found.trampoline = cog_image_trampoline(input->image, found.generated_pc);
     return found;
 }
 
@@ -113,16 +116,11 @@ static enum incomplete_reason refute(const struct stitch_input *input, const str
     return INCOMPLETE_NONE;
 }
 
-static const struct cog_trampoline *trampoline_at(const struct stitch_input *input, u64 pc)
-{
-    return pc && pc < input->record->stack->method_zone_start ? cog_image_trampoline(input->image, pc) : NULL;
-}
-
 /* Whether the C code returns into a cePrimReturnEnterCogCode trampoline. That trampoline did not make the call: a
  * primitive's method pushed its address in place of the method's own. */
-static bool returns_as_primitive(const struct stitch_input *input, const struct findings *found)
+static bool returns_as_primitive(const struct findings *found)
 {
-    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
+    const struct cog_trampoline *trampoline = found->trampoline;
     return trampoline && trampoline->is_primitive_return && trampoline->address == found->generated_pc && found->shown;
 }
 
@@ -130,14 +128,13 @@ static bool returns_as_primitive(const struct stitch_input *input, const struct 
  * a tail call removes it from the C stack, and a callback restores only `newMethod`. */
 static bool runs_new_method(const struct stitch_input *input, const struct findings *found)
 {
-    return found->has_primitive || returns_as_primitive(input, found) ||
+    return found->has_primitive || returns_as_primitive(found) ||
            (input->smalltalk->stack.flags & COG_IN_PRIMITIVE && found->has_interpreter && found->shown);
 }
 
 static const struct cog_frame *choose_leaf(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_frames *smalltalk = input->smalltalk;
-    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
     if (found->has_callback ||
         (found->shown && cog_primitive_activates_block(input->native->frames[found->shown - 1].function->name)))
         return NULL;
@@ -146,7 +143,7 @@ static const struct cog_frame *choose_leaf(const struct stitch_input *input, con
         return &smalltalk->entry_leaf;
     if (smalltalk->new_method_leaf.name && runs_new_method(input, found))
         return &smalltalk->new_method_leaf;
-    return trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
+    return found->trampoline && smalltalk->caller_leaf.name ? &smalltalk->caller_leaf : NULL;
 }
 
 /* Whether a primitive runs whose method is unknown. On the way into and out of a callback, and in the interpreter after
@@ -190,11 +187,11 @@ static void push_smalltalk(struct stitched *stack, const struct stitch_input *in
 
 static void push_generated(struct stitched *stack, const struct stitch_input *input, const struct findings *found)
 {
-    const struct cog_trampoline *trampoline = trampoline_at(input, found->generated_pc);
+    const struct cog_trampoline *trampoline = found->trampoline;
     bool is_walked = input->smalltalk->stack.end != COG_END_NO_SMALLTALK;
     bool has_no_name =
         found->generated_pc && (found->generated_pc < input->record->stack->method_zone_start || !is_walked);
-    if (returns_as_primitive(input, found))
+    if (returns_as_primitive(found))
         return;
     if (trampoline)
         push(stack, trampoline->frame_name, FRAME_VM, trampoline->serial, SERIAL_TRAMPOLINE);
