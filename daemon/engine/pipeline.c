@@ -143,14 +143,19 @@ static void drop(struct engine *engine, struct vm *vm, const struct ring_record 
     deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
 
+static bool first_is_overdue(const struct vm *vm, uint64_t now_ns)
+{
+    uint64_t behind_since_ns = vm->payer->behind_since_ns;
+    return behind_since_ns && now_ns > behind_since_ns + MAX_LAG_NS &&
+           backlog_has_older(&vm->backlog, now_ns - MAX_LAG_NS);
+}
+
 /* Returns false if the first record has to wait. */
 static bool finish_first(struct engine *engine, struct vm *vm, uint64_t now_ns)
 {
     const struct account *account = vm->payer->account;
     struct ring_record record = backlog_first(&vm->backlog);
-    uint64_t behind_since_ns = vm->payer->behind_since_ns;
-    if (behind_since_ns && now_ns > later_of(behind_since_ns, record.header->time_ns) + MAX_LAG_NS &&
-        record.header->kind == RECORD_SAMPLE) {
+    if (record.header->kind == RECORD_SAMPLE && first_is_overdue(vm, now_ns)) {
         drop(engine, vm, &record);
         return true;
     }
@@ -222,11 +227,10 @@ void pipeline_deliver_losses(struct engine *engine, struct vm *vm)
         deliver_losses(engine, vm, measure);
 }
 
-static void pause_if_over_share(struct vm *vm)
+static bool lacks_memory(const struct vm *vm)
 {
     const struct account *account = vm->payer->account;
-    vm->slot->is_paused =
-        !account_has_room(account, RESOURCE_BACKLOG_BYTES) || !account_has_room(account, RESOURCE_NAME_BYTES);
+    return !account_has_room(account, RESOURCE_BACKLOG_BYTES) || !account_has_room(account, RESOURCE_NAME_BYTES);
 }
 
 void pipeline_tend(struct engine *engine, struct vm *vm)
@@ -236,7 +240,8 @@ void pipeline_tend(struct engine *engine, struct vm *vm)
     pipeline_deliver_losses(engine, vm);
     charge_set(&vm->name_bytes,
                cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]) + waits_bytes(vm));
-    pause_if_over_share(vm);
+    /* Dropping a record takes time too. If more came meanwhile, it could take all of the user's turns. */
+    vm->slot->is_paused = lacks_memory(vm) || first_is_overdue(vm, monotonic_ns());
 }
 
 void pipeline_on_record(void *context, const void *bytes, size_t size)
@@ -268,5 +273,5 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
             return;
     }
     backlog_push(&vm->backlog, bytes, size);
-    pause_if_over_share(vm);
+    vm->slot->is_paused |= lacks_memory(vm);
 }
