@@ -11,9 +11,9 @@ pytest.register_assert_rewrite("support")
 from rig.vms import TARGETS, Vm, vm_names  # noqa: E402
 from support import scenes, subjects, vms  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
-from support.paths import SANITIZED_BUILD, built  # noqa: E402
+from support.paths import SANITIZED_DAEMON_BUILD, built  # noqa: E402
 from support.processes import Process  # noqa: E402
-from support.users import PublicFolder, User  # noqa: E402
+from support.users import OTHER_USER_NAME, USER_NAME, PublicFolder, User  # noqa: E402
 
 
 def choose_real_vms():
@@ -80,12 +80,12 @@ def st_spyctl(public):
 
 @pytest.fixture
 def user(public):
-    return User("nobody", public)
+    return User(USER_NAME, public)
 
 
 @pytest.fixture
 def other_user(public):
-    return User("games", public)
+    return User(OTHER_USER_NAME, public)
 
 
 @pytest.fixture
@@ -124,9 +124,9 @@ def shared_daemon(public):
 @pytest.fixture
 def sanitized_daemon(start_daemon):
     """A daemon that ASan and UBSan end, and so fail the test, at the first fault."""
-    if not SANITIZED_BUILD.exists():
-        pytest.skip(f"NO SANITIZED BUILD in {SANITIZED_BUILD}: run scripts/test")
-    return start_daemon(program=built("st-spyd", SANITIZED_BUILD), env={"UBSAN_OPTIONS": "halt_on_error=1"})
+    if not SANITIZED_DAEMON_BUILD.exists():
+        pytest.skip(f"NO SANITIZED BUILD in {SANITIZED_DAEMON_BUILD}: run scripts/test")
+    return start_daemon(program=built("st-spyd", SANITIZED_DAEMON_BUILD), env={"UBSAN_OPTIONS": "halt_on_error=1"})
 
 
 @functools.cache
@@ -158,14 +158,15 @@ def subject(request, public, stand_in, make_image):
 
 @pytest.fixture(params=["stand-in", *(REAL_VMS or [None])])
 def busy_command(request, public, stand_in, make_image):
-    """The test runs once for the stand-in and once for each real VM. The command prints `ready`, and stays busy."""
+    """The test runs once for the stand-in and once for each real VM. The command prints `ready`, and stays busy.
+    It has no launcher script, whose programs would load what a test preloads."""
     if request.param == "stand-in":
         return [stand_in]
     source = """Object subclass: Main [
         main [ System printLine: 'ready'. [true] whileTrue: [self count] ]
         count [ 1 to: 100000 do: [:i | i] ]
     ]"""
-    return _real_vm(request.param, public).command(make_image(source))
+    return _real_vm(request.param, public).bare_command(make_image(source))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.folded import Folded
-from support.paths import SANITIZED_BUILD, built
+from support.paths import SANITIZED_DAEMON_BUILD, built
 from support.pprof import pprof_top
 from support.processes import run, wait_until
 from support.receiver import Receiver
@@ -25,7 +25,7 @@ def start_receiver(cleanup):
 
 @pytest.fixture
 def start_pusher(start_daemon):
-    program = built("st-spyd", SANITIZED_BUILD) if SANITIZED_BUILD.exists() else None
+    program = built("st-spyd", SANITIZED_DAEMON_BUILD) if SANITIZED_DAEMON_BUILD.exists() else None
     return lambda receiver, *flags, **options: start_daemon(
         "--push", receiver.url, "--push-interval", "1s", *flags, program=program, **options)
 

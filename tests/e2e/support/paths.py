@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STSPY_BUILD", ROOT / "build")).resolve()
 DAEMON_BUILD = Path(os.environ.get("STSPY_DAEMON_BUILD", BUILD)).resolve()
-SANITIZED_BUILD = Path(os.environ.get("STSPY_DAEMON_BUILD", ROOT / "build-sanitize")).resolve()
+SANITIZED_BUILD = ROOT / "build-sanitize"
+SANITIZED_DAEMON_BUILD = Path(os.environ.get("STSPY_DAEMON_BUILD", SANITIZED_BUILD)).resolve()
 IMAGE_TOOLS = ROOT / "tests/images"
 EXAMPLES = ROOT / "examples"
 WORKLOADS = ROOT / "tests/workloads"

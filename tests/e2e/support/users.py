@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+# Every daemon sees all of a user's VMs, so tests that run at once must not share users.
+ACCOUNTS = [("nobody", "games"), ("lp", "news"), ("uucp", "proxy"), ("list", "irc")]
+USER_NAME, OTHER_USER_NAME = ACCOUNTS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % len(ACCOUNTS)]
+
 
 def require_root():
     if os.geteuid() != 0:
