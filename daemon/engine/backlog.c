@@ -1,6 +1,10 @@
 #include "daemon/engine/backlog.h"
 
+#include "util/clock.h"
+
 #include <string.h>
+
+#define KEEP_ROOM_NS NS_PER_S
 
 static size_t aligned(size_t size)
 {
@@ -21,6 +25,7 @@ void backlog_push(struct backlog *backlog, const void *record, size_t size)
     buffer_append(records, record, size);
     buffer_append(records, padding, aligned(size) - size);
     charge_set(&backlog->bytes, records->size - backlog->start);
+    backlog->pushed_ns = ((const struct record_header *)record)->time_ns;
 }
 
 static const size_t *first_size(const struct backlog *backlog)
@@ -40,6 +45,12 @@ void backlog_pop(struct backlog *backlog)
     backlog->start += sizeof(size_t) + aligned(*first_size(backlog));
     charge_set(&backlog->bytes, backlog->records.size - backlog->start);
     if (backlog->start == backlog->records.size)
+        backlog->start = backlog->records.size = 0;
+}
+
+void backlog_trim(struct backlog *backlog, uint64_t now_ns)
+{
+    if (backlog_is_empty(backlog) && now_ns > backlog->pushed_ns + KEEP_ROOM_NS)
         backlog_clear(backlog);
 }
 

@@ -240,8 +240,10 @@ void pipeline_tend(struct engine *engine, struct vm *vm)
     pipeline_deliver_losses(engine, vm);
     charge_set(&vm->name_bytes,
                cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]) + waits_bytes(vm));
+    uint64_t now_ns = monotonic_ns();
+    backlog_trim(&vm->backlog, now_ns);
     /* Dropping a record takes time too. If more came meanwhile, it could take all of the user's turns. */
-    vm->slot->is_paused = lacks_memory(vm) || first_is_overdue(vm, monotonic_ns());
+    vm->slot->is_paused = lacks_memory(vm) || first_is_overdue(vm, now_ns);
 }
 
 void pipeline_on_record(void *context, const void *bytes, size_t size)
