@@ -10,6 +10,8 @@ project(
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  # Otherwise gcc inlines no public function of a library, not even into its own file.
+  '-fno-semantic-interposition',
   '-DST_SPY_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow',
   '-Wstrict-prototypes',

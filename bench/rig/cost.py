@@ -112,13 +112,16 @@ def always_on(bench: Bench) -> None:
                      [[profiler, meters.spread(each, 4)] for profiler, each in ratios.items()])
 
 
-def daemon_microseconds(build: Path, rate: int, seconds: float) -> float:
-    with host.daemon("--rate", str(rate), build=build) as daemon:
-        time.sleep(1)
-        taken, cpu_before = daemon.status()["samples"]["taken"], meters.cpu_ns(daemon.pid)
-        time.sleep(seconds)
-        used = meters.cpu_ns(daemon.pid) - cpu_before
-        return used / int(daemon.status()["samples"]["taken"] - taken) / 1e3
+def daemon_microseconds(builds: Sequence[Path], rate: int, seconds: float) -> list[list[float]]:
+    """Each build's CPU time a sample, in several rounds. They run at once, so that they meet the same noise."""
+    with contextlib.ExitStack() as stack:
+        daemons = [stack.enter_context(host.daemon("--rate", str(rate), build=build)) for build in builds]
+        readings = []
+        for _ in range(8):
+            time.sleep(seconds)
+            readings.append([(daemon.status()["samples"]["taken"], meters.cpu_ns(daemon.pid)) for daemon in daemons])
+    return [[(after[1] - before[1]) / (after[0] - before[0]) / 1e3 for before, after in zip(own, own[1:])]
+            for own in zip(*readings)]
 
 
 def builds_side_by_side(bench: Bench) -> None:
@@ -129,11 +132,11 @@ def builds_side_by_side(bench: Bench) -> None:
             switches = {build.name: stack.enter_context(turns.ours(worker.pid, RATE, build)) for build in bench.builds}
             ratios = worker.slowdowns(switches, bench.rounds)
         with bench.running(bench.command(state, 3600)):
-            rounds = [[daemon_microseconds(build, RATE, 2) for build in bench.builds] for _ in range(3)]
+            rounds = daemon_microseconds(bench.builds, RATE, 2)
         rows += [[state.name, build.name, meters.spread(ratios[build.name], 3), meters.spread(costs, 2)]
-                 for build, costs in zip(bench.builds, zip(*rounds))]
+                 for build, costs in zip(bench.builds, rounds)]
     with bench.running(bench.command(states.DECOMPILING, 3600)):
-        rounds = [[daemon_microseconds(build, 99, 10) for build in bench.builds] for _ in range(3)]
+        rounds = daemon_microseconds(bench.builds, 99, 10)
     rows += [[f"{states.DECOMPILING.name}, at 99 Hz", build.name, "", meters.spread(costs, 2)]
-             for build, costs in zip(bench.builds, zip(*rounds))]
+             for build, costs in zip(bench.builds, rounds)]
     host.print_table(f"Builds side by side, at {RATE} Hz", ["Workload", "Build", "Slowdown", "Daemon, µs a sample"], rows)

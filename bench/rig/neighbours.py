@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rig import host, meters
 from rig.cost import Bench
@@ -72,18 +73,22 @@ def status_mib(pid: int, field: str) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024
 
 
+def recordings_of(daemon: Daemon, uid: int) -> Any:
+    return daemon.request("GET", "/api/v1/recordings", uid)
+
+
 def large_recordings(bench: Bench) -> None:
     rows: list[list[object]] = []
     for build in bench.builds:
         with host.daemon(build=build) as daemon, running_as(bench, HEAVY, NAMING) as vm:
-            recordings = start_recordings(daemon, HEAVY, vm.pid, 60, 9973)
+            start_recordings(daemon, HEAVY, vm.pid, 60, 9973)
             end = time.monotonic() + MEMORY_PATIENCE_SECONDS
-            while time.monotonic() < end and \
-                    any([daemon.request("GET", each, HEAVY)["state"] == "recording" for each in recordings]):
+            while time.monotonic() < end and any(each["state"] == "recording" for each in recordings_of(daemon, HEAVY)):
                 time.sleep(1)
             peak = status_mib(daemon.pid, "VmHWM")
-            for each in recordings:
-                daemon.request("DELETE", each, HEAVY)
+            vm.kill()
+            for each in recordings_of(daemon, HEAVY):
+                daemon.request("DELETE", f"/api/v1/recordings/{each['id']}", HEAVY)
             time.sleep(30)
             rows.append([build.name, peak, status_mib(daemon.pid, "VmRSS")])
     host.print_table("60 recordings of one user, in MiB", ["Build", "Peak", "30 s after they were deleted"], rows)
