@@ -85,12 +85,11 @@ def large_recordings(bench: Bench) -> None:
             end = time.monotonic() + MEMORY_PATIENCE_SECONDS
             while time.monotonic() < end and any(each["state"] == "recording" for each in recordings_of(daemon, HEAVY)):
                 time.sleep(1)
-            peak = status_mib(daemon.pid, "VmHWM")
             vm.kill()
             for each in recordings_of(daemon, HEAVY):
                 daemon.request("DELETE", f"/api/v1/recordings/{each['id']}", HEAVY)
             time.sleep(30)
-            rows.append([build.name, peak, status_mib(daemon.pid, "VmRSS")])
+            rows.append([build.name, status_mib(daemon.pid, "VmHWM"), status_mib(daemon.pid, "VmRSS")])
     host.print_table("60 recordings of one user, in MiB", ["Build", "Peak", "30 s after they were deleted"], rows)
 
 
