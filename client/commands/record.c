@@ -123,13 +123,26 @@ static void print_closing_line(struct job *job)
              header_number(job, "St-Spy-Incomplete"), more.data);
 }
 
+/* A recording cannot be taken again, so its download waits for as long as the daemon has too many. */
+static int fetch(struct job *job, const char *path, const struct buffer *query, FILE *out, struct error *error)
+{
+    for (bool has_told = false;; has_told = true) {
+        int result = api_download(&job->connection, path, query, out, error);
+        if (result != -EDQUOT || range_is_given(job->arguments))
+            return result;
+        if (!has_told)
+            log_info("waiting for other downloads and queries to end, since the daemon runs only a few at once");
+        signals_sleep(500);
+    }
+}
+
 /* A failure on our side, unlike one of the daemon, gives -ECANCELED. */
 static int download(struct job *job, const char *path, const struct buffer *query, struct error *error)
 {
     FILE *stream;
     if (output_begin(job->output, &stream, error) < 0)
         return -ECANCELED;
-    int result = api_download(&job->connection, path, query, stream, error);
+    int result = fetch(job, path, query, stream, error);
     if (result < 0 && result != -ECANCELED)
         return result;
     if (output_commit(job->output, error) < 0)
@@ -148,7 +161,7 @@ static int download_for_viewer(struct job *job, const char *path, const struct b
     AUTO_BUFFER struct buffer query = {0};
     buffer_append(&query, range->data, range->size);
     export_add_to_query(&export, &query);
-    int result = api_download(&job->connection, path, &query, job->viewer.profile, error);
+    int result = fetch(job, path, &query, job->viewer.profile, error);
     job->can_view = result == 0;
     return result == -ECANCELED ? error_set(error, -ENOMEM, "the profile is too large to keep in memory") : result;
 }
@@ -230,7 +243,8 @@ static void explain_ending(const struct job *job, const cJSON *state)
     };
     const char *reason = json_text(state, "stop_reason");
     if (strcmp(reason, "limit") == 0)
-        log_warning("the recording stopped at the daemon's limit of time or memory; a lower --rate lasts longer");
+        log_warning("the recording stopped at the daemon's limit of time or memory; it lasts longer with a lower "
+                    "--rate, or with fewer recordings beside it");
     if (strcmp(reason, "target_ended") == 0)
         log_info("the VM has ended");
     if (cJSON_GetArraySize(json_field(state, "vms")) == 0)

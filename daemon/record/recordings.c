@@ -150,7 +150,7 @@ void recordings_free(struct recordings *recordings)
 
 static int take_place(struct account *account, struct error *error)
 {
-    static const char cure[] = "wait for one to end, or delete one of those that GET /api/v1/recordings lists";
+    static const char cure[] = "wait until one is discarded, or delete one of those that GET /api/v1/recordings lists";
     if (!account_has_room(account, RESOURCE_RECORDED_BYTES))
         return error_set(error, -EDQUOT, "recordings hold too much memory (at most %d MiB a user, %d MiB in all); %s",
                          LIMIT_RECORDED_MIB_PER_USER, LIMIT_RECORDED_MIB, cure);

@@ -43,6 +43,21 @@ def test_fifty_concurrent_clients_lose_no_sample(daemon, start_stand_in):
     assert profiles[0].total / 997 == pytest.approx(used, rel=0.05)
 
 
+def test_record_keeps_its_profile_until_there_is_room_to_download_it(daemon, start_stand_in, spawn, user):
+    vm, http = start_stand_in(user=user), daemon.http_as(user)
+    daemon.wait_for_vm(vm.pid)
+    most, output = limits(daemon)["queries_per_user"], user.home / "profile.txt"
+    with contextlib.ExitStack() as queries:
+        for _ in range(most):
+            connection = queries.enter_context(contextlib.closing(http.connect()))
+            connection.request("GET", f"/api/v1/vms/{vm.pid}/heap?growth=60")
+        wait_until(lambda: http.get("/api/v1/status").json()["account"]["queries"] == most, "the queries to begin")
+        client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-d", 0.5, "-f", "raw", "-o", output), user=user)
+        client.wait_for("waiting for other downloads")
+    assert client.wait(60) == 0
+    assert Folded(output.read_text()).total > 0
+
+
 def test_clients_that_do_not_read_stall_nothing(daemon, start_stand_in, cleanup, user):
     vm = start_stand_in(user=user)
     http = daemon.http_as(user)
