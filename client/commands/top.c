@@ -171,8 +171,13 @@ static int follow(struct top *top, struct error *error)
         }
         cJSON *table;
         result = api_stream_next(stream, top->screen ? STDIN_FILENO : -1, &table, error);
+        bool is_at_limit = result > 0 && strcmp(json_text(table, "stop_reason"), "limit") == 0;
         if (result > 0)
             take_table(top, table);
+        if (is_at_limit)
+            result =
+                error_set(error, -EDQUOT,
+                          "the daemon stopped this table, because recordings hold too much memory; run fewer at once");
         /* A launched command is no VM yet. */
         if (top->launch.pid && (result == -ENOEXEC || result == -ENOENT) && !top->launch.has_exited) {
             api_stream_close(stream);

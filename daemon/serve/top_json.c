@@ -95,6 +95,7 @@ cJSON *json_of_top(const struct top_table *table, const struct recording_progres
     cJSON_AddStringToObject(json, "mode", profile_mode_name(progress->options.mode));
     json_add_count(json, "rate", progress->options.rate_hz);
     cJSON_AddBoolToObject(json, "target_ended", progress->target_ended);
+    cJSON_AddStringToObject(json, "stop_reason", stop_reason_name(progress->stop_reason));
     json_add_samples(json, &totals.counts);
     add_ratio(json, "cpu", weight / weight_of_a_second(&progress->options), (double)totals.covered_ns / NS_PER_S);
     add_ratio(json, "gc_share", (double)totals.gc, weight);

@@ -14,7 +14,7 @@ import { notRunning } from "./which-vm.js";
  * @typedef {{name: string, own: number, total: number, kind?: string, gc?: number, pid?: number, priority?: number}} Row
  * @typedef {"methods" | "classes" | "processes" | "vms"} RowKind
  * @typedef {Record<RowKind, Row[]> & {seconds: number, rate: number, cpu: number, gc_share: number, target_ended: boolean,
- *     samples: import("../core/api.js").Counts, counters?: Record<string, number>}} Top
+ *     stop_reason: string, samples: import("../core/api.js").Counts, counters?: Record<string, number>}} Top
  */
 
 /** @type {Record<RowKind, string>} */
@@ -80,6 +80,7 @@ export class LiveTab {
             if (!running.length) return;
             for await (const top of events("top", { ...query, stream: 1 }, signal)) {
                 if (top.target_ended) return this.showState(notRunning());
+                if (top.stop_reason === "limit") throw new Error("recordings hold too much memory; run fewer at once");
                 if (this.paused) continue;
                 this.top = top;
                 this.draw();
