@@ -19,6 +19,12 @@ static void set_owner(struct engine *engine, struct vm *vm, uint32_t uid)
     if (uid == vm->info.uid)
         return;
     log_debug("%s now belongs to uid %u", vm->info.id, uid);
+    /* A sink that had the VM before, and gets it back, begins anew. */
+    pipeline_deliver_losses(engine, vm);
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        if (!subscription_is_active(subscription, vm))
+            subscription->since_ns = monotonic_ns();
+    }
     vm->info.uid = uid;
     vm->owner = users_find(engine, uid);
     subscriptions_notify(vm);

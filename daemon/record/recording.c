@@ -37,7 +37,7 @@ struct recording {
     struct counter_log counters;
     struct process_notes process_notes;
     struct recording_progress progress;
-    bool is_over_share;
+    bool is_over_share, has_lost_vm;
     struct charge bytes;
     uint64_t full_ns; /* monotonic: when its user's recordings came to hold too much, or 0 */
 };
@@ -103,6 +103,7 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     bool is_visible = caller_sees(&recording->selection.target.caller, vm->uid);
     pthread_mutex_lock(&recording->lock);
     struct vm_info *known = find_vm(&recording->progress, vm->id);
+    recording->has_lost_vm |= known && !is_visible;
     if (known && is_visible)
         *known = *vm;
     else if (known)
@@ -342,6 +343,9 @@ static struct profile *finish_profile(struct recording *recording)
     if (recording->is_over_share)
         profile_add_note(profile, "Samples were lost because their user's VMs and recordings needed more than one "
                                   "user's share of the daemon; lower the rate, or run fewer recordings at once.");
+    if (recording->has_lost_vm)
+        profile_add_note(profile, "A VM changed its user or stopped being dumpable, and the time in which it was not "
+                                  "yours is left out.");
     if (recording->full_ns)
         profile_add_note(
             profile,

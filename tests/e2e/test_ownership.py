@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support.daemon import Recording
+from support.folded import Folded
 from support.paths import built
 from support.processes import cpu_seconds, pause, wait_until
 
@@ -103,3 +104,26 @@ def test_what_a_user_began_gets_nothing_after_the_vm_stops_being_dumpable(daemon
         assert recording.stop().total < taken + 300
         reply = growth.getresponse()
         assert reply.status == 404 and b"no longer yours" in reply.read()
+
+
+def test_a_recording_leaves_out_the_time_in_which_the_vm_was_roots_and_says_so(daemon, start_vm, user):
+    vm, own = start_vm(user), daemon.http_as(user)
+    path = own.post("/api/v1/recordings", pid=vm.pid, mode="wall", by="thread").ok().headers["Location"]
+    wait_until(lambda: own.get(path).json()["samples"]["taken"] > 100, "samples")
+    vm.change("dumpable 0")
+    assert not is_listed(own, vm)
+    changed = cpu_seconds(vm.pid)
+    wait_until(lambda: cpu_seconds(vm.pid) > changed + 2, "the VM to run")
+    # The thread that takes this order has waited all the while.
+    vm.change("dumpable 1")
+    assert is_listed(own, vm)
+    taken = own.get(path).json()["samples"]["taken"]
+    wait_until(lambda: own.get(path).json()["samples"]["taken"] > taken + 100, "samples")
+    vm.change("dumpable 1")
+
+    elapsed = own.post(path + "/stop").ok().json()["elapsed"]
+    reply = own.get(path + "/profile", format="raw").ok()
+    assert "not yours is left out" in reply.headers["St-Spy-Note"]
+    profile = Folded(reply.text)
+    for thread in {stack[0] for stack in profile.stacks}:
+        assert profile.where(lambda stack: stack[0] == thread).total / 1e6 < elapsed - 1.5
