@@ -182,6 +182,7 @@ int daemon_start(struct daemon **result, const struct options *options, struct e
 void daemon_stop(struct daemon *daemon)
 {
     struct service *service = &daemon->service;
+    engine_hurry(service->engine);
     if (service->stop_fd >= 0)
         eventfd_write(service->stop_fd, 1);
     server_stop(daemon->tcp_server);

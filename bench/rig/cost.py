@@ -139,4 +139,5 @@ def builds_side_by_side(bench: Bench) -> None:
         rounds = daemon_microseconds(bench.builds, 99, 10)
     rows += [[f"{states.DECOMPILING.name}, at 99 Hz", build.name, "", meters.spread(costs, 2)]
              for build, costs in zip(bench.builds, rounds)]
-    host.print_table(f"Builds side by side, at {RATE} Hz", ["Workload", "Build", "Slowdown", "Daemon, µs a sample"], rows)
+    host.print_table(f"Builds side by side, at {RATE} Hz",
+                     ["Workload", "Build", "Slowdown", "Daemon, µs a sample"], rows)

@@ -15,7 +15,8 @@ from rig.cost import Bench
 from rig.host import Daemon
 
 HEAVY, LIGHT = (pwd.getpwnam(name).pw_uid for name in ("nobody", "games"))
-DEEP, NAMING = ((host.ROOT / "tests/workloads" / name).read_text() for name in ("two-deep-stacks.st", "unique-names.st"))
+DEEP, NAMING = ((host.ROOT / "tests/workloads" / name).read_text()
+                for name in ("two-deep-stacks.st", "unique-names.st"))
 SHALLOW = "Object subclass: Main [ main [ System printLine: 'ready'. [true] whileTrue: [1 to: 9 do: [:i | i]] ] ]"
 SECONDS = 10
 MEMORY_PATIENCE_SECONDS = 40

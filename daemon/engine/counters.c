@@ -146,7 +146,7 @@ static bool handle_request(struct engine *engine, struct message *message)
         vm->counters.is_due |= is_new;
         is_owed |= vm->counters.is_due || vm->counters.is_being_read;
     }
-    return !is_owed || monotonic_ns() > request->deadline_ns;
+    return !is_owed || loop_gives_up(engine, request->viewer, request->deadline_ns);
 }
 
 void counters_read_for(struct engine *engine, const struct sink *sink)

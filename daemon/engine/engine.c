@@ -85,6 +85,18 @@ struct accounts *engine_accounts(const struct engine *engine)
     return engine->accounts;
 }
 
+static bool handle_hurry(struct engine *engine, struct message *message __attribute__((unused)))
+{
+    engine->is_hurried = true;
+    return true;
+}
+
+void engine_hurry(struct engine *engine)
+{
+    if (engine && engine->has_thread)
+        loop_ask(engine, ALL_USERS, &(struct message){0}, handle_hurry);
+}
+
 struct stop_request {
     struct message message;
     uint64_t deadline_ns;

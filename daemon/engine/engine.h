@@ -34,6 +34,10 @@ int engine_new(struct engine **engine, const struct engine_options *options, str
 /* Returns when the VMs that already run have been found. It waits 30 s at most for root's, and 3 s for other users'. */
 int engine_start(struct engine *engine, struct error *error);
 
+/* Call it when the daemon begins to stop. From then on nothing waits for a VM on a user's behalf, since their sinks
+ * leave one by one, and each could take seconds. */
+void engine_hurry(struct engine *engine);
+
 /* Remove every sink first. Returns false if a thread is stuck on a VM: the accounts must then not be freed. */
 bool engine_free(struct engine *engine);
 

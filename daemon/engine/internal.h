@@ -124,7 +124,7 @@ struct engine {
     uint64_t stepped_ns, pace_ms;           /* when the last step began, and how long records may gather for the next */
     uint64_t step;                          /* the number of the current step */
     bool needs_step;                        /* at once, without sleeping */
-    bool is_stopping, has_stopped;
+    bool is_hurried, is_stopping, has_stopped;
 
     ARRAY(struct vm *) vms; /* by rising serial */
     struct vm *vm_by_slot[MAX_VMS];
@@ -154,6 +154,8 @@ void loop_ask(struct engine *engine, uint32_t viewer, struct message *message,
               bool (*handler)(struct engine *engine, struct message *message));
 /* For a handler with much to do: false once it should return, and go on in the next step. */
 bool loop_has_time(const struct engine *engine);
+/* Whether a handler that waits for VMs on the viewer's behalf should answer without them. */
+bool loop_gives_up(const struct engine *engine, uint32_t viewer, uint64_t deadline_ns);
 
 /* errands.c. An errand is a job whose result comes back to the loop. Put it first in a struct that you allocate. */
 struct errand {

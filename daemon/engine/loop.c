@@ -36,6 +36,11 @@ bool loop_has_time(const struct engine *engine)
     return monotonic_ns() < engine->turn_ends_ns;
 }
 
+bool loop_gives_up(const struct engine *engine, uint32_t viewer, uint64_t deadline_ns)
+{
+    return (engine->is_hurried && viewer != ALL_USERS) || monotonic_ns() > deadline_ns;
+}
+
 /* Only a VM's pidfd carries a pointer. The other descriptors are looked at in every step. */
 static void stop_exited_vms(struct engine *engine)
 {

@@ -74,7 +74,7 @@ static bool handle_await_readers(struct engine *engine, struct message *message)
         bool is_behind =
             (vm->timers_job_ns && !vm->is_ending) || (request->sink->on_process_reading && followers_are_behind(vm));
         if (is_behind && subscription_of(vm, request->sink))
-            return monotonic_ns() > request->deadline_ns;
+            return loop_gives_up(engine, request->sink->viewer, request->deadline_ns);
     }
     return true;
 }

@@ -67,7 +67,7 @@ static bool handle_sync(struct engine *engine, struct message *message)
         sync->jobs_ns = now_ns;
     }
     bool is_done = sync->is_second_round && !is_behind(engine, sync, now_ns);
-    return is_done || now_ns > sync->start_ns + sync->limit_ns;
+    return is_done || loop_gives_up(engine, sync->viewer, sync->start_ns + sync->limit_ns);
 }
 
 void sync_with(struct engine *engine, uint32_t viewer, const struct sink *sink, uint64_t limit_ns)

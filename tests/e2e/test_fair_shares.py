@@ -122,18 +122,20 @@ def test_one_user_cannot_fill_the_ring(daemon, start_stand_in, user, other_user)
     assert profile.total > 150 and not profile.count("[lost]")
 
 
-def test_recordings_stay_within_their_users_memory_and_give_it_back(daemon, start_workload, start_stand_in, user,
-                                                                    other_user):
+def test_recordings_stay_within_their_users_memory_and_give_it_back(daemon, start_workload, start_stand_in, spawn,
+                                                                    user, other_user):
     daemon.require_own_allocator()
     vm, http = start_workload("unique-names.st", user=user), daemon.http_as(user)
     light_vm = start_stand_in("--nap", 1, user=other_user)
     limit, before = status_of(http)["limits"]["recorded_bytes_per_user"], memory(daemon, "VmRSS")
+    top = spawn(daemon.ctl_command("top", "-p", vm.pid, "--delay", 0.1), user=user).wait_for("Main")
     recordings = start_together(http, vm, 60)
     wait_until(lambda: all([each.progress()["state"] == "stopped" for each in recordings]), "the limit to be reached")
 
     # The rest is the user's backlog and names, which have limits of their own.
     assert 0.8 * limit < memory(daemon, "VmHWM") - before < limit + 48 * MIB
     assert http.post("/api/v1/recordings", pid=vm.pid).status == 429
+    assert top.wait(60) == 1 and "recordings hold too much memory" in top.output()
     check_stand_in(Recording(daemon.http_as(other_user), {"pid": light_vm.pid}).wait_for_samples(300).stop())
 
     for recording in recordings:
@@ -174,6 +176,20 @@ def test_one_users_stalled_files_leave_job_threads_for_another(daemon, stand_in,
         light.get(f"/api/v1/vms/{vm.pid}/dump").ok()
         assert status_of(heavy)["account"]["job_threads"] == 16
     wait_until(lambda: status_of(heavy)["vms"] == 40, "the user's VMs to be found after all")
+
+
+def test_one_users_recordings_do_not_hold_up_the_daemons_stop(daemon, stand_in, public, spawn, user):
+    heavy = daemon.http_as(user)
+    for _ in range(64):
+        Recording(heavy, {"all": 1})
+    programs = copies_of(stand_in, public, 1)
+    pause(daemon.pid)
+    spawn([*programs, "--nap", 1000], user=user).wait_for("ready")
+    with opening_blocks(programs):
+        os.kill(daemon.pid, signal.SIGCONT)
+        wait_until(lambda: status_of(heavy)["account"]["job_threads"], "the user's thread to be stuck")
+        # If each recording waited for that VM, this would give up after a third of them.
+        assert daemon.stop() == 0
 
 
 def test_a_vm_that_is_stuck_in_an_exec_holds_up_no_other_user(start_daemon, start_stand_in, public, user, other_user):

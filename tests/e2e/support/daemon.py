@@ -58,7 +58,8 @@ class Daemon:
         self.url = f"http://127.0.0.1:{self.port}" if listen else None
         self.http = Http(self.socket)
         self.tcp = Http(self.port) if listen else None
-        self.process = Process([*prefix, public.copy(program or built("st-spyd", DAEMON_BUILD)), "--socket", self.socket,
+        program = public.copy(program or built("st-spyd", DAEMON_BUILD))
+        self.process = Process([*prefix, program, "--socket", self.socket,
                                 "--state-dir", self.state_dir,
                                 "--listen", f"127.0.0.1:{self.port}" if listen else "off", *arguments], **options)
         self._stopped = False

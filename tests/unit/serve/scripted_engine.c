@@ -139,7 +139,7 @@ void engine_sync(struct engine *engine __attribute__((unused)), uint32_t viewer 
 {
 }
 
-void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_t uid __attribute__((unused)))
+void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_t viewer __attribute__((unused)))
 {
 }
 
