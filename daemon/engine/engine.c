@@ -88,6 +88,10 @@ struct accounts *engine_accounts(const struct engine *engine)
 static bool handle_hurry(struct engine *engine, struct message *message __attribute__((unused)))
 {
     engine->is_hurried = true;
+    ARRAY_FOREACH (sink, &engine->sinks) {
+        for (size_t i = 0; !viewer_sees((*sink)->viewer, 0) && i < engine->vms.count; i++)
+            subscriptions_withdraw(engine, engine->vms.items[i], *sink);
+    }
     return true;
 }
 

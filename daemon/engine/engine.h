@@ -34,8 +34,8 @@ int engine_new(struct engine **engine, const struct engine_options *options, str
 /* Returns when the VMs that already run have been found. It waits 30 s at most for root's, and 3 s for other users'. */
 int engine_start(struct engine *engine, struct error *error);
 
-/* Call it when the daemon begins to stop. From then on nothing waits for a VM on a user's behalf, since their sinks
- * leave one by one, and each could take seconds. */
+/* Call it when the daemon begins to stop. Sinks leave one by one, and each could take seconds. So from now on only
+ * root's get samples, and nothing waits for a VM on a user's behalf. */
 void engine_hurry(struct engine *engine);
 
 /* Remove every sink first. Returns false if a thread is stuck on a VM: the accounts must then not be freed. */
