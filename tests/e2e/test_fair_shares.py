@@ -152,7 +152,10 @@ def test_one_users_executables_leave_tables_for_another(daemon, subject, stand_i
     for program in copies_of(stand_in, public, 70):
         spawn([program, "--nap", 1000], user=user)
     wait_until(lambda: status_of(daemon.http_as(user))["vms"] == 70, "all to be found")
-    assert status_of(daemon.http_as(user))["account"]["executables"] == 32
+    held = status_of(daemon.http_as(user))["account"]["executables"]
+    # The user gets half of the tables that the host's other VMs leave.
+    others = sum(vm["uid"] != user.uid for vm in daemon.http.get("/api/v1/vms", past=1).ok().json())
+    assert 32 - others // 2 <= held <= 32
 
     (program,) = copies_of(subject.executable, public, 1)
     vm = spawn([program, *subject.arguments], user=other_user).wait_for("ready")

@@ -110,7 +110,9 @@ def test_counters_are_plotted_under_the_cpu_and_head_the_live_table(daemon, chur
     counters = daemon.http.get("/api/v1/timeline", vm=churning["id"], from_=start, to=start + 2).ok().json()["counters"]
     assert {field: quantity(text) for field, text in seen["means"].items()} == \
         pytest.approx({field: sum(counters[field]) / 2 for field in COUNTERS}, rel=0.01)
-    assert quantity(seen["live"]["Heap size"]) == pytest.approx(counters["heap_size"][0], rel=0.01)
+    # The heap may change its size meanwhile, and the live figure is from an unknown second.
+    whole = daemon.http.get("/api/v1/timeline", vm=churning["id"], from_=start - 1, to=int(time.time())).ok().json()
+    assert pytest.approx(quantity(seen["live"]["Heap size"]), rel=0.01) in whole["counters"]["heap_size"]
     assert quantity(seen["live"]["Allocation"]) > 1e6 and quantity(seen["live"]["Process switches"]) > 1
 
 
