@@ -195,14 +195,16 @@ static size_t apply_known_frames(struct cog_names *names, const u8 *items, size_
 static bool apply_all(struct cog_names *names, const u8 *items, size_t size)
 {
     ARRAY_RESERVE(&names->frames, MIN(size / sizeof(u16) + 1, COG_MAX_DEPTH));
-    for (size_t at = 0, step; (at += apply_known_frames(names, items + at, size - at)) + sizeof(u16) <= size;
-         at += step) {
+    size_t at = apply_known_frames(names, items, size);
+    while (at + sizeof(u16) <= size) {
         u16 item;
         memcpy(&item, items + at, sizeof item);
-        step = item & COG_ITEM_DEFINES ? define(names, items + at, size - at) : sizeof item;
+        size_t step = item & COG_ITEM_DEFINES ? define(names, items + at, size - at) : sizeof item;
         if (step == 0)
             return false;
         apply(names, item);
+        at += step;
+        at += apply_known_frames(names, items + at, size - at);
     }
     return true;
 }
