@@ -13,6 +13,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from rig.meters import thread_files
+
 ROOT = Path(__file__).resolve().parent.parent
 TARGET_BYTES = 8
 
@@ -36,8 +38,8 @@ def store_bytes(folder: Path) -> int:
 
 
 def writer_cpu_ns(pid: int) -> int:
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()
-               if (task / "comm").read_text() == "history\n")
+    writer = next(thread for thread, name in thread_files(pid, "comm").items() if name == "history\n")
+    return int(thread_files(pid, "schedstat")[writer].split()[0])
 
 
 def measure(program: Path, launcher: Path, image: Path, seconds: int, folder: Path) -> bool:

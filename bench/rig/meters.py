@@ -15,9 +15,17 @@ def cpu_ns(pid: int) -> int:
     return time.clock_gettime_ns(~pid << 3 | 2)
 
 
+def thread_files(pid: int, name: str) -> dict[int, str]:
+    """The text of each thread's file in /proc, by thread id. A thread that ends after it was listed is left out."""
+    texts = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts[int(task.name)] = (task / name).read_text()
+    return texts
+
+
 def children(pid: int) -> list[int]:
-    return [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
-            for child in (task / "children").read_text().split()]
+    return [int(child) for text in thread_files(pid, "children").values() for child in text.split()]
 
 
 def descriptors(pid: int) -> list[dict[str, str]]:

@@ -79,7 +79,8 @@ def core_of_its_own(pid: int) -> Iterator[None]:
     cores = os.sched_getaffinity(0)
     own = {max(cores)}
     for thread in map(int, os.listdir(f"/proc/{pid}/task")):
-        os.sched_setaffinity(thread, own if thread == pid else cores - own)
+        with contextlib.suppress(ProcessLookupError):  # ended since it was listed
+            os.sched_setaffinity(thread, own if thread == pid else cores - own)
     os.sched_setaffinity(0, cores - own)
     try:
         yield

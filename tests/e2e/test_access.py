@@ -6,13 +6,12 @@ import os
 import re
 import signal
 import ssl
-from pathlib import Path
 
 import pytest
 
 from support.openapi import Description
 from support.paths import ROOT
-from support.processes import run
+from support.processes import run, thread_files
 
 ABSENT_PID = 2147483647
 
@@ -198,11 +197,9 @@ def test_every_thread_keeps_just_the_documented_capabilities(start_daemon, start
     rows = re.findall(r"^\| `(CAP_\w+)` \|(.*)", manual, re.MULTILINE)
     documented = sum(1 << numbers[name] for name, purpose in rows if not any(flag in purpose for flag in flags))
     assert daemon.sample(start_stand_in().pid).count("StandIn>>spin")
-    threads = 0
-    for task in Path(f"/proc/{daemon.pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            fields = dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines())
-            assert {int(fields[name], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {documented}
-            assert fields["NoNewPrivs"] == "1"
-            threads += 1
-    assert threads > 1
+    statuses = thread_files(daemon.pid, "status").values()
+    assert len(statuses) > 1
+    for status in statuses:
+        fields = dict(line.split(":\t", 1) for line in status.splitlines())
+        assert {int(fields[name], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {documented}
+        assert fields["NoNewPrivs"] == "1"

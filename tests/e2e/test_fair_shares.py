@@ -12,7 +12,7 @@ import pytest
 
 from support.daemon import Recording
 from support.paths import WORKLOADS, built
-from support.processes import cpu_seconds, pause, wait_until
+from support.processes import cpu_seconds, pause, threads_named, wait_until
 from support.stalls import SlowToClose, opening_blocks
 from support.subjects import check_stand_in
 from support.uprobes import has_uprobe
@@ -78,8 +78,7 @@ def test_the_user_who_overloads_the_daemon_bears_the_loss_and_is_told(start_daem
     recordings = start_together(heavy, heavy_vm, 64)
 
     # The loop gets an ever smaller part of the VM's core, until this is too much for it, however fast the machine is.
-    (loop,) = (int(task.name) for task in Path(f"/proc/{daemon.pid}/task").iterdir()
-               if (task / "comm").read_text() == "st-spy-engine\n")
+    loop = threads_named(daemon.pid, "st-spy-engine")[0]
     for thread in (loop, heavy_vm.pid):
         os.sched_setaffinity(thread, {min(os.sched_getaffinity(0))})
     usual, start = os.getpriority(os.PRIO_PROCESS, loop), time.monotonic()

@@ -6,12 +6,11 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from support.folded import Folded
-from support.processes import pause, wait_until
+from support.processes import pause, threads_named, wait_until
 
 STATES = {"[running]", "[runnable]", "[waiting]", "[suspended]"}
 
@@ -75,13 +74,7 @@ def crowd(spawn, daemon, command_of, vm, count, depth):
 
 
 def sampler_threads(daemon):
-    def name_of(task):
-        try:
-            return (task / "comm").read_text()
-        except OSError:
-            return ""
-
-    return [task for task in Path(f"/proc/{daemon.pid}/task").iterdir() if name_of(task) == "st-spy-procs\n"]
+    return threads_named(daemon.pid, "st-spy-procs")
 
 
 def test_a_wait_on_a_semaphore_shows_with_its_share(daemon, real_vm, script_command, tmp_path):

@@ -27,10 +27,23 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def thread_files(pid, name):
+    """The text of each thread's file in /proc, by thread id. A thread that ends after it was listed is left out."""
+    texts = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts[int(task.name)] = (task / name).read_text()
+    return texts
+
+
+def threads_named(pid, name):
+    """Oldest first. A new thread has its maker's name until it sets its own."""
+    return [thread for thread, text in thread_files(pid, "comm").items() if text == f"{name}\n"]
+
+
 def cpu_seconds(pid):
     """The CPU time of the process's live threads, by the scheduler's own clock."""
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    return sum(int(text.split()[0]) for text in thread_files(pid, "schedstat").values()) / 1e9
 
 
 def only_child(pid):
