@@ -17,6 +17,16 @@ void json_add_duration(cJSON *object, const char *name, uint64_t ns)
     cJSON_AddNumberToObject(object, name, (double)ms / 1000);
 }
 
+void json_add_start(cJSON *object, const char *name, uint64_t ns)
+{
+    json_add_time(object, name, ns - ns % NS_PER_MS);
+}
+
+void json_add_end(cJSON *object, const char *name, uint64_t ns)
+{
+    json_add_start(object, name, ns + NS_PER_MS - 1);
+}
+
 void json_add_count(cJSON *object, const char *name, uint64_t count)
 {
     cJSON_AddNumberToObject(object, name, (double)count);
@@ -66,8 +76,8 @@ cJSON *json_of_vm(const struct vm_info *vm, const char *daemon_labels, const str
     cJSON_AddStringToObject(json, "command_line", vm->command_line);
     cJSON_AddStringToObject(json, "container", vm->container);
     json_add_labels(json, daemon_labels, vm->labels);
-    json_add_time(json, "started", vm->started_ns);
-    json_add_time(json, "ended", vm->ended_ns);
+    json_add_start(json, "started", vm->started_ns);
+    json_add_end(json, "ended", vm->ended_ns);
     json_add_samples(json, &vm->counts);
     return json;
 }

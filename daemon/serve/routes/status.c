@@ -41,8 +41,8 @@ static void add_history(cJSON *json, const struct request *request)
     json = cJSON_AddObjectToObject(json, "history");
     cJSON_AddStringToObject(json, "state", history ? history_state_name(status.state) : "off");
     cJSON_AddStringToObject(json, "message", status.error.message);
-    json_add_time(json, "oldest", status.oldest_ns);
-    json_add_time(json, "oldest_exact", status.oldest_exact_ns);
+    json_add_start(json, "oldest", status.oldest_ns);
+    json_add_start(json, "oldest_exact", status.oldest_exact_ns);
     json_add_duration(json, "retention", status.retention_ns);
     json_add_count(json, "bytes", request->caller.uid == 0 ? status.file_bytes : status.used_bytes);
     json_add_count(json, "max_bytes", status.max_bytes);
