@@ -12,12 +12,14 @@
 #include "util/map.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 
 /* Collections that are further apart than this get exact markers. */
 #define COUNTERS_INTERVAL_NS (20 * NS_PER_MS)
 #define SLICE_COUNTERS_INTERVAL_NS (250 * NS_PER_MS)
+#define LARGE_SLICE_BYTES (1 << 20)
 
 struct recording {
     struct sink sink; /* first, so that a callback can cast it */
@@ -373,14 +375,27 @@ const struct profile *recording_profile(struct recording *recording)
     return recording->profile;
 }
 
-struct profile *recording_take_slice(struct recording *recording)
+struct recording_slice recording_take_slice(struct recording *recording)
 {
     engine_sync(recording->source->engine, recording_uid(recording));
     struct gatherer *next = gatherer_new(recording->progress.options.mode, recording->progress.options.rate_hz, false);
     pthread_mutex_lock(&recording->lock);
     struct gatherer *full = recording->gatherer;
+    size_t bytes = gatherer_bytes(full);
+    struct recording_slice slice = {.bytes = {recording->bytes.account, RESOURCE_RECORDED_BYTES, 0}};
     recording->gatherer = next;
     charge_growth(recording);
+    charge_set(&slice.bytes, bytes);
     pthread_mutex_unlock(&recording->lock);
-    return gatherer_finish(full);
+    slice.profile = gatherer_finish(full);
+    return slice;
+}
+
+void recording_free_slice(struct recording_slice *slice)
+{
+    profile_free(slice->profile);
+    /* The C library would keep this memory for the loop's thread, while the reader's thread takes as much again. */
+    if (slice->bytes.amount > LARGE_SLICE_BYTES)
+        malloc_trim(0);
+    charge_set(&slice->bytes, 0);
 }

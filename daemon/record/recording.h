@@ -63,5 +63,11 @@ void recording_progress(struct recording *recording, struct recording_progress *
 /* NULL while it runs. The first call waits for debug information. The profile lives as long as the recording. */
 const struct profile *recording_profile(struct recording *recording);
 
-/* The samples since the last slice, as a profile to free. */
-struct profile *recording_take_slice(struct recording *recording);
+/* The samples since the last slice. They stay charged to the user until recording_free_slice(). */
+struct recording_slice {
+    struct profile *profile;
+    struct charge bytes;
+};
+
+struct recording_slice recording_take_slice(struct recording *recording);
+void recording_free_slice(struct recording_slice *slice);

@@ -29,16 +29,33 @@ struct slice {
 struct top_table {
     uint32_t window;
     uint64_t stacks_counted;
-    size_t row_bytes;
+    size_t row_bytes, contribution_bytes;
+    struct charge bytes;
     struct map rows[TOP_VIEW_COUNT];
     ARRAY(struct slice) slices; /* the oldest first; without a window, a single one with totals but no contributions */
 };
 
-struct top_table *top_table_new(uint32_t window)
+struct top_table *top_table_new(uint32_t window, struct account *account)
 {
     struct top_table *table = xcalloc(1, sizeof *table);
     table->window = window;
+    table->bytes = (struct charge){account, RESOURCE_RECORDED_BYTES, 0};
     return table;
+}
+
+static void charge_growth(struct top_table *table)
+{
+    size_t bytes = table->row_bytes + table->contribution_bytes + ARRAY_BYTES(&table->slices);
+    for (int view = 0; view < TOP_VIEW_COUNT; view++)
+        bytes += map_bytes(&table->rows[view]);
+    charge_set(&table->bytes, bytes);
+}
+
+/* A VM always gets its row, since one without is shown as having no samples. */
+static bool has_room_for_row(const struct top_table *table, enum top_view view)
+{
+    return table->rows[view].count < TOP_MAX_ROWS &&
+           (view == TOP_VMS || account_has_room(table->bytes.account, RESOURCE_RECORDED_BYTES));
 }
 
 static size_t bytes_of(const struct row *row)
@@ -64,6 +81,7 @@ void top_table_free(struct top_table *table)
     ARRAY_FOREACH (slice, &table->slices)
         ARRAY_FREE(&slice->contributions);
     ARRAY_FREE(&table->slices);
+    charge_set(&table->bytes, 0);
     free(table);
 }
 
@@ -90,7 +108,7 @@ static struct row *row_for(struct top_table *table, enum top_view view, const st
     struct map *rows = &table->rows[view];
     uint64_t key;
     struct row *row = find_row(rows, wanted, &key);
-    if (!row && rows->count >= TOP_MAX_ROWS) {
+    if (!row && !has_room_for_row(table, view)) {
         wanted = &other;
         row = find_row(rows, wanted, &key);
     }
@@ -99,6 +117,7 @@ static struct row *row_for(struct top_table *table, enum top_view view, const st
         row->shown.name = xstrdup(wanted->name);
         map_put_pointer(rows, key, row);
         table->row_bytes += bytes_of(row);
+        charge_growth(table);
     }
     return row;
 }
@@ -220,6 +239,7 @@ static void drop_oldest_slice(struct top_table *table)
             free_row(contribution->row);
         }
     }
+    table->contribution_bytes -= ARRAY_BYTES(&oldest->contributions);
     ARRAY_FREE(&oldest->contributions);
     ARRAY_REMOVE(&table->slices, 0);
 }
@@ -254,16 +274,8 @@ void top_table_add_slice(struct top_table *table, const struct profile *profile,
             row->fresh = (struct top_amounts){0};
         }
     }
-}
-
-size_t top_table_bytes(const struct top_table *table)
-{
-    size_t bytes = table->row_bytes + ARRAY_BYTES(&table->slices);
-    for (int view = 0; view < TOP_VIEW_COUNT; view++)
-        bytes += map_bytes(&table->rows[view]);
-    ARRAY_FOREACH (slice, &table->slices)
-        bytes += ARRAY_BYTES(&slice->contributions);
-    return bytes;
+    table->contribution_bytes += ARRAY_BYTES(&slice->contributions);
+    charge_growth(table);
 }
 
 struct top_totals top_table_totals(const struct top_table *table)

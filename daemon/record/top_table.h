@@ -2,6 +2,7 @@
  * the samples between two refreshes of `top`. */
 #pragma once
 
+#include "daemon/host/account.h"
 #include "daemon/model/sample.h"
 
 enum top_view {
@@ -13,7 +14,7 @@ enum top_view {
 };
 
 enum {
-    /* Past this, a view's new names share one row. */
+    /* Past this, or while the account has no room, a view's new names share one row. */
     TOP_MAX_ROWS = 20000,
 };
 
@@ -40,14 +41,11 @@ struct top_totals {
 
 struct top_table;
 
-/* With a `window` of 0, no slice is ever dropped. */
-struct top_table *top_table_new(uint32_t window);
+/* With a `window` of 0, no slice is ever dropped. The table's memory is charged to `account`. */
+struct top_table *top_table_new(uint32_t window, struct account *account);
 void top_table_free(struct top_table *table);
 
 void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
-
-/* The memory that the table holds. */
-size_t top_table_bytes(const struct top_table *table);
 
 struct top_totals top_table_totals(const struct top_table *table);
 

@@ -4,13 +4,6 @@
 #include "profile/summary.h"
 #include "util/clock.h"
 
-struct source {
-    const struct top_table *table;
-    const struct recording_progress *progress;
-    uint32_t row_limit;
-    const struct caller *caller;
-};
-
 /* Rounds to four decimal places, which in seconds is one sample at the highest rate. */
 static void add_ratio(cJSON *json, const char *name, double part, double whole)
 {
@@ -31,11 +24,11 @@ static uint32_t weight_of_a_second(const struct recording_options *options)
     return options->mode == PROFILE_WALL ? NS_PER_S / NS_PER_US : options->rate_hz;
 }
 
-static void add_row(const struct source *source, cJSON *array, enum top_view view, const struct top_row *row)
+static cJSON *json_of_row(const struct top_source *source, enum top_view view, const struct top_row *row)
 {
     const struct vm_info *vm = *row->vm_id ? vm_of(source->progress, row->vm_id) : NULL;
     uint32_t second = weight_of_a_second(&source->progress->options);
-    cJSON *json = json_append_object(array);
+    cJSON *json = cJSON_CreateObject();
     cJSON_AddStringToObject(json, "name", view == TOP_VMS && vm ? vm->image : row->name);
     if (view == TOP_METHODS)
         cJSON_AddStringToObject(json, "kind", frame_kind_name(row->kind));
@@ -54,40 +47,61 @@ static void add_row(const struct source *source, cJSON *array, enum top_view vie
     }
     add_ratio(json, "own", (double)row->amounts.own, second);
     add_ratio(json, "total", (double)row->amounts.total, second);
+    return json;
+}
+
+/* Frees `json`. */
+static void write_element(FILE *out, size_t index, cJSON *json)
+{
+    AUTO_FREE char *text = cJSON_PrintUnformatted(json);
+    cJSON_Delete(json);
+    fprintf(out, "%s%s", index ? "," : "", text);
 }
 
 /* A VM without samples is listed too: it may be idle, or its status may say why it has none. */
-static void add_quiet_vms(const struct source *source, cJSON *array, const struct top_row **rows, size_t count)
+static void write_quiet_vms(FILE *out, const struct top_source *source, const struct top_row **rows, size_t count)
 {
     size_t listed = count;
     ARRAY_FOREACH (vm, &source->progress->vms) {
         size_t at = 0;
         while (at < count && strcmp(rows[at]->vm_id, vm->id) != 0)
             at++;
-        if (at < count || vm->ended_ns || listed++ >= source->row_limit)
+        if (at < count || vm->ended_ns || listed >= source->row_limit)
             continue;
         struct top_row row = {.name = ""};
         memcpy(row.vm_id, vm->id, sizeof row.vm_id);
-        add_row(source, array, TOP_VMS, &row);
+        write_element(out, listed++, json_of_row(source, TOP_VMS, &row));
     }
 }
 
-static void add_view(const struct source *source, cJSON *json, enum top_view view)
+static void write_view(FILE *out, const struct top_source *source, enum top_view view)
 {
     static const char *const names[TOP_VIEW_COUNT] = {"methods", "classes", "processes", "vms"};
-    cJSON *array = cJSON_AddArrayToObject(json, names[view]);
     size_t count;
     AUTO_FREE const struct top_row **rows = top_table_rows(source->table, view, source->row_limit, &count);
+    fprintf(out, ",\"%s\":[", names[view]);
     for (size_t i = 0; i < count; i++)
-        add_row(source, array, view, rows[i]);
+        write_element(out, i, json_of_row(source, view, rows[i]));
     if (view == TOP_VMS)
-        add_quiet_vms(source, array, rows, count);
+        write_quiet_vms(out, source, rows, count);
+    fputc(']', out);
 }
 
-cJSON *json_of_top(const struct top_table *table, const struct recording_progress *progress, uint32_t row_limit,
-                   const struct caller *caller)
+static cJSON *json_of_counters(const struct top_counters *counters)
 {
-    struct top_totals totals = top_table_totals(table);
+    struct counter_figures sum = top_counters_sum(counters);
+    cJSON *json = cJSON_CreateObject();
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        if (sum.known >> i & 1)
+            cJSON_AddNumberToObject(json, counter_name(i), counter_in_unit(i, sum.values[i]));
+    }
+    return json;
+}
+
+static cJSON *json_of_totals(const struct top_source *source)
+{
+    const struct recording_progress *progress = source->progress;
+    struct top_totals totals = top_table_totals(source->table);
     double weight = (double)totals.weight;
     cJSON *json = cJSON_CreateObject();
     json_add_time(json, "time", unix_ns());
@@ -99,18 +113,18 @@ cJSON *json_of_top(const struct top_table *table, const struct recording_progres
     json_add_samples(json, &totals.counts);
     add_ratio(json, "cpu", weight / weight_of_a_second(&progress->options), (double)totals.covered_ns / NS_PER_S);
     add_ratio(json, "gc_share", (double)totals.gc, weight);
-    for (int view = 0; view < TOP_VIEW_COUNT; view++)
-        add_view(&(struct source){table, progress, row_limit, caller}, json, view);
+    cJSON_AddItemToObject(json, "counters", json_of_counters(source->counters));
     return json;
 }
 
-cJSON *json_of_top_counters(const struct top_counters *counters)
+void top_json_write(FILE *out, const struct top_source *source)
 {
-    struct counter_figures sum = top_counters_sum(counters);
-    cJSON *json = cJSON_CreateObject();
-    for (int i = 0; i < COUNTER_COUNT; i++) {
-        if (sum.known >> i & 1)
-            cJSON_AddNumberToObject(json, counter_name(i), counter_in_unit(i, sum.values[i]));
-    }
-    return json;
+    cJSON *json = json_of_totals(source);
+    AUTO_FREE char *totals = cJSON_PrintUnformatted(json);
+    cJSON_Delete(json);
+    /* The views go before its closing brace. */
+    fwrite(totals, 1, strlen(totals) - 1, out);
+    for (int view = 0; view < TOP_VIEW_COUNT; view++)
+        write_view(out, source, view);
+    fputc('}', out);
 }

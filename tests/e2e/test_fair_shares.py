@@ -1,6 +1,7 @@
 """One user takes all that they can, and another is served all the same. bench/overhead has the timings."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -140,6 +141,27 @@ def test_recordings_stay_within_their_users_memory_and_give_it_back(daemon, star
     for recording in recordings:
         recording.delete()
     wait_until(lambda: memory(daemon, "VmRSS") < 40 * MIB, "the memory to be given back", timeout=30)
+
+
+def test_streams_of_top_stay_within_their_users_memory(daemon, start_workload, user):
+    daemon.require_own_allocator()
+    vm, http = start_workload("unique-names.st", user=user), daemon.http_as(user)
+    limit, before = status_of(http)["limits"]["recorded_bytes_per_user"], memory(daemon, "VmRSS")
+    witness = Recording(http, {"pid": vm.pid})
+    pause(vm.pid)
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(contextlib.closing(http.connect())) for _ in range(60)]
+        for connection in connections:
+            connection.request("GET", f"/api/v1/top?pid={vm.pid}&rate=9973&delay=2&limit=5000&stream")
+        responses = [connection.getresponse() for connection in connections]
+        vm.send_signal(signal.SIGCONT)
+        # Nobody reads yet, so each stream holds a table, a reply and the samples since.
+        wait_until(lambda: witness.progress()["state"] == "stopped", "the limit to be reached")
+        vm.kill()
+        reasons = {json.loads(each.read().rpartition(b"\ndata: ")[2])["stop_reason"] for each in responses}
+
+    assert witness.progress()["stop_reason"] == "limit" and reasons <= {"limit", "target_ended"}
+    assert 0.8 * limit < memory(daemon, "VmHWM") - before < limit + 48 * MIB
 
 
 def copies_of(program, public, count):

@@ -28,7 +28,6 @@ struct top {
 
     struct recording *recording;
     struct top_table *table;
-    struct charge table_bytes;
     struct top_counters counters;
     uint64_t sliced_ns; /* monotonic */
 };
@@ -52,7 +51,6 @@ static int parse_top(struct top *top, struct request *request)
     struct error *error = &request->error;
     *top = (struct top){.caller = request->caller,
                         .hangup = request_hangup(request),
-                        .table_bytes = {request->account, RESOURCE_RECORDED_BYTES, 0},
                         .rate_hz = DEFAULT_RATE_HZ,
                         .row_limit = DEFAULT_ROWS,
                         .delay_ns = NS_PER_S,
@@ -78,15 +76,16 @@ static void start_counters(struct top *top)
     ARRAY_FREE(&progress.vms);
 }
 
-static cJSON *json_of_table(struct top *top)
+static int write_table(FILE *out, void *context)
 {
+    struct top *top = context;
     struct recording_progress progress;
     recording_progress(top->recording, &progress);
-    cJSON *json = json_of_top(top->table, &progress, top->row_limit, &top->caller);
     top_counters_note(&top->counters, &progress);
-    cJSON_AddItemToObject(json, "counters", json_of_top_counters(&top->counters));
+    top_json_write(out, &(struct top_source){top->table, &top->counters, &progress, top->row_limit, &top->caller});
+    fputc('\n', out);
     ARRAY_FREE(&progress.vms);
-    return json;
+    return 0;
 }
 
 /* Waits out the delay and adds its samples to the table. Returns 1 while the recording goes on, then 0. */
@@ -97,12 +96,11 @@ static int sample_for_delay(struct top *top, struct error *error)
     if (result < 0)
         return result;
     bool goes_on = recording_advance(top->recording);
-    struct profile *slice = recording_take_slice(top->recording);
+    struct recording_slice slice = recording_take_slice(top->recording);
     now = monotonic_ns();
-    top_table_add_slice(top->table, slice, now - top->sliced_ns);
-    charge_set(&top->table_bytes, top_table_bytes(top->table));
+    top_table_add_slice(top->table, slice.profile, now - top->sliced_ns);
     top->sliced_ns = now;
-    profile_free(slice);
+    recording_free_slice(&slice);
     return goes_on;
 }
 
@@ -113,10 +111,9 @@ static int write_events(FILE *out, void *context)
     fputs(":\n\n", out);
     int result = 1;
     while (result > 0 && fflush(out) == 0 && (result = sample_for_delay(top, NULL)) >= 0) {
-        cJSON *json = json_of_table(top);
-        AUTO_FREE char *text = cJSON_PrintUnformatted(json);
-        cJSON_Delete(json);
-        fprintf(out, "data: %s\n\n", text);
+        fputs("data: ", out);
+        write_table(out, top);
+        fputc('\n', out);
     }
     return result < 0 ? result : 0;
 }
@@ -126,7 +123,6 @@ static void free_top(void *context)
     struct top *top = context;
     recording_unref(top->recording);
     top_table_free(top->table);
-    charge_set(&top->table_bytes, 0);
     top_counters_free(&top->counters);
     free(top);
 }
@@ -148,14 +144,14 @@ int route_get_top(struct request *request)
 
     struct top *top = xmemdup(&parsed, sizeof parsed);
     top->recording = recording_ref(request->recording);
-    top->table = top_table_new(top->window);
+    top->table = top_table_new(top->window, request->account);
     start_counters(top);
     top->sliced_ns = monotonic_ns();
     if (top->streams)
         return reply_stream(request, &(struct reply_stream){"text/event-stream", write_events, free_top, top});
     result = sample_for_delay(top, &request->error);
     if (result >= 0)
-        result = reply_json(request, 200, json_of_table(top));
+        return reply_stream(request, &(struct reply_stream){"application/json", write_table, free_top, top});
     free_top(top);
     return result;
 }

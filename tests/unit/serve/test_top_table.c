@@ -6,6 +6,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static struct accounts *accounts;
+
+static struct top_table *new_table(uint32_t window)
+{
+    return top_table_new(window, account_of(accounts, 1000));
+}
+
 static enum frame_kind kind_of(const char *name)
 {
     if (strstr(name, ">>"))
@@ -60,7 +67,7 @@ TEST(each_view_charges_own_and_total_time)
     add(profile, "q", "[truncated];A class>>new;[scavenge];scavengeLoop", 10);
     add(profile, NULL, "heartbeat;nanosleep", 4);
     add(profile, NULL, "[lost]", 3);
-    struct top_table *table = top_table_new(1);
+    struct top_table *table = new_table(1);
     top_table_add_slice(table, profile, 1000);
     profile_free(profile);
 
@@ -80,7 +87,7 @@ TEST(each_view_charges_own_and_total_time)
 
 TEST(a_window_forgets_and_no_window_does_not)
 {
-    struct top_table *tables[] = {top_table_new(2), top_table_new(0)};
+    struct top_table *tables[] = {new_table(2), new_table(0)};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         add_slice_of(tables[i], "A>>main;A>>old", 1);
         add_slice_of(tables[i], "A>>main;A>>new", 2);
@@ -101,7 +108,7 @@ TEST(endless_names_share_a_row)
         AUTO_FREE char *name = xasprintf("A>>m%d", i);
         add(profile, "p", name, 1);
     }
-    struct top_table *table = top_table_new(1);
+    struct top_table *table = new_table(1);
     top_table_add_slice(table, profile, 1000);
     profile_free(profile);
     assert_view(table, TOP_METHODS, 1, TOP_OTHER_NAME " 7/7");
@@ -110,12 +117,36 @@ TEST(endless_names_share_a_row)
     top_table_free(table);
 }
 
+TEST(a_table_is_charged_and_takes_no_new_names_without_room)
+{
+    struct account *account = account_of(accounts, 1000);
+    struct top_table *table = new_table(1);
+    add_slice_of(table, "A>>old", 1);
+    uint64_t held = account_used(account, RESOURCE_RECORDED_BYTES);
+    assert_true(held > 0);
+    add_slice_of(table, "A>>old", 1);
+    assert_int_equal(account_used(account, RESOURCE_RECORDED_BYTES), held);
+
+    struct charge rest = {account, RESOURCE_RECORDED_BYTES, 0};
+    charge_set(&rest, account_limit(account, RESOURCE_RECORDED_BYTES)->per_user);
+    add_slice_of(table, "A>>new", 2);
+    assert_view(table, TOP_METHODS, 99, TOP_OTHER_NAME " 2/2");
+    assert_view(table, TOP_VMS, 99, " 2/2");
+    charge_set(&rest, 0);
+    top_table_free(table);
+    assert_int_equal(account_used(account, RESOURCE_RECORDED_BYTES), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_view_charges_own_and_total_time),
         cmocka_unit_test(a_window_forgets_and_no_window_does_not),
         cmocka_unit_test(endless_names_share_a_row),
+        cmocka_unit_test(a_table_is_charged_and_takes_no_new_names_without_room),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    accounts = accounts_new();
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    accounts_free(accounts);
+    return failures;
 }
