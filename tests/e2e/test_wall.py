@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,19 @@ say value: ' took ', {computed. slept. blocked} printString"""
 
 def main_thread(profile, pid):
     return profile.where(lambda stack: re.search(rf"\b{pid}\b", stack[0]))
+
+
+def stolen_ticks():
+    return int(Path("/proc/stat").read_text().split()[8])
+
+
+def undisturbed(measure):
+    """Time that a hypervisor takes is in no sample. So this measures again, up to 5 times, if it took over a tick."""
+    runs = []
+    while len(runs) < 5 and all(stolen > 1 for stolen, _ in runs):
+        before, result = stolen_ticks(), measure()
+        runs.append((stolen_ticks() - before, result))
+    return min(runs, key=lambda run: run[0])[1]
 
 
 def read_slowly(pipe, chunks):
@@ -65,7 +79,7 @@ def test_computing_sleeping_and_blocking_are_split_by_their_times(daemon, real_v
 def test_a_threads_total_is_the_elapsed_time(daemon, subject, spawn):
     vm = spawn([subject.executable, *subject.arguments]).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
-    profile = daemon.profile(vm.pid, seconds=1.5, mode="wall", by="thread")
+    profile = undisturbed(lambda: daemon.profile(vm.pid, seconds=1.5, mode="wall", by="thread"))
     assert main_thread(profile, vm.pid).total == pytest.approx(1.5e6, rel=0.02)
 
 
