@@ -54,8 +54,8 @@ static void charge_growth(struct top_table *table)
 /* A VM always gets its row, since one without is shown as having no samples. */
 static bool has_room_for_row(const struct top_table *table, enum top_view view)
 {
-    return table->rows[view].count < TOP_MAX_ROWS &&
-           (view == TOP_VMS || account_has_room(table->bytes.account, RESOURCE_RECORDED_BYTES));
+    bool has_room = view == TOP_VMS || account_has_room(table->bytes.account, RESOURCE_RECORDED_BYTES);
+    return table->rows[view].count < (has_room ? TOP_MAX_ROWS : TOP_ASSURED_ROWS);
 }
 
 static size_t bytes_of(const struct row *row)

@@ -14,8 +14,10 @@ enum top_view {
 };
 
 enum {
-    /* Past this, or while the account has no room, a view's new names share one row. */
+    /* Past this, a view's new names share one row. */
     TOP_MAX_ROWS = 20000,
+    /* The same while the account has no room. */
+    TOP_ASSURED_ROWS = 200,
 };
 
 #define TOP_OTHER_NAME "[other]"

@@ -193,6 +193,16 @@ def test_top_streams_until_its_target_ends(sanitized_daemon, start_stand_in):
     assert len([row for row in table["processes"] if row["priority"]]) == 2
 
 
+def test_a_table_covers_only_the_time_before_its_recording_stopped(daemon, start_stand_in):
+    vm = start_stand_in()
+    with contextlib.closing(daemon.http.connect()) as connection:
+        connection.request("GET", f"/api/v1/top?pid={vm.pid}&delay=4&stream")
+        response = connection.getresponse()
+        vm.kill()
+        (table,) = events(response)
+    assert table["stop_reason"] == "target_ended" and table["seconds"] < 4
+
+
 @pytest.mark.parametrize("query", ["profile?all&seconds=1h", "top?all&delay=60", "top?all&delay=60&stream"])
 def test_a_client_that_leaves_ends_its_recording(sanitized_daemon, query):
     http = sanitized_daemon.http

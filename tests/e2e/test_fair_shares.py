@@ -164,6 +164,18 @@ def test_streams_of_top_stay_within_their_users_memory(daemon, start_workload, u
     assert 0.8 * limit < memory(daemon, "VmHWM") - before < limit + 48 * MIB
 
 
+def test_one_table_of_top_samples_no_longer_than_its_delay(start_daemon, start_workload, user):
+    daemon = start_daemon("--no-history")
+    vm, http = start_workload("unique-names.st", user=user), daemon.http_as(user)
+    with contextlib.closing(http.connect()) as connection:
+        connection.request("GET", f"/api/v1/top?pid={vm.pid}&rate=9973&delay=2&limit=5000")
+        response = connection.getresponse()
+        taken, goal = status_of(http)["samples"]["taken"], cpu_seconds(vm.pid) + 0.5
+        wait_until(lambda: cpu_seconds(vm.pid) > goal, "the VM to run")
+        assert status_of(http)["samples"]["taken"] == taken
+        assert json.load(response)["stop_reason"] == ""
+
+
 def copies_of(program, public, count):
     folder = public.new_folder()
     return [Path(shutil.copy(program, folder / str(number))) for number in range(count)]

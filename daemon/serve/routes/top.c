@@ -29,7 +29,8 @@ struct top {
     struct recording *recording;
     struct top_table *table;
     struct top_counters counters;
-    uint64_t sliced_ns; /* monotonic */
+    struct recording_progress progress; /* as of the latest slice */
+    uint64_t sliced_ns;                 /* monotonic */
 };
 
 static int parse_window(struct top *top, const struct parameters *parameters, struct error *error)
@@ -67,24 +68,19 @@ static int parse_top(struct top *top, struct request *request)
     return top->mode == PROFILE_ALLOC ? error_set(error, -ENOTSUP, "top shows time; record alloc mode instead") : 0;
 }
 
-static void start_counters(struct top *top)
+static void note_progress(struct top *top)
 {
-    struct recording_progress progress;
-    recording_progress(top->recording, &progress);
-    top->counters.window = top->window;
-    top_counters_note(&top->counters, &progress);
-    ARRAY_FREE(&progress.vms);
+    ARRAY_FREE(&top->progress.vms);
+    recording_progress(top->recording, &top->progress);
+    top_counters_note(&top->counters, &top->progress);
+    top->sliced_ns = monotonic_ns();
 }
 
 static int write_table(FILE *out, void *context)
 {
-    struct top *top = context;
-    struct recording_progress progress;
-    recording_progress(top->recording, &progress);
-    top_counters_note(&top->counters, &progress);
-    top_json_write(out, &(struct top_source){top->table, &top->counters, &progress, top->row_limit, &top->caller});
+    const struct top *top = context;
+    top_json_write(out, &(struct top_source){top->table, &top->counters, &top->progress, top->row_limit, &top->caller});
     fputc('\n', out);
-    ARRAY_FREE(&progress.vms);
     return 0;
 }
 
@@ -95,13 +91,14 @@ static int sample_for_delay(struct top *top, struct error *error)
     int result = hangup_wait(&top->hangup, due_ns > now ? due_ns - now : 0, error);
     if (result < 0)
         return result;
-    bool goes_on = recording_advance(top->recording);
+    recording_advance(top->recording);
+    /* The recording's own time counts, since it may have stopped during the delay. */
+    uint64_t covered_ns = top->progress.elapsed_ns;
     struct recording_slice slice = recording_take_slice(top->recording);
-    now = monotonic_ns();
-    top_table_add_slice(top->table, slice.profile, now - top->sliced_ns);
-    top->sliced_ns = now;
+    note_progress(top);
+    top_table_add_slice(top->table, slice.profile, later_of(top->progress.elapsed_ns, covered_ns) - covered_ns);
     recording_free_slice(&slice);
-    return goes_on;
+    return top->progress.stop_reason == NOT_STOPPED;
 }
 
 static int write_events(FILE *out, void *context)
@@ -124,6 +121,7 @@ static void free_top(void *context)
     recording_unref(top->recording);
     top_table_free(top->table);
     top_counters_free(&top->counters);
+    ARRAY_FREE(&top->progress.vms);
     free(top);
 }
 
@@ -145,11 +143,13 @@ int route_get_top(struct request *request)
     struct top *top = xmemdup(&parsed, sizeof parsed);
     top->recording = recording_ref(request->recording);
     top->table = top_table_new(top->window, request->account);
-    start_counters(top);
-    top->sliced_ns = monotonic_ns();
+    top->counters.window = top->window;
+    note_progress(top);
     if (top->streams)
         return reply_stream(request, &(struct reply_stream){"text/event-stream", write_events, free_top, top});
     result = sample_for_delay(top, &request->error);
+    /* Samples that came while a slow client reads would never be shown. */
+    recording_stop(top->recording, STOP_REQUEST);
     if (result >= 0)
         return reply_stream(request, &(struct reply_stream){"application/json", write_table, free_top, top});
     free_top(top);

@@ -101,23 +101,28 @@ TEST(a_window_forgets_and_no_window_does_not)
         top_table_free(tables[i]);
 }
 
-TEST(endless_names_share_a_row)
+static void add_distinct_methods(struct top_table *table, int count)
 {
     struct profile *profile = profile_new(PROFILE_CPU, 100);
-    for (int i = 0; i < TOP_MAX_ROWS + 7; i++) {
+    for (int i = 0; i < count; i++) {
         AUTO_FREE char *name = xasprintf("A>>m%d", i);
         add(profile, "p", name, 1);
     }
-    struct top_table *table = new_table(1);
     top_table_add_slice(table, profile, 1000);
     profile_free(profile);
+}
+
+TEST(endless_names_share_a_row)
+{
+    struct top_table *table = new_table(1);
+    add_distinct_methods(table, TOP_MAX_ROWS + 7);
     assert_view(table, TOP_METHODS, 1, TOP_OTHER_NAME " 7/7");
     add_slice_of(table, "A>>next", 1);
     assert_view(table, TOP_METHODS, 99, "A>>next 1/1");
     top_table_free(table);
 }
 
-TEST(a_table_is_charged_and_takes_no_new_names_without_room)
+TEST(a_table_is_charged_and_takes_few_names_without_room)
 {
     struct account *account = account_of(accounts, 1000);
     struct top_table *table = new_table(1);
@@ -130,8 +135,9 @@ TEST(a_table_is_charged_and_takes_no_new_names_without_room)
     struct charge rest = {account, RESOURCE_RECORDED_BYTES, 0};
     charge_set(&rest, account_limit(account, RESOURCE_RECORDED_BYTES)->per_user);
     add_slice_of(table, "A>>new", 2);
-    assert_view(table, TOP_METHODS, 99, TOP_OTHER_NAME " 2/2");
-    assert_view(table, TOP_VMS, 99, " 2/2");
+    assert_view(table, TOP_METHODS, 99, "A>>new 2/2");
+    add_distinct_methods(table, TOP_ASSURED_ROWS + 7);
+    assert_view(table, TOP_METHODS, 1, TOP_OTHER_NAME " 7/7");
     charge_set(&rest, 0);
     top_table_free(table);
     assert_int_equal(account_used(account, RESOURCE_RECORDED_BYTES), 0);
@@ -143,7 +149,7 @@ int main(void)
         cmocka_unit_test(each_view_charges_own_and_total_time),
         cmocka_unit_test(a_window_forgets_and_no_window_does_not),
         cmocka_unit_test(endless_names_share_a_row),
-        cmocka_unit_test(a_table_is_charged_and_takes_no_new_names_without_room),
+        cmocka_unit_test(a_table_is_charged_and_takes_few_names_without_room),
     };
     accounts = accounts_new();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
