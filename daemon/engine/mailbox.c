@@ -17,7 +17,6 @@ struct mailbox {
     struct messages messages;
     size_t count;
     int bell;
-    bool has_rung;
 };
 
 struct mailbox *mailbox_new(void)
@@ -47,9 +46,11 @@ void mailbox_post(struct mailbox *mailbox, struct message *message, bool is_urge
     while (mailbox->count == CAPACITY)
         pthread_cond_wait(&mailbox->emptied, &mailbox->lock);
     TAILQ_INSERT_TAIL(&mailbox->messages, message, link);
-    if ((++mailbox->count == CAPACITY || is_urgent) && !mailbox->has_rung)
-        mailbox->has_rung = eventfd_write(mailbox->bell, 1) == 0;
+    bool is_full = ++mailbox->count == CAPACITY;
     pthread_mutex_unlock(&mailbox->lock);
+    /* Not under the lock, or the woken loop would go back to sleep and lose its turn on the CPU. */
+    if (is_full || is_urgent)
+        eventfd_write(mailbox->bell, 1);
 }
 
 void mailbox_ask(struct mailbox *mailbox, struct message *message)
@@ -70,13 +71,12 @@ int mailbox_fd(const struct mailbox *mailbox)
 
 void mailbox_take(struct mailbox *mailbox, struct messages *taken)
 {
+    /* First, so that a message which comes too late to be taken leaves the bell ringing. */
+    eventfd_t rings;
+    eventfd_read(mailbox->bell, &rings);
     pthread_mutex_lock(&mailbox->lock);
     TAILQ_CONCAT(taken, &mailbox->messages, link);
     mailbox->count = 0;
-    eventfd_t rings;
-    if (mailbox->has_rung)
-        eventfd_read(mailbox->bell, &rings);
-    mailbox->has_rung = false;
     pthread_cond_broadcast(&mailbox->emptied);
     pthread_mutex_unlock(&mailbox->lock);
 }

@@ -17,6 +17,7 @@ enum {
 struct queue {
     struct account *account;
     TAILQ_HEAD(, job) jobs;
+    struct job *last_urgent; /* or NULL */
 };
 
 struct jobs {
@@ -45,6 +46,8 @@ static struct job *take_next(struct jobs *jobs)
     struct queue *queue = jobs->queues.items[index];
     struct job *job = TAILQ_FIRST(&queue->jobs);
     TAILQ_REMOVE(&queue->jobs, job, link);
+    if (queue->last_urgent == job)
+        queue->last_urgent = NULL;
     ARRAY_REMOVE(&jobs->queues, index);
     if (TAILQ_EMPTY(&queue->jobs))
         free(queue);
@@ -159,13 +162,18 @@ void jobs_submit(struct jobs *jobs, struct job *job)
 {
     pthread_mutex_lock(&jobs->lock);
     struct queue *queue = queue_of(jobs, job->account);
-    if (job->is_urgent)
-        TAILQ_INSERT_HEAD(&queue->jobs, job, link);
-    else
+    if (!job->is_urgent)
         TAILQ_INSERT_TAIL(&queue->jobs, job, link);
+    else if (queue->last_urgent)
+        TAILQ_INSERT_AFTER(&queue->jobs, queue->last_urgent, job, link);
+    else
+        TAILQ_INSERT_HEAD(&queue->jobs, job, link);
+    if (job->is_urgent)
+        queue->last_urgent = job;
     start_thread_if_held_up(jobs);
-    pthread_cond_signal(&jobs->has_work);
     pthread_mutex_unlock(&jobs->lock);
+    /* Not under the lock, or the woken thread would go back to sleep and lose its turn on the CPU. */
+    pthread_cond_signal(&jobs->has_work);
 }
 
 bool jobs_check(struct jobs *jobs)

@@ -14,7 +14,7 @@ struct jobs;
 struct job {
     void (*run)(struct job *job);
     struct account *account;
-    bool is_urgent; /* it goes ahead of its user's other jobs */
+    bool is_urgent; /* it goes ahead of its user's jobs that are not */
     TAILQ_ENTRY(job) link;
 };
 

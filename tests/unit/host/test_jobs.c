@@ -35,7 +35,6 @@ TEST(one_users_stuck_jobs_hold_up_only_their_own)
     struct accounts *accounts = accounts_new();
     struct jobs *jobs = jobs_new();
     struct job stuck[STUCK_JOBS], others = {.run = finish, .account = account_of(accounts, 2)};
-    sem_init(&released, 0, 0);
     for (int i = 0; i < STUCK_JOBS; i++) {
         stuck[i] = (struct job){.run = stall, .account = account_of(accounts, 1)};
         jobs_submit(jobs, &stuck[i]);
@@ -55,8 +54,43 @@ TEST(one_users_stuck_jobs_hold_up_only_their_own)
     accounts_free(accounts);
 }
 
+struct numbered_job {
+    struct job job;
+    _Atomic int place;
+};
+
+static void note_place(struct job *job)
+{
+    ((struct numbered_job *)job)->place = finished++;
+}
+
+TEST(urgent_jobs_go_first_and_keep_their_order)
+{
+    struct accounts *accounts = accounts_new();
+    accounts_edit_limit(accounts, RESOURCE_JOB_THREADS)->per_user = 1;
+    struct jobs *jobs = jobs_new();
+    struct job stuck = {.run = stall, .account = account_of(accounts, 1)};
+    started = finished = 0;
+    jobs_submit(jobs, &stuck);
+    wait_for(jobs, &started, 1);
+
+    struct numbered_job waiting[4];
+    for (int i = 0; i < 4; i++) {
+        waiting[i].job = (struct job){.run = note_place, .account = stuck.account, .is_urgent = i % 2};
+        jobs_submit(jobs, &waiting[i].job);
+    }
+    sem_post(&released);
+    assert_true(jobs_free(jobs));
+    const int expected_places[] = {3, 1, 4, 2};
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(waiting[i].place, expected_places[i]);
+    accounts_free(accounts);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(one_users_stuck_jobs_hold_up_only_their_own)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(one_users_stuck_jobs_hold_up_only_their_own),
+                                       cmocka_unit_test(urgent_jobs_go_first_and_keep_their_order)};
+    sem_init(&released, 0, 0);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
