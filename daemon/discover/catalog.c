@@ -217,7 +217,6 @@ struct debug_search {
     struct catalog *catalog;
     struct key key;
     struct binary *bare, *found; /* without a debug file, and with one */
-    bool may_parse, has_given_up;
 };
 
 static bool try_debug_file(void *context, int candidate, bool is_private)
@@ -232,8 +231,7 @@ static bool try_debug_file(void *context, int candidate, bool is_private)
     if (is_rejected(search->catalog, pair))
         return false;
     search->found = find_or_add(search->catalog, &search->key, NULL);
-    search->has_given_up = !search->found && !search->may_parse;
-    if (search->found || search->has_given_up)
+    if (search->found)
         return true;
 
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
@@ -247,14 +245,13 @@ static bool try_debug_file(void *context, int candidate, bool is_private)
     return search->found != NULL;
 }
 
-static struct binary *binary_of(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
-                                bool may_parse)
+struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
-    struct debug_search search = {.catalog = catalog, .may_parse = may_parse};
+    struct debug_search search = {.catalog = catalog};
     if (key_of(task, file, &search.key, NULL) < 0)
         return NULL;
     search.bare = find_or_add(catalog, &search.key, NULL);
-    if (!search.bare && may_parse) {
+    if (!search.bare) {
         AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
         bool has_failed;
         int fd = parse(catalog, task, file, &search.key, NULL, facts, &has_failed);
@@ -263,7 +260,7 @@ static struct binary *binary_of(struct catalog *catalog, const struct task *task
 
     if (search.bare && !search.bare->has_dwarf)
         visit_debug_files(task, search.bare, file->path, try_debug_file, &search);
-    if (!search.found && !search.has_given_up)
+    if (!search.found)
         return search.bare;
     binary_release(search.bare);
     return search.found;
@@ -271,12 +268,8 @@ static struct binary *binary_of(struct catalog *catalog, const struct task *task
 
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
-    return binary_of(catalog, task, file, false);
-}
-
-struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
-{
-    return binary_of(catalog, task, file, true);
+    struct key key;
+    return key_of(task, file, &key, NULL) < 0 ? NULL : find_or_add(catalog, &key, NULL);
 }
 
 void catalog_expire(struct catalog *catalog, struct jobs *jobs)

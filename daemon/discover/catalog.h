@@ -19,7 +19,8 @@ int catalog_is_vm(struct catalog *catalog, const struct task *task, const struct
 /* A held binary, or NULL if the file cannot be opened. */
 struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file);
 
-/* As catalog_binary(), but also NULL if the file would have to be parsed. */
+/* The quick form, for when a new VM waits for its timers: it looks for no debug file, and is NULL if the file would
+ * have to be parsed. */
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file);
 
 /* Whether `file` is the one that `binary` was read from, whatever its path or its debug file is by now. */
