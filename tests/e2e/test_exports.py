@@ -29,15 +29,20 @@ def milliseconds(text):
     return float(number) * MS_IN[unit]
 
 
+def own_counts(profile):
+    own = Counter()
+    for stack, count in profile.stacks.items():
+        own[stack[-1].removesuffix("_[k]")] += count
+    return own
+
+
 def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speedscope):  # noqa: F811
     vm = spawn(vms.file_command(any_real_vm, tmp_path, EXAMPLES / "mixed.st", 30))
     daemon.wait_for_vm(vm.pid)
     recording = daemon.start_recording(pid=vm.pid, rate=RATE).wait_for_samples(700)
-    raw = recording.stop()
+    raw = recording.stop(by="thread")
     vm.close()
-    own = Counter()
-    for stack, count in raw.stacks.items():
-        own[stack[-1].removesuffix("_[k]")] += count
+    own = own_counts(raw)
     hottest = next(name for name, _ in own.most_common() if method_of(name))
     leaders = {name for name in own if own[name] == own[hottest]}
     expected = (own[hottest], raw.count(hottest))
@@ -52,7 +57,9 @@ def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speed
     assert (total, rows[hottest]) == (raw.total, expected)
     assert {name: row[0] for name, row in rows.items() if row[0]} == own
 
-    for format_name in ("speedscope", "chrometrace", "cpuprofile"):
+    # speedscope shows one thread at a time, but a cpuprofile has all threads in one lane.
+    vm_thread = own_counts(raw.where(lambda stack: stack[0].endswith(f"(tid {vm.pid})")))
+    for format_name, shown in (("speedscope", vm_thread), ("chrometrace", vm_thread), ("cpuprofile", own)):
         download(format_name)
         # Its table holds the rows that fit the window, by falling own time, and rounds seconds to hundredths.
         rows = sandwich_rows(speedscope)
@@ -60,7 +67,7 @@ def test_real_readers_agree_with_raw(any_real_vm, daemon, spawn, tmp_path, speed
         assert [milliseconds(text) for text in rows[hottest]] == pytest.approx(expected[::-1], abs=5.1), format_name
         assert len(rows) > 10
         for name, (_, time_text) in rows.items():
-            assert milliseconds(time_text) == pytest.approx(own[name], abs=5.1), (format_name, name)
+            assert milliseconds(time_text) == pytest.approx(shown[name], abs=5.1), (format_name, name)
 
     assert f"{raw.total:,} samples at {RATE} Hz" in download("text").read_text()
     with firefox_profiler(download("firefox")) as ask:
