@@ -10,7 +10,7 @@ import pytest
 from support.folded import Folded
 from support.http import Http
 from support.paths import DAEMON_BUILD, built
-from support.processes import PATIENCE, Process, free_port, only_child, run, wait_until
+from support.processes import PATIENCE, Process, cpu_seconds, free_port, only_child, run, wait_until
 from support.users import require_root
 
 
@@ -102,6 +102,14 @@ class Daemon:
     def wait_for_vm(self, pid):
         """The VM's entry in the list."""
         return wait_until(lambda: next((vm for vm in self.vms() if vm["pid"] == pid), None), f"VM {pid} to be listed")
+
+    def wait_for_uprobes(self, pid):
+        """A job sets them, which the kernel makes wait for a second or more while another daemon removes its own."""
+        self.wait_for_vm(pid)
+        wait_until(lambda: not self.http.get("/api/v1/status").ok().json()["account"]["job_threads"], "the uprobes")
+        # A collection that began without them must end first.
+        ended = cpu_seconds(pid) + 0.1
+        wait_until(lambda: cpu_seconds(pid) > ended, "the VM to run on")
 
     def profile(self, pid, seconds=1, **query):
         """A VM's next seconds, over HTTP."""

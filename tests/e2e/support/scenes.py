@@ -31,7 +31,8 @@ def player(shared_daemon, real_vm, public, spawn):
         command = real_vm.command(shutil.copy(image, public.new_folder()), options=options)
         vm = spawn(command, env={"LD_LIBRARY_PATH": built("DetourPlugin").parent}).wait_for("ready")
         try:
-            recording = daemon.start_recording(pid=daemon.wait_for_vm(vm.pid)["pid"], rate=7919)
+            daemon.wait_for_uprobes(vm.pid)
+            recording = daemon.start_recording(pid=vm.pid, rate=7919)
             profile = recording.wait_for_samples(count).stop(**query)
             recording.delete()  # or the tests that share the daemon would reach its limit
             return profile
