@@ -16,7 +16,7 @@ import pytest
 
 from support.folded import Folded
 from support.paths import built
-from support.processes import PATIENCE, cpu_seconds, run, wait_until
+from support.processes import PATIENCE, let_run, run, wait_until
 from support.terminal import Terminal
 from support.users import require_root
 
@@ -37,11 +37,6 @@ def is_running(pid):
 
 def children_of(pid):
     return [int(word) for word in run(["ps", "-o", "pid=", "--ppid", pid], check=False).stdout.split()]
-
-
-def let_run(pid, seconds=0.15):
-    goal = cpu_seconds(pid) + seconds
-    wait_until(lambda: cpu_seconds(pid) > goal, "the VM to run")
 
 
 def without_daemon(*command):
@@ -136,7 +131,7 @@ def test_a_full_disk_keeps_the_old_file_and_the_recording(daemon, vm, tmp_path):
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGHUP", "the VM is killed"])
 def test_the_profile_survives(daemon, vm, spawn, tmp_path, ending):
     client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-o", tmp_path / "a.folded")).wait_for("recording")
-    let_run(vm.pid)
+    let_run(vm.pid, 0.15)
     assert not list(tmp_path.iterdir())
     if ending.startswith("SIG"):
         client.send_signal(signal.Signals[ending])
@@ -160,7 +155,7 @@ def test_a_launched_command_outlives_the_daemon(daemon, stand_in, spawn):
     launched, = children_of(client.pid)
     daemon.stop(signal.SIGKILL)
     client.wait_for("waiting for")
-    let_run(launched)
+    let_run(launched, 0.15)
     os.kill(launched, signal.SIGKILL)
     assert client.wait(PATIENCE) == 128 + signal.SIGKILL
 
@@ -170,7 +165,7 @@ def test_a_third_ctrl_c_gives_up_on_a_pipe_that_nobody_reads(daemon, vm, spawn, 
     client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-o", tmp_path / "fifo")).wait_for("recording")
     for _ in range(2):
         client.send_signal(signal.SIGINT)
-        let_run(vm.pid)
+        let_run(vm.pid, 0.15)
     assert client.poll() is None
     wait_until(lambda: client.send_signal(signal.SIGINT) or client.poll() is not None, "the client to give up")
     assert client.returncode == 1 and "interrupted" in client.output()

@@ -13,7 +13,7 @@ import pytest
 
 from support.daemon import Recording
 from support.paths import WORKLOADS, built
-from support.processes import cpu_seconds, pause, threads_named, wait_until
+from support.processes import let_run, pause, threads_named, wait_until
 from support.stalls import SlowToClose, opening_blocks
 from support.subjects import check_stand_in
 from support.uprobes import has_uprobe
@@ -107,8 +107,7 @@ def test_one_user_cannot_fill_the_ring(daemon, start_stand_in, user, other_user)
 
     def run_alone(vm, seconds):
         vm.send_signal(signal.SIGCONT)
-        goal = cpu_seconds(vm.pid) + seconds
-        wait_until(lambda: cpu_seconds(vm.pid) > goal, "the VM to run")
+        let_run(vm.pid, seconds)
         pause(vm.pid)
 
     pause(light_vm.pid)
@@ -170,8 +169,8 @@ def test_one_table_of_top_samples_no_longer_than_its_delay(start_daemon, start_w
     with contextlib.closing(http.connect()) as connection:
         connection.request("GET", f"/api/v1/top?pid={vm.pid}&rate=9973&delay=2&limit=5000")
         response = connection.getresponse()
-        taken, goal = status_of(http)["samples"]["taken"], cpu_seconds(vm.pid) + 0.5
-        wait_until(lambda: cpu_seconds(vm.pid) > goal, "the VM to run")
+        taken = status_of(http)["samples"]["taken"]
+        let_run(vm.pid, 0.5)
         assert status_of(http)["samples"]["taken"] == taken
         assert json.load(response)["stop_reason"] == ""
 

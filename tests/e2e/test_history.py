@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from support.folded import Folded
-from support.processes import cpu_seconds, pause, run, wait_until
+from support.processes import cpu_seconds, let_run, pause, run
 from support.subjects import check_stand_in
 
 RATE = 99
@@ -25,12 +25,6 @@ def history_state(daemon):
     return daemon.http.get("/api/v1/status").ok().json()["history"]["state"]
 
 
-def let_run(process, seconds):
-    """Waits for CPU time, so that a busy machine makes a test slower and no weaker."""
-    goal = cpu_seconds(process.pid) + seconds
-    wait_until(lambda: cpu_seconds(process.pid) >= goal, f"{seconds} s of CPU time")
-
-
 def test_a_service_is_found_across_restarts_of_its_vm_and_the_daemon(start_daemon, spawn, any_real_vm, cuis_command):
     label = f"service={uuid.uuid4().hex}"
 
@@ -40,11 +34,11 @@ def test_a_service_is_found_across_restarts_of_its_vm_and_the_daemon(start_daemo
 
     first = start_daemon("--label", "site=old")
     ended = start_service("27 benchFib")
-    let_run(ended, 1.5)
+    let_run(ended.pid, 1.5)
     ended_id = first.wait_for_vm(ended.pid)["id"]
     ended.close()
     lasting = start_service("500 factorial")
-    let_run(lasting, 1)
+    let_run(lasting.pid, 1)
     before = history(first, vm=ended_id)
     assert before.count("Integer>>benchFib") >= RATE
     assert first.stop() == 0
@@ -53,7 +47,7 @@ def test_a_service_is_found_across_restarts_of_its_vm_and_the_daemon(start_daemo
     assert history(second, vm=ended_id).stacks == before.stacks
     earlier = history(second, pid=lasting.pid).count("Integer>>factorial")
     assert earlier >= RATE / 2
-    let_run(lasting, 1)
+    let_run(lasting.pid, 1)
     both = second.record("--label", label, "--last", "1h")
     assert both.count("Integer>>benchFib") == before.count("Integer>>benchFib")
     assert both.count("Integer>>factorial") >= earlier + RATE / 2
@@ -70,15 +64,15 @@ def test_a_service_is_found_across_restarts_of_its_vm_and_the_daemon(start_daemo
 def test_a_range_holds_the_cpu_time_that_was_spent_in_it(daemon, start_stand_in):
     vm = start_stand_in()
     daemon.wait_for_vm(vm.pid)
-    let_run(vm, 0.5)
+    let_run(vm.pid, 0.5)
     pause(vm.pid)
     start, spent = time.time(), cpu_seconds(vm.pid)
     vm.send_signal(signal.SIGCONT)
-    let_run(vm, 2)
+    let_run(vm.pid, 2)
     pause(vm.pid)
     end, spent = time.time(), cpu_seconds(vm.pid) - spent
     vm.send_signal(signal.SIGCONT)
-    let_run(vm, 0.5)
+    let_run(vm.pid, 0.5)
 
     profile = daemon.record("--pid", vm.pid, "--from", f"{start:.3f}", "--to", f"{end:.3f}")
     assert profile.total == pytest.approx(spent * RATE, rel=0.15)
@@ -92,7 +86,7 @@ def test_a_killed_daemon_keeps_what_is_older_than_ten_seconds(start_daemon, star
     vm = start_stand_in()
     first.wait_for_vm(vm.pid)
     spent = cpu_seconds(vm.pid)
-    let_run(vm, 1)
+    let_run(vm.pid, 1)
     pause(vm.pid)
     spent = cpu_seconds(vm.pid) - spent
     time.sleep(10)  # the promise itself; a query would flush
@@ -126,7 +120,7 @@ def test_a_damaged_store_is_set_aside(start_daemon, start_stand_in, public):
     assert aside.name in status.stdout + status.stderr
     vm = start_stand_in()
     daemon.wait_for_vm(vm.pid)
-    let_run(vm, 0.3)
+    let_run(vm.pid, 0.3)
     assert history(daemon, pid=vm.pid).total > 0
 
 

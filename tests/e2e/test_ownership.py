@@ -11,7 +11,7 @@ import pytest
 from support.daemon import Recording
 from support.folded import Folded
 from support.paths import built
-from support.processes import cpu_seconds, pause, wait_until
+from support.processes import let_run, pause, wait_until
 
 
 class ChangingVm:
@@ -98,8 +98,7 @@ def test_what_a_user_began_gets_nothing_after_the_vm_stops_being_dumpable(daemon
         # The daemon meets the samples from before and after the change in one batch.
         pause(daemon.pid)
         vm.change("dumpable 0")
-        changed = cpu_seconds(vm.pid)
-        wait_until(lambda: cpu_seconds(vm.pid) > changed + 0.7, "the VM to run")
+        let_run(vm.pid, 0.7)
         os.kill(daemon.pid, signal.SIGCONT)
         assert recording.stop().total < taken + 300
         reply = growth.getresponse()
@@ -112,8 +111,7 @@ def test_a_recording_leaves_out_the_time_in_which_the_vm_was_roots_and_says_so(d
     wait_until(lambda: own.get(path).json()["samples"]["taken"] > 100, "samples")
     vm.change("dumpable 0")
     assert not is_listed(own, vm)
-    changed = cpu_seconds(vm.pid)
-    wait_until(lambda: cpu_seconds(vm.pid) > changed + 2, "the VM to run")
+    let_run(vm.pid, 2)
     # The thread that takes this order has waited all the while.
     vm.change("dumpable 1")
     assert is_listed(own, vm)

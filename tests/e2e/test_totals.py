@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.processes import cpu_seconds, pause, wait_until
+from support.processes import cpu_seconds, let_run, pause
 from support.subjects import check_stand_in
 
 
@@ -19,7 +19,7 @@ def run_for(process, seconds):
     """Lets a paused process use about that much CPU time, and returns how much it did."""
     before = cpu_seconds(process.pid)
     process.send_signal(signal.SIGCONT)
-    wait_until(lambda: cpu_seconds(process.pid) - before >= seconds, f"{seconds} s of CPU time")
+    let_run(process.pid, seconds)
     pause(process.pid)
     return cpu_seconds(process.pid) - before
 

@@ -10,7 +10,7 @@ import pytest
 from support.folded import Folded
 from support.http import Http
 from support.paths import DAEMON_BUILD, built
-from support.processes import PATIENCE, Process, cpu_seconds, free_port, only_child, run, wait_until
+from support.processes import PATIENCE, Process, free_port, let_run, only_child, run, wait_until
 from support.users import require_root
 
 
@@ -108,8 +108,7 @@ class Daemon:
         self.wait_for_vm(pid)
         wait_until(lambda: not self.http.get("/api/v1/status").ok().json()["account"]["job_threads"], "the uprobes")
         # A collection that began without them must end first.
-        ended = cpu_seconds(pid) + 0.1
-        wait_until(lambda: cpu_seconds(pid) > ended, "the VM to run on")
+        let_run(pid, 0.1)
 
     def profile(self, pid, seconds=1, **query):
         """A VM's next seconds, over HTTP."""

@@ -46,6 +46,12 @@ def cpu_seconds(pid):
     return sum(int(text.split()[0]) for text in thread_files(pid, "schedstat").values()) / 1e9
 
 
+def let_run(pid, seconds):
+    """Waits for CPU time, so that a busy machine makes a test slower and no weaker."""
+    goal = cpu_seconds(pid) + seconds
+    wait_until(lambda: cpu_seconds(pid) > goal, f"{seconds} s of CPU time")
+
+
 def only_child(pid):
     (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return int(child)
