@@ -3,9 +3,11 @@ host_sources = files(
   'jobs.c',
   'mapped_code.c',
   'proc.c',
+  'state_folder.c',
   'task.c',
   'task_description.c',
   'task_users.c',
+  'token_keys.c',
 )
 host_needs = [
   model_dep,

@@ -17,10 +17,14 @@ struct tokens;
 int tokens_open(struct tokens **result, const char *state_dir, struct error *error);
 void tokens_close(struct tokens *tokens);
 
+/* Negative, with the reason, while keys cannot be kept. It puts them back if the state folder was deleted, and
+ * otherwise costs a few system calls. The message names the folder. */
+int tokens_check(struct tokens *tokens, struct error *error);
+
 /* The caller frees `*token`. */
 int tokens_mint(struct tokens *tokens, const struct token_claims *claims, char **token, struct error *error);
 
-/* Returns 0 or -EKEYREJECTED. */
+/* Returns 0, -EKEYREJECTED, or -EIO if the daemon cannot tell. */
 int tokens_verify(struct tokens *tokens, const char *token, uint64_t now_s, struct token_claims *claims,
                   struct error *error);
 

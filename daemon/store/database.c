@@ -46,6 +46,16 @@ void database_close(struct database *database)
     database->connection = NULL;
 }
 
+void database_copy(struct database *to, struct database *from)
+{
+    if (to->failure.code)
+        return;
+    sqlite3_backup *backup = sqlite3_backup_init(to->connection, "main", from->connection, "main");
+    int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(to->connection);
+    sqlite3_backup_finish(backup);
+    check(to, result);
+}
+
 static int bind_value(sqlite3_stmt *statement, int index, const struct sql_value *value)
 {
     if (value->type == SQLITE_INTEGER)

@@ -37,6 +37,9 @@ struct sql_value {
 void database_open(struct database *database, const char *path);
 void database_close(struct database *database);
 
+/* Gives `to` all the pages of `from`. A failure is noted in `to`. */
+void database_copy(struct database *to, struct database *from);
+
 /* `sql` must be a constant. Keep the result in an AUTO_ROWS variable, and step through it with database_next(). */
 sqlite3_stmt *database_query(struct database *database, const char *sql, const struct sql_value *values, size_t count);
 bool database_next(struct database *database, sqlite3_stmt *rows);

@@ -95,6 +95,8 @@ static void *write_history(void *argument)
         if (is_flush_due) {
             store_flush(history->store);
             store_expire(history->store, unix_ns());
+            if (!store_mend(history->store))
+                schedule_flush(history, false);
         }
         is_shrinking = store_shrink(history->store);
     }
@@ -231,6 +233,8 @@ const char *history_state_name(enum history_state state)
 
 void history_status(struct history *history, uint32_t uid, struct history_status *status)
 {
+    if (!store_mend(history->store))
+        schedule_flush(history, false);
     uint64_t now_ns = unix_ns();
     store_expire(history->store, now_ns);
     store_status(history->store, uid, oldest_kept_ns(history, now_ns), status);

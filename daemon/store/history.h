@@ -117,7 +117,7 @@ enum history_state {
     HISTORY_OK,
     HISTORY_DISK_FULL, /* new samples are dropped until there is room; stored ones can be read */
     HISTORY_RECOVERED, /* a damaged store was set aside, and a new one works */
-    HISTORY_FAILED,    /* nothing is being stored; it is tried again at each flush */
+    HISTORY_FAILED,    /* nothing that is stored now will last; it is tried again at each flush */
     HISTORY_DAMAGED,   /* some stored samples are unreadable and are left out; the rest works */
 };
 

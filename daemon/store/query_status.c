@@ -72,7 +72,9 @@ void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct hi
 
     /* Reading may itself have found damage. */
     store_lock(store, NULL);
-    const struct store_trouble *trouble = store->failure.state != HISTORY_OK ? &store->failure : &store->damage;
+    const struct store_trouble *trouble = store->misplacement.state != HISTORY_OK ? &store->misplacement
+                                          : store->failure.state != HISTORY_OK    ? &store->failure
+                                                                                  : &store->damage;
     status->state = trouble->state;
     status->error = trouble->error;
     status->file_bytes = store_file_size(&store->file);

@@ -81,18 +81,37 @@ static int open_database(struct store *store, struct error *error)
     return result;
 }
 
-static void reopen_if_needed(struct store *store)
+/* The rows of a database that is put back stay as they are, so open segments go on. */
+static int put_back(struct store *store, struct error *error)
 {
-    int has_moved = 0;
-    if (store->database.connection)
-        sqlite3_file_control(store->database.connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    if (has_moved) {
-        log_warning("%s was removed, so history starts anew", store->file.path);
-        forget_database(store);
-    }
+    int result = store_file_put_back(&store->file, &store->database, error);
+    if (result == 0)
+        log_warning("%s was removed, and has been written again with all its history", store->file.path);
+    return result;
+}
+
+/* Until a removed database can be put back it stays in use, so that nothing is lost. */
+static void mend_files(struct store *store)
+{
     struct error error;
-    if (!store->database.connection && open_database(store, &error) < 0)
-        report(&store->failure, HISTORY_FAILED, &error);
+    int result = store_file_reclaim(&store->file, &error);
+    if (result == 0 && store_file_is_removed(&store->file, &store->database))
+        result = put_back(store, &error);
+    if (result == 0 && !store->database.connection)
+        result = open_database(store, &error);
+    if (result < 0)
+        report(&store->misplacement, HISTORY_FAILED, &error);
+    else
+        store->misplacement.state = HISTORY_OK;
+}
+
+bool store_mend(struct store *store)
+{
+    store_lock(store, NULL);
+    mend_files(store);
+    bool is_in_place = store->misplacement.state == HISTORY_OK;
+    store_unlock(store, NULL);
+    return is_in_place;
 }
 
 struct database *store_lock(struct store *store, uint64_t *generation)
@@ -109,7 +128,7 @@ int store_unlock(struct store *store, struct error *error)
 {
     struct database_failure failure = take_failure(store);
     if (is_damage(failure.code) && set_aside(store, failure.message))
-        reopen_if_needed(store);
+        mend_files(store);
     else if (failure.code && failure.code != SQLITE_ABORT)
         report_failure(store, &failure);
     pthread_mutex_unlock(&store->lock);
@@ -144,7 +163,7 @@ static void write_vm(struct store *store, struct batch_item *item)
 bool store_flush(struct store *store)
 {
     struct database *database = store_lock(store, NULL);
-    reopen_if_needed(store);
+    mend_files(store);
     struct batch batch;
     intake_take(store->intake, &batch);
     bool has_samples = false;

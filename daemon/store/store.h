@@ -22,11 +22,12 @@ struct store {
     struct block_packer *packer;
     uint64_t generation; /* grows when the database is replaced, and its rows mean something else */
     bool has_ended_old_vms;
-    /* A failure lasts until a write works. Damage is shown for the rest of the run. */
+    /* A failure lasts until a write works, and a misplacement until the files are in their folder again. Damage is
+     * shown for the rest of the run. */
     struct store_trouble {
         enum history_state state;
         struct error error;
-    } failure, damage;
+    } failure, misplacement, damage;
 };
 
 int store_open(struct store **opened, const struct history_options *options, struct error *error);
@@ -36,6 +37,9 @@ void store_close(struct store *store);
 
 /* Writes all that the intake holds in one transaction. Returns false if that failed; store_status() says why. */
 bool store_flush(struct store *store);
+
+/* Puts the folder and the files back if they were removed, as a flush does too. Returns whether they are in place. */
+bool store_mend(struct store *store);
 
 /* Drops what is older than the retention. */
 void store_expire(struct store *store, uint64_t now_ns);

@@ -21,40 +21,41 @@ enum {
 
 static const char *const companions[] = {"-wal", "-journal"};
 
-static int make_folders(const char *folder)
+static int lock_folder(int fd, const char *path, struct error *error)
 {
-    AUTO_FREE char *path = xstrdup(folder);
-    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-        *slash = '\0';
-        mkdir(path, 0755);
-        *slash = '/';
-    }
-    return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return 0;
+    return error_set(error, -EBUSY,
+                     "another st-spyd keeps its history in %s; stop it, or name another folder with --state-dir", path);
 }
 
 int store_file_claim(struct store_file *file, const char *folder, struct error *error)
 {
-    *file = (struct store_file){.folder_fd = -1};
-    int result = make_folders(folder);
-    if (result == 0 && (file->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        result = -errno;
-    AUTO_FREE char *full_path = result == 0 ? realpath(folder, NULL) : NULL;
-    if (!full_path) {
-        result = result ?: -errno;
+    file->path = NULL;
+    int result = state_folder_open(&file->folder, folder);
+    if (result < 0)
         return error_set(error, result, "cannot use %s for history: %s; name another folder with --state-dir", folder,
                          strerror(-result));
+    file->path = xasprintf("%s/history.db", file->folder.path);
+    return lock_folder(file->folder.fd, folder, error);
+}
+
+int store_file_reclaim(struct store_file *file, struct error *error)
+{
+    if (!state_folder_is_gone(&file->folder))
+        return 0;
+    AUTO_CLOSE int fd = state_folder_make_again(&file->folder, error);
+    int result = fd < 0 ? fd : lock_folder(fd, file->folder.path, error);
+    if (result == 0) {
+        close(file->folder.fd);
+        file->folder.fd = take_fd(&fd);
     }
-    if (flock(file->folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return error_set(error, -EBUSY,
-                         "another st-spyd keeps its history in %s; stop it, or name another folder with --state-dir",
-                         folder);
-    file->path = xasprintf("%s/history.db", full_path);
-    return 0;
+    return result;
 }
 
 void store_file_release(struct store_file *file)
 {
-    close_at_scope_end(&file->folder_fd);
+    state_folder_close(&file->folder);
     free(file->path);
 }
 
@@ -136,15 +137,15 @@ void store_file_close(struct database *database)
     database_close(database);
 }
 
-char *store_file_set_aside(const struct store_file *file)
+static char *set_aside_as(const struct store_file *file, const char *kind)
 {
     char stamp[32];
     struct tm now;
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    char *aside = xasprintf("%s.damaged-%s", file->path, stamp);
+    char *aside = xasprintf("%s.%s-%s", file->path, kind, stamp);
     for (int copy = 2; access(aside, F_OK) == 0; copy++) {
         free(aside);
-        aside = xasprintf("%s.damaged-%s-%d", file->path, stamp, copy);
+        aside = xasprintf("%s.%s-%s-%d", file->path, kind, stamp, copy);
     }
     /* The logs are renamed first: SQLite would delete a log that it finds beside a new database. */
     for (size_t i = 0; i < COUNT_OF(companions); i++) {
@@ -156,6 +157,62 @@ char *store_file_set_aside(const struct store_file *file)
         return aside;
     free(aside);
     return NULL;
+}
+
+char *store_file_set_aside(const struct store_file *file)
+{
+    return set_aside_as(file, "damaged");
+}
+
+static bool has_lost_its_name(struct database *database)
+{
+    int has_moved = 0;
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    return has_moved;
+}
+
+bool store_file_is_removed(const struct store_file *file, struct database *database)
+{
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    return database->connection && (has_lost_its_name(database) || (access(log_path, F_OK) < 0 && errno == ENOENT));
+}
+
+static int copy_database(const struct store_file *file, struct database *database, const char *path,
+                         struct error *error)
+{
+    unlink(path);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct database copy = {0};
+    if (fd < 0)
+        database_fail(&copy, SQLITE_CANTOPEN, strerror(errno));
+    else
+        database_open(&copy, path);
+    database_run_script(&copy, "PRAGMA journal_mode = OFF");
+    database_copy(&copy, database);
+    database_close(&copy);
+    if (!copy.failure.code)
+        return 0;
+    unlink(path);
+    return error_set(error, -EIO, "%s was removed, and cannot be written again (%s); check the disk and the folder",
+                     file->path, copy.failure.message);
+}
+
+int store_file_put_back(const struct store_file *file, struct database *database, struct error *error)
+{
+    AUTO_FREE char *copy_path = xasprintf("%s.new", file->path);
+    int result = copy_database(file, database, copy_path, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *aside =
+        has_lost_its_name(database) && access(file->path, F_OK) == 0 ? set_aside_as(file, "other") : NULL;
+    if (aside)
+        log_warning("another file had taken the place of %s, and is kept as %s", file->path, aside);
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    unlink(log_path);
+    if (rename(copy_path, file->path) < 0)
+        return error_set(error, -errno, "%s was removed, and cannot be put back: %s", file->path, strerror(errno));
+    database_close(database);
+    return 0;
 }
 
 uint64_t store_file_size(const struct store_file *file)

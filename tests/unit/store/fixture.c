@@ -25,11 +25,16 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+int remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 int fixture_tear_down(void **state)
 {
     struct fixture *fixture = *state;
     close_store(fixture);
-    int result = nftw(fixture->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    int result = remove_tree(fixture->folder);
     workload_free(fixture->workload);
     profile_free(fixture->expected);
     free(fixture->folder);

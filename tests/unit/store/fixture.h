@@ -62,5 +62,6 @@ enum compared {
 /* Each level of `compared` includes those before it. Frees `actual`. */
 void assert_same_samples(struct profile *actual, const struct profile *expected, enum compared compared);
 
+int remove_tree(const char *path);
 void run_sql(const char *path, const char *sql);
 struct buffer read_file(const char *path);

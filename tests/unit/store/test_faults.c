@@ -54,7 +54,7 @@ STORE_TEST(only_the_daemons_user_can_read_the_files)
     static const char *const names[] = {".", "history.db", "history.db-wal"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct stat status;
-        assert_int_equal(fstatat(fixture->store->file.folder_fd, names[i], &status, 0), 0);
+        assert_int_equal(fstatat(fixture->store->file.folder.fd, names[i], &status, 0), 0);
         assert_int_equal(status.st_mode & 077, 0);
     }
 }
@@ -173,17 +173,6 @@ STORE_TEST(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment)
     }
 }
 
-STORE_TEST(a_removed_store_is_made_again)
-{
-    reopen(fixture);
-    uint64_t time_ns = feed(fixture, &vm, T0, 1);
-    assert_int_equal(unlink(fixture->path), 0);
-    feed(fixture, &vm, feed(fixture, &vm, time_ns, 2), 3);
-    assert_int_equal(status_of(fixture, ALICE).dropped_samples, 200);
-    reopen(fixture);
-    assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), 300);
-}
-
 /* The mount is private to this process, and goes with it. */
 static void mount_small_disk(const struct fixture *fixture)
 {
@@ -267,7 +256,6 @@ int main(void)
         WITH_FIXTURE(a_damaged_store_is_set_aside_at_the_start),
         WITH_FIXTURE(damage_that_a_query_finds_sets_the_store_aside),
         WITH_FIXTURE(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment),
-        WITH_FIXTURE(a_removed_store_is_made_again),
         WITH_FIXTURE(a_full_disk_is_reported_and_outlived),
         WITH_FIXTURE(a_disk_that_is_full_from_the_start_is_no_reason_to_stop),
     };
