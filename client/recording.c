@@ -43,6 +43,8 @@ void warn_if_not_sampled(const cJSON *vm)
         log_warning("pid %.0f %s: %s", json_number(vm, "pid"),
                     strcmp(status, "unsupported") == 0 ? "is not sampled" : "has no Smalltalk frames",
                     json_text(vm, "reason"));
+    else if (*json_text(vm, "reason"))
+        log_warning("pid %.0f: %s", json_number(vm, "pid"), json_text(vm, "reason"));
 }
 
 static void clear_progress(const struct recording *recording)

@@ -7,9 +7,9 @@
 #include <errno.h>
 
 const struct option_spec target_options[] = {
-    {"pid", 'p', "PID", "the VM with this pid (decimal or 0x...), or those below a launcher"},
+    {"pid", 'p', "PID", "the VM with this pid or thread id (decimal or 0x...), or those below a launcher"},
     {"vm", 0, "ID", "one run of one VM, by the id that 'list' shows"},
-    {"image", 0, "GLOB", "the VMs whose image has this path or file name"},
+    {"image", 0, "GLOB", "the VMs whose image has this path or name; may be repeated"},
     {"label", 0, "KEY=VALUE", "the VMs with this label; may be repeated"},
     {"all", 'a', NULL, "every VM that you may see"},
     {"subprocesses", 's', NULL, "also the VMs that those start"},
@@ -39,6 +39,10 @@ static int add_selectors(const struct arguments *arguments, struct buffer *query
         if (!*option->value)
             return error_set(error, -EINVAL, "--%s is empty", name);
         query_add(query, name, option->value);
+        /* The daemon cannot tell where a link or a relative path of the user's leads. */
+        AUTO_FREE char *real_path = strcmp(name, "image") == 0 ? realpath(option->value, NULL) : NULL;
+        if (real_path && strcmp(real_path, option->value) != 0)
+            query_add(query, name, real_path);
     }
     return 0;
 }

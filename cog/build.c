@@ -86,7 +86,7 @@ bool cog_build_can_walk(const struct cog_build *build, char *reason, size_t reas
     else if (build->version->family[0])
         snprintf(reason, reason_size,
                  "its executable is stripped; for Smalltalk frames, use an unstripped build, or install its debug file "
-                 "(found by build id or debug link) and start the VM again");
+                 "(found by build id or debug link, and owned by root or by you)");
     else
         snprintf(reason, reason_size,
                  "it is not a Cog VM or a Stack VM, or is a stripped one that exports too little to tell; for "

@@ -48,6 +48,13 @@ static void read_zones(struct cog_image *image, const struct cog_vm *vm)
     image->has_odd_zones = image->is_loaded && !cog_zones_are_in_order(globals) && cog_vm_global(vm, COG_PAGES);
 }
 
+void cog_image_read_path(char path[COG_IMAGE_PATH_SIZE], const struct cog_vm *vm)
+{
+    char text[COG_IMAGE_PATH_SIZE];
+    cog_vm_string(vm, cog_vm_address(vm, COG_IMAGE_NAME), text, sizeof text);
+    text_copy_clean(path, COG_IMAGE_PATH_SIZE, text);
+}
+
 void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
 {
     *image = (struct cog_image){.dialect = ""};
@@ -55,8 +62,7 @@ void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
         read_zones(image, vm);
 
     char text[sizeof image->path];
-    cog_vm_string(vm, cog_vm_address(vm, COG_IMAGE_NAME), text, sizeof text);
-    text_copy_clean(image->path, sizeof image->path, text);
+    cog_image_read_path(image->path, vm);
     cog_vm_string(vm, cog_vm_global(vm, COG_VERSION), text, sizeof text);
     text_copy_clean(image->vm_version, sizeof image->vm_version, text);
     if (image->is_loaded) {

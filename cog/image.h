@@ -4,6 +4,10 @@
 #include "cog/objects.h"
 #include "util/array.h"
 
+enum {
+    COG_IMAGE_PATH_SIZE = 512
+};
+
 struct cog_trampoline {
     u64 address;
     u64 serial; /* equal serials mean equal names, among all images */
@@ -14,7 +18,7 @@ struct cog_trampoline {
 
 struct cog_image {
     bool is_loaded; /* until then, only the texts are filled in, as far as they exist */
-    char path[512], vm_version[128];
+    char path[COG_IMAGE_PATH_SIZE], vm_version[128];
     bool has_odd_zones;    /* they are not in the order that the walker needs */
     bool is_settled;       /* loaded, and nothing spoiled the search for the two below */
     const char *dialect;   /* a literal; empty if the image does not tell */
@@ -24,6 +28,8 @@ struct cog_image {
 
 void cog_image_read(struct cog_image *image, const struct cog_vm *vm);
 void cog_image_clear(struct cog_image *image);
+/* The one part that can change later, by a "save as". */
+void cog_image_read_path(char path[COG_IMAGE_PATH_SIZE], const struct cog_vm *vm);
 
 /* For a `pc` that lies before the method zone. NULL if it has no name. */
 const struct cog_trampoline *cog_image_trampoline(const struct cog_image *image, u64 pc);

@@ -48,6 +48,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     struct utsname names;
     text_copy_clean(service->host, sizeof service->host, uname(&names) == 0 ? names.nodename : "localhost");
     service->web_dir = daemon->web_dir;
+    service->socket_path = options->socket;
     service->labels = options->labels.data;
     service->allowed_hosts = options->allowed_hosts.data;
     service->source = (struct recording_source){service->engine, daemon->accounts, service->labels, service->host};
@@ -96,7 +97,7 @@ static int open_tcp(struct daemon *daemon, struct error *error)
     return 0;
 }
 
-/* All that needs full privileges, and no thread yet. The engine comes before the secrets, since it forks. */
+/* All that needs full privileges, and no thread yet. */
 static int open_all(struct daemon *daemon, struct error *error)
 {
     const struct options *options = daemon->options;
@@ -140,7 +141,7 @@ static int start_serving(struct daemon *daemon, struct error *error)
     }
     if (result < 0)
         return result;
-    struct server_options local = {.listen_fd = take_fd(&daemon->socket_fd), .on_socket = true};
+    struct server_options local = {.listen_fd = take_fd(&daemon->socket_fd), .claim = daemon->claim};
     return server_start(&daemon->socket_server, &local, service, daemon->connections, error);
 }
 

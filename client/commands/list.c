@@ -76,6 +76,9 @@ static int run(const struct arguments *arguments)
     else
         log_info("no VM found%s",
                  geteuid() != 0 && connection.socket_path ? "; only root sees those of other users" : "");
+    const char *note;
+    for (size_t i = 0; (note = api_header(&connection, "St-Spy-Note", i)); i++)
+        log_warning("%s", note);
     return EXIT_SUCCESS;
 }
 

@@ -60,11 +60,25 @@ static void print_push(const cJSON *push)
         printf("             %s\n", json_text(push, "message"));
 }
 
+static void print_health(const cJSON *status)
+{
+    const cJSON *health = json_field(status, "health"), *unexamined = json_field(status, "unexamined"), *each;
+    if (health)
+        printf("Health       %s\n", json_text(health, "status"));
+    cJSON_ArrayForEach (each, json_field(health, "problems"))
+        printf("             %s: %s\n", json_text(each, "part"), json_text(each, "message"));
+    if (json_count(unexamined, "count"))
+        printf("Unexamined   %s, which may be VMs\n", count_format(json_count(unexamined, "count")).text);
+    cJSON_ArrayForEach (each, json_field(unexamined, "processes"))
+        printf("             pid %.0f: %s\n", json_number(each, "pid"), json_text(each, "reason"));
+}
+
 static void print_status(const cJSON *status, const struct connection *connection)
 {
     const cJSON *samples = json_field(status, "samples");
     printf("Daemon       st-spyd %s on %s, up for %s\n", json_text(status, "version"), json_text(status, "host"),
            time_since(status, json_ns(status, "started")).text);
+    print_health(status);
     printf("Reached at   %s\n", connection->name);
     printf("Page         %s\n", *json_text(status, "url") ? json_text(status, "url") : "off");
     printf("VMs          %.0f\n", json_number(status, "vms"));

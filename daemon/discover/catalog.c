@@ -3,6 +3,7 @@
 #include "daemon/discover/files.h"
 #include "util/clock.h"
 #include "util/map.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,11 +16,13 @@ enum {
 
 /* Long enough that VMs which start one after another are parsed once. */
 #define LINGER_NS (15 * NS_PER_S)
+#define FOR_GOOD UINT64_MAX
 
 struct key {
     struct binary_source source;
     u64 payer, is_private;
-    const char *path; /* last, since it is compared as text */
+    u64 base;         /* with a debug file, the hash of the path of the code */
+    const char *path; /* of the file that was added last. It comes last, since it is compared as text. */
 };
 
 struct entry {
@@ -34,8 +37,8 @@ struct catalog {
     struct accounts *accounts;
     pthread_mutex_t lock;
     struct map entries; /* by the hash of their key */
-    /* Hashes that stand for files which are no VM, cannot be parsed, or are the debug file of something else. A false
-     * match would only hide a file. */
+    /* Hashes that stand for files which are no VM or are the debug file of something else, with FOR_GOOD; and for those
+     * that a parser failed on, with the end of their rest. A false match would only hide a file. */
     struct map rejected;
 };
 
@@ -69,36 +72,65 @@ static u64 ns_of(struct timespec time)
     return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-/* Sets `*stamp`, if given, to a hash that identifies the file even when it is not held open. A user can forge another
- * file's device, inode, size and mtime, but not its ctime, so the hash includes that. */
-static int identify(int fd, struct file_identity *identity, u64 *stamp)
+/* Returns a hash that identifies the file even when it is not held open. A user can forge another file's device, inode,
+ * size and mtime, but not its ctime, so the hash includes that. */
+static u64 identify(const struct stat *file, struct file_identity *identity)
 {
-    struct stat file;
-    if (fd < 0 || fstat(fd, &file) != 0)
-        return -errno;
-    *identity = (struct file_identity){file.st_dev, file.st_ino, file.st_size, ns_of(file.st_mtim)};
-    if (stamp)
-        *stamp = hash_bytes(ns_of(file.st_ctim), identity, sizeof *identity);
-    return 0;
+    *identity = (struct file_identity){file->st_dev, file->st_ino, file->st_size, ns_of(file->st_mtim)};
+    return hash_bytes(ns_of(file->st_ctim), identity, sizeof *identity);
 }
 
-/* The vDSO is no file, and has the identity of zeros. */
-static int key_of(const struct task *task, const struct mapped_file *file, struct key *key, u64 *stamp)
-{
-    *key = (struct key){.payer = task->users.payer, .path = file->path};
-    if (mapped_file_is_vdso(file))
-        return 0;
-    if (file->path[0] != '/')
-        return -ENOENT;
-    AUTO_CLOSE int located = mapped_file_locate(file, task);
-    return identify(located, &key->source.file, stamp);
-}
-
-bool mapped_file_is(const struct task *task, const struct mapped_file *file, const struct binary *binary)
-{
+/* A mapped file as it was found at one moment. */
+struct sighting {
     struct key key;
-    return key_of(task, file, &key, NULL) == 0 && key.source.file.device == binary->source.file.device &&
-           key.source.file.inode == binary->source.file.inode;
+    u64 stamp;
+    struct reader reader;
+};
+
+/* Returns a descriptor, which can be read from if `for_reading` is set; or a negative errno, which is -EINVAL for what
+ * is no regular file. The vDSO has the identity of zeros. */
+static int sight(struct catalog *catalog, const struct task *task, const struct mapped_file *file, bool for_reading,
+                 struct sighting *seen)
+{
+    *seen = (struct sighting){.key = {.payer = task->users.payer, .path = file->path}};
+    if (mapped_file_is_vdso(file))
+        return open_vdso();
+    if (file->path[0] != '/')
+        return -EINVAL;
+    AUTO_CLOSE int handle = mapped_file_locate(file, task);
+    struct stat status;
+    int fd = handle < 0                    ? -errno
+             : for_reading                 ? proc_reopen_if_regular(handle, &status)
+             : fstat(handle, &status) != 0 ? -errno
+                                           : take_fd(&handle);
+    /* A user's FUSE mount lets nobody else in, not even root. NFS can be the same. */
+    if (fd == -EACCES && handle >= 0) {
+        seen->reader = (struct reader){true, task->users.payer, task->users.group};
+        AUTO_CLOSE int user_namespace = task_open_user_namespace(task);
+        fd = spawner_open_as(catalog->spawner, seen->reader, user_namespace, handle, &status);
+    }
+    /* Its user decides all that such a file shows, the ctime too. */
+    if (fd >= 0)
+        seen->stamp = hash_word(identify(&status, &seen->key.source.file), seen->reader.is_set ? seen->key.payer : 0);
+    return fd;
+}
+
+static int look_at(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
+                   struct sighting *seen)
+{
+    if (mapped_file_is_vdso(file)) {
+        *seen = (struct sighting){.key = {.payer = task->users.payer, .path = file->path}};
+        return 0;
+    }
+    AUTO_CLOSE int fd = sight(catalog, task, file, false, seen);
+    return fd < 0 ? fd : 0;
+}
+
+bool catalog_is_file_of(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
+                        const struct binary *binary)
+{
+    struct sighting seen;
+    return look_at(catalog, task, file, &seen) == 0 && is_same_inode(&seen.key.source.file, &binary->source.file);
 }
 
 static u64 hash_of(const struct key *key)
@@ -133,143 +165,189 @@ static struct binary *find_or_add(struct catalog *catalog, const struct key *key
     return binary;
 }
 
-/* Takes both descriptors. */
-static struct binary *add_binary(struct catalog *catalog, const struct key *key, int fd, int debug_fd,
-                                 const struct elf_facts *facts)
-{
-    struct binary *binary =
-        binary_new(catalog->spawner, account_of(catalog->accounts, key->payer), fd, debug_fd, key->path, facts);
-    binary->source = key->source;
-    binary->has_private_debug_file = key->is_private;
-    return find_or_add(catalog, key, binary);
-}
-
-static bool is_rejected(struct catalog *catalog, u64 hash)
+/* Returns the time until which the file is not to be parsed, or 0. */
+static u64 rejected_until(struct catalog *catalog, u64 hash)
 {
     pthread_mutex_lock(&catalog->lock);
-    bool is_known = map_get(&catalog->rejected, hash);
+    u64 until_ns = map_get(&catalog->rejected, hash);
     pthread_mutex_unlock(&catalog->lock);
-    return is_known;
+    return until_ns;
 }
 
-static void reject(struct catalog *catalog, u64 hash)
+static void reject(struct catalog *catalog, u64 hash, u64 until_ns)
 {
     pthread_mutex_lock(&catalog->lock);
     if (catalog->rejected.count >= MAX_REJECTED_FILES)
         map_free(&catalog->rejected);
-    map_put(&catalog->rejected, hash, true);
+    map_put(&catalog->rejected, hash, until_ns);
     pthread_mutex_unlock(&catalog->lock);
 }
 
-/* Opens the file and reads its facts. Returns the descriptor, or a negative errno. If the parser fails on the file, the
- * descriptor is still returned, with `*has_failed` set and the facts zeroed. */
-static int parse(struct catalog *catalog, const struct task *task, const struct mapped_file *file, struct key *key,
-                 u64 *stamp, struct elf_facts *facts, bool *has_failed)
+/* A user can make a parser fail, so a failure holds the file back from that user alone. */
+static int read_facts(struct catalog *catalog, const struct key *key, u64 stamp, struct parser_files files,
+                      struct elf_facts *facts)
 {
-    if (!account_has_room(account_of(catalog->accounts, key->payer), RESOURCE_DESCRIPTORS))
-        return -EMFILE;
-    bool is_vdso = mapped_file_is_vdso(file);
-    AUTO_CLOSE int fd = is_vdso ? open_vdso() : reopen_if_regular(mapped_file_locate(file, task));
-    /* The process may have mapped another file there since it was identified. */
-    int status = fd < 0 ? fd : is_vdso ? 0 : identify(fd, &key->source.file, stamp);
-    if (status < 0)
-        return status;
-
-    status = binary_read_facts(catalog->spawner, fd, -1, facts);
-    *has_failed = status == -EPIPE || status == -ETIMEDOUT || status == -EPROTO;
-    if (*has_failed)
-        log_warning("cannot read %s, which pid %u maps: it is malformed, or too large", file->path, task->pid);
-    return status < 0 && !*has_failed ? status : take_fd(&fd);
-}
-
-int catalog_is_vm(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
-{
-    struct key key;
-    u64 stamp = 0;
-    if (file->path[0] != '/')
-        return file->path[0] == '[' || !file->path[0] ? false : -ENOEXEC;
-    int status = key_of(task, file, &key, &stamp);
-    if (status < 0 || is_rejected(catalog, stamp))
-        return status;
-    /* A user can make a parser time out, so a parser's failure hides the file from that user alone. */
-    if (is_rejected(catalog, hash_word(stamp, key.payer)))
+    u64 attempt = hash_word(hash_word(stamp, key->payer), key->source.file.inode), rest_ns = 0;
+    if (monotonic_ns() < rejected_until(catalog, attempt))
         return -ENOEXEC;
-
-    struct binary *known = find_or_add(catalog, &key, NULL);
-    bool is_vm = known && known->vm_facts, has_failed;
-    binary_release(known);
-    if (is_vm)
-        return true;
-
-    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-    AUTO_CLOSE int fd = parse(catalog, task, file, &key, &stamp, facts, &has_failed);
-    if (fd < 0)
-        return fd;
-    if (cog_build_is_vm(&facts->build)) {
-        binary_release(add_binary(catalog, &key, take_fd(&fd), -1, facts));
-        return true;
-    }
-    reject(catalog, has_failed ? hash_word(stamp, key.payer) : stamp);
-    return has_failed ? -ENOEXEC : false;
+    if (!account_has_room(account_of(catalog->accounts, key->payer), RESOURCE_DESCRIPTORS))
+        return -EDQUOT;
+    int status = binary_read_facts(catalog->spawner, files, facts, &rest_ns);
+    if (status < 0)
+        log_debug("cannot read %s: %s", key->path, strerror(-status));
+    if (status == -ENOEXEC)
+        reject(catalog, attempt, monotonic_ns() + rest_ns);
+    return status;
 }
 
+static bool duplicate(int *fd)
+{
+    return *fd < 0 || (*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+}
+
+/* Sets `*binary` to a held one, which has its own copies of the descriptors. */
+static int add_binary(struct catalog *catalog, const struct key *key, struct parser_files files, const char *path,
+                      const struct elf_facts *facts, struct binary **binary)
+{
+    bool is_whole = duplicate(&files.fd) & duplicate(&files.debug_fd) & duplicate(&files.shared_fd);
+    struct binary *made = binary_new(catalog->spawner, account_of(catalog->accounts, key->payer), files, path, facts);
+    made->raw_path = xstrdup(key->path);
+    made->source = key->source;
+    made->has_private_debug_file = key->is_private;
+    if (!is_whole) {
+        binary_release(made);
+        return -EMFILE;
+    }
+    *binary = find_or_add(catalog, key, made);
+    return 0;
+}
+
+/* Sets `*binary` to a held one without debug files; with `only_vm`, only for a VM. */
+static int parse(struct catalog *catalog, const struct task *task, const struct mapped_file *file, bool only_vm,
+                 struct sighting *seen, struct binary **binary)
+{
+    /* The process may have mapped another file there since it was looked at. */
+    AUTO_CLOSE int fd = sight(catalog, task, file, true, seen);
+    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
+    struct parser_files files = {fd, -1, -1, seen->reader};
+    int status = fd < 0 ? fd : read_facts(catalog, &seen->key, seen->stamp, files, facts);
+    if (status < 0 || (only_vm && !cog_build_is_vm(&facts->build)))
+        return status;
+    return add_binary(catalog, &seen->key, files, file->path, facts, binary);
+}
+
+int catalog_kind(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
+{
+    struct sighting seen;
+    if (file->path[0] == '[' || !file->path[0])
+        return FILE_PLAIN;
+    int status = look_at(catalog, task, file, &seen);
+    if (status < 0)
+        return status == -EINVAL ? FILE_PLAIN_FOR_USER : status;
+
+    struct binary *binary = NULL;
+    if (rejected_until(catalog, seen.stamp) != FOR_GOOD) {
+        binary = find_or_add(catalog, &seen.key, NULL);
+        status = binary ? 0 : parse(catalog, task, file, true, &seen, &binary);
+    }
+    bool is_vm = binary && binary->vm_facts;
+    binary_release(binary);
+    if (is_vm || (status < 0 && status != -EINVAL))
+        return is_vm ? FILE_VM : status;
+    reject(catalog, seen.stamp, FOR_GOOD);
+    return seen.reader.is_set ? FILE_PLAIN_FOR_USER : FILE_PLAIN;
+}
+
+/* The search for one more file for `base`: its debug file, or that of its shared DWARF. */
 struct debug_search {
     struct catalog *catalog;
-    struct key key;
-    struct binary *bare, *found; /* without a debug file, and with one */
+    const struct task *task;
+    struct binary *base, *found;
+    int status;
 };
 
-static bool try_debug_file(void *context, int candidate, bool is_private)
+static bool try_debug_file(void *context, int candidate, const char *path, bool is_private)
 {
     struct debug_search *search = context;
-    AUTO_CLOSE int debug_fd = candidate;
-    u64 stamp = 0;
-    search->key.is_private = is_private;
-    if (identify(debug_fd, &search->key.source.debug_file, &stamp) < 0)
+    struct catalog *catalog = search->catalog;
+    const struct binary *base = search->base;
+    AUTO_CLOSE int fd = candidate;
+    struct stat file;
+    if (fstat(fd, &file) != 0)
         return false;
-    u64 pair = hash_word(hash_of(&search->key), stamp);
-    if (is_rejected(search->catalog, pair))
+    struct key key = {base->source, search->task->users.payer, is_private || base->has_private_debug_file,
+                      hash_text(0, base->path), path};
+    struct parser_files files = binary_files(base);
+    *(base->has_dwarf ? &files.shared_fd : &files.debug_fd) = fd;
+    u64 stamp = identify(&file, base->has_dwarf ? &key.source.shared_file : &key.source.debug_file);
+    stamp = hash_word(hash_of(&key), stamp);
+    if (rejected_until(catalog, stamp) == FOR_GOOD)
         return false;
-    search->found = find_or_add(search->catalog, &search->key, NULL);
-    if (search->found)
-        return true;
 
-    AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-    AUTO_CLOSE int fd = fcntl(search->bare->fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0 || binary_read_facts(search->catalog->spawner, fd, debug_fd, facts) < 0)
-        return false;
-    if (facts->has_debug_file)
-        search->found = add_binary(search->catalog, &search->key, take_fd(&fd), take_fd(&debug_fd), facts);
-    else
-        reject(search->catalog, pair);
+    search->found = find_or_add(catalog, &key, NULL);
+    if (!search->found) {
+        AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
+        int status = read_facts(catalog, &key, stamp, files, facts);
+        if (status == 0 && (base->has_dwarf ? facts->has_shared_file : facts->has_debug_file))
+            status = add_binary(catalog, &key, files, base->path, facts, &search->found);
+        else if (status == 0)
+            reject(catalog, stamp, FOR_GOOD);
+        search->status = status ?: search->status;
+    }
     return search->found != NULL;
 }
 
-struct binary *catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
+int catalog_add_debug_files(struct catalog *catalog, const struct task *task, struct binary **binary)
 {
-    struct debug_search search = {.catalog = catalog};
-    if (key_of(task, file, &search.key, NULL) < 0)
-        return NULL;
-    search.bare = find_or_add(catalog, &search.key, NULL);
-    if (!search.bare) {
-        AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-        bool has_failed;
-        int fd = parse(catalog, task, file, &search.key, NULL, facts, &has_failed);
-        search.bare = fd < 0 ? NULL : add_binary(catalog, &search.key, fd, -1, facts);
+    while (binary_lacks_debug_file(*binary)) {
+        struct debug_search search = {.catalog = catalog, .task = task, .base = *binary};
+        const struct debug_names *names =
+            search.base->has_dwarf ? &search.base->shared_names : &search.base->debug_names;
+        int shortage = visit_debug_files(task, (struct wanted_file){search.base, names, search.base->raw_path},
+                                         try_debug_file, &search);
+        if (!search.found)
+            return search.status ?: shortage;
+        binary_release(*binary);
+        *binary = search.found;
     }
+    return 0;
+}
 
-    if (search.bare && !search.bare->has_dwarf)
-        visit_debug_files(task, search.bare, file->path, try_debug_file, &search);
-    if (!search.found)
-        return search.bare;
-    binary_release(search.bare);
-    return search.found;
+int catalog_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
+                   struct binary **binary)
+{
+    struct sighting seen;
+    int status = look_at(catalog, task, file, &seen);
+    *binary = status < 0 ? NULL : find_or_add(catalog, &seen.key, NULL);
+    if (status == 0 && !*binary)
+        status = parse(catalog, task, file, false, &seen, binary);
+    return *binary ? catalog_add_debug_files(catalog, task, binary) : status;
 }
 
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
-    struct key key;
-    return key_of(task, file, &key, NULL) < 0 ? NULL : find_or_add(catalog, &key, NULL);
+    struct sighting seen;
+    return look_at(catalog, task, file, &seen) < 0 ? NULL : find_or_add(catalog, &seen.key, NULL);
+}
+
+void catalog_describe_failure(struct catalog *catalog, int status, const char *path, struct error *error)
+{
+    AUTO_FREE char *name = text_clean(path ?: "its files in /proc");
+    if (status == -EHOSTDOWN && spawner_check(catalog->spawner, error) < 0)
+        return;
+    if (status == -EMFILE || status == -ENFILE)
+        error_set(error, status, "the %s has run out of open files", status == -EMFILE ? "daemon" : "host");
+    else if (status == -EDQUOT)
+        error_set(error, status, SHARE_OF_FILES_IS_USED);
+    else if (status == -ENOEXEC)
+        error_set(
+            error, status,
+            "the ELF parser failed on %.200s: it was killed or ran out of time, or the file is malformed or too large",
+            name);
+    else if (status == -EHOSTDOWN || status == -EPIPE || status == -ETIMEDOUT)
+        error_set(error, status, "the ELF parser gave no answer for %.200s", name);
+    else
+        error_set(error, status, "the daemon cannot read %.200s: %s", name, strerror(-status));
 }
 
 void catalog_expire(struct catalog *catalog, struct jobs *jobs)

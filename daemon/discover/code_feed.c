@@ -124,12 +124,10 @@ int code_feed_fd(const struct code_feed *feed)
     return feed->epoll;
 }
 
-void code_feed_reopen(struct code_feed *feed)
+int code_feed_reopen(struct code_feed *feed)
 {
     close_all(feed);
-    int status = open_all(feed);
-    if (status < 0)
-        log_warning("cannot watch every CPU for new VMs: %s", strerror(-status));
+    return open_all(feed);
 }
 
 static void copy_out(const struct perf_event_mmap_page *control, u64 position, void *to, size_t size)

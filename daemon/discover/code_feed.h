@@ -21,8 +21,9 @@ void code_feed_free(struct code_feed *feed);
 /* Readable when a buffer is half full. */
 int code_feed_fd(const struct code_feed *feed);
 
-/* Call it when a CPU comes online: a CPU that went offline has lost its perf event for good. */
-void code_feed_reopen(struct code_feed *feed);
+/* Call it when a CPU comes online: a CPU that went offline has lost its perf event for good. Returns 0, or a negative
+ * errno if some CPU is not watched. */
+int code_feed_reopen(struct code_feed *feed);
 
 /* Returns false if events were lost. */
 bool code_feed_read(struct code_feed *feed, void (*handle)(void *context, const struct code_event *event),

@@ -17,7 +17,11 @@ struct task_findings {
 
     struct address_space *space; /* NULL unless it is a VM */
     ARRAY(struct plain_file) plain_files;
+
+    /* Why another examination may find more; empty if none would. With a space, it concerns one of its files. */
+    struct error failure;
+    bool is_failure_of_vm_file;
 };
 
-/* Returns 0 or a negative errno. The caller frees the results. */
+/* Returns 0, or a negative errno: -ESRCH if the process or its code has gone. The caller frees the results. */
 int examine_task(struct catalog *catalog, const struct task *task, struct task_findings *findings);

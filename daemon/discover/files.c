@@ -12,23 +12,12 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-int reopen_if_regular(int handle)
-{
-    AUTO_CLOSE int owned = handle;
-    struct stat file;
-    if (owned < 0 || fstat(owned, &file) != 0)
-        return -errno;
-    if (!S_ISREG(file.st_mode))
-        return -EINVAL;
-    int fd = open(proc_path_of_fd(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? -errno : fd;
-}
-
 /* Resolves `path` as if `root` were /, so that no symbolic link leads out of it. */
-static int open_below(int root, const char *path)
+static int open_below(int root, const char *path, struct stat *file)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof how));
+    AUTO_CLOSE int handle = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return handle < 0 ? -errno : proc_reopen_if_regular(handle, file);
 }
 
 static bool is_roots_alone(const struct stat *file)
@@ -51,8 +40,10 @@ struct paths {
     ARRAY(char *) all;
 };
 
-static struct paths debug_paths(const struct debug_names *names, const char *path)
+static struct paths debug_paths(struct wanted_file wanted)
 {
+    const struct debug_names *names = wanted.names;
+    const char *path = wanted.named_in;
     struct paths paths = {0};
     if (names->build_id_size >= 2) {
         struct buffer name = {0};
@@ -67,31 +58,39 @@ static struct paths debug_paths(const struct debug_names *names, const char *pat
         const char *before, *after;
     } places[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
     const char *slash = strrchr(path, '/');
-    bool has_link = slash && names->link[0] && !strchr(names->link, '/');
+    /* A debug link is a bare name. The link to shared DWARF is a path, which may be absolute. */
+    bool may_be_path = names == &wanted.binary->shared_names;
+    if (may_be_path && names->link[0] == '/')
+        ARRAY_PUSH(&paths.all, xstrdup(names->link));
+    bool has_link = slash && names->link[0] && (may_be_path ? names->link[0] != '/' : !strchr(names->link, '/'));
     for (size_t i = 0; has_link && i < COUNT_OF(places); i++)
         ARRAY_PUSH(&paths.all,
                    xasprintf("%s%.*s%s%s", places[i].before, (int)(slash - path), path, places[i].after, names->link));
     return paths;
 }
 
-void visit_debug_files(const struct task *task, const struct binary *binary, const char *path,
-                       debug_file_visitor *visit, void *context)
+int visit_debug_files(const struct task *task, struct wanted_file wanted, debug_file_visitor *visit, void *context)
 {
-    struct paths paths = debug_paths(&binary->debug_names, path);
-    struct stat code, file;
-    bool is_done = fstat(binary->fd, &code) != 0;
+    struct paths paths = debug_paths(wanted);
+    /* If the daemon may not look at the code, as on a user's FUSE mount, the code counts as root's. */
+    struct stat code = {0}, file;
+    fstat(wanted.binary->fd, &code);
+    int shortage = 0;
+    bool is_done = false;
     for (int is_private = false; is_private <= true && !is_done; is_private++) {
         AUTO_CLOSE int root = is_private ? task_open_root(task) : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        shortage = root < 0 && is_shortage(-errno) ? -errno : shortage;
         for (size_t i = 0; i < paths.all.count && !is_done; i++) {
-            AUTO_CLOSE int fd = open_below(root, paths.all.items[i]);
-            if (fd >= 0 && fstat(fd, &file) == 0 &&
-                (is_private ? is_trusted_by(task, &code, &file) : is_roots_alone(&file)))
-                is_done = visit(context, take_fd(&fd), is_private);
+            AUTO_CLOSE int fd = open_below(root, paths.all.items[i], &file);
+            shortage = is_shortage(fd) ? fd : shortage;
+            if (fd >= 0 && (is_private ? is_trusted_by(task, &code, &file) : is_roots_alone(&file)))
+                is_done = visit(context, take_fd(&fd), paths.all.items[i], is_private);
         }
     }
     ARRAY_FOREACH (each, &paths.all)
         free(*each);
     ARRAY_FREE(&paths.all);
+    return shortage;
 }
 
 int open_vdso(void)

@@ -4,18 +4,20 @@
 #include "daemon/host/task.h"
 #include "daemon/symbolize/binary.h"
 
-/* Takes an O_PATH descriptor, or -1 with errno, and opens it for reading if it is a regular file: opening a device or a
- * FIFO can have effects, or block. */
-int reopen_if_regular(int handle);
-
 /* A visitor takes the descriptor, and returns true to end the search. `is_private` is false only if root installed the
  * file on the host. */
-typedef bool debug_file_visitor(void *context, int fd, bool is_private);
+typedef bool debug_file_visitor(void *context, int fd, const char *path, bool is_private);
 
-/* Offers the files that may hold the symbols of `binary`, which the process knows as `path`: first those that root
- * installed on the host, then those that the process sees and has reason to trust. */
-void visit_debug_files(const struct task *task, const struct binary *binary, const char *path,
-                       debug_file_visitor *visit, void *context);
+/* What to look for, on behalf of `binary`. */
+struct wanted_file {
+    const struct binary *binary;
+    const struct debug_names *names;
+    const char *named_in; /* the path of the file that holds the names, as the process knows it */
+};
+
+/* Offers the files that may be the wanted one: first those that root installed on the host, then those that the process
+ * sees and has reason to trust. Returns 0, or a shortage (host/proc.h) that may have hidden one. */
+int visit_debug_files(const struct task *task, struct wanted_file wanted, debug_file_visitor *visit, void *context);
 
 /* Returns a descriptor of a copy of the vDSO, which is the same in every 64-bit process; or a negative errno. */
 int open_vdso(void);

@@ -78,6 +78,17 @@ void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *s
     }
 }
 
+void deliver_spread(struct vm *vm, const struct sample *sample, uint64_t since_ns, uint64_t cpu_ns)
+{
+    uint64_t now_ns = monotonic_ns();
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
+        double part =
+            (double)(now_ns - later_of(since_ns, subscription->sink->joined_ns)) / (double)(now_ns - since_ns);
+        if (subscription_is_active(subscription, vm))
+            deliver_to(subscription, *sample, MEASURE_CPU_NS, now_ns, (uint64_t)((double)cpu_ns * part));
+    }
+}
+
 void deliver_process(struct vm *vm, const struct sample *sample, uint64_t time_ns, uint64_t length_ns)
 {
     struct sample numbered = *sample;

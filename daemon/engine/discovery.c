@@ -8,24 +8,13 @@
 enum {
     MAX_VERDICTS = 32768,
     MAX_NEW_FILES = 64, /* of one process, for one examination */
+    EXEC_WAIT_MS = 100,
 };
 
 enum verdict {
     NO_VERDICT,
     PLAIN_FILE,
     VM_FILE,
-};
-
-/* A process that has to be looked at. One job at a time does that. */
-struct examination {
-    uint32_t pid;
-    struct engine_user *user; /* whom it runs as */
-    struct charge charge;
-    uint64_t wanted_ns;
-    uint64_t again_ns; /* when it was first wanted again while the job was under way, or 0 */
-    bool is_urgent;
-    ARRAY(struct code_event) new_files; /* those that it mapped and that have no verdict yet */
-    TAILQ_ENTRY(examination) link;
 };
 
 struct examination_errand {
@@ -35,6 +24,7 @@ struct examination_errand {
     bool may_pass_on; /* if the job finds that another user pays, it is submitted again on their account */
 
     bool is_passed_on, is_described;
+    bool has_left_memory; /* the known VM has, by an exec */
     int status;
     struct task *task;
     struct task_findings findings;
@@ -42,20 +32,53 @@ struct examination_errand {
     struct stat executable;
 };
 
+static int describe(struct examination_errand *own)
+{
+    struct task *task = own->task;
+    int status = task_open_memory(task) ?: task_describe(task, &own->info);
+    for (int waited = 0; status == -EAGAIN && waited < EXEC_WAIT_MS; waited++) {
+        usleep(1000);
+        status = task_describe(task, &own->info);
+    }
+    /* Without this, which a user's FUSE mount refuses, the executable's later runs are only found less quickly. */
+    task_stat_executable(task, &own->executable);
+    return status;
+}
+
+/* Returns a negative errno if the process cannot be opened. */
+static int examine_threads(struct examination_errand *own)
+{
+    struct catalog *catalog = own->errand.engine->catalog;
+    own->status = examine_task(catalog, own->task, &own->findings);
+    if (own->status != -ESRCH || task_has_exited(own->task) || task_has_memory(own->task))
+        return 0;
+    struct task *through_thread = task_open_later_thread(own->task);
+    if (!through_thread)
+        return -errno;
+    task_release(own->task);
+    own->task = through_thread;
+    own->status = examine_task(catalog, own->task, &own->findings);
+    return 0;
+}
+
 static void examine(struct errand *errand)
 {
     struct examination_errand *own = (struct examination_errand *)errand;
-    struct task *task = own->task = task_open(own->pid);
-    own->is_passed_on = task && own->may_pass_on && task->users.payer != account_uid(errand->job.account);
-    own->findings.known_vm = errand->vm ? errand->vm->binary : NULL;
-    if (!own->is_passed_on)
-        own->status = task ? examine_task(errand->engine->catalog, task, &own->findings) : -ESRCH;
-    if (own->status < 0 && own->status != -ESRCH && own->status != -ENOENT)
-        log_debug("cannot examine pid %u: %s", own->pid, strerror(-own->status));
-
-    own->is_described = own->findings.space && !errand->vm && task_open_memory(task) == 0 &&
-                        task_describe(task, &own->info) && task_stat_executable(task, &own->executable) == 0;
-    errand->wakes_loop = own->findings.space || errand->vm || own->is_passed_on;
+    struct task_findings *findings = &own->findings;
+    int status = (own->task = task_open(own->pid)) ? 0 : -errno;
+    own->is_passed_on = own->task && own->may_pass_on && own->task->users.payer != account_uid(errand->job.account);
+    if (status == 0 && !own->is_passed_on)
+        status = examine_threads(own);
+    if (findings->space && !errand->vm) {
+        status = describe(own);
+        own->is_described = status == 0;
+    }
+    own->has_left_memory = errand->vm && task_memory_is_gone(errand->vm->task, errand->vm->code_address);
+    own->status = status ?: own->status;
+    if (status < 0 && status != -ESRCH && status != -ENOENT)
+        catalog_describe_failure(errand->engine->catalog, status, NULL, &findings->failure);
+    binary_release(findings->known_vm);
+    errand->wakes_loop = findings->space || errand->vm || own->is_passed_on;
 }
 
 static void take_findings(struct engine *engine, struct errand *errand, struct vm *vm);
@@ -69,10 +92,18 @@ static void submit(struct engine *engine, struct examination *examination, struc
     own->examination = examination;
     own->pid = examination->pid;
     own->may_pass_on = !vm && !payer;
+    own->findings.known_vm = vm ? binary_hold(address_space_vm(vm->space)->binary) : NULL;
     if (vm)
         errand_submit_for(engine, &own->errand, vm);
     else
         errand_submit(engine, &own->errand, payer ?: examination->user->account);
+}
+
+void examination_begin(struct engine *engine, struct examination *examination)
+{
+    examination->wanted_ns = monotonic_ns();
+    TAILQ_INSERT_TAIL(&examination->user->examinations, examination, link);
+    submit(engine, examination, NULL);
 }
 
 /* NULL if the process is gone, or its user has too many examinations waiting. A later sweep makes up for those. */
@@ -85,8 +116,13 @@ static struct examination *request(struct engine *engine, uint32_t pid, bool is_
     /* An examination that is stuck in one user's queue must not hide another user's later process with that pid. */
     struct engine_user *user = users_find(engine, uid);
     if (examination && examination->user == user) {
-        examination->again_ns = examination->again_ns ?: monotonic_ns();
         examination->is_urgent |= is_urgent;
+        if (examination->retry_ns) {
+            postponed_remove(examination);
+            examination_begin(engine, examination);
+        } else {
+            examination->again_ns = examination->again_ns ?: monotonic_ns();
+        }
         return examination;
     }
     if (!account_has_room(user->account, RESOURCE_EXAMINATIONS)) {
@@ -98,13 +134,18 @@ static struct examination *request(struct engine *engine, uint32_t pid, bool is_
     *examination = (struct examination){.pid = pid,
                                         .user = user,
                                         .charge = {user->account, RESOURCE_EXAMINATIONS, 0},
-                                        .wanted_ns = monotonic_ns(),
+                                        .first_wanted = {monotonic_ns(), proc_cpu_ns(pid)},
+                                        .owner = uid,
                                         .is_urgent = is_urgent};
     charge_set(&examination->charge, 1);
     map_put_pointer(&engine->examinations, pid, examination);
-    TAILQ_INSERT_TAIL(&user->examinations, examination, link);
-    submit(engine, examination, NULL);
+    examination_begin(engine, examination);
     return examination;
+}
+
+void discovery_request(struct engine *engine, uint32_t pid)
+{
+    request(engine, pid, false);
 }
 
 bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns)
@@ -159,7 +200,8 @@ void discovery_sweep(struct engine *engine)
 {
     engine->needs_sweep = false;
     engine->swept_ns = monotonic_ns();
-    proc_visit_pids(request_in_sweep, engine);
+    if (proc_visit_pids(request_in_sweep, engine) < 0)
+        engine->needs_sweep = true;
 }
 
 /* The code feed and stat() name files differently on some file systems, so they are matched by where they are mapped.
@@ -186,45 +228,83 @@ static void learn_verdicts(struct engine *engine, const struct examination_erran
     }
 }
 
-static bool is_still_running(const struct engine *engine, const struct vm *vm, const struct address_space *space)
+static bool is_still_running(const struct engine *engine, const struct vm *vm, const struct examination_errand *own)
 {
     const struct vm_handle *handle = vm->handle;
+    const struct address_space *space = own->findings.space;
     const struct mapping *code = space ? address_space_find(space, handle->code_address) : NULL;
-    return code && code->binary == handle->binary && code->bias == handle->cog.bias && !task_has_exited(handle->task) &&
+    return code && code->binary && is_same_inode(&code->binary->source.file, &handle->binary->source.file) &&
+           code->bias == handle->cog.bias && !own->has_left_memory && !task_has_exited(handle->task) &&
            sampler_knows_pid(engine->sampler, vm->info.pid);
 }
 
-/* Takes the space. Returns whether the process has to be examined again. */
-static bool apply(struct engine *engine, struct examination_errand *own, struct vm *vm, struct address_space *space)
+static void note_debug_file_failure(struct vm *vm, const struct task_findings *findings)
 {
+    free(vm->debug_file_failure);
+    vm->debug_file_failure = findings->is_failure_of_vm_file ? xstrdup(findings->failure.message) : NULL;
+    vm_judge(vm);
+}
+
+/* Takes the space. Returns whether the process has to be examined again at once. */
+static bool apply(struct engine *engine, struct examination_errand *own, struct vm *vm)
+{
+    struct task_findings *findings = &own->findings;
+    struct address_space *space = findings->space;
     engine->needs_step |= vm || space;
     if (vm && own->status < 0) {
         vm->stale_ns = 0;
-    } else if (vm && is_still_running(engine, vm, space)) {
-        vm_replace_space(vm, space);
-    } else if (own->is_described && !engine->is_stopping) {
+    } else if (vm && is_still_running(engine, vm, own)) {
+        vm_replace_space(engine, vm, space);
+        note_debug_file_failure(vm, findings);
+    } else if (own->is_described) {
         struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->task->users.real};
         sampler_always_ring_for(engine->sampler, key);
+        vm = vm_start(engine, own->task, &own->info, space, own->examination->first_wanted, &findings->failure);
+        if (vm)
+            note_debug_file_failure(vm, findings);
         /* A new VM is examined again: the first time left out its libraries, and it may have changed since. */
-        return vm_start(engine, own->task, &own->info, space) != NULL;
+        return vm != NULL;
     } else {
         if (vm)
             vm_stop(engine, vm);
         address_space_free(space);
         /* A VM may have become another one. */
+        if (own->errand.vm)
+            own->examination->first_wanted = (struct cpu_mark){monotonic_ns(), proc_cpu_ns(own->pid)};
         return own->errand.vm && space;
     }
     return false;
 }
 
-static void forget(struct engine *engine, struct examination *examination)
+void examination_free(struct engine *engine, struct examination *examination)
 {
     if (map_get_pointer(&engine->examinations, examination->pid) == examination)
         map_put_pointer(&engine->examinations, examination->pid, NULL);
-    TAILQ_REMOVE(&examination->user->examinations, examination, link);
     charge_set(&examination->charge, 0);
     ARRAY_FREE(&examination->new_files);
+    free(examination->failure);
     free(examination);
+}
+
+static void end(struct engine *engine, struct examination *examination, bool is_postponed)
+{
+    TAILQ_REMOVE(&examination->user->examinations, examination, link);
+    if (is_postponed)
+        postponed_add(examination);
+    else
+        examination_free(engine, examination);
+}
+
+static void note_failure(struct examination *examination, const struct examination_errand *own)
+{
+    const char *failure = own->findings.failure.message;
+    if (*failure && !examination->failure)
+        log_debug("cannot examine pid %u yet: %s", own->pid, failure);
+    free(examination->failure);
+    examination->failure = *failure ? xstrdup(failure) : NULL;
+    /* A failure can name one of the process's files. */
+    if (own->task)
+        examination->owner = own->task->users.owner;
 }
 
 static void take_findings(struct engine *engine, struct errand *errand, struct vm *vm)
@@ -233,12 +313,13 @@ static void take_findings(struct engine *engine, struct errand *errand, struct v
     struct examination *examination = own->examination;
     if (map_get_pointer(&engine->examinations, own->pid) != examination || engine->is_stopping) {
         address_space_free(own->findings.space);
-        forget(engine, examination);
+        end(engine, examination, false);
     } else if (own->is_passed_on) {
         submit(engine, examination, account_of(engine->accounts, own->task->users.payer));
     } else {
         learn_verdicts(engine, own);
-        bool needs_another = apply(engine, own, vm, own->findings.space);
+        bool needs_another = apply(engine, own, vm);
+        note_failure(examination, own);
         examination->is_urgent |= needs_another;
         /* A sync that waits for this examination also waits for the one that it leads to. */
         examination->wanted_ns = needs_another ? examination->wanted_ns : examination->again_ns;
@@ -246,7 +327,7 @@ static void take_findings(struct engine *engine, struct errand *errand, struct v
         if (examination->wanted_ns)
             submit(engine, examination, NULL);
         else
-            forget(engine, examination);
+            end(engine, examination, examination->failure != NULL);
     }
     ARRAY_FREE(&own->findings.plain_files);
     task_release(own->task);

@@ -11,6 +11,7 @@ _Static_assert((int)LIMIT_VMS == (int)MAX_VMS && (int)LIMIT_EXECUTABLES == (int)
                "the stated limits are the kernel side's");
 
 #define START_LIMIT_NS (30 * NS_PER_S)
+#define LONGEST_STEP_NS (10 * NS_PER_S)
 
 static int build(struct engine *engine, const struct engine_options *options, struct error *error)
 {
@@ -70,6 +71,20 @@ int engine_start(struct engine *engine, struct error *error)
     return 0;
 }
 
+int engine_check_parser(struct engine *engine, struct error *error)
+{
+    return spawner_check(engine->spawner, error);
+}
+
+int engine_check_loop(struct engine *engine, struct error *error)
+{
+    uint64_t alive_ns = engine->alive_ns, silent_ns = monotonic_ns() - alive_ns;
+    if (silent_ns > LONGEST_STEP_NS)
+        return error_set(error, -ETIMEDOUT, "no sample has been taken in for %llu s", silent_ns / NS_PER_S);
+    int status = engine->feed_status;
+    return status < 0 ? error_set(error, status, "cannot watch every CPU for new VMs: %s", strerror(-status)) : 0;
+}
+
 struct sampler *engine_sampler(const struct engine *engine)
 {
     return engine->sampler;
@@ -114,6 +129,7 @@ static bool is_at_rest(const struct engine *engine)
 static bool handle_stop(struct engine *engine, struct message *message)
 {
     engine->is_stopping = true;
+    postponed_retry(engine, UINT64_MAX);
     ARRAY_FOREACH (vm, &engine->vms)
         vm_stop(engine, *vm);
     engine->has_stopped = is_at_rest(engine) || monotonic_ns() > ((struct stop_request *)message)->deadline_ns;

@@ -14,7 +14,8 @@
 #include "util/log.h"
 
 enum {
-    ENGINE_MAX_REASONS = 24
+    ENGINE_MAX_REASONS = 24,
+    ENGINE_MAX_UNEXAMINED = 64,
 };
 
 struct engine;
@@ -25,8 +26,7 @@ struct engine_options {
     bool allow_unsafe_kernel; /* run on a kernel that is known to freeze when a timer reads user memory */
 };
 
-/* Call it before the program has threads or holds anything secret: it forks the process that parses executables.
- * It starts no thread, so capabilities can still be dropped afterwards. Without `inspectors` (for_inspectors.h), only
+/* It starts no thread, so capabilities can still be dropped afterwards. Without `inspectors` (for_inspectors.h), only
  * sinks of CPU time may be added. */
 int engine_new(struct engine **engine, const struct engine_options *options, struct accounts *accounts,
                const struct inspectors *inspectors, struct error *error);
@@ -57,6 +57,19 @@ void engine_sync(struct engine *engine, uint32_t viewer);
 
 /* The running VMs, oldest first, as an array to free(). */
 struct vm_info *engine_list(struct engine *engine, uint32_t viewer, size_t *count);
+
+/* A process that may be a VM, and is not in the list since its examination has failed or is late. It is tried again. */
+struct unexamined {
+    uint32_t pid;
+    struct error reason;
+};
+
+/* Sets `*count` to how many of the viewer's there are, and returns the first ENGINE_MAX_UNEXAMINED, to free(). */
+struct unexamined *engine_list_unexamined(struct engine *engine, uint32_t viewer, size_t *count);
+
+/* These two send no message, and fail while that part cannot do its job for any user. */
+int engine_check_parser(struct engine *engine, struct error *error);
+int engine_check_loop(struct engine *engine, struct error *error);
 
 /* Brings `counters` up to date in the viewer's VMs. It waits at most 0.1 s for one that stalls. */
 void engine_read_counters(struct engine *engine, uint32_t viewer);

@@ -16,16 +16,14 @@ void image_set_version(struct vm_info *info, const char *version)
              (int)(sizeof info->vm_version - strlen(label) - 1), version);
 }
 
-/* The walker makes the same test for itself, so this only says why the VM's samples have no Smalltalk frames. */
-static void judge_zones(struct vm_info *info, const struct cog_image *image)
+bool image_set_path(struct vm *vm, const char *path)
 {
-    if (!image->is_loaded || info->status == VM_UNSUPPORTED)
-        return;
-    info->status = image->has_odd_zones ? VM_NATIVE_ONLY : VM_SAMPLED;
-    snprintf(info->reason, sizeof info->reason, "%s",
-             image->has_odd_zones ? "its zones of memory are not in the order of machine code, new space, old space, "
-                                    "with the stack pages apart; for Smalltalk frames, " COG_USE_KNOWN_VM
-                                  : "");
+    /* Until the image is loaded, the VM's global may hold a default, or a name as it was typed. */
+    bool is_final = vm->image.is_loaded || (vm->info.status != VM_SAMPLED && path[0] == '/');
+    if (!path[0] || !is_final || strcmp(vm->info.image, path) == 0)
+        return false;
+    snprintf(vm->info.image, sizeof vm->info.image, "%s", path);
+    return true;
 }
 
 /* Takes what `image` holds. */
@@ -36,15 +34,12 @@ static void replace_image(struct engine *engine, struct vm *vm, struct cog_image
     vm->slot->target.process_name_slot = image->process_name_slot;
 
     struct vm_info before = vm->info;
-    /* Until the image is loaded, the VM's global may hold a default, or a name as it was typed. */
-    if (image->path[0] && (image->is_loaded || (vm->info.status != VM_SAMPLED && image->path[0] == '/')))
-        memcpy(vm->info.image, image->path, sizeof vm->info.image);
+    bool has_new_path = image_set_path(vm, image->path);
     if (image->vm_version[0])
         image_set_version(&vm->info, image->vm_version);
     snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect);
-    judge_zones(&vm->info, image);
-    if (strcmp(before.image, vm->info.image) != 0 || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
-        strcmp(before.dialect, vm->info.dialect) != 0 || before.status != vm->info.status) {
+    if (vm_judge(vm) || has_new_path || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
+        strcmp(before.dialect, vm->info.dialect) != 0) {
         subscriptions_notify(vm);
         subscriptions_offer_all(engine, vm);
     }
@@ -61,11 +56,14 @@ static void read_image(struct errand *errand)
 static void take_image(struct engine *engine, struct errand *errand, struct vm *vm)
 {
     struct image_errand *own = (struct image_errand *)errand;
-    if (!vm) {
+    if (vm)
+        vm->image_job_ns = 0;
+    if (!vm || vm->handle != errand->vm) {
         cog_image_clear(&own->image);
+        if (vm)
+            image_request(engine, vm);
         return;
     }
-    vm->image_job_ns = 0;
     vm->image_read_ns = own->read_ns;
     ownership_check(engine, vm);
     replace_image(engine, vm, &own->image);

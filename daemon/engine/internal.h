@@ -29,7 +29,30 @@ enum lost_reason {
     LOST_IN_FULL_RING,
     LOST_TO_SLOW_WALK,
     LOST_OVER_SHARE,
+    LOST_BEFORE_TIMERS,
     LOST_REASON_COUNT,
+};
+
+/* How much CPU time a process had used at one moment. */
+struct cpu_mark {
+    uint64_t time_ns, cpu_ns;
+};
+
+/* A process that has to be looked at. One job at a time does that. */
+struct examination {
+    uint32_t pid;
+    struct engine_user *user; /* whom it runs as */
+    struct charge charge;
+    struct cpu_mark first_wanted;
+    uint64_t wanted_ns;
+    uint64_t again_ns; /* when it was first wanted again while the job was under way, or 0 */
+    bool is_urgent;
+    ARRAY(struct code_event) new_files; /* those that it mapped and that have no verdict yet */
+
+    char *failure;     /* of the last attempt, or NULL */
+    uint32_t owner;    /* who may see that besides root */
+    uint64_t retry_ns; /* 0 unless it is postponed */
+    TAILQ_ENTRY(examination) link;
 };
 
 /* What the loop keeps for each user. */
@@ -45,7 +68,7 @@ struct engine_user {
     uint64_t behind_since_ns; /* since when no turn has been long enough for their records, or 0 */
     uint64_t short_step;      /* the last step in which their turn was too short */
     struct stack_serials stack_serials;
-    TAILQ_HEAD(, examination) examinations;
+    TAILQ_HEAD(examinations, examination) examinations, postponed; /* each is in one of the two */
 };
 
 struct vm {
@@ -67,6 +90,10 @@ struct vm {
     struct timers timers;
     uint64_t wanted_period_ns; /* of the timers; 0 for none */
     uint64_t timers_job_ns;    /* when the job that opens new ones was submitted, or 0 */
+    uint64_t timers_retry_ns;  /* when to try again after a failure to open them, or 0 */
+    struct cpu_mark untimed;   /* since when it should have had timers and has had none; zeros otherwise */
+    char *timers_failure;      /* why it has none, or NULL */
+    char *debug_file_failure;  /* why its debug file may have been missed, or NULL */
     ARRAY(struct subscription) subscriptions;
     struct {
         struct follower *thread;
@@ -80,6 +107,8 @@ struct vm {
 
     struct cog_image image;
     uint64_t image_read_ns, image_job_ns; /* the second is when the job that reads it now was submitted, or 0 */
+    uint64_t revisited_ns;
+    bool is_being_revisited;
 
     struct {
         uint64_t marked_ns;
@@ -109,6 +138,10 @@ struct engine {
     pthread_t thread;
     bool has_thread;
 
+    /* For engine_check(), on any thread. */
+    _Atomic uint64_t alive_ns; /* when the last step began */
+    atomic_int feed_status;    /* a negative errno while some CPU is not watched */
+
     int epoll;
     struct code_feed *feed;
     struct executables *executables;
@@ -133,7 +166,7 @@ struct engine {
 
     struct map examinations; /* by pid */
     struct map verdicts;     /* by the code feed's file key: whether it is a VM */
-    uint64_t feed_read_ns, doorbell_ns, swept_ns, expired_ns;
+    uint64_t feed_read_ns, doorbell_ns, swept_ns, expired_ns, retried_ns;
     bool needs_sweep, cpus_changed;
 
     uint64_t counters_due_ns; /* when the loop must wake to read counters, or 0 */
@@ -191,14 +224,26 @@ void ownership_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 /* discovery.c */
 void discovery_read_feed(struct engine *engine);
 void discovery_sweep(struct engine *engine);
+void discovery_request(struct engine *engine, uint32_t pid);
+/* For an examination that is in neither of its user's lists. */
+void examination_begin(struct engine *engine, struct examination *examination);
+void examination_free(struct engine *engine, struct examination *examination);
 /* Whether one of the user's examinations that was wanted before `time_ns` has yet to finish. */
 bool discovery_is_behind(const struct engine_user *user, uint64_t time_ns);
 
+/* postponed.c */
+void postponed_add(struct examination *examination);
+void postponed_remove(struct examination *examination);
+void postponed_retry(struct engine *engine, uint64_t now_ns);
+
 /* vm.c */
-/* Takes `space`. NULL if there is no room for another VM. */
-struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space);
+/* Takes `space`. NULL, with the reason, if there is no room for another VM. */
+struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space,
+                    struct cpu_mark first_wanted, struct error *error);
+/* Works out its status and the reason, and tells the sinks if those have changed. Returns whether they have. */
+bool vm_judge(struct vm *vm);
 struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle); /* NULL once it is ending */
-void vm_replace_space(struct vm *vm, struct address_space *space);
+void vm_replace_space(struct engine *engine, struct vm *vm, struct address_space *space);
 void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid);
 void vm_charge_descriptors(struct vm *vm);
 void vm_stop(struct engine *engine, struct vm *vm);
@@ -208,6 +253,14 @@ void vm_finish(struct engine *engine, struct vm *vm);
 void image_request(struct engine *engine, struct vm *vm);
 void image_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 void image_set_version(struct vm_info *info, const char *version);
+/* For a path that the VM holds now. Returns whether its description has changed. */
+bool image_set_path(struct vm *vm, const char *path);
+
+/* revisits.c */
+void revisits_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
+/* Brings forward those of the viewer's VMs, so that a request sees what has just changed. */
+void revisits_hasten(struct engine *engine, uint32_t viewer, uint64_t now_ns);
+bool revisit_is_awaited(const struct vm *vm, uint64_t now_ns);
 
 /* counters.c */
 void counters_schedule(struct engine *engine, uint64_t now_ns);
@@ -219,6 +272,8 @@ void pipeline_on_record(void *context, const void *bytes, size_t size);
 /* Goes on with the backlog, as far as its user's turn allows. */
 void pipeline_tend(struct engine *engine, struct vm *vm);
 void pipeline_deliver_losses(struct engine *engine, struct vm *vm);
+/* Counts the CPU time that the VM has used since then as lost. */
+void pipeline_deliver_untimed(struct engine *engine, struct vm *vm, struct cpu_mark since);
 /* For a record whose C stack, if it has one, is unwound in `engine->native`. The sample lasts until the next
  * one is made. */
 struct sample pipeline_stitch(struct engine *engine, const struct vm *vm, const struct ring_record *record,
@@ -243,6 +298,8 @@ void rate_set(struct engine *engine, struct vm *vm, uint64_t period_ns);
 /* delivery.c. `time_ns` is monotonic; for a wait it is the start. */
 void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *sample, enum measure measure,
                     uint64_t time_ns, uint64_t amount);
+/* For CPU time that was spread from `since_ns` until now. A sink that joined later gets its part. */
+void deliver_spread(struct vm *vm, const struct sample *sample, uint64_t since_ns, uint64_t cpu_ns);
 /* For a Process that did not run, to the sinks that want those. */
 void deliver_process(struct vm *vm, const struct sample *sample, uint64_t time_ns, uint64_t length_ns);
 

@@ -68,6 +68,9 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
     }
     ownership_tend(engine, vm, now_ns);
     image_tend(engine, vm, now_ns);
+    revisits_tend(engine, vm, now_ns);
+    if (vm->timers_retry_ns && !vm->is_ending)
+        rate_set(engine, vm, vm->wanted_period_ns);
 }
 
 /* Each step begins at another VM, so that one of a user's VMs cannot take all of their turns. */
@@ -110,17 +113,19 @@ static void handle_messages(struct engine *engine)
 
 static void start_due_work(struct engine *engine, uint64_t now_ns)
 {
-    if (engine->cpus_changed) {
+    if (engine->cpus_changed || (engine->feed_status < 0 && now_ns > engine->swept_ns + SWEEP_INTERVAL_NS)) {
         engine->cpus_changed = false;
-        code_feed_reopen(engine->feed);
+        engine->feed_status = code_feed_reopen(engine->feed);
         engine->needs_sweep = true;
     }
+    postponed_retry(engine, now_ns);
     if (engine->needs_sweep && now_ns > engine->swept_ns + SWEEP_INTERVAL_NS)
         discovery_sweep(engine);
     if (now_ns > engine->expired_ns + EXPIRY_INTERVAL_NS) {
         engine->expired_ns = now_ns;
         executables_expire(engine->executables, now_ns);
         catalog_expire(engine->catalog, engine->jobs);
+        spawner_check(engine->spawner, NULL);
     }
 }
 
@@ -140,6 +145,7 @@ static void step(struct engine *engine)
 {
     mailbox_take(engine->mailbox, &engine->inbox);
     uint64_t now_ns = monotonic_ns();
+    engine->alive_ns = now_ns;
     engine->step++;
     engine->needs_step = false;
     users_begin_step(engine);

@@ -35,7 +35,7 @@ static void read_users(struct errand *errand)
 {
     struct users_errand *own = (struct users_errand *)errand;
     const struct task *task = errand->vm->task;
-    own->is_read = task_read_users(task, &own->users) && task_has_memory(task);
+    own->is_read = task_read_users(task, &own->users) == 0 && task_has_memory(task);
     own->read_ns = monotonic_ns();
     user_name_of(own->users.effective, own->user_name, sizeof own->user_name);
 }

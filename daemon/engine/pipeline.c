@@ -227,6 +227,14 @@ void pipeline_deliver_losses(struct engine *engine, struct vm *vm)
         deliver_losses(engine, vm, measure);
 }
 
+void pipeline_deliver_untimed(struct engine *engine, struct vm *vm, struct cpu_mark since)
+{
+    uint64_t cpu_ns = later_of(proc_cpu_ns(vm->info.pid), since.cpu_ns) - since.cpu_ns;
+    count_lost(vm, LOST_BEFORE_TIMERS, cpu_ns / vm->wanted_period_ns);
+    struct sample sample = pipeline_lost(engine, vm);
+    deliver_spread(vm, &sample, since.time_ns, cpu_ns);
+}
+
 static bool lacks_memory(const struct vm *vm)
 {
     const struct account *account = vm->payer->account;
@@ -255,6 +263,8 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
         return;
     if (header->kind == RECORD_EXEC) {
         vm_stop(engine, vm);
+        /* The exec may be the very one that started the VM, if that was found in its last moments. */
+        discovery_request(engine, vm->info.pid);
         return;
     }
     struct ring_record record;

@@ -1,7 +1,11 @@
 /* Keeps each VM's timers at the rate that its sinks want. A job opens them, and the loop switches to them. */
 #include "daemon/engine/internal.h"
 
-#include <stdio.h>
+#include <errno.h>
+
+#define RETRY_NS (2 * NS_PER_S)
+/* The usual milliseconds before a VM's timers start are not counted. */
+#define NOTABLE_DELAY_NS NS_PER_S
 
 struct timers_errand {
     struct errand errand;
@@ -10,16 +14,29 @@ struct timers_errand {
     int status;
 };
 
-/* A VM that has timers keeps their rate. One that has none cannot be sampled. */
-static void give_up(struct engine *engine, struct vm *vm, const char *reason)
+/* Takes `failure`, which may be NULL. */
+static void set_failure(struct engine *engine, struct vm *vm, char *failure)
 {
-    log_warning("cannot open a timer on pid %u: %s", vm->info.pid, reason);
-    if (vm->timers.period_ns)
-        return;
-    vm->info.status = VM_UNSUPPORTED;
-    snprintf(vm->info.reason, sizeof vm->info.reason, "%s", reason);
-    subscriptions_notify(vm);
-    subscriptions_apply(engine, vm);
+    free(vm->timers_failure);
+    vm->timers_failure = failure;
+    if (vm_judge(vm))
+        subscriptions_apply(engine, vm);
+}
+
+/* Meanwhile a VM that has timers keeps their rate, and one that has none is not sampled. */
+static void try_later(struct engine *engine, struct vm *vm, int status)
+{
+    AUTO_FREE char *reason =
+        status == -EDQUOT
+            ? xstrdup(SHARE_OF_FILES_IS_USED)
+            : xasprintf("the kernel refused a perf event on it (%s); check the daemon's %s", strerror(-status),
+                        is_shortage(status) ? "limits of open files and memory"
+                                            : "capabilities, and kernel.perf_event_paranoid");
+    if (!vm->timers_retry_ns)
+        log_warning("cannot open a timer on pid %u yet: %s", vm->info.pid, reason);
+    vm->timers_retry_ns = monotonic_ns() + RETRY_NS;
+    if (!vm->timers.period_ns)
+        set_failure(engine, vm, xstrdup(reason));
 }
 
 static void open_timers(struct errand *errand)
@@ -29,12 +46,17 @@ static void open_timers(struct errand *errand)
     own->status = timers_open(&own->opened, errand->vm->task, program_fd, own->period_ns);
 }
 
-static void switch_to(struct vm *vm, const struct timers *opened)
+static void switch_to(struct engine *engine, struct vm *vm, const struct timers *opened)
 {
+    if (opened->period_ns && vm->untimed.time_ns && monotonic_ns() > vm->untimed.time_ns + NOTABLE_DELAY_NS)
+        pipeline_deliver_untimed(engine, vm, vm->untimed);
+    vm->untimed = (struct cpu_mark){0};
+    vm->timers_retry_ns = 0;
     vm->slot->period_ns = opened->period_ns;
     vm->slot->slow_tick_ns = 0;
     timers_replace(&vm->timers, opened);
     vm_charge_descriptors(vm);
+    set_failure(engine, vm, NULL);
 }
 
 static void take_timers(struct engine *engine, struct errand *errand, struct vm *vm)
@@ -47,27 +69,27 @@ static void take_timers(struct engine *engine, struct errand *errand, struct vm 
         if (vm)
             rate_set(engine, vm, vm->wanted_period_ns);
     } else if (own->status == 0) {
-        switch_to(vm, &own->opened);
+        switch_to(engine, vm, &own->opened);
     } else {
-        char reason[sizeof vm->info.reason];
-        snprintf(reason, sizeof reason,
-                 "the kernel refused a perf event on it (%s); check the daemon's capabilities and limit of open files",
-                 strerror(-own->status));
-        give_up(engine, vm, reason);
+        try_later(engine, vm, own->status);
     }
 }
 
 void rate_set(struct engine *engine, struct vm *vm, uint64_t period_ns)
 {
     vm->wanted_period_ns = period_ns;
-    if (period_ns == vm->timers.period_ns || (period_ns && vm->timers_job_ns))
-        return;
     if (period_ns == 0) {
-        switch_to(vm, &(struct timers){0});
-    } else if (!vm->timers.period_ns && !account_has_room(vm->payer->account, RESOURCE_DESCRIPTORS)) {
-        give_up(engine, vm,
-                "its user's VMs hold their whole share of the daemon's open files; run fewer VMs or threads, or raise "
-                "the daemon's limit of open files");
+        switch_to(engine, vm, &(struct timers){0});
+        return;
+    }
+    if (period_ns == vm->timers.period_ns)
+        vm->timers_retry_ns = 0;
+    if (period_ns == vm->timers.period_ns || vm->timers_job_ns || monotonic_ns() < vm->timers_retry_ns)
+        return;
+    if (!vm->timers.period_ns && !vm->untimed.time_ns)
+        vm->untimed = (struct cpu_mark){monotonic_ns(), proc_cpu_ns(vm->info.pid)};
+    if (!vm->timers.period_ns && !account_has_room(vm->payer->account, RESOURCE_DESCRIPTORS)) {
+        try_later(engine, vm, -EDQUOT);
     } else {
         vm->timers_job_ns = monotonic_ns();
         struct timers_errand own = {

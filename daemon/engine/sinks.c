@@ -56,6 +56,7 @@ static bool handle_join(struct engine *engine, struct message *message)
     struct sink_message *request = (struct sink_message *)message;
     if (!request->next_serial) {
         request->next_serial = 1;
+        request->sink->joined_ns = monotonic_ns();
         ARRAY_PUSH(&engine->sinks, request->sink);
         trace_switches_if_wanted(engine);
     }

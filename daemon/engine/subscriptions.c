@@ -9,17 +9,17 @@ void subscriptions_apply(struct engine *engine, struct vm *vm)
     bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         const struct sink *sink = subscription->sink;
-        if (vm->info.status == VM_UNSUPPORTED || !sink->on_sample || !subscription_is_active(subscription, vm))
+        if (vm->handle->binary->vm_facts->is_foreign || !sink->on_sample || !subscription_is_active(subscription, vm))
             continue;
-        has_mode[sink->mode] = true;
-        wants_processes |= sink->on_process_reading != NULL;
+        has_mode[sink->mode] = !vm->timers_failure;
+        wants_processes |= !vm->timers_failure && sink->on_process_reading;
         if (sink->mode != PROFILE_ALLOC && (!period_ns || sink_period_ns(sink) < period_ns))
             period_ns = sink_period_ns(sink);
     }
     waits_enable(vm, has_mode[PROFILE_WALL]);
     followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
     followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);
-    /* Last, since a failure calls this function again to undo the rest. */
+    /* Last, since a change of the VM's status calls this function again. */
     rate_set(engine, vm, period_ns);
 }
 

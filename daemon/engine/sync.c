@@ -27,7 +27,7 @@ static bool is_before(uint64_t time_ns, uint64_t limit_ns)
     return time_ns && time_ns < limit_ns;
 }
 
-static bool is_vm_behind(const struct vm *vm, const struct sync *sync)
+static bool is_vm_behind(const struct vm *vm, const struct sync *sync, uint64_t now_ns)
 {
     if (backlog_has_older(&vm->backlog, sync->start_ns))
         return true;
@@ -35,7 +35,8 @@ static bool is_vm_behind(const struct vm *vm, const struct sync *sync)
     if (vm->is_ending)
         return followers_have_ended(vm);
     return is_before(vm->image_job_ns, sync->jobs_ns) || is_before(vm->waits_job_ns, sync->jobs_ns) ||
-           is_before(vm->waits_lack_ns, sync->jobs_ns) || is_before(vm->timers_job_ns, sync->jobs_ns);
+           is_before(vm->waits_lack_ns, sync->jobs_ns) || is_before(vm->timers_job_ns, sync->jobs_ns) ||
+           (vm->revisited_ns <= sync->jobs_ns && revisit_is_awaited(vm, now_ns));
 }
 
 static bool is_behind(struct engine *engine, const struct sync *sync, uint64_t now_ns)
@@ -46,7 +47,7 @@ static bool is_behind(struct engine *engine, const struct sync *sync, uint64_t n
             return true;
         bool is_meant =
             waits_for(sync, vm->info.uid, vm->info.payer, now_ns) || (sync->sink && subscription_of(vm, sync->sink));
-        if (is_meant && is_vm_behind(vm, sync))
+        if (is_meant && is_vm_behind(vm, sync, now_ns))
             return true;
     }
     MAP_FOREACH (user, &engine->users) {
@@ -60,6 +61,8 @@ static bool handle_sync(struct engine *engine, struct message *message)
 {
     struct sync *sync = (struct sync *)message;
     uint64_t now_ns = monotonic_ns();
+    if (!sync->jobs_ns && !sync->sink)
+        revisits_hasten(engine, sync->viewer, now_ns);
     sync->jobs_ns = sync->jobs_ns ?: now_ns;
     /* The second round is for what the first round's jobs led to: a VM that was found has its image read. */
     if (!sync->is_second_round && !is_behind(engine, sync, now_ns)) {

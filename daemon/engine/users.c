@@ -11,6 +11,7 @@ struct engine_user *users_find(struct engine *engine, uint32_t uid)
         user->loop_time = (struct charge){user->account, RESOURCE_LOOP_NS, 0};
         user->stack_serials.bytes = (struct charge){user->account, RESOURCE_NAME_BYTES, 0};
         TAILQ_INIT(&user->examinations);
+        TAILQ_INIT(&user->postponed);
         map_put_pointer(&engine->users, uid, user);
     }
     return user;

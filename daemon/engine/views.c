@@ -80,6 +80,7 @@ void engine_status(struct engine *engine, uint32_t viewer, struct engine_status 
     status->lost_reasons[LOST_IN_FULL_RING].name = "ring buffer full";
     status->lost_reasons[LOST_TO_SLOW_WALK].name = "rate too high for the depth";
     status->lost_reasons[LOST_OVER_SHARE].name = "over the user's share";
+    status->lost_reasons[LOST_BEFORE_TIMERS].name = "the VM could not be sampled yet";
     if (viewer_sees(viewer, 0))
         sampler_run_time(engine->sampler, &status->bpf_runs, &status->bpf_run_time_ns);
     struct status_request request = {.viewer = viewer, .status = status};

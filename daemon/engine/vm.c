@@ -1,6 +1,7 @@
 /* The life of one VM in the engine. */
 #include "daemon/engine/internal.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 
@@ -10,37 +11,87 @@ enum {
     UPROBE_DESCRIPTORS = 4,
 };
 
-static void judge(struct vm *vm)
+static enum vm_status status_of(const struct vm *vm, char *reason, size_t size)
 {
-    struct vm_info *info = &vm->info;
     const struct elf_facts *facts = vm->handle->binary->vm_facts;
-    info->is_stand_in = facts->build.landmarks[COG_STAND_IN].address != 0;
-    snprintf(info->vm_family, sizeof info->vm_family, "%s", facts->build.version->family);
     if (facts->is_foreign) {
-        info->status = VM_UNSUPPORTED;
-        snprintf(info->reason, sizeof info->reason, "it is %s; run a 64-bit image on a 64-bit x86 VM",
+        snprintf(reason, size, "it is %s; run a 64-bit image on a 64-bit x86 VM",
                  facts->is_32_bit ? "a 32-bit VM" : "built for another processor");
-    } else if (!cog_build_can_walk(&facts->build, info->reason, sizeof info->reason)) {
-        info->status = VM_NATIVE_ONLY;
+        return VM_UNSUPPORTED;
     }
+    if (vm->timers_failure) {
+        snprintf(reason, size, "%s", vm->timers_failure);
+        return VM_UNSUPPORTED;
+    }
+    if (!cog_build_can_walk(&facts->build, reason, size)) {
+        if (vm->debug_file_failure)
+            snprintf(reason, size, "it lacks symbols, and its debug file could not be read yet: %s",
+                     vm->debug_file_failure);
+        return VM_NATIVE_ONLY;
+    }
+    /* The walker makes the same test for itself, so this only says why the VM's samples have no Smalltalk frames. */
+    if (vm->image.has_odd_zones) {
+        snprintf(reason, size,
+                 "its zones of memory are not in the order of machine code, new space, old space, "
+                 "with the stack pages apart; for Smalltalk frames, " COG_USE_KNOWN_VM);
+        return VM_NATIVE_ONLY;
+    }
+    if (vm->timers.untimed_threads)
+        snprintf(reason, size, "%u of its threads are not sampled, since it had more than %d when its timers were set",
+                 vm->timers.untimed_threads, MAX_TIMED_THREADS);
+    return VM_SAMPLED;
 }
 
-static struct vm_slot *take_slot(struct engine *engine, struct vm *vm)
+bool vm_judge(struct vm *vm)
+{
+    struct vm_info *info = &vm->info;
+    char reason[sizeof info->reason] = "";
+    enum vm_status status = status_of(vm, reason, sizeof reason);
+    if (status == info->status && strcmp(reason, info->reason) == 0)
+        return false;
+    info->status = status;
+    memcpy(info->reason, reason, sizeof reason);
+    subscriptions_notify(vm);
+    return true;
+}
+
+static void describe_build(struct vm *vm)
+{
+    const struct cog_build *build = vm->handle->cog.build;
+    vm->info.is_stand_in = build->landmarks[COG_STAND_IN].address != 0;
+    snprintf(vm->info.vm_family, sizeof vm->info.vm_family, "%s", build->version->family);
+    image_set_version(&vm->info, "");
+}
+
+static bool can_be_walked(const struct binary *binary)
+{
+    return !binary->vm_facts->is_foreign && !cog_build_missing_symbol(&binary->vm_facts->build, COG_FOR_STACKS);
+}
+
+/* Returns the number of its table of frame pointers. */
+static u32 acquire_target(struct engine *engine, struct vm *vm, struct cog_target *target)
 {
     const struct vm_handle *handle = vm->handle;
-    struct account *account = vm->payer->account;
-    if (!account_has_room(account, RESOURCE_VMS) || !account_has_room(account, RESOURCE_DESCRIPTORS))
-        return NULL;
-    if (vm->info.status != VM_SAMPLED)
-        return sampler_add_vm(engine->sampler, vm->info.pid, account_uid(account), NULL, 0);
+    cog_build_target(handle->cog.build, handle->cog.bias, target);
+    executables_acquire(engine->executables, &vm->executable, handle->binary, handle->task, vm->payer->account);
+    if (vm->executable.fp_table >= 0)
+        return vm->executable.fp_table;
+    target->fp_range_count = 0;
+    return 0;
+}
 
+static int take_slot(struct engine *engine, struct vm *vm, struct error *error)
+{
+    struct account *account = vm->payer->account;
+    if (!account_has_room(account, RESOURCE_VMS))
+        return error_set(error, -EDQUOT, "it is a VM, but there are too many VMs, of its user or in all");
+    if (!account_has_room(account, RESOURCE_DESCRIPTORS))
+        return error_set(error, -EDQUOT, "it is a VM, but " SHARE_OF_FILES_IS_USED);
     struct cog_target target;
-    cog_build_target(handle->cog.build, handle->cog.bias, &target);
-    executables_acquire(engine->executables, &vm->executable, handle->binary, handle->task, account);
-    int fp_table = vm->executable.fp_table;
-    if (fp_table < 0)
-        target.fp_range_count = 0;
-    return sampler_add_vm(engine->sampler, vm->info.pid, account_uid(account), &target, fp_table < 0 ? 0 : fp_table);
+    bool is_cog = can_be_walked(vm->handle->binary);
+    u32 fp_table = is_cog ? acquire_target(engine, vm, &target) : 0;
+    vm->slot = sampler_add_vm(engine->sampler, vm->info.pid, account_uid(account), is_cog ? &target : NULL, fp_table);
+    return vm->slot ? 0 : error_set(error, -ENOSPC, "it is a VM, but the kernel programs have no room for it");
 }
 
 static void charge_to(struct vm *vm, struct account *account)
@@ -80,28 +131,28 @@ static void free_vm(struct vm *vm)
         cog_names_free(vm->names[kind]);
     backlog_clear(&vm->backlog);
     ARRAY_FREE(&vm->subscriptions);
+    free(vm->timers_failure);
+    free(vm->debug_file_failure);
     free(vm);
 }
 
-struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space)
+struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_info *info, struct address_space *space,
+                    struct cpu_mark first_wanted, struct error *error)
 {
     struct vm *vm = xcalloc(1, sizeof *vm);
     vm->handle = vm_handle_new(info->id, task, address_space_vm(space));
     vm->info = *info;
     vm->space = space;
     /* The process may have mapped more code since it was examined, when the code feed's news of it was ignored. */
-    vm->found_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
+    vm->found_ns = vm->revisited_ns = vm->stale_ns = vm->last_mapping_ns = monotonic_ns();
     vm->ownership.users = task->users;
     vm->owner = users_find(engine, info->uid);
     vm->info.payer = task->users.payer;
     vm->payer = users_find(engine, task->users.payer);
-    judge(vm);
-    image_set_version(&vm->info, "");
-
-    vm->slot = take_slot(engine, vm);
-    if (!vm->slot) {
-        log_warning("pid %u is not sampled: there are too many VMs or open files, of uid %u or in all", info->pid,
-                    task->users.payer);
+    vm->untimed = first_wanted;
+    describe_build(vm);
+    vm_judge(vm);
+    if (take_slot(engine, vm, error) < 0) {
         free_vm(vm);
         return NULL;
     }
@@ -132,12 +183,30 @@ struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_in
 struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *handle)
 {
     struct vm *vm = map_get_pointer(&engine->vm_by_pid, handle->task->pid);
-    return vm && vm->handle == handle ? vm : NULL;
+    return vm && vm->handle->task == handle->task ? vm : NULL;
+}
+
+/* The VM's symbols have arrived in a debug file. It stays the same run, and gets Smalltalk frames from now on. */
+static void start_walking(struct engine *engine, struct vm *vm, const struct mapping *code)
+{
+    struct vm_handle *before = vm->handle;
+    vm->handle = vm_handle_new(before->id, before->task, code);
+    vm_handle_release(before);
+    vm->slot->fp_table = acquire_target(engine, vm, &vm->slot->target);
+    __atomic_store_n(&vm->slot->is_cog, true, __ATOMIC_RELEASE);
+    describe_build(vm);
+    vm_charge_descriptors(vm);
+    vm_judge(vm);
+    image_request(engine, vm);
+    subscriptions_apply(engine, vm);
 }
 
 /* Takes `space`. */
-void vm_replace_space(struct vm *vm, struct address_space *space)
+void vm_replace_space(struct engine *engine, struct vm *vm, struct address_space *space)
 {
+    const struct mapping *code = address_space_vm(space);
+    if (!can_be_walked(vm->handle->binary) && can_be_walked(code->binary))
+        start_walking(engine, vm, code);
     address_space_free(vm->previous_space);
     vm->previous_space = vm->space;
     vm->space = space;

@@ -43,6 +43,11 @@ struct limit {
 };
 
 struct accounts;
+/* A reason, in words for the user of a VM. */
+#define SHARE_OF_FILES_IS_USED                                                                                         \
+    "its user's VMs hold their whole share of the daemon's open files; run fewer VMs or threads, or raise the "        \
+    "daemon's limit of open files"
+
 struct account;
 
 /* The limit of descriptors follows from the process's own limit at this moment. */

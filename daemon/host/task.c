@@ -15,31 +15,80 @@ static bool read_memory(struct cog_memory *memory, void *to, size_t size, u64 ad
     return pread(((struct task *)memory)->memory_fd, to, size, (off_t)address) == (ssize_t)size;
 }
 
-struct task *task_open(uint32_t pid)
+static int open_folder(uint32_t id)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%u", pid);
+    snprintf(path, sizeof path, "/proc/%u", id);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int open_files(struct task *task, uint32_t tid)
+{
+    if ((task->pidfd = (int)syscall(SYS_pidfd_open, task->pid, 0)) < 0 ||
+        (task->folder = task->process_folder = open_folder(task->pid)) < 0)
+        return -errno;
+    if (tid != task->pid) {
+        /* The id may have passed to another process's thread before its folder was opened. */
+        AUTO_FREE char *member = xasprintf("task/%u", task->pid);
+        struct stat file;
+        if ((task->folder = open_folder(tid)) < 0 || fstatat(task->folder, member, &file, 0) != 0)
+            return -errno;
+    }
+    task->ns_folder = openat(task->folder, "ns", O_PATH | O_CLOEXEC);
+    return task->ns_folder < 0 ? -errno : task_read_users(task, &task->users);
+}
+
+static struct task *open_through(uint32_t pid, uint32_t tid)
+{
     struct task *task = xcalloc(1, sizeof *task);
     task->memory.read = read_memory;
     task->references = 1;
     task->pid = pid;
-    task->memory_fd = -1;
-    task->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    task->folder = task->pidfd < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    task->ns_folder = task->folder < 0 ? -1 : openat(task->folder, "ns", O_PATH | O_CLOEXEC);
-    int failure = task->ns_folder < 0 && (errno == EMFILE || errno == ENFILE) ? errno : ESRCH;
+    task->process_folder = task->folder = task->ns_folder = task->memory_fd = -1;
+    int status = open_files(task, tid);
     /* If the process still runs after its folder was opened, then all descriptors are of that one process. */
-    if (task->ns_folder >= 0 && task_read_users(task, &task->users) && !task_has_exited(task))
+    if (status == 0 && !task_has_exited(task))
         return task;
     task_release(task);
-    errno = failure;
+    errno = is_shortage(status) ? -status : ESRCH;
     return NULL;
+}
+
+struct task *task_open(uint32_t pid)
+{
+    return open_through(pid, pid);
+}
+
+struct thread_search {
+    uint32_t pid, found;
+};
+
+/* Threads are listed oldest first, and the oldest is likely to last. */
+static void note_first_later_thread(void *context, uint32_t tid)
+{
+    struct thread_search *search = context;
+    if (!search->found && tid != search->pid)
+        search->found = tid;
+}
+
+struct task *task_open_later_thread(const struct task *task)
+{
+    struct thread_search search = {task->pid, 0};
+    int status = task_visit_threads(task, note_first_later_thread, &search);
+    errno = is_shortage(status) ? -status : ESRCH;
+    return search.found ? open_through(task->pid, search.found) : NULL;
 }
 
 int task_open_memory(struct task *task)
 {
     task->memory_fd = openat(task->folder, "mem", O_RDONLY | O_CLOEXEC);
     return task->memory_fd < 0 ? -errno : 0;
+}
+
+bool task_memory_is_gone(const struct task *task, uint64_t mapped_address)
+{
+    char byte;
+    return pread(task->memory_fd, &byte, 1, (off_t)mapped_address) == 0;
 }
 
 struct task *task_hold(struct task *task)
@@ -53,7 +102,9 @@ void task_release(struct task *task)
     if (!task || atomic_fetch_sub(&task->references, 1) > 1)
         return;
     close_at_scope_end(&task->pidfd);
-    close_at_scope_end(&task->folder);
+    if (task->folder != task->process_folder)
+        close_at_scope_end(&task->folder);
+    close_at_scope_end(&task->process_folder);
     close_at_scope_end(&task->ns_folder);
     close_at_scope_end(&task->memory_fd);
     free(task);
@@ -73,16 +124,16 @@ bool task_was_replaced(const struct task *task)
     return successor >= 0;
 }
 
-void task_visit_threads(const struct task *task, id_visitor *visit, void *context)
+int task_visit_threads(const struct task *task, id_visitor *visit, void *context)
 {
-    proc_visit_numbers(task->folder, "task", visit, context);
+    return proc_visit_numbers(task->process_folder, "task", visit, context);
 }
 
 void task_read_thread_name(const struct task *task, uint32_t tid, char *name, size_t name_size)
 {
     AUTO_FREE char *path = xasprintf("task/%u/comm", tid);
     AUTO_BUFFER struct buffer text = {0};
-    proc_read_at(task->folder, path, &text, name_size);
+    proc_read_at(task->process_folder, path, &text, name_size);
     snprintf(name, name_size, "%.*s", (int)strcspn(text.data, "\n"), text.data);
 }
 
@@ -104,4 +155,9 @@ int task_stat_executable(const struct task *task, struct stat *file)
 int task_open_root(const struct task *task)
 {
     return openat(task->folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int task_open_user_namespace(const struct task *task)
+{
+    return openat(task->folder, "ns/user", O_RDONLY | O_CLOEXEC);
 }

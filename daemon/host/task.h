@@ -19,6 +19,7 @@ struct task_users {
     struct task_stamp stamp; /* from just before the rest was read */
     uint32_t owner;          /* who may see it besides root: 0 unless it is wholly one user's, and dumpable */
     uint32_t real, effective;
+    uint32_t group; /* the real one */
     uint32_t payer; /* who started it, and so is charged for it */
 };
 
@@ -26,34 +27,42 @@ struct task {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     atomic_uint references;
     uint32_t pid;
-    int pidfd, folder, ns_folder; /* the last two are /proc/PID and /proc/PID/ns */
-    struct task_users users;      /* as they were when the task was opened */
-    int memory_fd;                /* open from task_open_memory() on; it never follows an exec */
+    int pidfd, process_folder; /* /proc/PID */
+    int folder, ns_folder;     /* the same and /proc/PID/ns; or a later thread's, if the first has ended */
+    struct task_users users;   /* as they were when the task was opened */
+    int memory_fd;             /* open from task_open_memory() on; it never follows an exec */
 };
 
 /* NULL, with errno, if the process is gone or there are no descriptors left. */
 struct task *task_open(uint32_t pid);
+/* For a process whose first thread has ended: /proc then shows its memory and files only through the others. */
+struct task *task_open_later_thread(const struct task *task);
 int task_open_memory(struct task *task);
 struct task *task_hold(struct task *task);
 void task_release(struct task *task);
+
+/* Whether the memory that task_open_memory() opened is no longer in use, as after an exec. */
+bool task_memory_is_gone(const struct task *task, uint64_t mapped_address);
 
 /* The next five never block. */
 bool task_has_stamp(const struct task *task, const struct task_stamp *stamp);
 bool task_has_memory(const struct task *task); /* false from when it begins to exit */
 bool task_has_exited(const struct task *task);
 bool task_was_replaced(const struct task *task); /* its pid now belongs to another process */
-void task_visit_threads(const struct task *task, id_visitor *visit, void *context);
+int task_visit_threads(const struct task *task, id_visitor *visit, void *context);
 
 void task_read_thread_name(const struct task *task, uint32_t tid, char *name, size_t name_size);
 uint64_t task_resident_bytes(const struct task *task);
 int task_stat_executable(const struct task *task, struct stat *file);
 /* An O_PATH descriptor of the folder that is / to the process, or -1. */
 int task_open_root(const struct task *task);
+int task_open_user_namespace(const struct task *task);
 
-/* task_users.c: false if the process is gone. */
-bool task_read_users(const struct task *task, struct task_users *users);
+/* task_users.c. Returns 0, -ESRCH or a shortage (proc.h). */
+int task_read_users(const struct task *task, struct task_users *users);
 /* It may block. The name is clean text, and the number where the user has none. */
 void user_name_of(uint32_t uid, char *name, size_t name_size);
 
-/* task_description.c: fills in what /proc tells. False if the process is gone, or is only ldd looking at a VM. */
-bool task_describe(const struct task *task, struct vm_info *info);
+/* task_description.c: fills in what /proc tells. Returns 0; -EAGAIN in the middle of an exec; a shortage; or -ESRCH if
+ * the process is gone, or maps a VM without being one that runs. */
+int task_describe(const struct task *task, struct vm_info *info);

@@ -4,6 +4,7 @@
 #include "util/memory.h"
 #include "util/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <pwd.h>
@@ -16,16 +17,16 @@ enum {
     MAX_STATUS_BYTES = 4096 /* the uids come early */
 };
 
-/* Who made the outermost user namespace that the process is in, or 0. One user may command thousands of uids there. */
-static uint32_t maker_of_namespace(const struct task *task)
+/* Sets `*maker` to who made the outermost user namespace that the process is in, if it is in one. One user may command
+ * thousands of uids there. */
+static int find_maker_of_namespace(const struct task *task, uid_t *maker)
 {
-    uid_t maker = 0;
-    AUTO_CLOSE int inner = openat(task->folder, "ns/user", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int inner = task_open_user_namespace(task);
     for (int outer; inner >= 0 && (outer = ioctl(inner, NS_GET_PARENT)) >= 0; inner = outer) {
-        ioctl(inner, NS_GET_OWNER_UID, &maker);
+        ioctl(inner, NS_GET_OWNER_UID, maker);
         close(inner);
     }
-    return maker;
+    return is_shortage(-errno) ? -errno : 0;
 }
 
 /* The kernel gives a process's folder to its effective user, and what is in it to root if that user may not trace the
@@ -49,14 +50,17 @@ bool task_has_stamp(const struct task *task, const struct task_stamp *stamp)
     return now.effective == stamp->effective && now.tracer == stamp->tracer;
 }
 
-bool task_read_users(const struct task *task, struct task_users *users)
+int task_read_users(const struct task *task, struct task_users *users)
 {
     struct task_stamp stamp = stamp_of(task);
     AUTO_BUFFER struct buffer status = {0};
-    proc_read_at(task->folder, "status", &status, MAX_STATUS_BYTES);
+    uid_t maker = 0;
+    int result =
+        proc_read_at(task->folder, "status", &status, MAX_STATUS_BYTES) ?: find_maker_of_namespace(task, &maker);
     char *next = strstr(status.data, "\nUid:");
-    if (!next)
-        return false;
+    const char *groups = strstr(status.data, "\nGid:");
+    if (result < 0 || !next || !groups)
+        return is_shortage(result) ? result : -ESRCH;
 
     uint32_t real = strtoul(next + strlen("\nUid:"), &next, 10), effective = strtoul(next, &next, 10);
     uint32_t saved = strtoul(next, &next, 10);
@@ -65,8 +69,9 @@ bool task_read_users(const struct task *task, struct task_users *users)
                                  .owner = is_wholly_theirs ? real : 0,
                                  .real = real,
                                  .effective = effective,
-                                 .payer = maker_of_namespace(task) ?: real};
-    return true;
+                                 .group = strtoul(groups + strlen("\nGid:"), NULL, 10),
+                                 .payer = maker ?: real};
+    return 0;
 }
 
 void user_name_of(uint32_t uid, char *name, size_t name_size)

@@ -21,6 +21,7 @@ struct sink {
     uint32_t rate_hz;
     uint32_t viewer; /* it gets only what this user may see */
     bool takes_stack_serials;
+    uint64_t joined_ns; /* the engine sets it */
     /* Asked when a VM or the sink is new, and again when the VM's image or owner changes, until it says yes. */
     bool (*wants)(struct sink *sink, const struct vm_info *vm);
     /* A wanted VM appeared, changed or ended (`ended_ns` is set, and no sample follows). Only this callback is still

@@ -4,6 +4,7 @@
 #include "util/text.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 enum {
     /* `squeak ... & st-spyctl record -p $!` names a launcher that has yet to start its VM. */
@@ -133,9 +134,7 @@ static int open_pid(struct selection *selection, const struct vm_list *vms, stru
     const struct target *target = &selection->target;
     const struct caller *caller = &target->caller;
     const struct vm_info *named = first_named(selection, vms);
-    uint32_t pid = named ? named->pid : target->pid;
-    if (!named && caller->pid_namespace)
-        pid = proc_find_in_namespace(caller->pid_namespace, target->pid);
+    uint32_t pid = named ? named->pid : target->process;
     int result = pid ? open_ancestor(selection, pid) : -ESRCH;
     if (result < 0 && result != -ESRCH)
         return error_set(error, result, "the daemon cannot watch pid %u: %s", target->pid, strerror(-result));
@@ -148,6 +147,45 @@ static int open_pid(struct selection *selection, const struct vm_list *vms, stru
     }
     exclude_earlier_vms(selection, vms);
     return 0;
+}
+
+static uint32_t shown_pid(const struct caller *caller, uint32_t pid)
+{
+    bool is_inside = caller->pid_namespace && proc_pid_namespace(pid) == caller->pid_namespace;
+    return (is_inside ? proc_inner_pid(pid) : 0) ?: pid;
+}
+
+struct unexamined *selection_unexamined(struct engine *engine, const struct caller *caller, size_t *count)
+{
+    struct unexamined *first = engine_list_unexamined(engine, caller->uid, count);
+    for (size_t i = 0; i < *count && i < ENGINE_MAX_UNEXAMINED; i++)
+        first[i].pid = shown_pid(caller, first[i].pid);
+    return first;
+}
+
+static bool is_or_descends_from(uint32_t pid, uint32_t ancestor)
+{
+    for (int depth = 0; pid && pid != ancestor && depth < VM_MAX_ANCESTORS; depth++)
+        pid = proc_parent(pid);
+    return pid == ancestor;
+}
+
+int selection_check_examined(const struct target *target, struct engine *engine, struct error *error)
+{
+    if (target->kind != TARGET_PID || !target->process)
+        return 0;
+    size_t count;
+    AUTO_FREE struct unexamined *first = engine_list_unexamined(engine, target->caller.uid, &count);
+    for (size_t i = 0; i < count && i < ENGINE_MAX_UNEXAMINED; i++) {
+        if (is_or_descends_from(first[i].pid, target->process))
+            return error_set(error, -EAGAIN, "pid %u could not be examined yet, and is tried again: %s",
+                             shown_pid(&target->caller, first[i].pid), first[i].reason.message);
+    }
+    if (count <= ENGINE_MAX_UNEXAMINED)
+        return 0;
+    return error_set(error, -EAGAIN,
+                     "pid %u is not known as a VM, but %zu processes could not be examined yet; for one of them, %s",
+                     target->pid, count, first[0].reason.message);
 }
 
 static int resolve_pid(struct selection *selection, struct vm_list *vms, struct engine *engine, struct error *error)
@@ -168,13 +206,17 @@ static int resolve_pid(struct selection *selection, struct vm_list *vms, struct 
         return check_supported(selection, best, error);
     if (target->subprocesses)
         return 0;
-    char raw_name[32], name[64];
+    if ((result = selection_check_examined(target, engine, error)) < 0)
+        return result;
+    char raw_name[32], name[64], thread[48] = "";
     task_read_thread_name(selection->ancestor, selection->ancestor->pid, raw_name, sizeof raw_name);
     text_copy_clean(name, sizeof name, raw_name);
+    if (target->is_thread)
+        snprintf(thread, sizeof thread, ", of which %u is a thread,", target->pid);
     return error_set(error, -ENOTSUP,
-                     "pid %u (%s) is not an OpenSmalltalk VM, and has none below it; 'st-spyctl list' shows the VMs, "
+                     "pid %u (%s)%s is not an OpenSmalltalk VM, and has none below it; 'st-spyctl list' shows the VMs, "
                      "and --subprocesses waits for those that it starts",
-                     target->pid, name);
+                     shown_pid(&target->caller, selection->ancestor->pid), name, thread);
 }
 
 static int resolve_id(struct selection *selection, const struct vm_list *vms, struct error *error)

@@ -31,3 +31,8 @@ struct vm_info *selection_list(const struct target *target, const struct recordi
 /* The one running VM that a pid or id stands for. */
 int selection_find_one(struct target *target, const struct recording_source *source, struct vm_info *vm,
                        struct error *error);
+
+/* As engine_list_unexamined(), with the pids that the caller knows. */
+struct unexamined *selection_unexamined(struct engine *engine, const struct caller *caller, size_t *count);
+/* For a target that has no VM. Fails with -EAGAIN if that may be only because a process has not been examined. */
+int selection_check_examined(const struct target *target, struct engine *engine, struct error *error);

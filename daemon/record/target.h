@@ -16,12 +16,15 @@ struct target {
     enum target_kind kind;
     struct caller caller;
     bool subprocesses;
-    uint32_t pid; /* as the caller sees it */
+    uint32_t pid;     /* as the caller sees it; it may be a thread's id */
+    uint32_t process; /* the daemon's pid for the process that this meant when the target was made, or 0 */
+    bool is_thread;
     char vm_id[VM_ID_SIZE];
-    char *image;
+    ARRAY(char *) images; /* any of them */
     ARRAY(char *) labels;
 };
 
+void target_set_pid(struct target *target, uint32_t pid);
 void target_free(struct target *target);
 #define AUTO_TARGET __attribute__((cleanup(target_free)))
 

@@ -82,6 +82,13 @@ static int take_table(struct executables *executables, const struct cog_build *b
     return -1;
 }
 
+/* While the kernel sets a uprobe, it reads the file and holds up every fork on the host. A user could make that last,
+ * on a mount of their own. */
+static bool takes_uprobes(const struct executables *executables, const struct binary *binary)
+{
+    return executables->use_uprobes && !binary->reader.is_set;
+}
+
 static struct executable *add(struct executables *executables, struct binary *binary, struct account *account)
 {
     /* If the user is at the limit, their executables that no VM uses are dropped to make room. */
@@ -97,7 +104,7 @@ static struct executable *add(struct executables *executables, struct binary *bi
     executable->fp_table = take_table(executables, &binary->vm_facts->build);
     executable->charge = (struct charge){account, RESOURCE_EXECUTABLES, 0};
     charge_set(&executable->charge, 1);
-    if (executables->use_uprobes && !binary->has_private_debug_file)
+    if (takes_uprobes(executables, binary) && !binary->has_private_debug_file)
         executable->uprobes = uprobes_new(executables->sampler, executables->jobs, binary, NULL);
     ARRAY_PUSH(&executables->all, executable);
     return executable;
@@ -118,11 +125,16 @@ void executables_acquire(struct executables *executables, struct executable_use 
         return;
     ARRAY_PUSH(&executable->uses, use);
     charge_first_use(executable);
-    if (!executables->use_uprobes)
-        return;
-    if (!executable->uprobes)
+    if (takes_uprobes(executables, binary) && !executable->uprobes)
         use->own_uprobes = uprobes_new(executables->sampler, executables->jobs, binary, task);
-    uprobes_set(executable->uprobes ?: use->own_uprobes, account);
+    executable_use_set_uprobes(use);
+}
+
+void executable_use_set_uprobes(const struct executable_use *use)
+{
+    struct uprobes *uprobes = use->executable ? use->executable->uprobes ?: use->own_uprobes : NULL;
+    if (uprobes)
+        uprobes_set(uprobes, use->account);
 }
 
 void executable_use_move(struct executable_use *use, struct account *account)

@@ -21,6 +21,8 @@ void executables_free(struct executables *executables);
 
 void executables_acquire(struct executables *executables, struct executable_use *use, struct binary *binary,
                          struct task *task, struct account *account);
+/* Tries again if they could not be set. */
+void executable_use_set_uprobes(const struct executable_use *use);
 void executable_use_move(struct executable_use *use, struct account *account);
 void executable_use_release(struct executable_use *use);
 

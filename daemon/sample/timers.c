@@ -8,25 +8,27 @@
 #include <sys/syscall.h>
 
 enum {
-    MAX_THREADS = 256,
     MAX_ATTEMPTS = 4,
 };
 
 struct threads {
-    uint32_t count, ids[MAX_THREADS];
+    uint32_t count, ids[MAX_TIMED_THREADS], left_out;
 };
 
 static void add_thread(void *context, uint32_t tid)
 {
     struct threads *threads = context;
-    if (threads->count < MAX_THREADS)
+    if (threads->count < MAX_TIMED_THREADS)
         threads->ids[threads->count++] = tid;
+    else
+        threads->left_out++;
 }
 
-static void list_threads(const struct task *task, struct threads *threads)
+static int list_threads(const struct task *task, struct threads *threads)
 {
     *threads = (struct threads){0};
-    task_visit_threads(task, add_thread, threads);
+    int status = task_visit_threads(task, add_thread, threads);
+    return is_shortage(status) ? status : 0;
 }
 
 /* Past this limit the kernel drops ticks without a word. A longer period keeps the weights right. */
@@ -65,21 +67,22 @@ int timers_open(struct timers *timers, const struct task *task, int program_fd, 
 {
     uint64_t shortest_ns = shortest_period_ns();
     struct threads before, after;
-    list_threads(task, &after);
+    int status = list_threads(task, &after);
     /* A thread that starts meanwhile may or may not have inherited a timer, so then begin again. */
-    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    for (int attempt = 0; status == 0 && attempt < MAX_ATTEMPTS; attempt++) {
         before = after;
         timers_stop(timers);
-        int status = open_on_threads(timers, &before, program_fd, period_ns > shortest_ns ? period_ns : shortest_ns);
-        if (status < 0) {
-            timers_stop(timers);
-            return status;
-        }
-        list_threads(task, &after);
+        status = open_on_threads(timers, &before, program_fd, period_ns > shortest_ns ? period_ns : shortest_ns)
+                     ?: list_threads(task, &after);
         if (memcmp(&before, &after, sizeof before) == 0)
             break;
     }
+    if (status < 0) {
+        timers_stop(timers);
+        return status;
+    }
     timers->period_ns = period_ns;
+    timers->untimed_threads = before.left_out;
     return 0;
 }
 

@@ -7,9 +7,14 @@
 #include "daemon/host/task.h"
 #include "util/array.h"
 
+enum {
+    MAX_TIMED_THREADS = 256 /* the oldest, of those that a process has when its timers are opened */
+};
+
 struct timers {
     ARRAY(int) fds;
     uint64_t period_ns; /* 0 while they are off */
+    uint32_t untimed_threads;
 };
 
 /* Opens the timers, switched off; threads that start later inherit one. This blocks while the process is in the middle

@@ -4,11 +4,13 @@ openapi_text.set_quoted('OPENAPI_TEXT', openapi.replace('\\', '\\\\').replace('\
 configure_file(output: 'openapi_text.h', configuration: openapi_text)
 
 serve_sources = files(
+  'acceptor.c',
   'access.c',
   'call_tree_json.c',
   'connections.c',
   'download.c',
   'folders.c',
+  'health.c',
   'heap_access.c',
   'json.c',
   'live.c',

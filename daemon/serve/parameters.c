@@ -110,7 +110,8 @@ int parameters_check(const struct parameters *parameters, const char *known, str
         if (!is_among(parameter->name, known))
             return error_set(error, -EINVAL, "there is no parameter '%.60s'; this route takes: %s", parameter->name,
                              *known ? known : "none");
-        if (strcmp(parameter->name, "label") != 0 && parameter_text(parameters, parameter->name) != parameter->value)
+        if (!is_among(parameter->name, "image label") &&
+            parameter_text(parameters, parameter->name) != parameter->value)
             return error_set(error, -EINVAL, "'%s' is given twice; give it once", parameter->name);
     }
     return 0;

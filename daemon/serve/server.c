@@ -1,12 +1,14 @@
 #include "daemon/serve/server.h"
 
 #include "daemon/host/stated_limits.h"
+#include "daemon/serve/acceptor.h"
 #include "daemon/serve/access.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 
 #include <errno.h>
 #include <microhttpd.h>
+#include <stdatomic.h>
 
 enum {
     /* connections.c keeps the real limits. This leaves room for root, and for connections that are closing. */
@@ -18,16 +20,30 @@ struct server {
     const struct service *service;
     struct connections *connections;
     bool on_socket;
+    struct acceptor *acceptor;
+    atomic_uint open_count;
 };
+
+static bool has_room(void *context)
+{
+    return ((struct server *)context)->open_count < MAX_OPEN_CONNECTIONS;
+}
+
+static void take_connection(void *context, int fd, const struct sockaddr *peer, socklen_t peer_size)
+{
+    MHD_add_connection(((struct server *)context)->daemon, fd, peer, peer_size);
+}
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event)
 {
-    const struct server *server = context;
+    struct server *server = context;
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        server->open_count++;
         int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         *state = connections_add(server->connections, fd, server->on_socket);
     } else if (*state) {
+        server->open_count--;
         connections_remove(server->connections, *state);
     }
 }
@@ -164,7 +180,7 @@ int server_start(struct server **result, const struct server_options *options, c
                  struct connections *connections, struct error *error)
 {
     struct server *server = xcalloc(1, sizeof *server);
-    *server = (struct server){.service = service, .connections = connections, .on_socket = options->on_socket};
+    *server = (struct server){.service = service, .connections = connections, .on_socket = options->claim != NULL};
     struct MHD_OptionItem tls[] = {
         {options->tls_key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)options->tls_key},
         {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)options->tls_certificate},
@@ -172,31 +188,33 @@ int server_start(struct server **result, const struct server_options *options, c
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_USE_ERROR_LOG |
-                     (options->tls_key ? MHD_USE_TLS : 0);
+                     MHD_USE_NO_LISTEN_SOCKET | (options->tls_key ? MHD_USE_TLS : 0);
     /* clang-format off */
     server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
                                       MHD_OPTION_EXTERNAL_LOGGER, on_library_message, NULL,
-                                      MHD_OPTION_LISTEN_SOCKET, options->listen_fd,
                                       MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
                                       MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
-                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_OPEN_CONNECTIONS,
+                                      MHD_OPTION_CONNECTION_LIMIT, 2U * MAX_OPEN_CONNECTIONS,
                                       MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)LIMIT_IDLE_SECONDS,
                                       MHD_OPTION_ARRAY, tls,
                                       MHD_OPTION_END);
     /* clang-format on */
     if (!server->daemon) {
+        close(options->listen_fd);
         free(server);
         return error_set(error, -EIO, "libmicrohttpd cannot serve on %s; --verbose shows why",
-                         options->on_socket ? "the socket" : "TCP");
+                         options->claim ? "the socket" : "TCP");
     }
     *result = server;
-    return 0;
+    struct acceptor_options accepting = {options->listen_fd, options->claim, has_room, take_connection, server};
+    return acceptor_start(&server->acceptor, &accepting, error);
 }
 
 void server_stop(struct server *server)
 {
     if (!server)
         return;
+    acceptor_stop(server->acceptor);
     MHD_stop_daemon(server->daemon);
     free(server);
 }

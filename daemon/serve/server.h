@@ -3,12 +3,13 @@
 
 #include "daemon/serve/connections.h"
 #include "daemon/serve/service.h"
+#include "daemon/serve/unix_socket.h"
 
 struct server;
 
 struct server_options {
-    int listen_fd; /* taken over */
-    bool on_socket;
+    int listen_fd;                         /* taken over */
+    struct unix_socket *claim;             /* NULL for TCP */
     const char *tls_certificate, *tls_key; /* PEM text that outlives the server; NULL for plain HTTP */
 };
 

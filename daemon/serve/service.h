@@ -13,6 +13,7 @@ struct service {
     const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */
     const char *web_dir;       /* NULL if the page was not built */
     const char *allowed_hosts; /* names for the Host header besides this host's, with commas */
+    const char *socket_path;
     char host[256];
     char url[320];    /* of the page; empty when TCP is off */
     uint32_t rate_hz; /* of history */

@@ -8,6 +8,7 @@
 enum {
     /* Patterns are matched on the engine's loop, which a long one would hold up. */
     MAX_GLOB_LENGTH = 512,
+    MAX_GLOBS = 8,
 };
 
 static int set_vm_id(struct target *target, const char *id, struct error *error)
@@ -19,13 +20,21 @@ static int set_vm_id(struct target *target, const char *id, struct error *error)
     return 0;
 }
 
+static int add_image(struct target *target, const char *pattern, struct error *error)
+{
+    if (strlen(pattern) > MAX_GLOB_LENGTH)
+        return error_set(error, -EINVAL, "image: a pattern may be at most %d bytes long", MAX_GLOB_LENGTH);
+    if (target->images.count == MAX_GLOBS)
+        return error_set(error, -EINVAL, "image: give at most %d patterns", MAX_GLOBS);
+    ARRAY_PUSH(&target->images, xstrdup(pattern));
+    return 0;
+}
+
 static int parse_image_and_labels(struct target *target, const struct parameters *parameters, struct error *error)
 {
-    const char *image = parameter_text(parameters, "image");
-    if (image && strlen(image) > MAX_GLOB_LENGTH)
-        return error_set(error, -EINVAL, "image: a pattern may be at most %d bytes long", MAX_GLOB_LENGTH);
-    target->image = image ? xstrdup(image) : NULL;
     ARRAY_FOREACH (parameter, &parameters->all) {
+        if (strcmp(parameter->name, "image") == 0 && add_image(target, parameter->value, error) < 0)
+            return -EINVAL;
         if (strcmp(parameter->name, "label") != 0)
             continue;
         if (parameter->value[0] == '=' || !strchr(parameter->value, '='))
@@ -48,13 +57,13 @@ int target_parse(struct target *target, const struct parameters *parameters, con
         return -EINVAL;
 
     const char *id = parameter_text(parameters, "vm");
-    bool is_matching = target->image || target->labels.count;
+    bool is_matching = target->images.count || target->labels.count;
     if ((target->pid != 0) + (id != NULL) + is_matching + all + launched > 1)
         return error_set(error, -EINVAL, "give one target; only image and label can be combined");
     if (id)
         return set_vm_id(target, id, error);
     if (target->pid)
-        target->kind = TARGET_PID;
+        target_set_pid(target, target->pid);
     else if (launched)
         target->kind = TARGET_LAUNCHED;
     else if (all || is_matching)
@@ -76,5 +85,8 @@ int target_parse_name(struct target *target, const char *name, const struct call
     *target = (struct target){.caller = *caller, .kind = TARGET_PID};
     if (strncasecmp(name, "0x", 2) != 0 && name[strspn(name, "0123456789")])
         return set_vm_id(target, name, error);
-    return setting_parse_number(name, 1, INT32_MAX, &target->pid, error);
+    int result = setting_parse_number(name, 1, INT32_MAX, &target->pid, error);
+    if (result >= 0)
+        target_set_pid(target, target->pid);
+    return result;
 }

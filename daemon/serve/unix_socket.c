@@ -17,6 +17,7 @@ struct unix_socket {
     char *lock_path;
     int lock_fd;
     bool is_bound;
+    mode_t mode;
 };
 
 static int fail(const char *path, int code, struct error *error)
@@ -47,6 +48,13 @@ static int take_lock(const char *path, const char *lock_path, struct error *erro
     }
 }
 
+static int take_place(const char *path, const char *lock_path, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    int code = folder_make(dirname(copy), 0755);
+    return code < 0 ? fail(path, -code, error) : take_lock(path, lock_path, error);
+}
+
 int unix_socket_claim(struct unix_socket **result, const char *path, struct error *error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -55,15 +63,11 @@ int unix_socket_claim(struct unix_socket **result, const char *path, struct erro
                          sizeof address.sun_path - 1);
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
 
-    AUTO_FREE char *copy = xstrdup(path);
-    int code = folder_make(dirname(copy), 0755);
-    if (code < 0)
-        return fail(path, -code, error);
     AUTO_FREE char *lock_path = xasprintf("%s.lock", path);
-    int lock_fd = take_lock(path, lock_path, error);
+    int lock_fd = take_place(path, lock_path, error);
     if (lock_fd < 0)
         return lock_fd;
-    *result = xmemdup(&(struct unix_socket){address, xstrdup(lock_path), lock_fd, false}, sizeof **result);
+    *result = xmemdup(&(struct unix_socket){address, xstrdup(lock_path), lock_fd, false, 0}, sizeof **result);
     return 0;
 }
 
@@ -90,6 +94,7 @@ int unix_socket_listen(struct unix_socket *claim, mode_t mode, struct error *err
     if (fd < 0)
         return fail(claim->address.sun_path, errno, error);
     /* The mode is set by umask(), because chmod() would follow a link that someone put at the path meanwhile. */
+    claim->mode = mode;
     mode_t old_mask = umask(~mode & 0777);
     claim->is_bound = bind(fd, (const struct sockaddr *)&claim->address, sizeof claim->address) == 0;
     umask(old_mask);
@@ -98,14 +103,38 @@ int unix_socket_listen(struct unix_socket *claim, mode_t mode, struct error *err
     return take_fd(&fd);
 }
 
+void unix_socket_renew(struct unix_socket *claim, int *listen_fd)
+{
+    const char *path = claim->address.sun_path;
+    struct stat status;
+    if (claim->is_bound && (lstat(path, &status) == 0 || errno != ENOENT))
+        return;
+    bool was_bound = claim->is_bound;
+    claim->is_bound = false;
+    struct error error;
+    if (claim->lock_fd < 0 || (fstat(claim->lock_fd, &status) == 0 && status.st_nlink == 0)) {
+        close_at_scope_end(&claim->lock_fd);
+        claim->lock_fd = take_place(path, claim->lock_path, &error);
+    }
+    int fd = claim->lock_fd < 0 ? claim->lock_fd : unix_socket_listen(claim, claim->mode, &error);
+    if (fd >= 0) {
+        log_warning("the socket %s had been deleted, and was made again", path);
+        close(*listen_fd);
+        *listen_fd = fd;
+    } else if (was_bound) {
+        log_warning("the socket has been deleted: %s", error.message);
+    }
+}
+
 void unix_socket_release(struct unix_socket *claim)
 {
     if (!claim)
         return;
     if (claim->is_bound)
         unlink(claim->address.sun_path);
-    unlink(claim->lock_path);
-    close(claim->lock_fd);
+    if (claim->lock_fd >= 0)
+        unlink(claim->lock_path);
+    close_at_scope_end(&claim->lock_fd);
     free(claim->lock_path);
     free(claim);
 }

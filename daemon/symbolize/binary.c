@@ -4,23 +4,26 @@
 
 #include <errno.h>
 
-struct binary *binary_new(struct spawner *spawner, struct account *account, int fd, int debug_fd, const char *path,
+struct binary *binary_new(struct spawner *spawner, struct account *account, struct parser_files files, const char *path,
                           const struct elf_facts *facts)
 {
     struct binary *binary = xcalloc(1, sizeof *binary);
     binary->references = 1;
     binary->spawner = spawner;
-    binary->fd = fd;
-    binary->debug_fd = debug_fd;
+    binary->fd = files.fd;
+    binary->debug_fd = files.debug_fd;
+    binary->shared_fd = files.shared_fd;
+    binary->reader = files.reader;
     binary->path = text_clean(path);
     binary->has_dwarf = facts->has_dwarf || facts->has_debug_file;
     binary->debug_names = facts->debug_names;
+    binary->shared_names = facts->shared_names;
     binary->segment_count = facts->segment_count;
     memcpy(binary->segments, facts->segments, sizeof binary->segments);
     if (cog_build_is_vm(&facts->build))
         binary->vm_facts = xmemdup(facts, sizeof *facts);
     binary->descriptors = (struct charge){account, RESOURCE_DESCRIPTORS, 0};
-    charge_set(&binary->descriptors, 1 + (debug_fd >= 0));
+    charge_set(&binary->descriptors, 1 + (files.debug_fd >= 0) + (files.shared_fd >= 0));
     binary->bytes = (struct charge){account, RESOURCE_NAME_BYTES, 0};
     charge_set(&binary->bytes, sizeof *binary + strlen(binary->path) + (binary->vm_facts ? sizeof *facts : 0));
     return binary;
@@ -43,11 +46,23 @@ void binary_release(struct binary *binary)
     ARRAY_FREE(&binary->functions);
     close_at_scope_end(&binary->fd);
     close_at_scope_end(&binary->debug_fd);
+    close_at_scope_end(&binary->shared_fd);
     charge_set(&binary->descriptors, 0);
     charge_set(&binary->bytes, 0);
     free(binary->path);
+    free(binary->raw_path);
     free(binary->vm_facts);
     free(binary);
+}
+
+struct parser_files binary_files(const struct binary *binary)
+{
+    return (struct parser_files){binary->fd, binary->debug_fd, binary->shared_fd, binary->reader};
+}
+
+bool binary_lacks_debug_file(const struct binary *binary)
+{
+    return !binary->has_dwarf || (binary->shared_names.build_id_size && binary->shared_fd < 0);
 }
 
 static void normalize(bool *flag)
@@ -55,19 +70,24 @@ static void normalize(bool *flag)
     *flag = *(const u8 *)flag != 0;
 }
 
-int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_facts *facts)
+int binary_read_facts(struct spawner *spawner, struct parser_files files, struct elf_facts *facts, u64 *rest_ns)
 {
-    AUTO_CLOSE int parser = spawner_start_parser(spawner, fd, debug_fd);
-    ssize_t size = parser < 0 ? parser : parser_ask(parser, PARSER_FACTS, 0, facts, sizeof *facts);
+    AUTO_CLOSE int parser = spawner_start_parser(spawner, files);
+    if (parser < 0)
+        return parser;
+    u32 beats = 0;
+    ssize_t size = parser_ask(parser, PARSER_FACTS, 0, facts, sizeof *facts, &beats);
     if (size != sizeof *facts || facts->segment_count > MAX_CODE_SEGMENTS ||
-        facts->debug_names.build_id_size > MAX_BUILD_ID) {
-        memset(facts, 0, sizeof *facts);
-        return size < 0 ? (int)size : -EPROTO;
+        facts->debug_names.build_id_size > MAX_BUILD_ID || facts->shared_names.build_id_size > MAX_BUILD_ID) {
+        *rest_ns = parser_rest_ns(beats);
+        return beats == 0 && spawner_check(spawner, NULL) < 0 ? -EHOSTDOWN : -ENOEXEC;
     }
     normalize(&facts->is_foreign);
     normalize(&facts->is_32_bit);
     normalize(&facts->has_debug_file);
+    normalize(&facts->has_shared_file);
     normalize(&facts->has_dwarf);
+    facts->shared_names.link[sizeof facts->shared_names.link - 1] = '\0';
     facts->debug_names.link[sizeof facts->debug_names.link - 1] = '\0';
     cog_build_settle(&facts->build);
     return 0;

@@ -22,20 +22,27 @@ struct file_identity {
     u64 device, inode, size, modified_ns;
 };
 
+static inline bool is_same_inode(const struct file_identity *a, const struct file_identity *b)
+{
+    return a->device == b->device && a->inode == b->inode;
+}
+
 /* The files that a binary's symbols come from. */
 struct binary_source {
-    struct file_identity file, debug_file; /* zeros where there is none */
+    struct file_identity file, debug_file, shared_file; /* zeros where there is none */
 };
 
 struct binary {
     /* These fields do not change once the binary is shared. */
     atomic_uint references;
     struct spawner *spawner;
-    int fd, debug_fd;
+    int fd, debug_fd, shared_fd;
+    struct reader reader;
     struct charge descriptors; /* its account also pays for the file's parsers */
-    char *path;
+    char *path;                /* clean text */
+    char *raw_path;            /* of the file that was added last, from which its links lead on */
     struct binary_source source;
-    struct debug_names debug_names;
+    struct debug_names debug_names, shared_names;
     bool has_dwarf;
     bool has_private_debug_file; /* root did not install it, so it counts only for the processes that see it */
     u32 segment_count;
@@ -45,17 +52,22 @@ struct binary {
     /* Only the engine's loop uses these, through functions.h. */
     ARRAY(struct native_function *) functions; /* ascending, without overlaps */
     struct charge bytes;
-    u32 parser_failures;
+    u64 rests_until_ns; /* after a parser has failed on it; 0 if none has */
 };
 
-/* Takes both descriptors. A tool that has no accounts passes NULL. */
-struct binary *binary_new(struct spawner *spawner, struct account *account, int fd, int debug_fd, const char *path,
+/* Takes the descriptors. A tool that has no accounts passes NULL. */
+struct binary *binary_new(struct spawner *spawner, struct account *account, struct parser_files files, const char *path,
                           const struct elf_facts *facts);
 struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);
 
-/* Starts a parser, and waits for the file's facts. Returns 0 or a negative errno. */
-int binary_read_facts(struct spawner *spawner, int fd, int debug_fd, struct elf_facts *facts);
+struct parser_files binary_files(const struct binary *binary);
+/* Whether it would gain from a debug file, or from the file of shared DWARF that it names. */
+bool binary_lacks_debug_file(const struct binary *binary);
+
+/* Starts a parser, and waits for the file's facts. Returns 0 or a negative errno. That is -ENOEXEC if the parser ran
+ * and failed, and `*rest_ns` then says how long to leave the file alone. */
+int binary_read_facts(struct spawner *spawner, struct parser_files files, struct elf_facts *facts, u64 *rest_ns);
 
 /* Sets `*bias` to the runtime address minus the linked address, for a mapping of the file from `offset` on. Returns
  * false if the mapping holds none of the file's code. */

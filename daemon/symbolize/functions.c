@@ -5,10 +5,8 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 
 enum {
-    MAX_PARSER_FAILURES = 2,
     MAX_FUNCTION_BYTES = 8 << 20, /* for one file; the VM's own come to well under 1 MiB */
 };
 
@@ -22,6 +20,7 @@ struct running_parser {
     int socket;
     bool is_asking;
     u64 address, asked_ns;
+    u32 beats; /* since it was asked */
 };
 
 struct function_finder {
@@ -40,11 +39,14 @@ struct function_finder *function_finder_new(void)
 static void end_parser(struct function_finder *finder, size_t index)
 {
     struct running_parser *parser = &finder->parsers.items[index];
-    if (parser->is_asking && ++parser->binary->parser_failures == MAX_PARSER_FAILURES)
-        log_warning("cannot read %s; its frames will have no names", parser->binary->path);
+    struct binary *binary = parser->binary;
+    if (parser->is_asking && !binary->rests_until_ns)
+        log_warning("a parser failed on %s; its frames have no names until another succeeds", binary->path);
+    if (parser->is_asking)
+        binary->rests_until_ns = monotonic_ns() + parser_rest_ns(parser->beats);
     close(parser->socket);
     charge_set(&parser->charge, 0);
-    binary_release(parser->binary);
+    binary_release(binary);
     ARRAY_REMOVE(&finder->parsers, index);
 }
 
@@ -126,8 +128,8 @@ static bool cache(struct function_finder *finder, const struct running_parser *p
 static bool poll_parser(struct function_finder *finder, struct running_parser *parser, u64 now_ns)
 {
     struct function_reply reply;
-    ssize_t size = recv(parser->socket, &reply, sizeof reply, MSG_DONTWAIT);
-    if (size < 0 && errno == EAGAIN)
+    ssize_t size = parser_receive(parser->socket, &reply, sizeof reply, &parser->beats);
+    if (size == -EAGAIN)
         return now_ns - parser->asked_ns < (parser->is_asking ? ANSWER_LIMIT_NS : IDLE_LIMIT_NS);
     if (size <= 0 || !parser->is_asking || !cache(finder, parser, &reply, size))
         return false;
@@ -163,7 +165,7 @@ static struct running_parser *parser_for(struct function_finder *finder, struct 
             end_parser(finder, i);
     }
     *status = has_room(binary, RESOURCE_PARSERS) ? -ENOENT : -EAGAIN;
-    int socket = *status == -EAGAIN ? -1 : spawner_start_parser(binary->spawner, binary->fd, binary->debug_fd);
+    int socket = *status == -EAGAIN ? -1 : spawner_start_parser(binary->spawner, binary_files(binary));
     if (socket < 0)
         return NULL;
     charge_set(&charge, 1);
@@ -181,7 +183,7 @@ int function_finder_find(struct function_finder *finder, struct binary *binary, 
         *function = binary->functions.items[index - 1];
         return 0;
     }
-    bool can_ask = binary->parser_failures < MAX_PARSER_FAILURES && binary->bytes.amount < MAX_FUNCTION_BYTES &&
+    bool can_ask = monotonic_ns() > binary->rests_until_ns && binary->bytes.amount < MAX_FUNCTION_BYTES &&
                    has_room(binary, RESOURCE_NAME_BYTES);
     int status = -ENOENT;
     struct running_parser *parser = can_ask ? parser_for(finder, binary, &status) : NULL;
@@ -191,6 +193,7 @@ int function_finder_find(struct function_finder *finder, struct binary *binary, 
         /* If this fails, the parser is gone, and the next poll finds that out. */
         parser_send(parser->socket, PARSER_FUNCTION, address);
         parser->is_asking = true;
+        parser->beats = 0;
         parser->address = address;
         parser->asked_ns = monotonic_ns();
     }

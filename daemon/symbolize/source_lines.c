@@ -12,7 +12,8 @@ struct expansion {
 
 static uint32_t ask(int *parser, u64 address, struct source_reply *reply)
 {
-    ssize_t size = *parser >= 0 ? parser_ask(*parser, PARSER_SOURCE, address, reply, sizeof *reply) : -1;
+    u32 beats = 0;
+    ssize_t size = *parser >= 0 ? parser_ask(*parser, PARSER_SOURCE, address, reply, sizeof *reply, &beats) : -1;
     if (size >= (ssize_t)offsetof(struct source_reply, frames) && reply->count <= MAX_INLINE_DEPTH &&
         (size_t)size == offsetof(struct source_reply, frames) + reply->count * sizeof *reply->frames)
         return reply->count;
@@ -50,7 +51,7 @@ static void expand_all(struct profile *to, const struct profile *from, struct bi
         if (expansions[first].count)
             continue;
         bool has_lines = binary && binary->has_dwarf;
-        AUTO_CLOSE int parser = has_lines ? spawner_start_parser(binary->spawner, binary->fd, binary->debug_fd) : -1;
+        AUTO_CLOSE int parser = has_lines ? spawner_start_parser(binary->spawner, binary_files(binary)) : -1;
         for (size_t i = first; i < from->frames.count; i++) {
             int none = -1;
             if (binaries[i] == binary)

@@ -1,72 +1,196 @@
 #include "daemon/symbolize/spawner.h"
 
+#include "daemon/host/proc.h"
 #include "daemon/symbolize/parser/child.h"
+#include "daemon/symbolize/parser/packets.h"
+#include "util/clock.h"
 #include "util/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#define RESTART_INTERVAL_NS NS_PER_S
+#define STALL_NS (2 * NS_PER_S)
+#define REPLACE_AFTER_NS (30 * NS_PER_S)
+#define ANSWER_LIMIT_NS ((PARSER_TIME_LIMIT_S + 1) * NS_PER_S)
+
 struct spawner {
-    int socket;
+    pthread_mutex_t lock;
+    int socket; /* -1 while the process does not run */
     pid_t pid;
+    u64 started_ns;
+    size_t unanswered;
+    u64 waits_since_ns; /* for the next answer */
+    int status;         /* of the last start of the process, or its last answer */
 };
+
+static int start_process(struct spawner *spawner)
+{
+    spawner->started_ns = spawner->waits_since_ns = monotonic_ns();
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return -errno;
+    AUTO_CLOSE int own_end = ends[0];
+    AUTO_CLOSE int other_end = ends[1];
+
+    /* Standard error may be a terminal or a log, and is no place for a parser to write. */
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, other_end, STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    char *arguments[] = {(char *)spawner_name, NULL};
+    int failure = posix_spawn(&spawner->pid, PROC_OWN_PROGRAM, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure)
+        return -failure;
+    spawner->socket = take_fd(&own_end);
+    spawner->unanswered = 1;
+    return 0;
+}
+
+static void end_process(struct spawner *spawner)
+{
+    if (spawner->socket < 0)
+        return;
+    close(take_fd(&spawner->socket));
+    kill(spawner->pid, SIGKILL);
+    waitpid(spawner->pid, NULL, 0);
+}
+
+static void take_answers(struct spawner *spawner)
+{
+    ssize_t size;
+    for (int status; (size = recv(spawner->socket, &status, sizeof status, MSG_DONTWAIT)) == sizeof status;) {
+        spawner->status = status;
+        spawner->unanswered--;
+        spawner->waits_since_ns = monotonic_ns();
+    }
+    if (size < 0 && errno == EAGAIN)
+        return;
+    log_warning("the ELF parser (pid %d) has ended, and is started again", spawner->pid);
+    end_process(spawner);
+    spawner->status = spawner->status ?: -EPIPE;
+}
+
+/* `socket` is the parser's, or -1 to hear only whether the spawner answers. */
+static int ask(struct spawner *spawner, int socket)
+{
+    int status = packet_send(spawner->socket, NULL, 0, &socket, 1);
+    if (status == 0 && spawner->unanswered++ == 0)
+        spawner->waits_since_ns = monotonic_ns();
+    return status;
+}
+
+/* Returns how long the process has been silent, if it owes an answer. */
+static u64 tend(struct spawner *spawner)
+{
+    if (spawner->socket >= 0)
+        take_answers(spawner);
+    if (spawner->socket < 0 && monotonic_ns() > spawner->started_ns + RESTART_INTERVAL_NS)
+        spawner->status = start_process(spawner);
+    u64 silent_ns = spawner->socket >= 0 && spawner->unanswered ? monotonic_ns() - spawner->waits_since_ns : 0;
+    if (silent_ns > REPLACE_AFTER_NS)
+        kill(spawner->pid, SIGKILL);
+    return silent_ns;
+}
+
+static int describe_failure(int status, struct error *error)
+{
+    return error_set(error, -EHOSTDOWN, "the ELF parser cannot be started: %s",
+                     status == -ENOSYS  ? "it needs a kernel with seccomp filters"
+                     : status == -EPIPE ? "it was killed, or ended by itself"
+                                        : strerror(-status));
+}
+
+int spawner_check(struct spawner *spawner, struct error *error)
+{
+    pthread_mutex_lock(&spawner->lock);
+    u64 silent_ns = tend(spawner);
+    int result = spawner->status ? describe_failure(spawner->status, error) : 0;
+    if (silent_ns > STALL_NS)
+        result = error_set(error, -EHOSTDOWN, "the ELF parser (pid %d) has not answered for %llu s", spawner->pid,
+                           silent_ns / NS_PER_S);
+    if (spawner->socket >= 0 && !spawner->unanswered)
+        ask(spawner, -1);
+    pthread_mutex_unlock(&spawner->lock);
+    return result;
+}
 
 int spawner_new(struct spawner **spawner, struct error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return error_set(error, -errno, "cannot make a socket for the ELF parser: %m");
-    AUTO_CLOSE int own_end = ends[0];
-    pid_t pid = fork();
-    if (pid == 0)
-        spawner_main(ends[1]);
-    int failure = errno;
-    close(ends[1]);
-    if (pid < 0)
-        return error_set(error, -failure, "cannot start the ELF parser: %s", strerror(failure));
-
-    char ready;
-    if (read(own_end, &ready, 1) != 1) {
-        waitpid(pid, NULL, 0);
-        return error_set(error, -EPERM, "the ELF parser could not give up its privileges; it needs seccomp filters");
+    struct spawner *made = xmemdup(&(struct spawner){.lock = PTHREAD_MUTEX_INITIALIZER, .socket = -1}, sizeof *made);
+    int status = start_process(made);
+    if (status == 0 && read(made->socket, &status, sizeof status) != sizeof status)
+        status = -EPIPE;
+    if (status < 0) {
+        spawner_free(made);
+        return describe_failure(status, error);
     }
-    *spawner = xmemdup(&(struct spawner){take_fd(&own_end), pid}, sizeof **spawner);
+    made->unanswered = 0;
+    *spawner = made;
     return 0;
 }
 
 void spawner_free(struct spawner *spawner)
 {
-    if (!spawner)
-        return;
-    close(spawner->socket);
-    waitpid(spawner->pid, NULL, 0);
+    if (spawner)
+        end_process(spawner);
     free(spawner);
 }
 
-int spawner_start_parser(struct spawner *spawner, int fd, int debug_fd)
+static int start_parser(struct spawner *spawner, const struct parser_start *start, const int *fds, size_t fd_count)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return -errno;
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int parser_end = ends[1];
+    int status = packet_send(own_end, start, sizeof *start, fds, fd_count);
+    if (status < 0)
+        return status;
+    pthread_mutex_lock(&spawner->lock);
+    status = tend(spawner) > STALL_NS || spawner->socket < 0 ? -EHOSTDOWN : ask(spawner, parser_end);
+    pthread_mutex_unlock(&spawner->lock);
+    return status < 0 ? status : take_fd(&own_end);
+}
 
-    int fds[] = {parser_end, fd, debug_fd};
-    size_t size = sizeof fds - (debug_fd < 0 ? sizeof *fds : 0);
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){"", 1},
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = CMSG_SPACE(size),
-    };
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), fds, size);
-    return sendmsg(spawner->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : take_fd(&own_end);
+int spawner_start_parser(struct spawner *spawner, struct parser_files files)
+{
+    int fds[] = {files.fd, files.debug_fd, files.shared_fd};
+    return start_parser(spawner, &(struct parser_start){.reader = files.reader}, fds, COUNT_OF(fds));
+}
+
+static bool is_readable_before(int socket, u64 deadline_ns)
+{
+    u64 now_ns = monotonic_ns();
+    return now_ns < deadline_ns && TEMP_FAILURE_RETRY(poll(&(struct pollfd){socket, POLLIN, 0}, 1,
+                                                           (int)((deadline_ns - now_ns) / NS_PER_MS))) > 0;
+}
+
+int spawner_open_as(struct spawner *spawner, struct reader reader, int user_namespace, int handle, struct stat *file)
+{
+    int fds[] = {handle, user_namespace};
+    AUTO_CLOSE int opener = start_parser(spawner, &(struct parser_start){true, reader}, fds, COUNT_OF(fds));
+    if (opener < 0)
+        return opener;
+    if (!is_readable_before(opener, monotonic_ns() + ANSWER_LIMIT_NS))
+        return -ETIMEDOUT;
+    struct opened_reply reply;
+    AUTO_CLOSE int fd = -1;
+    ssize_t size = packet_receive(opener, &reply, sizeof reply, &fd, 1);
+    if (size != sizeof reply)
+        return size < 0 ? (int)size : -EPROTO;
+    *file = reply.file;
+    return reply.status < 0 ? reply.status : take_fd(&fd);
 }
 
 int parser_send(int parser, enum parser_operation operation, u64 address)
@@ -75,13 +199,23 @@ int parser_send(int parser, enum parser_operation operation, u64 address)
     return send(parser, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size)
+ssize_t parser_receive(int parser, void *reply, size_t reply_size, u32 *beats)
 {
-    int status = parser_send(parser, operation, address);
-    if (status < 0)
-        return status;
-    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){parser, POLLIN, 0}, 1, (PARSER_TIME_LIMIT_S + 1) * 1000)) <= 0)
-        return -ETIMEDOUT;
     ssize_t size = recv(parser, reply, reply_size, MSG_DONTWAIT);
-    return size > 0 ? size : -EPIPE;
+    *beats += size == 1;
+    return size > 1 ? size : size == 1 || (size < 0 && errno == EAGAIN) ? -EAGAIN : -EPIPE;
+}
+
+ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size, u32 *beats)
+{
+    u64 deadline_ns = monotonic_ns() + ANSWER_LIMIT_NS;
+    ssize_t size = parser_send(parser, operation, address) < 0 ? -EPIPE : -EAGAIN;
+    while (size == -EAGAIN)
+        size = is_readable_before(parser, deadline_ns) ? parser_receive(parser, reply, reply_size, beats) : -ETIMEDOUT;
+    return size;
+}
+
+u64 parser_rest_ns(u32 beats)
+{
+    return 3 * NS_PER_S + 40 * NS_PER_MS * PARSER_BEAT_MS * beats;
 }

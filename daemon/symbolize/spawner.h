@@ -1,5 +1,6 @@
 /* The daemon's side of the parsers. libelf and libdw read files that any user can craft, so they run only in
- * short-lived processes without privileges, under a system-call filter and limits on time and memory. */
+ * short-lived processes without privileges, under a system-call filter and limits on time and memory. The spawner,
+ * which forks those, is started again if it ends. All of this is safe from any thread. */
 #pragma once
 
 #include "daemon/symbolize/parser/protocol.h"
@@ -9,15 +10,36 @@
 
 struct spawner;
 
-/* It forks, so the program must have no threads yet. */
+/* What a parser reads. The last two descriptors may be -1. */
+struct parser_files {
+    int fd, debug_fd, shared_fd;
+    struct reader reader;
+};
+
 int spawner_new(struct spawner **spawner, struct error *error);
 void spawner_free(struct spawner *spawner);
 
-/* Returns the socket of a new parser, or a negative errno. Closing the socket ends the parser. `debug_fd` may be -1.
- * Safe from any thread, and never waits. */
-int spawner_start_parser(struct spawner *spawner, int fd, int debug_fd);
+/* Fails with -EHOSTDOWN while no parser can be started. Call it every few seconds, so that a stall is noticed. */
+int spawner_check(struct spawner *spawner, struct error *error);
+
+/* Returns the socket of a new parser, or a negative errno: -EHOSTDOWN if spawner_check() has the reason. Closing the
+ * socket ends the parser. It never waits. */
+int spawner_start_parser(struct spawner *spawner, struct parser_files files);
+
+/* Opens a file that only its own user may, as on their FUSE mount. `handle` is an O_PATH descriptor, and
+ * `user_namespace` may be -1. Returns a descriptor, on which fstat() would fail, or a negative errno. */
+int spawner_open_as(struct spawner *spawner, struct reader reader, int user_namespace, int handle, struct stat *file);
 
 int parser_send(int parser, enum parser_operation operation, u64 address);
 
-/* Sends, and waits within the time limit. Returns the size of the reply, or a negative errno. */
-ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size);
+/* Never waits. Returns the size of the reply, -EAGAIN if there is none yet, or -EPIPE. Adds the parser's beats of CPU
+ * time to `*beats`. */
+ssize_t parser_receive(int parser, void *reply, size_t reply_size, u32 *beats);
+
+/* Sends, and waits within the time limit. Returns as parser_receive(), or -ETIMEDOUT. */
+ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size,
+                   u32 *beats);
+
+/* How long to leave a file alone after a parser has failed on it. The cause may pass, as when the parser was killed or
+ * starved. If the file is to blame, the attempts take a few percent of a core. */
+u64 parser_rest_ns(u32 beats);

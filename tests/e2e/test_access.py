@@ -191,8 +191,9 @@ def test_tls(start_daemon, st_spyd, tmp_path):
 @pytest.mark.parametrize("flags", [(), ("--no-uprobes",)], ids=["uprobes", "no-uprobes"])
 def test_every_thread_keeps_just_the_documented_capabilities(start_daemon, start_stand_in, flags):
     daemon = start_daemon(*flags)
-    numbers = {"CAP_DAC_OVERRIDE": 1, "CAP_DAC_READ_SEARCH": 2, "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21,
-               "CAP_SYSLOG": 34, "CAP_PERFMON": 38, "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
+    numbers = {"CAP_DAC_OVERRIDE": 1, "CAP_DAC_READ_SEARCH": 2, "CAP_SETGID": 6, "CAP_SETUID": 7,
+               "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21, "CAP_SYSLOG": 34, "CAP_PERFMON": 38,
+               "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
     manual = (ROOT / "docs/security.md").read_text()
     rows = re.findall(r"^\| `(CAP_\w+)` \|(.*)", manual, re.MULTILINE)
     documented = sum(1 << numbers[name] for name, purpose in rows if not any(flag in purpose for flag in flags))

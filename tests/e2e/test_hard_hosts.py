@@ -43,7 +43,8 @@ def test_sampling_does_not_wait_for_a_vm_s_libraries_to_be_parsed(start_daemon, 
     vm = spawn([stand_in], env={"LD_LIBRARY_PATH": unknown_libc.parent}).wait_for("ready")
     os.kill(daemon.pid, signal.SIGCONT)
     wait_until(lambda: f": pid {vm.pid}," in daemon.process.output(), "the VM to be found")
-    assert f"cannot read {unknown_libc}" not in daemon.process.output(), "it waited until the parser's time was up"
+    until_found = daemon.process.output().partition(f": pid {vm.pid},")[0]
+    assert f"cannot read {unknown_libc}" not in until_found, "it waited until the parser's time was up"
     os.kill(parser, signal.SIGCONT)
     check_stand_in(daemon.sample(vm.pid))
 

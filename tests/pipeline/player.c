@@ -45,7 +45,11 @@ static struct binary *binary_for(const struct tape_mapping *mapping)
         facts->build.landmarks[COG_INTERPRET] = facts->build.landmarks[COG_PLUGIN_PROXY] = facts->build.sources[0];
     }
     cog_build_settle(&facts->build);
-    return mapping->file[0] ? binary_new(NULL, NULL, eventfd(0, EFD_CLOEXEC), -1, mapping->file, facts) : NULL;
+    if (!mapping->file[0])
+        return NULL;
+    facts->has_dwarf = true;
+    struct parser_files stand_in = {.fd = eventfd(0, EFD_CLOEXEC), .debug_fd = -1, .shared_fd = -1};
+    return binary_new(NULL, NULL, stand_in, mapping->file, facts);
 }
 
 void player_open(const char *path)
@@ -172,10 +176,10 @@ static void *answer_from_tape(void *context)
 }
 
 REPLACE(spawner_start_parser);
-int fake_spawner_start_parser(struct spawner *spawner UNUSED, int fd, int debug_fd UNUSED)
+int fake_spawner_start_parser(struct spawner *spawner UNUSED, struct parser_files given)
 {
     const struct played_file *file = files.items;
-    while (!file->mapping.binary || file->mapping.binary->fd != fd)
+    while (!file->mapping.binary || file->mapping.binary->fd != given.fd)
         file++;
     int ends[2];
     pthread_t thread;

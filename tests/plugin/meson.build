@@ -8,3 +8,10 @@ shared_module(
   gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none', 'debug=true', 'optimization=2'],
 )
+
+shared_module(
+  'odd-threads',
+  'odd_threads.c',
+  dependencies: [dependency('dl'), dependency('threads')],
+  override_options: ['b_sanitize=none'],
+)

@@ -5,6 +5,7 @@
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
 #include "daemon/record/selection.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 
@@ -164,6 +165,20 @@ static void add_engine(struct page *page, const struct request *request)
                recordings_count(request->service->recordings, &request->caller));
 }
 
+static void add_health(struct page *page, const struct request *request)
+{
+    struct health health;
+    health_check(request->service, &health);
+    add_single(page, "stspy_healthy", "1 while the daemon can do its job, as in /healthz.", !health.is_failing);
+    begin(page, "stspy_failing", "1 for each part of the daemon that cannot.");
+    for (enum health_part part = 0; part < HEALTH_PART_COUNT; part++)
+        add_labelled(page, "part", health_part_name(part), health.problems[part].message[0] != '\0');
+    size_t count;
+    free(engine_list_unexamined(request->service->engine, request->caller.uid, &count));
+    add_single(page, "stspy_unexamined_processes", "Processes that may be VMs, and could not be examined yet.",
+               (double)count);
+}
+
 static void add_history(struct page *page, const struct request *request)
 {
     struct history_status status;
@@ -217,6 +232,7 @@ int route_get_metrics(struct request *request)
                seconds(service->started_ns));
     add_vms(&page, request);
     add_engine(&page, request);
+    add_health(&page, request);
     if (service->history)
         add_history(&page, request);
     if (service->push && request->caller.uid == 0)

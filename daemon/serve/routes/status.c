@@ -1,6 +1,8 @@
 #include "daemon/host/stated_limits.h"
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
+#include "daemon/record/selection.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/openapi_text.h"
 #include "daemon/serve/reply.h"
@@ -64,6 +66,39 @@ static void add_push(cJSON *json, const struct request *request)
     json_add_time(json, "sent_until", status.sent_until_ns);
 }
 
+/* The messages name paths and pids, so /healthz, which needs no token, leaves them out. */
+static cJSON *json_of_health(const struct health *health, bool with_messages)
+{
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "status", health->is_failing ? "failing" : "ok");
+    cJSON *problems = health->is_failing || with_messages ? cJSON_AddArrayToObject(json, "problems") : NULL;
+    for (enum health_part part = 0; part < HEALTH_PART_COUNT; part++) {
+        if (!health->problems[part].message[0])
+            continue;
+        cJSON *problem = cJSON_CreateObject();
+        cJSON_AddStringToObject(problem, "part", health_part_name(part));
+        if (with_messages)
+            cJSON_AddStringToObject(problem, "message", health->problems[part].message);
+        cJSON_AddItemToArray(problems, problem);
+    }
+    return json;
+}
+
+static void add_unexamined(cJSON *json, const struct request *request)
+{
+    size_t count;
+    AUTO_FREE struct unexamined *first = selection_unexamined(request->service->engine, &request->caller, &count);
+    json = cJSON_AddObjectToObject(json, "unexamined");
+    json_add_count(json, "count", count);
+    cJSON *processes = cJSON_AddArrayToObject(json, "processes");
+    for (size_t i = 0; i < count && i < ENGINE_MAX_UNEXAMINED; i++) {
+        cJSON *process = cJSON_CreateObject();
+        json_add_count(process, "pid", first[i].pid);
+        cJSON_AddStringToObject(process, "reason", first[i].reason.message);
+        cJSON_AddItemToArray(processes, process);
+    }
+}
+
 static void add_limits(cJSON *json)
 {
     json = cJSON_AddObjectToObject(json, "limits");
@@ -105,6 +140,10 @@ int route_get_status(struct request *request)
     for (size_t i = 0; i < format_count; i++)
         cJSON_AddItemToArray(names, cJSON_CreateString(formats[i].name));
     add_engine(json, request);
+    struct health health;
+    health_check(service, &health);
+    cJSON_AddItemToObject(json, "health", json_of_health(&health, true));
+    add_unexamined(json, request);
     add_history(json, request);
     add_push(json, request);
     add_limits(json);
@@ -114,7 +153,9 @@ int route_get_status(struct request *request)
 
 int route_get_health(struct request *request)
 {
-    return reply_text(request, 200, "application/json", xstrdup("{\"status\":\"ok\"}\n"));
+    struct health health;
+    health_check(request->service, &health);
+    return reply_json(request, health.is_failing ? 503 : 200, json_of_health(&health, false));
 }
 
 int route_get_openapi(struct request *request)

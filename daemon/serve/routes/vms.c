@@ -7,6 +7,10 @@
 
 #include <errno.h>
 
+enum {
+    MAX_NOTES = 5
+};
+
 struct listing {
     ARRAY(struct history_vm) vms;
 };
@@ -75,6 +79,18 @@ static int list_vms(struct listing *listing, struct request *request, const stru
     return result;
 }
 
+/* The reply is an array, so what it may lack is said in headers. */
+static void note_unexamined(struct request *request)
+{
+    size_t count;
+    AUTO_FREE struct unexamined *first = selection_unexamined(request->service->engine, &request->caller, &count);
+    for (size_t i = 0; i < count && i < MAX_NOTES; i++)
+        reply_header(request, "St-Spy-Note", "pid %u could not be examined yet: %s", first[i].pid,
+                     first[i].reason.message);
+    if (count > MAX_NOTES)
+        reply_header(request, "St-Spy-Note", "%zu more processes could not be examined yet", count - MAX_NOTES);
+}
+
 int route_get_vms(struct request *request)
 {
     AUTO_TARGET struct target target = {0};
@@ -88,7 +104,9 @@ int route_get_vms(struct request *request)
     ARRAY_FOREACH (vm, &listing.vms)
         cJSON_AddItemToArray(array, json_of_vm(&vm->info, vm->daemon_labels, &request->caller));
     ARRAY_FREE(&listing.vms);
-    return reply_json(request, 200, array);
+    result = reply_json(request, 200, array);
+    note_unexamined(request);
+    return result;
 }
 
 int route_get_vm(struct request *request)
@@ -101,6 +119,8 @@ int route_get_vm(struct request *request)
     if (result < 0)
         return result;
     if (listing.vms.count == 0) {
+        if ((result = selection_check_examined(&target, request->service->engine, &request->error)) < 0)
+            return result;
         AUTO_FREE char *what = target_describe(&target);
         return error_set(&request->error, -ESRCH, "there is no %s; 'st-spyctl list --past' shows the VMs", what);
     }

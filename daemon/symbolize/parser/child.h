@@ -1,6 +1,8 @@
-/* The two processes that the daemon never trusts: the spawner, and the parsers that it forks. */
+/* The spawner's own process, and the parsers that it forks.
+ *
+ * A program that links this and is run under the name `spawner_name` becomes the spawner, and never reaches its main().
+ * Its standard input is a socket. On that it first sends an int: 0 if it is ready, or a negative errno. Then it
+ * answers each packet with another such int, after forking a parser for the socket that the packet may carry. */
 #pragma once
 
-/* Gives up all privileges, then forks a parser for each packet on `socket`, which carries the parser's own socket, a
- * file, and perhaps its debug file. It exits when the daemon's end closes. */
-_Noreturn void spawner_main(int socket);
+extern const char spawner_name[];

@@ -27,6 +27,8 @@ void elf_file_facts(struct elf_file *file, struct elf_facts *facts)
     facts->is_32_bit = header.e_ident[EI_CLASS] == ELFCLASS32;
     facts->is_foreign = facts->is_32_bit || header.e_machine != EM_X86_64;
     facts->has_debug_file = file->debug != NULL;
+    facts->has_shared_file = file->shared != NULL;
+    elf_file_shared_names(file, &facts->shared_names);
     facts->has_dwarf = elf_section(file->elf, ".debug_info") != NULL;
     find_segments(file->elf, facts);
 

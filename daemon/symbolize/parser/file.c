@@ -3,12 +3,18 @@
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
+static bool has_build_id(Elf *elf, const void *id, ssize_t id_size)
+{
+    const void *own;
+    return id_size > 0 && dwelf_elf_gnu_build_id(elf, &own) == id_size && memcmp(id, own, id_size) == 0;
+}
+
 static bool is_debug_file_of(Elf *elf, Elf *debug)
 {
-    const void *id, *debug_id;
+    const void *id;
     ssize_t id_size = dwelf_elf_gnu_build_id(elf, &id);
     if (id_size > 0)
-        return dwelf_elf_gnu_build_id(debug, &debug_id) == id_size && memcmp(id, debug_id, id_size) == 0;
+        return has_build_id(debug, id, id_size);
 
     GElf_Word checksum;
     size_t size;
@@ -16,16 +22,41 @@ static bool is_debug_file_of(Elf *elf, Elf *debug)
     return bytes && dwelf_elf_gnu_debuglink(elf, &checksum) && crc32_z(0, (const Bytef *)bytes, size) == checksum;
 }
 
-bool elf_file_open(struct elf_file *file, int fd, int debug_fd)
+/* A file that is still being copied has its build id, but not yet its table of sections, which comes last. */
+static Elf *open_debug_file(int fd)
+{
+    Elf *elf = fd >= 0 ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
+    return elf_section(elf, ".symtab") || elf_section(elf, ".debug_info") || elf_section(elf, ".debug_str") ? elf
+                                                                                                            : NULL;
+}
+
+bool elf_file_open(struct elf_file *file, int fd, int debug_fd, int shared_fd)
 {
     elf_version(EV_CURRENT);
     *file = (struct elf_file){.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
     if (!file->elf || elf_kind(file->elf) != ELF_K_ELF)
         return false;
-    Elf *debug = debug_fd >= 0 ? elf_begin(debug_fd, ELF_C_READ_MMAP, NULL) : NULL;
-    if (debug && elf_kind(debug) == ELF_K_ELF && is_debug_file_of(file->elf, debug))
+    Elf *debug = open_debug_file(debug_fd), *shared = open_debug_file(shared_fd);
+    if (debug && is_debug_file_of(file->elf, debug))
         file->debug = debug;
+    struct debug_names names = {0};
+    elf_file_shared_names(file, &names);
+    if (shared && has_build_id(shared, names.build_id, names.build_id_size))
+        file->shared = shared;
     return true;
+}
+
+/* libdw could tell this too, but only after it has unpacked all of the DWARF. */
+void elf_file_shared_names(const struct elf_file *file, struct debug_names *names)
+{
+    const Elf_Data *data = elf_getdata(elf_section(file->debug ?: file->elf, ".gnu_debugaltlink"), NULL);
+    size_t path_size = data && data->d_buf ? strnlen(data->d_buf, data->d_size) + 1 : 0;
+    if (!path_size || path_size >= data->d_size || data->d_size - path_size > MAX_BUILD_ID)
+        return;
+    if (path_size <= sizeof names->link)
+        memcpy(names->link, data->d_buf, path_size);
+    names->build_id_size = data->d_size - path_size;
+    memcpy(names->build_id, (const char *)data->d_buf + path_size, names->build_id_size);
 }
 
 Elf_Scn *elf_section(Elf *elf, const char *name)

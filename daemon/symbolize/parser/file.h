@@ -30,7 +30,7 @@ struct unit_range {
 };
 
 struct elf_file {
-    Elf *elf, *debug; /* `debug` is NULL unless it belongs to `elf` */
+    Elf *elf, *debug, *shared; /* the last two are NULL unless they belong to `elf` */
 
     /* Loaded on first use. */
     bool has_symbols, has_dwarf;
@@ -41,7 +41,9 @@ struct elf_file {
 };
 
 /* file.c */
-bool elf_file_open(struct elf_file *file, int fd, int debug_fd);
+bool elf_file_open(struct elf_file *file, int fd, int debug_fd, int shared_fd);
+/* Reads .gnu_debugaltlink. The names stay empty if there is none. */
+void elf_file_shared_names(const struct elf_file *file, struct debug_names *names);
 Elf_Scn *elf_section(Elf *elf, const char *name);
 void elf_file_visit_symbols(struct elf_file *file, void (*visit)(void *, const char *name, const GElf_Sym *),
                             void *context);

@@ -5,6 +5,29 @@
 #include "cog/build.h"
 #include "cog/x86_64.h"
 
+#include <sys/stat.h>
+
+/* The user that a parser runs as. */
+struct reader {
+    bool is_set; /* else it is nobody */
+    u32 uid, gid;
+};
+
+/* The first packet that a parser gets. */
+struct parser_start {
+    /* If not, the packet carries a file, its debug file and the file that holds their shared DWARF, and requests
+     * follow. If so, it carries an O_PATH descriptor and a user namespace, and the one reply is a struct opened_reply.
+     */
+    bool only_opens;
+    struct reader reader;
+};
+
+/* It carries the open file, if `status` is 0. */
+struct opened_reply {
+    int status;
+    struct stat file;
+};
+
 enum parser_operation {
     PARSER_FACTS,    /* struct elf_facts */
     PARSER_FUNCTION, /* struct function_reply, as far as its rows go */
@@ -17,6 +40,7 @@ struct parser_request {
 
 enum {
     PARSER_TIME_LIMIT_S = 5, /* for one request */
+    PARSER_BEAT_MS = 250,    /* a parser sends a packet of one byte for each such amount of CPU time */
     MAX_CODE_SEGMENTS = 8,
     MAX_BUILD_ID = 40,
     MAX_FUNCTION_ROWS = 512,
@@ -28,7 +52,7 @@ struct code_segment {
     u64 address, offset, size;
 };
 
-/* How a file names its separate debug file. */
+/* How a file names its separate debug file, or the file that dwz moved a part of its DWARF to. */
 struct debug_names {
     u32 build_id_size;
     u8 build_id[MAX_BUILD_ID];
@@ -38,11 +62,12 @@ struct debug_names {
 struct elf_facts {
     bool is_foreign; /* 32-bit, or for another processor */
     bool is_32_bit;
-    bool has_debug_file; /* the debug file that was passed matches this file */
+    bool has_debug_file;  /* the debug file that was passed matches this file */
+    bool has_shared_file; /* the same for the file of shared DWARF */
     bool has_dwarf;
     u32 segment_count;
     struct code_segment segments[MAX_CODE_SEGMENTS];
-    struct debug_names debug_names;
+    struct debug_names debug_names, shared_names;
     struct cog_build build;
 };
 

@@ -15,6 +15,8 @@ static void list_units(struct elf_file *file)
 {
     file->has_dwarf = true;
     file->dwarf = dwarf_begin_elf(file->debug ? file->debug : file->elf, DWARF_C_READ, NULL);
+    if (file->dwarf && file->shared)
+        dwarf_setalt(file->dwarf, dwarf_begin_elf(file->shared, DWARF_C_READ, NULL));
     Dwarf_Die die;
     for (Dwarf_CU *next = NULL;
          file->dwarf && dwarf_get_units(file->dwarf, next, &next, NULL, NULL, &die, NULL) == 0;) {

@@ -56,8 +56,9 @@ static void add_mapping(struct tracee *tracee, const char *line)
     const char *vdso = strstr(line, "[vdso]"), *path = vdso ? vdso : strchr(line, '/');
     int fd = vdso ? open_vdso() : path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
-    if (fd >= 0 && binary_read_facts(tracee->spawner, fd, -1, facts) == 0) {
-        mapping.binary = binary_new(tracee->spawner, NULL, fd, -1, path, facts);
+    struct parser_files files = {.fd = fd, .debug_fd = -1, .shared_fd = -1};
+    if (fd >= 0 && binary_read_facts(tracee->spawner, files, facts, &(u64){0}) == 0) {
+        mapping.binary = binary_new(tracee->spawner, NULL, files, path, facts);
         binary_bias(mapping.binary, mapping.start, mapping.end, offset, &mapping.bias);
     }
     ARRAY_PUSH(&tracee->space->mappings, mapping);

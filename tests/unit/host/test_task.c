@@ -42,7 +42,7 @@ TEST(the_stamp_changes_at_once_though_nobody_looks_into_proc)
 
     for (char dumpable = 0; dumpable <= 1; dumpable++) {
         struct task_users before;
-        assert_true(task_read_users(task, &before));
+        assert_int_equal(task_read_users(task, &before), 0);
         assert_int_equal(before.owner == 0, dumpable);
         assert_true(task_has_stamp(task, &before.stamp));
         set_dumpable(ends[1], dumpable);

@@ -143,6 +143,13 @@ void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_
 {
 }
 
+struct unexamined *engine_list_unexamined(struct engine *engine __attribute__((unused)),
+                                          uint32_t viewer __attribute__((unused)), size_t *count)
+{
+    *count = 0;
+    return NULL;
+}
+
 struct vm_info *engine_list(struct engine *engine, uint32_t viewer __attribute__((unused)), size_t *count)
 {
     pthread_mutex_lock(&engine->lock);
