@@ -1,6 +1,7 @@
 sample_sources = files(
   'executables.c',
   'kernel_check.c',
+  'perf_access.c',
   'sampler.c',
   'timers.c',
   'uprobes.c',

@@ -1,0 +1,8 @@
+/* Whether the kernel gives the daemon perf events. Timers and watchpoints are such events. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether it refuses this thread even the most harmless one, for want of privileges. Debian's and Ubuntu's kernels ask
+ * for CAP_SYS_ADMIN, where kernel.perf_event_paranoid has a level that only they know. */
+bool perf_is_forbidden(void);
