@@ -2,6 +2,7 @@
  * before the VM moves methods. The tracepoints only tell the daemon when to look for VMs. The
  * programs of the other modes are in headers of their own. */
 #include "bpf/allocations.h"
+#include "bpf/kernel_code.h"
 #include "bpf/sample.h"
 #include "bpf/skipped_ticks.h"
 #include "bpf/thread_state.h"
@@ -121,18 +122,5 @@ SEC("raw_tp/cpuhp_exit")
 int after_cpu_hotplug(void *arguments __attribute__((unused)))
 {
     ring(DOORBELL_CPU);
-    return 0;
-}
-
-/* The daemon runs this to name a kernel address. The kernel's own answer is right for modules loaded a moment ago,
- * and spares the daemon a copy of the symbol table. */
-char kernel_name[KERNEL_NAME_SIZE];
-
-SEC("raw_tp")
-int name_kernel_address(struct bpf_raw_tracepoint_args *call)
-{
-    static const char format[] = "%ps";
-    u64 address = call->args[0];
-    bpf_snprintf(kernel_name, sizeof kernel_name, format, &address, sizeof address);
     return 0;
 }

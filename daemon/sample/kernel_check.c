@@ -1,8 +1,10 @@
 #include "daemon/sample/kernel_check.h"
 
 #include "daemon/host/proc.h"
+#include "daemon/sample/running_kernel.h"
 #include "util/memory.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
@@ -24,15 +26,46 @@ static unsigned long parse_version(const char *text)
     return VERSION(parts[0], parts[1], parts[2]);
 }
 
-/* From 5.19, a hardened copy from user memory takes the vmap lock, which the interrupted code may hold. No probe can
- * tell safely, so this goes by version. The fix is "mm: Fix copy_from_user_nofault()". */
-bool kernel_is_unsafe(const char *release, const char *version)
+bool kernel_is_unsafe(enum copy_verdict verdict, const char *release, const char *version)
 {
+    if (verdict != COPY_UNKNOWN)
+        return verdict == COPY_TAKES_LOCK;
     /* Debian's release stays at X.Y.0, and the real one is in the version. */
     const char *debian = strstr(version, "Debian ");
     unsigned long number = parse_version(debian ? debian + strlen("Debian ") : release);
     return (number >= VERSION(5, 19, 0) && number < VERSION(6, 1, 36)) ||
            (number >= VERSION(6, 2, 0) && number < VERSION(6, 3, 10));
+}
+
+/* The verifier then treats the helper that reads kernel memory as unknown. The level itself is in securityfs, which a
+ * container lacks. */
+bool kernel_is_locked_down(void)
+{
+    const struct bpf_insn read_nothing[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_2},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    AUTO_CLOSE int program =
+        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", read_nothing, COUNT_OF(read_nothing), NULL);
+    return program == -EINVAL;
+}
+
+static int check_copies(const struct utsname *system, struct error *error)
+{
+    enum copy_verdict verdict = running_kernel_check_copies();
+    log_debug("copy_from_user_nofault() %s", verdict == COPY_IS_FIXED     ? "has its fix"
+                                             : verdict == COPY_TAKES_LOCK ? "takes the vmap lock"
+                                                                          : "cannot be judged by its code");
+    if (!kernel_is_unsafe(verdict, system->release, system->version))
+        return 0;
+    return error_set(error, -ENOTSUP,
+                     "Linux %s can freeze when a timer reads user memory: %s the fix to copy_from_user_nofault; boot a "
+                     "kernel that has it, such as 6.1.36, 6.3.10 or later, or take the risk with --allow-unsafe-kernel",
+                     system->release, verdict == COPY_TAKES_LOCK ? "it lacks" : "going by its version alone, it lacks");
 }
 
 static bool has_capability(cap_t own, cap_value_t capability)
@@ -79,16 +112,12 @@ int kernel_check(bool allow_unsafe_kernel, struct error *error)
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) <= 0)
         return error_set(error, -EPERM,
                          "the kernel refuses BPF programs; run as the host's root, outside a user namespace, and "
-                         "check for a seccomp profile or kernel lockdown");
+                         "check for a seccomp profile or a security module");
     if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) <= 0)
         return error_set(error, -ENOTSUP, "Linux %s is too old: it lacks bpf_loop; boot 5.17 or later", system.release);
-    if (!allow_unsafe_kernel && kernel_is_unsafe(system.release, system.version))
-        return error_set(
-            error, -ENOTSUP,
-            "Linux %s can freeze when a timer reads user memory; boot 6.1.36, 6.3.10 or later, or if yours "
-            "has the fix to copy_from_user_nofault, pass --allow-unsafe-kernel",
-            system.release);
+    if (kernel_is_locked_down())
+        return error_set(error, -EPERM, "cannot sample: " LOCKDOWN_REASON);
     if (!proc_is_ours())
         return error_set(error, -EINVAL, "/proc belongs to another pid namespace; mount this one's own there");
-    return 0;
+    return allow_unsafe_kernel ? 0 : check_copies(&system, error);
 }

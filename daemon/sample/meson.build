@@ -1,7 +1,9 @@
 sample_sources = files(
+  'copy_check.c',
   'executables.c',
   'kernel_check.c',
   'perf_access.c',
+  'running_kernel.c',
   'sampler.c',
   'timers.c',
   'uprobes.c',

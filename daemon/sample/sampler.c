@@ -1,6 +1,7 @@
 #include "daemon/sample/sampler.h"
 
 #include "daemon/host/proc.h"
+#include "daemon/sample/kernel_check.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -78,9 +79,15 @@ static void *map_array(const struct bpf_map *map, size_t size)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+struct sampler_bpf *sampler_open_programs(void)
+{
+    libbpf_set_print(log_libbpf);
+    return sampler_bpf__open();
+}
+
 static int load(struct sampler *sampler, struct error *error)
 {
-    struct sampler_bpf *programs = sampler->programs = sampler_bpf__open();
+    struct sampler_bpf *programs = sampler->programs = sampler_open_programs();
     if (!programs)
         return error_set(error, -errno, "cannot open the BPF programs: %m");
     uint64_t namespace = proc_pid_namespace(PROC_SELF);
@@ -114,7 +121,6 @@ static int map_all(struct sampler *sampler, struct error *error)
 
 int sampler_new(struct sampler **sampler, const struct sampler_handlers *handlers, struct error *error)
 {
-    libbpf_set_print(log_libbpf);
     struct sampler *made = xcalloc(1, sizeof *made);
     made->handlers = *handlers;
     pthread_mutex_init(&made->iterator_lock, NULL);
@@ -153,7 +159,7 @@ static struct bpf_program *program_of(const struct sampler_bpf *programs, enum s
 
 static int load_extra(struct sampler *sampler, enum sampler_extra extra)
 {
-    struct sampler_bpf *programs = sampler_bpf__open();
+    struct sampler_bpf *programs = sampler_open_programs();
     if (!programs)
         return -errno;
     programs->rodata->daemon_pid_namespace = sampler->programs->rodata->daemon_pid_namespace;
@@ -181,6 +187,8 @@ int sampler_load_extra(struct sampler *sampler, enum sampler_extra extra, struct
     pthread_mutex_lock(&sampler->loading_lock);
     int status = sampler->extras[extra] ? 0 : load_extra(sampler, extra);
     pthread_mutex_unlock(&sampler->loading_lock);
+    if (status < 0 && kernel_is_locked_down())
+        return error_set(error, -ENOTSUP, "this mode cannot start: " LOCKDOWN_REASON);
     if (status < 0)
         return error_set(error, -ENOTSUP,
                          "the kernel refused the BPF program for this mode (%s); st-spyd --verbose shows its reasons",
@@ -328,12 +336,12 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
         snprintf(name, name_size, "%s", programs->bss->kernel_name);
 }
 
-/* From Linux 6.1 on, an iterator can be limited to one thread. On older kernels it visits every thread, and the BPF
- * program picks the wanted one. */
-static int link_thread_iterator(const struct sampler *sampler, u32 tid)
+/* The iterator visits the threads of one process, or before Linux 6.1 of all, until the BPF program finds the wanted
+ * one. It is not limited to that thread: before commit 9495a5b731fc, such an iterator finds only a group's leader. */
+static int link_thread_iterator(const struct sampler *sampler, u32 pid)
 {
     int program = bpf_program__fd(sampler->programs->progs.read_thread_state);
-    union bpf_iter_link_info only = {.task.tid = tid};
+    union bpf_iter_link_info only = {.task.pid = pid};
     LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &only, .iter_info_len = sizeof only);
     int link = bpf_link_create(program, 0, BPF_TRACE_ITER, &options);
     return link >= 0 ? link : bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
@@ -341,7 +349,7 @@ static int link_thread_iterator(const struct sampler *sampler, u32 tid)
 
 int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread_state *state)
 {
-    AUTO_CLOSE int link = link_thread_iterator(sampler, tid);
+    AUTO_CLOSE int link = link_thread_iterator(sampler, pid);
     AUTO_CLOSE int iterator = link < 0 ? link : bpf_iter_create(link);
     if (iterator < 0)
         return iterator;

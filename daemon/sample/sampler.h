@@ -9,6 +9,7 @@
 
 struct bpf_program;
 struct sampler;
+struct sampler_bpf;
 
 struct sampler_handlers {
     void (*on_record)(void *context, const void *record, size_t size);
@@ -18,6 +19,9 @@ struct sampler_handlers {
 
 int sampler_new(struct sampler **sampler, const struct sampler_handlers *handlers, struct error *error);
 void sampler_free(struct sampler *sampler);
+
+/* A copy of the programs of its own, not yet loaded, or NULL. */
+struct sampler_bpf *sampler_open_programs(void);
 
 /* The programs that are loaded only once a recording asks for them. */
 enum sampler_extra {

@@ -1,5 +1,3 @@
-test(
-  'kernel_check',
-  executable('test_kernel_check', 'test_kernel_check.c', dependencies: [engine_dep, cmocka_dep]),
-  suite: 'sample',
-)
+foreach name : ['copy_check', 'kernel_check']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [sample_dep, cmocka_dep]), suite: 'sample')
+endforeach

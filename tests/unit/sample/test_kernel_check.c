@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 #include "util/memory.h"
 
-TEST(the_kernels_that_can_freeze_are_known_by_their_real_version)
+TEST(the_real_version_decides_only_where_the_code_does_not)
 {
     static const struct {
         const char *release, *version;
@@ -20,13 +20,15 @@ TEST(the_kernels_that_can_freeze_are_known_by_their_real_version)
         {"6.1.0-10-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.38-2 (2023-07-27)", false},
     };
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
-        if (kernel_is_unsafe(kernels[i].release, kernels[i].version) != kernels[i].is_unsafe)
+        if (kernel_is_unsafe(COPY_UNKNOWN, kernels[i].release, kernels[i].version) != kernels[i].is_unsafe)
             fail_msg("%s %s is misjudged", kernels[i].release, kernels[i].version);
+        assert_false(kernel_is_unsafe(COPY_IS_FIXED, kernels[i].release, kernels[i].version));
+        assert_true(kernel_is_unsafe(COPY_TAKES_LOCK, kernels[i].release, kernels[i].version));
     }
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_kernels_that_can_freeze_are_known_by_their_real_version)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_real_version_decides_only_where_the_code_does_not)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
