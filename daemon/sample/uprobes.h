@@ -12,7 +12,8 @@ struct uprobes;
 /* The uprobes patch only `task`; or, if that is NULL, every process that maps the file. */
 struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *task);
 
-/* Does nothing once the uprobes are set. Call it for each user who needs them, since one user's jobs may never run. */
+/* Does nothing once the uprobes are set, and tries again after a failure. Call it for each user who needs them, since
+ * one user's jobs may never run. */
 void uprobes_set(struct uprobes *uprobes, struct account *account);
 
 void uprobes_free(struct uprobes *uprobes, struct account *account);
