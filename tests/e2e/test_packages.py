@@ -172,6 +172,8 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     assert "bpf" in used and used - allowed_system_calls(settings["SystemCallFilter"].split()) == set()
     assert set(re.findall(r" socket\((\w+)", calls)) <= set(settings["RestrictAddressFamilies"].split())
     assert "PROT_WRITE|PROT_EXEC" not in calls
+    # systemd cannot see the mode that this call would give a file, so with that setting it refuses the call.
+    assert "openat2" in used and "RestrictSUIDSGID" not in settings
 
     config = host.path("/etc/st-spy/st-spyd.conf")
     config.write_text("rate = 49\n")
@@ -179,6 +181,21 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     assert config.read_text() == "rate = 49\n" and host.path("/var/lib/st-spy/history.db").exists()
     host.run(*DPKG, "--purge", "st-spy", timeout=BUILD_PATIENCE)
     assert not any(host.path(path).exists() for path in ("/etc/st-spy", "/var/lib/st-spy", "/usr/bin/st-spyd"))
+
+
+def test_the_deb_passes_lintian(package):
+    result = run(["lintian", "--fail-on", "error,warning", package], check=False, timeout=BUILD_PATIENCE)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_debs_copyright_has_the_licence_of_each_library_of_the_page(package, tmp_path):
+    run(["dpkg-deb", "--extract", package, tmp_path])
+    text = (tmp_path / "usr/share/doc/st-spy/copyright").read_text()
+    modules = ROOT / "node_modules"
+    licences = [ROOT / "LICENSE", modules / "speedscope/dist/release/source-code-pro.LICENSE.md",
+                *modules.glob("d3-*/LICENSE"), *(modules / name / "LICENSE" for name in ("speedscope", "uplot"))]
+    assert [path.parent.name for path in licences if path.read_text().strip() not in text] == ["d3-flame-graph"]
+    assert re.search(r"d3-flame-graph =+\s+See /usr/share/common-licenses/Apache-2.0", text)
 
 
 def test_the_default_config_shows_every_setting(st_spyd):
