@@ -86,5 +86,5 @@ enum copy_verdict copy_check(const struct kernel_code *code, u64 start)
     struct search search = {code, {start}, 1, false, false};
     for (size_t i = 0; i < search.count; i++)
         scan_function(&search, search.starts[i]);
-    return search.sees_lock ? COPY_TAKES_LOCK : search.sees_fix ? COPY_IS_FIXED : COPY_UNKNOWN;
+    return search.sees_fix ? COPY_IS_FIXED : search.sees_lock ? COPY_TAKES_LOCK : COPY_UNKNOWN;
 }

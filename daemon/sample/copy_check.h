@@ -1,8 +1,8 @@
 /* Tells from a kernel's machine code whether a timer interrupt can safely read user memory there.
  *
  * Linux 5.19 made copy_from_user_nofault() take the vmap lock, which the interrupted code may hold: the machine then
- * freezes. The fix, commit d319f344561d, avoids the lock and adds a call to nmi_uaccess_okay(). Vendors have put both
- * changes into kernels of other versions, so this follows the calls themselves. */
+ * freezes. The fix, commit d319f344561d, branches around the lock, and is known by its new call of nmi_uaccess_okay().
+ * Vendors have put both changes into kernels of other versions, so this follows the calls themselves. */
 #pragma once
 
 #include "bpf/records.h"

@@ -72,7 +72,7 @@ static void branch(struct kernel *kernel, const char *from, u8 opcode, const cha
     kernel->used[caller] += sizeof code;
 }
 
-/* All but the copy itself. Its neighbour has the hardened check also in a kernel with the fix. */
+/* All but the copy itself. Its neighbour's calls must not count. */
 static struct kernel hardened_kernel(void)
 {
     struct kernel kernel = {0};
@@ -108,12 +108,12 @@ TEST(the_copys_own_calls_decide)
     }
 }
 
-TEST(half_of_the_fix_is_not_enough)
+TEST(the_fix_leaves_the_call_of_the_hardened_check)
 {
     struct kernel kernel = hardened_kernel();
     branch(&kernel, "copy_from_user_nofault", CALL, "nmi_uaccess_okay");
     branch(&kernel, "copy_from_user_nofault", CALL, "__check_object_size");
-    assert_int_equal(judge(&kernel), COPY_TAKES_LOCK);
+    assert_int_equal(judge(&kernel), COPY_IS_FIXED);
 }
 
 TEST(a_hardened_check_from_before_the_lock_is_not_condemned)
@@ -148,7 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_copys_own_calls_decide),
-        cmocka_unit_test(half_of_the_fix_is_not_enough),
+        cmocka_unit_test(the_fix_leaves_the_call_of_the_hardened_check),
         cmocka_unit_test(a_hardened_check_from_before_the_lock_is_not_condemned),
         cmocka_unit_test(code_that_cannot_be_read_gives_no_verdict),
         cmocka_unit_test(random_code_is_read_no_more_than_once_a_function),
