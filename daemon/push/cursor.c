@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define FILE_NAME "push.cursor"
 #define VERSION "1"
 #define NO_VM "-"
 
@@ -33,28 +34,42 @@ static bool parse(struct cursor *cursor, char *line)
     return *id && (!cursor->to_ns || cursor->to_ns > cursor->from_ns);
 }
 
-int cursor_open(struct cursor *cursor, const char *state_dir, uint64_t now_ns, struct error *error)
+static int open_file(const char *state_dir)
 {
-    AUTO_FREE char *path = xasprintf("%s/push.cursor", state_dir);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FREE char *path = xasprintf("%s/" FILE_NAME, state_dir);
+    return open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+bool cursor_exists(const char *state_dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FILE_NAME, state_dir);
+    return access(path, F_OK) == 0;
+}
+
+int cursor_load(struct cursor *cursor, const char *state_dir, uint64_t now_ns, struct error *error)
+{
+    AUTO_CLOSE int fd = open_file(state_dir);
     char line[LINE_SIZE + 1] = {0};
     ssize_t size = fd < 0 ? -1 : pread(fd, line, LINE_SIZE, 0);
     if (size < 0)
-        return error_set(error, -errno, "cannot open %s: %s", path, strerror(errno));
+        return error_set(error, -errno, "cannot open %s/" FILE_NAME ": %s", state_dir, strerror(errno));
     if (size != LINE_SIZE || !parse(cursor, line)) {
         if (size)
-            log_warning("%s is damaged, so the push starts from now", path);
+            log_warning("%s/" FILE_NAME " is damaged, so the push starts from now", state_dir);
         *cursor = (struct cursor){.from_ns = now_ns};
     }
-    return take_fd(&fd);
+    return 0;
 }
 
-int cursor_save(const struct cursor *cursor, int fd)
+int cursor_save(const struct cursor *cursor, const char *state_dir, bool is_durable)
 {
     AUTO_FREE char *fields =
         xasprintf(VERSION " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %s", cursor->from_ns, cursor->to_ns,
                   cursor->stacks_done, cursor->requests_done, *cursor->vm_id ? cursor->vm_id : NO_VM);
     AUTO_FREE char *line = xasprintf("%-*s\n", LINE_SIZE - 1, fields);
-    ssize_t size = pwrite(fd, line, LINE_SIZE, 0);
+    AUTO_CLOSE int fd = open_file(state_dir);
+    ssize_t size = fd < 0 ? -1 : pwrite(fd, line, LINE_SIZE, 0);
+    if (size == LINE_SIZE && is_durable)
+        size = fdatasync(fd) < 0 ? -1 : size;
     return size < 0 ? -errno : size == LINE_SIZE ? 0 : -ENOSPC;
 }

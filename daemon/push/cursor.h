@@ -14,8 +14,11 @@ struct cursor {
     uint64_t requests_done;
 };
 
-/* Returns the file's descriptor. A new or unreadable cursor starts at `now_ns`. */
-int cursor_open(struct cursor *cursor, const char *state_dir, uint64_t now_ns, struct error *error);
+/* Makes the file if it is missing. A new or unreadable cursor starts at `now_ns`. */
+int cursor_load(struct cursor *cursor, const char *state_dir, uint64_t now_ns, struct error *error);
 
-/* The saved cursor survives a crash of the daemon at once, and a power cut only after fdatasync(). */
-int cursor_save(const struct cursor *cursor, int fd);
+/* Opens the file anew each time, since the folder may have been replaced. The saved cursor survives a crash of the
+ * daemon, and a power cut only if it `is_durable`. */
+int cursor_save(const struct cursor *cursor, const char *state_dir, bool is_durable);
+
+bool cursor_exists(const char *state_dir);

@@ -1,6 +1,9 @@
 push_sources = files(
+  'courier.c',
   'cursor.c',
   'label_set.c',
+  'ledger.c',
+  'lessons.c',
   'libcurl.c',
   'message.c',
   'parts.c',

@@ -1,10 +1,6 @@
 #include "daemon/push/push.h"
 
-#include "daemon/push/message.h"
-#include "daemon/push/parts.h"
-#include "daemon/push/sender.h"
-#include "util/clock.h"
-#include "util/duration.h"
+#include "daemon/push/courier.h"
 #include "util/map.h"
 
 #include <errno.h>
@@ -14,6 +10,7 @@
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define LONGEST_BACKOFF_NS (60 * NS_PER_S)
 #define LONGEST_RETRY_AFTER_NS (300 * NS_PER_S)
+#define CURSOR_CHECK_NS (5 * NS_PER_S)
 #define CLOSING_NS (3 * NS_PER_S)
 /* The server refuses a profile from further in the future, so a cursor that far ahead came from a wrong clock. */
 #define MAX_LEAD_NS (600 * NS_PER_S)
@@ -26,164 +23,37 @@ struct push {
     bool has_thread;
 
     /* Only the push thread uses this group of fields. */
+    struct courier courier;
     struct cursor cursor;
-    int cursor_fd;
     bool is_cursor_stuck;
-    size_t max_stacks;
-    uint64_t backoff_ns, retry_after_ns;
 
+    struct ledger ledger;
     pthread_mutex_t lock;
     pthread_cond_t closing;
     _Atomic uint64_t closed_ns; /* Unix time; 0 until then */
-    struct push_status status;
 };
 
-static void save_cursor(struct push *push)
+static void save_cursor(struct push *push, bool is_durable)
 {
-    int result = cursor_save(&push->cursor, push->cursor_fd);
+    int result = cursor_save(&push->cursor, push->source.state_dir, is_durable);
     if (result < 0 && !push->is_cursor_stuck)
         log_warning("cannot write push.cursor (%s), so a restart would repeat or skip profiles", strerror(-result));
+    else if (result == 0 && push->is_cursor_stuck)
+        log_info("push.cursor is written again");
     push->is_cursor_stuck = result < 0;
+}
+
+static void note_progress(void *push)
+{
+    save_cursor(push, false);
 }
 
 static void move_cursor(struct push *push, uint64_t from_ns)
 {
     bool has_sent = push->cursor.requests_done > 0;
     push->cursor = (struct cursor){.from_ns = from_ns};
-    save_cursor(push);
-    if (has_sent)
-        fdatasync(push->cursor_fd);
-    pthread_mutex_lock(&push->lock);
-    push->status.sent_until_ns = from_ns;
-    pthread_mutex_unlock(&push->lock);
-}
-
-/* Logs a change of state only: an outage makes one line, and its end another. */
-static void note_answer(struct push *push, const struct answer *answer, uint64_t samples)
-{
-    bool is_accepted = answer->kind == ANSWER_ACCEPTED, is_rejected = answer->kind == ANSWER_REJECTED;
-    pthread_mutex_lock(&push->lock);
-    struct push_status *status = &push->status;
-    bool was_failing = status->is_failing;
-    status->is_failing = !is_accepted;
-    status->accepted_requests += is_accepted;
-    status->rejected_requests += is_rejected;
-    status->failed_requests += !is_accepted && !is_rejected;
-    status->sent_samples += is_accepted ? samples : 0;
-    status->rejected_samples += is_rejected ? samples : 0;
-    if (!is_accepted)
-        status->error = answer->error;
-    pthread_mutex_unlock(&push->lock);
-
-    if (is_accepted && was_failing)
-        log_info("pushing again");
-    else if (!is_accepted && !was_failing)
-        log_warning("%s: %s", is_rejected ? "a pushed profile was rejected" : "cannot push for now",
-                    answer->error.message);
-    else if (!is_accepted)
-        log_debug("cannot push: %s", answer->error.message);
-}
-
-/* Returns false if the part must be sent again later. */
-static bool send_part(struct push *push, const struct history_vm *vm, const struct parts *parts)
-{
-    struct cursor *cursor = &push->cursor;
-    /* The server treats two profiles with the same labels and millisecond as replicas, so each request gets its own
-     * millisecond. */
-    uint64_t time_ns = cursor->from_ns + cursor->requests_done * NS_PER_MS % (cursor->to_ns - cursor->from_ns);
-    struct part part;
-    parts_cut(parts, cursor->stacks_done, push->max_stacks, time_ns, &part);
-    AUTO_FREE char *body = message_make(vm, push->source.host, cursor, &part.pprof);
-    buffer_free(&part.pprof);
-
-    struct answer answer;
-    sender_post(push->sender, body, &answer);
-    if (answer.kind == ANSWER_TOO_LARGE && part.stack_count == 1)
-        answer.kind = ANSWER_REJECTED;
-    note_answer(push, &answer, part.samples);
-    push->retry_after_ns = answer.retry_after_ns;
-    if (answer.kind == ANSWER_TRY_AGAIN)
-        return false;
-    push->backoff_ns = 0;
-    if (answer.kind == ANSWER_TOO_LARGE) {
-        push->max_stacks = part.stack_count / 2;
-        return true;
-    }
-    cursor->stacks_done += part.stack_count;
-    cursor->requests_done++;
-    save_cursor(push);
-    return true;
-}
-
-static bool has_id(const struct history_vm *vm, void *id)
-{
-    return strcmp(vm->info.id, id) == 0;
-}
-
-static bool fail_to_read(struct push *push, const struct error *error)
-{
-    note_answer(push, &(struct answer){.kind = ANSWER_TRY_AGAIN, .error = *error}, 0);
-    return false;
-}
-
-static bool send_vm(struct push *push, const struct history_vm *vm)
-{
-    struct cursor *cursor = &push->cursor;
-    if (strcmp(cursor->vm_id, vm->info.id) != 0) {
-        memcpy(cursor->vm_id, vm->info.id, sizeof cursor->vm_id);
-        cursor->stacks_done = 0;
-    }
-    struct history_query query = {cursor->from_ns, cursor->to_ns, ALL_USERS, has_id, cursor->vm_id};
-    struct profile *timed;
-    struct error error;
-    int result = history_profile(push->source.history, &query, HISTORY_TIMED, &timed, &error);
-    if (result < 0)
-        return result == -ENOENT || fail_to_read(push, &error);
-    struct parts parts;
-    parts_init(&parts, timed, cursor->from_ns, cursor->to_ns, &push->options->by);
-    profile_free(timed);
-    bool goes_on = true;
-    while (goes_on && cursor->stacks_done < parts.stack_count)
-        goes_on = send_part(push, vm, &parts);
-    parts_free(&parts);
-    return goes_on;
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-    return strcmp(((const struct history_vm *)left)->info.id, ((const struct history_vm *)right)->info.id);
-}
-
-/* Lists the VMs that may have samples between the cursor and `to_ns`, sorted by id. */
-static int list_vms(struct push *push, uint64_t to_ns, struct history_vm **vms, size_t *count, struct error *error)
-{
-    struct history_query query = {.from_ns = push->cursor.from_ns, .to_ns = to_ns, .uid = ALL_USERS};
-    size_t listed = 0;
-    int result = history_vms(push->source.history, &query, vms, &listed, error);
-    *count = 0;
-    for (size_t i = 0; i < listed; i++) {
-        if ((*vms)[i].last_ns > query.from_ns && (*vms)[i].first_ns < to_ns)
-            (*vms)[(*count)++] = (*vms)[i];
-    }
-    if (*count)
-        qsort(*vms, *count, sizeof **vms, compare_ids);
-    return result;
-}
-
-static bool send_window(struct push *push)
-{
-    AUTO_FREE struct history_vm *vms = NULL;
-    size_t count;
-    struct error error;
-    engine_sync(push->source.engine, ALL_USERS);
-    if (list_vms(push, push->cursor.to_ns, &vms, &count, &error) < 0)
-        return fail_to_read(push, &error);
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(vms[i].info.id, push->cursor.vm_id) >= 0 && !send_vm(push, &vms[i]))
-            return false;
-    }
-    move_cursor(push, push->cursor.to_ns);
-    return true;
+    save_cursor(push, has_sent);
+    ledger_end_window(&push->ledger, from_ns);
 }
 
 static uint64_t next_boundary(const struct push *push, uint64_t ns)
@@ -202,27 +72,27 @@ static void skip_what_is_too_old(struct push *push, uint64_t now_ns)
         return;
     uint64_t from_ns = next_boundary(push, now_ns - push->options->max_age_ns);
     from_ns = from_ns > cursor->to_ns ? from_ns : cursor->to_ns;
-    AUTO_FREE struct history_vm *vms = NULL;
-    size_t count;
-    if (list_vms(push, from_ns, &vms, &count, NULL) < 0 || count) {
-        log_warning("%s of history grew too old to push; it can still be read on this host",
-                    duration_format(from_ns - cursor->from_ns).text);
-        pthread_mutex_lock(&push->lock);
-        push->status.expired_ns += from_ns - cursor->from_ns;
-        pthread_mutex_unlock(&push->lock);
-    }
+    if (courier_has_samples(&push->courier, cursor->from_ns, from_ns))
+        ledger_add_expired(&push->ledger, from_ns - cursor->from_ns);
     move_cursor(push, from_ns);
 }
 
-/* Ends early when the daemon stops. */
+/* Ends early when the daemon stops. The state folder may have been deleted and made anew at any time, so the cursor's
+ * file is looked for meanwhile. */
 static void pause_for(struct push *push, uint64_t ns)
 {
-    struct timespec end = timespec_of(monotonic_ns() + ns);
     malloc_trim(0);
-    pthread_mutex_lock(&push->lock);
-    while (!push->closed_ns && pthread_cond_clockwait(&push->closing, &push->lock, CLOCK_MONOTONIC, &end) == 0)
-        continue;
-    pthread_mutex_unlock(&push->lock);
+    for (uint64_t now_ns = monotonic_ns(), end_ns = now_ns + ns; now_ns < end_ns; now_ns = monotonic_ns()) {
+        struct timespec until = timespec_of(end_ns - now_ns < CURSOR_CHECK_NS ? end_ns : now_ns + CURSOR_CHECK_NS);
+        pthread_mutex_lock(&push->lock);
+        while (!push->closed_ns && pthread_cond_clockwait(&push->closing, &push->lock, CLOCK_MONOTONIC, &until) == 0)
+            continue;
+        pthread_mutex_unlock(&push->lock);
+        if (!cursor_exists(push->source.state_dir))
+            save_cursor(push, false);
+        if (push->closed_ns)
+            return;
+    }
 }
 
 /* Jitter for the delays, so that the hosts of a fleet do not all push at once. */
@@ -233,11 +103,13 @@ static uint64_t random_below(uint64_t limit)
 
 static void back_off(struct push *push)
 {
-    push->backoff_ns = push->backoff_ns ? 2 * push->backoff_ns : FIRST_BACKOFF_NS;
-    if (push->backoff_ns > LONGEST_BACKOFF_NS)
-        push->backoff_ns = LONGEST_BACKOFF_NS;
-    uint64_t own_ns = push->backoff_ns - random_below(push->backoff_ns / 2);
-    uint64_t asked_ns = push->retry_after_ns < LONGEST_RETRY_AFTER_NS ? push->retry_after_ns : LONGEST_RETRY_AFTER_NS;
+    const struct courier *courier = &push->courier;
+    uint64_t backoff_ns = FIRST_BACKOFF_NS;
+    for (unsigned i = 1; i < courier->failures && backoff_ns < LONGEST_BACKOFF_NS; i++)
+        backoff_ns = 2 * backoff_ns < LONGEST_BACKOFF_NS ? 2 * backoff_ns : LONGEST_BACKOFF_NS;
+    uint64_t own_ns = backoff_ns - random_below(backoff_ns / 2);
+    uint64_t asked_ns =
+        courier->retry_after_ns < LONGEST_RETRY_AFTER_NS ? courier->retry_after_ns : LONGEST_RETRY_AFTER_NS;
     pause_for(push, own_ns > asked_ns ? own_ns : asked_ns);
 }
 
@@ -247,8 +119,7 @@ static void *push_history(void *argument)
     struct cursor *cursor = &push->cursor;
     pthread_setname_np(pthread_self(), "push");
     uint64_t interval_ns = push->options->interval_ns;
-    /* The fixed second gives the engine time to name the samples of a VM that has just started. */
-    uint64_t delay_ns = NS_PER_S + random_below(interval_ns / 2);
+    uint64_t delay_ns = PUSH_SETTLING_NS + random_below(interval_ns / 2);
     for (;;) {
         uint64_t closed_ns = push->closed_ns, now_ns = unix_ns();
         if (closed_ns && (cursor->from_ns >= closed_ns || now_ns > closed_ns + CLOSING_NS))
@@ -261,8 +132,10 @@ static void *push_history(void *argument)
         }
         if (!cursor->to_ns)
             cursor->to_ns = closed_ns > cursor->from_ns && closed_ns < to_ns ? closed_ns : to_ns;
-        if (send_window(push))
+        if (courier_send_window(&push->courier, cursor, note_progress, push)) {
+            move_cursor(push, cursor->to_ns);
             continue;
+        }
         if (push->closed_ns)
             return NULL;
         back_off(push);
@@ -273,17 +146,19 @@ int push_open(struct push **opened, const struct push_options *options, const st
               struct error *error)
 {
     struct push *push = xcalloc(1, sizeof *push);
-    *push = (struct push){.options = options, .source = *source, .cursor_fd = -1, .max_stacks = PART_MAX_STACKS};
+    *push = (struct push){.options = options, .source = *source};
     pthread_mutex_init(&push->lock, NULL);
+    pthread_mutex_init(&push->ledger.lock, NULL);
     pthread_cond_init(&push->closing, NULL);
     int result = sender_new(&push->sender, options, error);
-    if (result < 0 ||
-        (result = push->cursor_fd = cursor_open(&push->cursor, source->state_dir, unix_ns(), error)) < 0) {
+    if (result < 0 || (result = cursor_load(&push->cursor, source->state_dir, unix_ns(), error)) < 0) {
         push_close(push);
         return result;
     }
-    save_cursor(push);
-    push->status.sent_until_ns = push->cursor.from_ns;
+    push->courier =
+        (struct courier){.options = options, .source = &push->source, .sender = push->sender, .ledger = &push->ledger};
+    save_cursor(push, false);
+    ledger_end_window(&push->ledger, push->cursor.from_ns);
     *opened = push;
     return 0;
 }
@@ -308,7 +183,8 @@ void push_close(struct push *push)
         pthread_join(push->thread, NULL);
     }
     sender_free(push->sender);
-    close_at_scope_end(&push->cursor_fd);
+    courier_free(&push->courier);
+    pthread_mutex_destroy(&push->ledger.lock);
     pthread_cond_destroy(&push->closing);
     pthread_mutex_destroy(&push->lock);
     free(push);
@@ -316,7 +192,5 @@ void push_close(struct push *push)
 
 void push_status(struct push *push, struct push_status *status)
 {
-    pthread_mutex_lock(&push->lock);
-    *status = push->status;
-    pthread_mutex_unlock(&push->lock);
+    ledger_status(&push->ledger, status);
 }

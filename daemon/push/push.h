@@ -34,8 +34,8 @@ void push_close(struct push *push);
 
 /* The counts are since the daemon started. */
 struct push_status {
-    bool is_failing;
-    struct error error; /* of the last request that failed or was rejected */
+    bool is_failing;    /* the last request failed, or a profile was dropped in this window or the one before */
+    struct error error; /* why */
     uint64_t sent_until_ns;
     uint64_t accepted_requests, failed_requests, rejected_requests;
     uint64_t sent_samples, rejected_samples;

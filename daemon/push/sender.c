@@ -200,10 +200,16 @@ static void read_refusal(long status, const char *reply, struct answer *answer)
     bool is_invalid = status == 400 && code && strcmp(code, "invalid_argument") == 0;
     bool is_too_large =
         strstr(message, "size limit") || strstr(message, "size exceeds") || strstr(message, "samples count limit");
+    /* Pyroscope's 429 has four causes, and only its message tells them apart. Too many series, and a usage group's
+     * quota, refuse some series while others pass. The tenant's rate and quota refuse all alike. */
+    bool is_over_series = strstr(message, "series limit exceeded");
     if (status == 413 || (is_invalid && is_too_large))
         answer->kind = ANSWER_TOO_LARGE;
-    else if (is_invalid)
+    else if (is_invalid || (status == 429 && (is_over_series || strstr(message, "reached for usage group"))))
         answer->kind = ANSWER_REJECTED;
+    answer->is_over_rate = status == 429 && strstr(message, "push rate limit");
+    answer->may_concern_profile = answer->kind == ANSWER_TRY_AGAIN &&
+                                  (status == 400 || status == 403 || status == 406 || status == 422 || status == 500);
     char shown[400];
     text_copy_clean(shown, sizeof shown, message);
     error_set(&answer->error, -EIO, "the server answered %ld (%s)%s", status, shown, cure_for(status));
@@ -229,6 +235,7 @@ void sender_post(struct sender *sender, const char *body, struct answer *answer)
     curl_off_t retry_after = 0;
     curl->easy_getinfo(sender->handle, CURLINFO_RESPONSE_CODE, &status);
     curl->easy_getinfo(sender->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    answer->status = status;
     if (retry_after > 0)
         answer->retry_after_ns = (retry_after < INT32_MAX ? retry_after : INT32_MAX) * NS_PER_S;
     /* A sign-in page or a web server's catch-all also answers 200, so a reply in HTML does not count as accepted. */

@@ -13,12 +13,16 @@ enum answer_kind {
     ANSWER_ACCEPTED,
     ANSWER_TRY_AGAIN, /* also for wrong credentials or a wrong URL, which the operator can mend */
     ANSWER_TOO_LARGE,
-    ANSWER_REJECTED, /* the server will never take this profile */
+    ANSWER_REJECTED, /* waiting does not make the server take this profile, though it takes others */
 };
 
 struct answer {
     enum answer_kind kind;
-    uint64_t retry_after_ns; /* 0 unless the server says */
+    long status; /* 0 where there was no answer */
+    /* These two tell more of ANSWER_TRY_AGAIN. */
+    bool is_over_rate;
+    bool may_concern_profile; /* a firewall's rule or a bug in the server gives such a status to single profiles too */
+    uint64_t retry_after_ns;  /* 0 unless the server says */
     struct error error;
 };
 

@@ -47,6 +47,28 @@ def fields(data):
     return found
 
 
+def numbers(packed):
+    at = 0
+    while at < len(packed):
+        value, at = _varint(packed, at)
+        yield value
+
+
+def text_labels(sample, strings):
+    """Those from which Pyroscope and Parca make series."""
+    return {strings[label[1][0]]: strings[label[2][0]] for label in map(fields, sample.get(3, [])) if 2 in label}
+
+
+def _encode_varint(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _encode_varint(value >> 7)
+
+
+def message(*pairs):
+    """From (field number, value) pairs; a value is a number or bytes."""
+    return b"".join(_encode_varint(field << 3) + _encode_varint(value) if isinstance(value, int)
+                    else _encode_varint(field << 3 | 2) + _encode_varint(len(value)) + value for field, value in pairs)
+
+
 def check_parca_rules(data):
     profile = fields(gzip.decompress(data))
     assert profile[6][0] == b"", "the first string is empty"

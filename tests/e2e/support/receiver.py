@@ -14,7 +14,7 @@ from collections import Counter
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.pprof import fields
+from support.pprof import fields, numbers, text_labels
 
 
 @dataclass
@@ -28,17 +28,12 @@ class Push:
     raw: bytes
 
 
-def _numbers(packed):
-    value = shift = 0
-    for byte in packed:
-        value, shift = value | (byte & 0x7F) << shift, shift + 7
-        if byte < 0x80:
-            yield value
-            value = shift = 0
-
-
 class Refusal(Exception):
     pass
+
+
+class Blocked(Exception):
+    """By something in front of the server."""
 
 
 def _require(condition, message, status=400):
@@ -82,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(fault, "not now", [("Retry-After", "2")] if fault == 429 else [])
         try:
             receiver.pushes.append(receiver.read(self.path, self.headers, body))
+        except Blocked as block:
+            return self.answer(block.args[0], "<html>Blocked</html>")
         except Refusal as refusal:
             status, message = refusal.args
             receiver.refusals.append(message)
@@ -93,11 +90,13 @@ class _Handler(BaseHTTPRequestHandler):
 class Receiver:
     """`faults` answers the next requests, one each, and `outage` all that follow: a status, or a word of do_POST.
 
-    The outage waits until `outage_after` profiles have been accepted.
+    The outage waits until `outage_after` profiles have been accepted. `check(labels, stacks)` may raise a Refusal, or
+    Blocked.
     """
 
     def __init__(self, max_samples=16000, max_age=3600, certificate=None):
         self.max_samples, self.max_age = max_samples, max_age
+        self.check = lambda labels, stacks: None
         self.faults, self.outage, self.outage_after = [], None, 0
         self.pushes, self.refusals, self.attempts = [], [], []
         self.closed = threading.Event()
@@ -117,7 +116,7 @@ class Receiver:
         raw = base64.b64decode(sample["rawProfile"], validate=True)
         data = gzip.decompress(raw)
         _require(len(data) <= 4 << 20, "uncompressed profile payload size exceeds limit")
-        _require(len(data) <= 2 << 20, "push rate limit exceeded", 429)
+        _require(len(data) <= 2 << 20, "push rate limit (4.0 MiB) exceeded while adding 2.1 MiB", 429)
         profile = fields(data)
         _require(-600 < time.time() - profile[9][0] / 1e9 < self.max_age, "outside of ingestion window")
         _require(len(profile[2]) <= self.max_samples, "the profile exceeds the samples count limit")
@@ -127,10 +126,10 @@ class Receiver:
         names = {entry[1][0]: functions[fields(entry[4][0])[1][0]] for entry in map(fields, profile[4])}
         stacks, sample_labels = Counter(), set()
         for entry in map(fields, profile[2]):
-            values = list(_numbers(entry[2][0]))
+            values = list(numbers(entry[2][0]))
             _require(len(values) == len(profile[1]), "sample value length mismatch")
-            stacks[tuple(names[location] for location in _numbers(entry[1][0]))[::-1][:1000]] += values[0]
-            sample_labels |= {strings[label[1][0]] for label in map(fields, entry.get(3, [])) if 2 in label}
+            stacks[tuple(names[location] for location in numbers(entry[1][0]))[::-1][:1000]] += values[0]
+            sample_labels |= text_labels(entry, strings).keys()
 
         labels = {label["name"]: label["value"] for label in series["labels"]}
         _require(len(labels) == len(series["labels"]), "duplicate label name")
@@ -138,6 +137,7 @@ class Receiver:
         _require(labels.get("__name__") and labels.get("service_name"), "no name or no service name")
         _require(all(re.fullmatch(r"[A-Za-z_]\w{0,1023}", name, re.ASCII) for name in labels), "invalid label name")
         _require(all(len(value.encode()) <= 2048 for value in labels.values()), "label value too long")
+        self.check(labels, stacks)
         return Push(dict(headers), labels, str(uuid.UUID(sample["ID"])), profile[9][0], stacks, sample_labels, raw)
 
     def close(self):

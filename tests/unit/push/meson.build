@@ -1,1 +1,3 @@
-test('parts', executable('test_parts', 'test_parts.c', dependencies: [push_dep, cmocka_dep]), suite: 'push')
+foreach name : ['lessons', 'parts']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [push_dep, cmocka_dep]), suite: 'push')
+endforeach
