@@ -61,6 +61,9 @@ void profile_free(struct profile *profile)
     ARRAY_FREE(&profile->frames);
     ARRAY_FREE(&profile->stacks);
     ARRAY_FREE(&profile->tracks);
+    ARRAY_FOREACH (labels, &profile->track_labels)
+        ARRAY_FREE(&labels->all);
+    ARRAY_FREE(&profile->track_labels);
     ARRAY_FREE(&profile->samples);
     ARRAY_FREE(&profile->markers);
     ARRAY_FOREACH (counter, &profile->counters)
@@ -146,6 +149,14 @@ void profile_add_label(struct profile *profile, const char *key, const char *val
             return;
     }
     ARRAY_PUSH(&profile->labels, added);
+}
+
+void profile_add_track_label(struct profile *profile, uint32_t track, const char *key, const char *value)
+{
+    while (profile->track_labels.count <= track)
+        ARRAY_PUSH(&profile->track_labels, (struct profile_labels){0});
+    ARRAY_PUSH(&profile->track_labels.items[track].all,
+               (struct profile_label){profile_text(profile, key), profile_text(profile, value)});
 }
 
 static bool frames_equal(const struct profile_frame *a, const struct profile_frame *b)

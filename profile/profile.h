@@ -82,6 +82,10 @@ struct profile_label {
     const char *key, *value;
 };
 
+struct profile_labels {
+    ARRAY(struct profile_label) all;
+};
+
 /* Something that was measured to happen on a track's thread, such as one collection. An instant ends as it starts. */
 struct profile_marker {
     const char *name;
@@ -121,6 +125,8 @@ struct profile {
     ARRAY(struct profile_frame) frames;
     ARRAY(struct profile_stack) stacks;
     ARRAY(struct profile_track) tracks;
+    /* By track, and mostly empty. pprof gives a sample these in place of its track's facts. Copies leave them out. */
+    ARRAY(struct profile_labels) track_labels;
     ARRAY(struct profile_sample) samples;
     ARRAY(struct profile_marker) markers;
     ARRAY(struct profile_counter) counters;
@@ -146,6 +152,7 @@ const char *profile_text(struct profile *profile, const char *text);
 
 /* These copy the texts that they are given. */
 void profile_add_label(struct profile *profile, const char *key, const char *value);
+void profile_add_track_label(struct profile *profile, uint32_t track, const char *key, const char *value);
 uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame);
 uint32_t profile_track_id(struct profile *profile, const struct profile_track *track);
 

@@ -2,6 +2,8 @@
 
 #include "profile/summary.h"
 
+#include <fnmatch.h>
+
 struct label {
     const char *key, *value;
 };
@@ -46,6 +48,28 @@ void labels_add_to_profile(const char *daemon_labels, const char *vm_labels, str
     labels_visit(daemon_labels, vm_labels, add_to_profile, profile);
 }
 
+/* A fleet's server takes service.name for service_name too. */
+static void find_service(const char *key, const char *value, void *context)
+{
+    char **service = context;
+    if (*value &&
+        (strcmp(key, SERVICE_NAME_KEY) == 0 || (!*service && fnmatch("service[![:alnum:]]name", key, 0) == 0))) {
+        free(*service);
+        *service = xstrdup(value);
+    }
+}
+
+char *labels_service_name(const char *daemon_labels, const struct vm_info *vm)
+{
+    char *service = NULL;
+    labels_visit(daemon_labels, vm->labels, find_service, &service);
+    if (service)
+        return service;
+    const char *name = basename(vm->image), *ending = strrchr(name, '.');
+    size_t length = ending && strcmp(ending, ".image") == 0 ? (size_t)(ending - name) : strlen(name);
+    return length ? xasprintf("%.*s", (int)length, name) : xstrdup("smalltalk");
+}
+
 struct search {
     const char *wanted;
     bool found;
@@ -64,4 +88,12 @@ bool labels_have(const char *daemon_labels, const char *vm_labels, const char *w
     struct search search = {wanted, false};
     labels_visit(daemon_labels, vm_labels, compare_label, &search);
     return search.found;
+}
+
+bool labels_imply(const char *daemon_labels, const struct vm_info *vm, const char *wanted)
+{
+    if (strncmp(wanted, SERVICE_NAME_KEY "=", strlen(SERVICE_NAME_KEY "=")) != 0)
+        return false;
+    AUTO_FREE char *service = labels_service_name(daemon_labels, vm);
+    return strcmp(service, wanted + strlen(SERVICE_NAME_KEY "=")) == 0;
 }

@@ -8,7 +8,10 @@ push_sources = files(
   'message.c',
   'parts.c',
   'push.c',
+  'scraped.c',
   'sender.c',
+  'series.c',
+  'services.c',
 )
 push_needs = [
   engine_dep,

@@ -1,38 +1,17 @@
 #include "daemon/push/message.h"
 
-#include "daemon/push/label_set.h"
+#include "daemon/push/series.h"
 #include "util/gzip.h"
 #include "util/quote.h"
 
 #include <gnutls/crypto.h>
 #include <inttypes.h>
 
-enum {
-    /* The server allows 30 labels, including the samples' own (3 at most) and the 5 that it adds for the profile's
-     * type. */
-    MAX_LABELS = 22,
-};
-
-/* "Shop" for /srv/Shop.image */
-static char *service_of(const char *image)
-{
-    const char *name = basename(image), *ending = strrchr(name, '.');
-    size_t length = ending && strcmp(ending, ".image") == 0 ? (size_t)(ending - name) : strlen(name);
-    return length ? xasprintf("%.*s", (int)length, name) : xstrdup("smalltalk");
-}
-
 static void write_labels(FILE *out, const struct history_vm *vm, const char *host)
 {
     AUTO_LABEL_SET struct label_set labels = {0};
-    AUTO_FREE char *service = service_of(vm->info.image);
+    series_add_labels(&labels, &vm->info, vm->daemon_labels, host, SERIES_MAX_PUSHED_LABELS);
     label_set_add(&labels, "__name__", "process_cpu");
-    label_set_add(&labels, "host", host);
-    label_set_add(&labels, "image", vm->info.image);
-    label_set_add(&labels, "container", vm->info.container);
-    label_set_add(&labels, "user", vm->info.user);
-    label_set_add_chosen(&labels, vm->daemon_labels, vm->info.labels, "host image container user vm thread process",
-                         MAX_LABELS - 1);
-    label_set_add(&labels, "service_name", service);
     ARRAY_FOREACH (label, &labels.all) {
         fprintf(out, "%s{\"name\":\"%s\",\"value\":", label == labels.all.items ? "" : ",", label->name);
         quote_write_json(out, label->value);

@@ -4,8 +4,7 @@
 #include "profile/summary.h"
 #include "util/frame_names.h"
 
-/* The server makes a series of each set of sample labels, and allows a tenant a few thousand. */
-static uint32_t copy_track(struct profile *to, const struct profile_track *track, const struct group_keys *by)
+uint32_t parts_copy_track(struct profile *to, const struct profile_track *track, const struct group_keys *by)
 {
     return profile_track_id(to, &(struct profile_track){
                                     .vm_id = group_keys_have(by, GROUP_VM) ? track->vm_id : NULL,
@@ -14,20 +13,15 @@ static uint32_t copy_track(struct profile *to, const struct profile_track *track
                                 });
 }
 
-struct copier {
-    struct profile *to;
-    const struct profile *from;
-    uint32_t *frames; /* by frame of `from`: its id in `to` plus one, or 0 */
-};
-
-static uint32_t copy_stack(struct copier *copier, uint32_t stack)
+void parts_copy_stack(struct stack_copier *copier, struct profile_sample *sample)
 {
     static const struct profile_frame truncated = {.name = NAME_OF_TRUNCATED, .kind = FRAME_MISSING};
-    uint32_t frames[PART_MAX_DEPTH], depth = 0, copy = PROFILE_EMPTY_STACK;
+    uint32_t frames[PART_MAX_DEPTH], depth = 0, stack = sample->stack, copy = PROFILE_EMPTY_STACK;
     for (; stack != PROFILE_EMPTY_STACK && depth < PART_MAX_DEPTH; stack = copier->from->stacks.items[stack].parent)
         frames[depth++] = copier->from->stacks.items[stack].frame;
     if (stack != PROFILE_EMPTY_STACK) {
         copy = profile_stack_id(copier->to, copy, profile_frame_id(copier->to, &truncated));
+        sample->flags |= SAMPLE_TRUNCATED;
         depth--;
     }
     while (depth) {
@@ -36,7 +30,7 @@ static uint32_t copy_stack(struct copier *copier, uint32_t stack)
             copier->frames[frame] = profile_frame_id(copier->to, &copier->from->frames.items[frame]) + 1;
         copy = profile_stack_id(copier->to, copy, copier->frames[frame] - 1);
     }
-    return copy;
+    sample->stack = copy;
 }
 
 void parts_init(struct parts *parts, const struct profile *timed, uint64_t from_ns, uint64_t to_ns,
@@ -46,13 +40,13 @@ void parts_init(struct parts *parts, const struct profile *timed, uint64_t from_
     profile->start_ns = from_ns;
     profile->end_ns = to_ns;
     AUTO_FREE uint32_t *frames = xcalloc(timed->frames.count + 1, sizeof *frames);
-    struct copier copier = {profile, timed, frames};
+    struct stack_copier copier = {profile, timed, frames};
     ARRAY_FOREACH (sample, &timed->samples) {
         if (sample->time_ns < from_ns || sample->time_ns >= to_ns)
             continue;
         struct profile_sample copy = *sample;
-        copy.stack = copy_stack(&copier, sample->stack);
-        copy.track = copy_track(profile, group_track_of(timed, sample), by);
+        parts_copy_stack(&copier, &copy);
+        copy.track = parts_copy_track(profile, group_track_of(timed, sample), by);
         profile_add_sample(profile, &copy);
     }
     parts->profile = profile;

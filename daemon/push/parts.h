@@ -14,6 +14,19 @@ enum {
     PART_MAX_BYTES = 1 << 20,
 };
 
+/* Keeps only what `by` names: the server makes a series of each set of sample labels, and allows a tenant a few
+ * thousand. */
+uint32_t parts_copy_track(struct profile *to, const struct profile_track *track, const struct group_keys *by);
+
+struct stack_copier {
+    struct profile *to;
+    const struct profile *from;
+    uint32_t *frames; /* by frame of `from`: its id in `to` plus one; all 0 at first */
+};
+
+/* Gives a sample of `from` its stack in `to`, cut to PART_MAX_DEPTH. */
+void parts_copy_stack(struct stack_copier *copier, struct profile_sample *sample);
+
 struct parts {
     struct profile *profile;
     struct profile_sample *stacks; /* each once, in an order that is the same after a restart */

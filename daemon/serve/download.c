@@ -101,6 +101,10 @@ static int send_transfer(struct request *request, const struct transfer *transfe
 
 int download_recording(const struct download *download, struct request *request, struct recording *recording)
 {
+    /* The copy takes memory, which is what a query stands for. */
+    if (download->rewrite)
+        return request_begin_query(request)
+                   ?: download_profile(download, request, download->rewrite(recording, download->rewrite_context));
     return send_transfer(request, &(struct transfer){.download = *download,
                                                      .profile = recording_profile(recording),
                                                      .recording = recording_ref(recording)});

@@ -12,6 +12,9 @@
 struct download {
     const struct format *format;
     struct format_options options;
+    /* If set, a recording is sent as the new profile that this makes of it. */
+    struct profile *(*rewrite)(struct recording *recording, const void *context);
+    const void *rewrite_context;
 };
 
 /* If `format` is not NULL, it is used in place of the request's parameter of that name. */

@@ -14,6 +14,9 @@ scrape_configs:
       credentials_file: /etc/parca/st-spy.token
     static_configs:
       - targets: ["127.0.0.1:8710"]
+        labels:
+          # Samples get service_name, image and the like, and no label whose values have no bound.
+          __param_labels: push
     profiling_config:
       pprof_config:
         process_cpu:

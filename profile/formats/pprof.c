@@ -158,6 +158,11 @@ static void add_label(struct writer *writer, struct buffer *labels, const char *
 
 static void add_labels(struct writer *writer, struct buffer *labels, const struct profile_sample *sample)
 {
+    if (sample->track < writer->profile->track_labels.count) {
+        ARRAY_FOREACH (label, &writer->profile->track_labels.items[sample->track].all)
+            add_label(writer, labels, label->key, label->value, 0);
+        return;
+    }
     const struct profile_track *track = group_track_of(writer->profile, sample);
     add_label(writer, labels, "vm", track->vm_id, 0);
     add_label(writer, labels, "image", track->image, 0);
