@@ -36,15 +36,36 @@ static const struct option_spec *spec_for(const struct getopt_tables *tables, in
     return NULL;
 }
 
-static int explain(const struct getopt_tables *tables, const char *word, struct error *error)
+/* py-spy's options that st-spyctl does not have, each with what to know instead. */
+static const char *hint_for(int letter, const char *name)
 {
-    const struct option_spec *spec = spec_for(tables, optopt);
+    static const struct {
+        char letter;
+        const char *name, *hint;
+    } hints[] = {
+        {'n', "native", "; native frames are always there, unless --smalltalk-only hides them"},
+        {'g', "gil", "; without --idle, only threads that run are sampled"},
+        {'l', "locals", "; st-spy shows no variables"},
+        {'c', "core", "; st-spy reads only running VMs"},
+    };
+    for (size_t i = 0; i < COUNT_OF(hints); i++) {
+        if (letter == hints[i].letter || strcmp(name, hints[i].name) == 0)
+            return hints[i].hint;
+    }
+    return "";
+}
+
+/* `last` is the option before the wrong one, or NULL. */
+static int explain(const struct getopt_tables *tables, const char *word, const struct option_spec *last,
+                   struct error *error)
+{
+    const struct option_spec *spec = optopt == '=' && last && !last->value_name ? last : spec_for(tables, optopt);
     if (spec && spec->value_name)
         return error_set(error, -EINVAL, "--%s needs a value: --%s %s", spec->name, spec->name, spec->value_name);
     if (spec)
         return error_set(error, -EINVAL, "--%s takes no value", spec->name);
     if (optopt)
-        return error_set(error, -EINVAL, "there is no option -%c", optopt);
+        return error_set(error, -EINVAL, "there is no option -%c%s", optopt, hint_for(optopt, ""));
     const char *given = word + strspn(word, "-");
     size_t size = strcspn(given, "=");
     AUTO_BUFFER struct buffer meanings = {0};
@@ -54,7 +75,7 @@ static int explain(const struct getopt_tables *tables, const char *word, struct 
     }
     if (meanings.size)
         return error_set(error, -EINVAL, "%.80s could be any of %s", word, meanings.data);
-    return error_set(error, -EINVAL, "there is no option %.80s", word);
+    return error_set(error, -EINVAL, "there is no option %.80s%s", word, hint_for(0, given));
 }
 
 int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables, bool stop_at_operand,
@@ -69,13 +90,22 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
     ARRAY_PUSH(&known.names, (struct option){0});
 
     int result = 0;
+    const struct option_spec *last = NULL;
     optind = 0; /* starts getopt afresh */
-    for (int code; !result && (code = getopt_long(argc, argv, known.letters.data, known.names.items, NULL)) != -1;) {
+    while (result == 0) {
+        int long_index = -1;
+        int code = getopt_long(argc, argv, known.letters.data, known.names.items, &long_index);
+        if (code == -1)
+            break;
         const struct option_spec *spec = spec_for(&known, code);
-        if (spec)
-            ARRAY_PUSH(&arguments->options, (struct given_option){spec, spec->value_name ? optarg : ""});
-        else
-            result = explain(&known, argv[optind - 1], error);
+        if (!spec) {
+            result = explain(&known, argv[optind - 1], last, error);
+            break;
+        }
+        /* As py-spy takes it, -p=1234 is -p 1234. To getopt, the = is part of the value. */
+        bool has_equals = spec->value_name && long_index < 0 && optarg != argv[optind - 1] && *optarg == '=';
+        ARRAY_PUSH(&arguments->options, (struct given_option){spec, spec->value_name ? optarg + has_equals : ""});
+        last = spec;
     }
     arguments->operands = argv + optind;
     arguments->operand_count = argc - optind;

@@ -47,7 +47,7 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
     *export = (struct export){
         .path = arguments_value(arguments, "output"),
         .options.full_filenames = arguments_have(arguments, "full-filenames"),
-        .options.no_line_numbers = arguments_have(arguments, "nolineno"),
+        .options.no_line_numbers = arguments_have(arguments, "nolineno") || arguments_have(arguments, "function"),
     };
     ARRAY_FOREACH (option, &arguments->options) {
         if (strcmp(option->spec->name, "threads") == 0)

@@ -22,6 +22,8 @@ static const struct option_spec live_options[] = {
     {"capture", 0, NULL, "show a launched command's output only if it fails"},
     {"hideprogress", 0, NULL, "show no progress line"},
     {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
+    {"native", 'n', NULL, "does nothing: native frames are always recorded"},
+    {"function", 'F', NULL, "the same as --nolineno"},
     {0},
 };
 

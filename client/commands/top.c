@@ -34,6 +34,7 @@ static const struct option_spec options[] = {
     {"idle", 'i', NULL, "measure wall time, not CPU time"},
     {"full-filenames", 0, NULL, "does nothing: the table shows no files"},
     {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
+    {"native", 0, NULL, "does nothing: native frames are always sampled"},
     {0},
 };
 

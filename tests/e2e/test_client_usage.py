@@ -31,6 +31,19 @@ def test_every_command_has_help(ctl):
     ("record --fo=raw", "--format, --focus"),
     ("record -p", "needs a value"),
     ("record -p 12x", "whole number"),
+    ("record -p=12x", "not '12x'"),
+    ("record -sp=12x", "not '12x'"),
+    ("record -p==1", "not '=1'"),
+    ("record -p =1", "not '=1'"),
+    ("record --pid==1", "not '=1'"),
+    ("record -p= -d=5", "not ''"),
+    ("record -p=1 -d=0", "more than 0"),
+    ("record -p=1 -r=10001", "at most 10000"),
+    ("record -p=1 -f=svg", "no format 'svg'"),
+    ("record -p=1 -s=true", "--subprocesses takes no value"),
+    ("record -p=1 --gil", "only threads that run"),
+    ("dump -p=1 -n", "native frames are always there"),
+    ("dump -p=1 --locals", "no variables"),
     ("record -p 0", "whole number"),
     ("record -p 1 -p 2", "one --pid"),
     ("record -p 1 --all", "one target"),
@@ -57,6 +70,20 @@ def test_wrong_usage_is_named(ctl, line, complaint):
     result = ctl(*line.split())
     assert (result.returncode, result.stdout) == (2, "")
     assert complaint in result.stderr
+
+
+@pytest.mark.parametrize("line", ["record -p=1234 -d=5 -r=100 -f=raw -o=out.txt -nF", "top -p=1234 -r=50 --native",
+                                  "dump -jp=0x4d2", "heap -p=1234", "rec -sitp1234 --native --function"])
+def test_flags_can_be_typed_as_for_py_spy(ctl, line):
+    result = ctl(*line.split())
+    assert result.returncode == 1 and "absent.sock" in result.stderr
+
+
+def test_an_equals_sign_is_no_part_of_a_short_options_value(ctl, tmp_path):
+    (tmp_path / "in").write_text("A>>= 1\n")
+    assert ctl("convert", "in", "-f=raw", "-o=out").returncode == 0
+    assert (tmp_path / "out").read_text() == "A>>= 1\n"
+    assert "A>>=" in ctl("report", "in", "-m", "=").stdout
 
 
 @pytest.mark.parametrize("path", ["absent/profile.svg", ".", "new/", "", "/dev/fd/99"])
