@@ -13,6 +13,11 @@ const struct option_spec input_options[] = {
     {0},
 };
 
+const struct option_spec sample_type_options[] = {
+    {"sample-type", 0, "NAME", "which values of a pprof file to read, such as alloc_space"},
+    {0},
+};
+
 int inputs_check(const struct arguments *arguments, struct error *error)
 {
     uint32_t rate = 0;
@@ -25,11 +30,14 @@ int inputs_check(const struct arguments *arguments, struct error *error)
 
 static int read_one(struct profile **result, const struct arguments *arguments, const char *path, struct error *error)
 {
-    int code = profile_read_file(result, path, error);
+    const char *sample_type = arguments_value(arguments, "sample-type");
+    int code = profile_read_file(result, path, sample_type, error);
     if (code < 0)
         return code;
     struct profile *profile = *result;
     uint64_t total = profile_summarize(profile).total;
+    if (sample_type && !profile->sample_type)
+        log_warning("%s is not pprof, so --sample-type does not apply to it", path);
     if (total == 0)
         log_warning("%s holds no samples", path);
     if (profile->mode == PROFILE_CPU && !profile->rate_hz)

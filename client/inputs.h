@@ -9,7 +9,7 @@
 /* Ends the help of the commands that read files. */
 #define INPUTS_HELP "FILE is raw, speedscope or pprof, from any tool, compressed or not; - is standard input.\n"
 
-extern const struct option_spec input_options[];
+extern const struct option_spec input_options[], sample_type_options[];
 
 /* Returns -EINVAL for wrong usage: no file, or a wrong option of `input_options`. */
 int inputs_check(const struct arguments *arguments, struct error *error);

@@ -56,11 +56,23 @@ static int add_side(struct diff *diff, enum diff_side side, const struct profile
     return 0;
 }
 
+static bool is_time(const struct profile *profile)
+{
+    return profile->mode == PROFILE_WALL || strcmp(profile->sample_type, "cpu") == 0;
+}
+
 int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDES], const char *const names[DIFF_SIDES],
                const struct format_options *options, struct error *error)
 {
     if ((profiles[DIFF_BEFORE]->mode == PROFILE_ALLOC) != (profiles[DIFF_AFTER]->mode == PROFILE_ALLOC))
         return error_set(error, -EINVAL, "one profile counts bytes and the other time, so they cannot be compared");
+    /* CPU time may be held against wall time, but bytes in use say nothing against bytes allocated. */
+    const char *before_type = profiles[DIFF_BEFORE]->sample_type, *after_type = profiles[DIFF_AFTER]->sample_type;
+    if (before_type && after_type && strcmp(before_type, after_type) != 0 &&
+        !(is_time(profiles[DIFF_BEFORE]) && is_time(profiles[DIFF_AFTER])))
+        return error_set(error, -EINVAL,
+                         "one profile's weights are '%.60s' and the other's '%.60s'; choose one with --sample-type",
+                         before_type, after_type);
     *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0)};
     size_t ends[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {

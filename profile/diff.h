@@ -21,8 +21,8 @@ struct diff {
     struct call_tree sides[DIFF_SIDES];
 };
 
-/* Applies the options' filter and keys to both. Fails, with nothing to free, where a side has no samples or only one
- * counts bytes. */
+/* Applies the options' filter and keys to both. Fails, with nothing to free, where a side has no samples or the two
+ * count things that do not compare. */
 int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDES], const char *const names[DIFF_SIDES],
                const struct format_options *options, struct error *error);
 void diff_free(struct diff *diff);

@@ -140,7 +140,8 @@ struct profile *filter_apply(const struct profile_filter *filter, const struct p
         profile_add_note(result, "Filtered with%s.", flags.data);
     else
         profile_add_note(result, "Filtered with%s, from %s %s.", flags.data,
-                         count_format(profile_summarize(profile).total).text, profile_unit_name(profile->mode));
+                         weight_count_format(profile, profile_summarize(profile).total).text,
+                         profile_unit_name(profile->mode));
     if (!filter->invert)
         return result;
     struct profile *inverted = profile_inverted(result);

@@ -1,6 +1,7 @@
 #include "profile/format.h"
 
 #include "profile/formats/writers.h"
+#include "profile/merge.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -9,14 +10,14 @@
 #define TEXT "text/plain; charset=utf-8"
 
 const struct format formats[] = {
-    {"flamegraph", {".svg"}, "image/svg+xml", "an SVG with zoom and search", false, flamegraph_write},
-    {"speedscope", {".speedscope.json", ".json"}, JSON, "for speedscope", true, speedscope_write},
-    {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, raw_write},
-    {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, chrometrace_write},
-    {"firefox", {".firefox.json"}, JSON, "for the Firefox Profiler", true, firefox_write},
-    {"cpuprofile", {".cpuprofile"}, JSON, "V8's CPU profile", true, cpuprofile_write},
-    {"pprof", {".pprof", ".pb", ".prof"}, "application/octet-stream", "for go tool pprof", false, pprof_write},
-    {"text", {".txt"}, TEXT, "the hottest methods, and a call tree", false, text_write},
+    {"flamegraph", {".svg"}, "image/svg+xml", "an SVG with zoom and search", false, true, flamegraph_write},
+    {"speedscope", {".speedscope.json", ".json"}, JSON, "for speedscope", true, true, speedscope_write},
+    {"raw", {".folded", ".raw", ".collapsed"}, TEXT, "folded stacks", false, true, raw_write},
+    {"chrometrace", {".trace.json", ".chrometrace.json"}, JSON, "for Perfetto", true, false, chrometrace_write},
+    {"firefox", {".firefox.json"}, JSON, "for the Firefox Profiler", true, false, firefox_write},
+    {"cpuprofile", {".cpuprofile"}, JSON, "V8's CPU profile", true, false, cpuprofile_write},
+    {"pprof", {".pprof", ".pb", ".prof"}, "application/octet-stream", "for go tool pprof", false, false, pprof_write},
+    {"text", {".txt"}, TEXT, "the hottest methods, and a call tree", false, true, text_write},
 };
 
 const size_t format_count = COUNT_OF(formats);
@@ -63,6 +64,11 @@ int format_write(const struct format *format, const struct profile *profile, con
 {
     /* A report needs the stacks both ways up, so it filters for itself. */
     struct profile *filtered = format->write == text_write ? NULL : filter_apply(&options->filter, profile);
+    if (profile->decimals && !format->has_fractions) {
+        struct profile *rounded = profile_rounded(filtered ? filtered : profile);
+        profile_free(filtered);
+        filtered = rounded;
+    }
     errno = 0;
     format->write(filtered ? filtered : profile, options, out);
     profile_free(filtered);

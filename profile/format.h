@@ -23,6 +23,7 @@ struct format {
     const char *content_type;
     const char *summary;     /* a few words for --help */
     bool needs_sample_times; /* it has a timeline, so samples must not be merged before it is written */
+    bool has_fractions;      /* of samples; the other formats get them rounded */
     void (*write)(const struct profile *profile, const struct format_options *options, FILE *out);
 };
 

@@ -12,11 +12,13 @@ profile_sources = files(
   'readers/pprof.c',
   'readers/raw.c',
   'readers/reading.c',
+  'readers/sample_types.c',
   'readers/speedscope.c',
   'report.c',
   'summary.c',
   'tally.c',
   'timeline.c',
+  'unpack.c',
 )
 subdir('formats')
 

@@ -30,6 +30,9 @@ struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz)
 struct profile *profile_new_like(const struct profile *model)
 {
     struct profile *profile = profile_new(model->mode, model->rate_hz);
+    profile->decimals = model->decimals;
+    profile->is_cpu_time = model->is_cpu_time;
+    profile->sample_type = profile_text(profile, model->sample_type);
     profile->start_ns = model->start_ns;
     profile->end_ns = model->end_ns;
     profile->host = profile_text(profile, model->host);
@@ -202,6 +205,7 @@ uint32_t profile_track_id(struct profile *profile, const struct profile_track *t
 
     uint64_t key = hash_word((uintptr_t)own.vm_id ^ own.tid, (uintptr_t)own.process_name ^ own.priority);
     key = hash_word(key, (uintptr_t)own.thread_name ^ own.process_id ^ (uint64_t)own.namesake << 32);
+    key = hash_word(key, (uintptr_t)own.image ^ own.pid);
     for (uint64_t found; (found = map_get(&profile->index->tracks, key)); key++) {
         if (tracks_equal(&profile->tracks.items[found - 1], &own))
             return found - 1;

@@ -119,6 +119,10 @@ struct profile_index;
 struct profile {
     enum profile_mode mode;
     uint32_t rate_hz;
+    /* These three come only from files. */
+    uint8_t decimals;        /* samples have fractions: with 2, a weight of 150 is 1.5 samples */
+    bool is_cpu_time;        /* the microseconds of PROFILE_WALL are CPU time, which came with no rate */
+    const char *sample_type; /* pprof's name for what was counted, or NULL */
     uint64_t start_ns, end_ns;
     const char *host;
     ARRAY(struct profile_label) labels;

@@ -1,12 +1,11 @@
 #include "profile/read.h"
 
 #include "profile/readers/reading.h"
+#include "profile/unpack.h"
 #include "util/gzip.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <iconv.h>
-#include <sys/stat.h>
 
 #define KNOWN_FORMATS "the formats that can be read are " READ_FORMATS
 
@@ -23,21 +22,9 @@ static bool starts_with(const char *bytes, size_t size, const char *prefix)
     return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-static int refuse_size(struct error *error)
+static bool is_utf16(const char *bytes, size_t size)
 {
-    return error_set(error, -EFBIG, "it holds more than 1 GiB; export a shorter time, or use pprof, which is smaller");
-}
-
-static int expand(struct buffer *expanded, const char *bytes, size_t size, struct error *error)
-{
-    size_t consumed;
-    int result = gzip_expand(expanded, bytes, size, READ_MOST_BYTES, &consumed);
-    if (result == -EFBIG)
-        return refuse_size(error);
-    if (result < 0)
-        return error_set(error, result, "byte %zu: the gzip data %s", consumed,
-                         result == -ENODATA ? "ends too early; was the file cut short?" : "is damaged");
-    return 0;
+    return starts_with(bytes, size, "\xFF\xFE") || starts_with(bytes, size, "\xFE\xFF");
 }
 
 /* As PowerShell writes what is redirected. */
@@ -111,7 +98,7 @@ static int find_json_after_text(const char *bytes, size_t size)
 static int read_uncompressed(struct reading *reading, const char *bytes, size_t size, struct error *error)
 {
     AUTO_BUFFER struct buffer converted = {0};
-    if (starts_with(bytes, size, "\xFF\xFE") || starts_with(bytes, size, "\xFE\xFF")) {
+    if (is_utf16(bytes, size)) {
         if (convert_utf16(&converted, bytes, size, error) < 0)
             return -EBADMSG;
         bytes = converted.data;
@@ -133,14 +120,37 @@ static int read_uncompressed(struct reading *reading, const char *bytes, size_t 
                 : result;
 }
 
-int profile_read(struct profile **result, const void *bytes, size_t size, struct error *error)
+/* Refuses what the first bytes of a large file already show to be no profile. */
+static int check_head(const char *bytes, size_t size, struct error *error)
 {
-    if (size > READ_MOST_BYTES)
-        return refuse_size(error);
+    if (gzip_has_magic(bytes, size) || is_utf16(bytes, size))
+        return 0;
+    size_t mark_size = starts_with(bytes, size, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+    bool is_foreign = describe_foreign(bytes + mark_size, size - mark_size);
+    if (!is_foreign && is_binary(bytes, size))
+        return pprof_may_begin_with(bytes, size)
+                   ? 0
+                   : error_set(error, -EBADMSG,
+                               "it is binary, but not pprof; " KNOWN_FORMATS ", of no more than 1 GiB");
+    if (is_json(bytes + mark_size, size - mark_size))
+        return 0;
+    /* The last line may be cut anywhere. A frame and a weight complete it, and leave a name that is too long so. */
+    AUTO_BUFFER struct buffer lines = {0};
+    buffer_append(&lines, bytes, size);
+    buffer_append_text(&lines, ";end 1");
+    struct reading reading;
+    reading_begin(&reading);
+    int result = read_uncompressed(&reading, lines.data, lines.size, error);
+    reading_free(&reading);
+    return result;
+}
+
+int profile_read(struct profile **result, const void *bytes, size_t size, const char *sample_type, struct error *error)
+{
     AUTO_BUFFER struct buffer expanded = {0};
     for (int layer = 0; layer < MOST_GZIP_LAYERS && gzip_has_magic(bytes, size); layer++) {
         struct buffer inner = {0};
-        int code = expand(&inner, bytes, size, error);
+        int code = unpack_gzip(&inner, bytes, size, check_head, error);
         buffer_free(&expanded);
         expanded = inner;
         if (code < 0)
@@ -151,6 +161,7 @@ int profile_read(struct profile **result, const void *bytes, size_t size, struct
 
     struct reading reading;
     reading_begin(&reading);
+    reading.sample_type = sample_type;
     int code = read_uncompressed(&reading, size ? bytes : "", size, error);
     if (code == 0)
         code = reading_finish(&reading, result, error);
@@ -158,26 +169,13 @@ int profile_read(struct profile **result, const void *bytes, size_t size, struct
     return code;
 }
 
-static int load(struct buffer *contents, const char *path, struct error *error)
-{
-    AUTO_CLOSE int fd =
-        strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    struct stat status;
-    int code = fd < 0 || fstat(fd, &status) < 0           ? -errno
-               : (size_t)status.st_size > READ_MOST_BYTES ? -EFBIG
-                                                          : buffer_read(contents, fd, READ_MOST_BYTES);
-    if (code == -EFBIG)
-        return refuse_size(error);
-    return code < 0 ? error_set(error, code, "%s", strerror(-code)) : 0;
-}
-
-int profile_read_file(struct profile **result, const char *path, struct error *error)
+int profile_read_file(struct profile **result, const char *path, const char *sample_type, struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0};
     struct error cause;
-    int code = load(&contents, path, &cause);
+    int code = unpack_file(&contents, path, check_head, &cause);
     if (code == 0)
-        code = profile_read(result, contents.data, contents.size, &cause);
+        code = profile_read(result, contents.data, contents.size, sample_type, &cause);
     if (code < 0)
         error_set(error, code, "cannot read %.200s: %s", strcmp(path, "-") ? path : "standard input", cause.message);
     return code;

@@ -14,6 +14,7 @@
 #define READ_MOST_NAME_BYTES 65536
 #define READ_MOST_RATE_HZ 1000000
 
-/* Both return 0 or a negative errno. "-" is standard input. */
-int profile_read(struct profile **result, const void *bytes, size_t size, struct error *error);
-int profile_read_file(struct profile **result, const char *path, struct error *error);
+/* Both return 0 or a negative errno. "-" is standard input. `sample_type` chooses among a pprof file's, and may be
+ * NULL. */
+int profile_read(struct profile **result, const void *bytes, size_t size, const char *sample_type, struct error *error);
+int profile_read_file(struct profile **result, const char *path, const char *sample_type, struct error *error);

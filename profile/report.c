@@ -68,7 +68,7 @@ static void write_weight(const struct reporter *reporter, uint64_t weight)
     const struct profile *profile = reporter->profile;
     fprintf(reporter->out, "%6.1f%% %11s  ", 100 * (double)weight / (double)reporter->whole,
             profile->mode == PROFILE_WALL ? duration_format(profile_weight_ns(profile, weight)).text
-                                          : count_format(weight).text);
+                                          : weight_count_format(profile, weight).text);
 }
 
 static void write_columns(const struct reporter *reporter, const char *title, const char *first, const char *second)

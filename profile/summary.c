@@ -60,7 +60,7 @@ char *profile_title(const struct profile *profile, const struct format_options *
 /* A bare number would be taken for samples. */
 static struct count_text weight_format(const struct profile *profile, uint64_t weight)
 {
-    struct count_text out = count_format(weight);
+    struct count_text out = weight_count_format(profile, weight);
     if (profile->mode == PROFILE_WALL && weight)
         snprintf(out.text, sizeof out.text, "%.27s", duration_format(profile_weight_ns(profile, weight)).text);
     return out;
@@ -72,9 +72,10 @@ char *profile_describe(const struct profile *profile)
     struct duration_text time = duration_format(profile_weight_ns(profile, summary.total));
     struct buffer facts = {0};
     if (profile->mode == PROFILE_WALL)
-        buffer_printf(&facts, "%s of wall time", time.text);
+        buffer_printf(&facts, "%s of %s", time.text, profile->is_cpu_time ? "CPU" : "wall time");
     else
-        buffer_printf(&facts, "%s %s", count_format(summary.total).text, profile_unit_name(profile->mode));
+        buffer_printf(&facts, "%s %s", weight_count_format(profile, summary.total).text,
+                      profile_unit_name(profile->mode));
     if (profile->mode == PROFILE_CPU && profile->rate_hz)
         buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
     if (profile->end_ns > profile->start_ns)
@@ -138,11 +139,13 @@ void profile_write_metadata(const struct profile *profile, FILE *out)
 {
     struct profile_summary summary = profile_summarize(profile);
     fprintf(out, "{\"mode\":\"%s\",\"unit\":\"%s\",\"rate\":%u,\"from\":%.3f,\"to\":%.3f,\"host\":",
-            profile_mode_name(profile->mode), profile_unit_name(profile->mode), profile->rate_hz,
+            profile_measure_name(profile), profile_unit_name(profile->mode), profile->rate_hz,
             (double)profile->start_ns / NS_PER_S, (double)profile->end_ns / NS_PER_S);
     quote_write_json(out, profile->host);
-    fprintf(out, ",\"total\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"incomplete\":%" PRIu64 ",\"truncated\":%" PRIu64,
-            summary.total, summary.lost, summary.incomplete, summary.truncated);
+    fprintf(out, ",\"total\":%s,\"lost\":%s,\"incomplete\":%s,\"truncated\":%s",
+            weight_number_format(profile, summary.total).text, weight_number_format(profile, summary.lost).text,
+            weight_number_format(profile, summary.incomplete).text,
+            weight_number_format(profile, summary.truncated).text);
     write_labels(profile, out);
     write_vms(profile, out);
     fputs("}", out);
@@ -151,7 +154,7 @@ void profile_write_metadata(const struct profile *profile, FILE *out)
 void profile_list_facts(const struct profile *profile, void (*add)(void *context, const char *name, const char *value),
                         void *context)
 {
-    add(context, "mode", profile_mode_name(profile->mode));
+    add(context, "mode", profile_measure_name(profile));
     if (profile->rate_hz) {
         AUTO_FREE char *rate = xasprintf("%u Hz", profile->rate_hz);
         add(context, "rate", rate);
@@ -163,7 +166,8 @@ void profile_list_facts(const struct profile *profile, void (*add)(void *context
     static const char *const names[] = {"total", "lost", "incomplete", "truncated"};
     const uint64_t weights[] = {summary.total, summary.lost, summary.incomplete, summary.truncated};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        AUTO_FREE char *weight = xasprintf("%" PRIu64 " %s", weights[i], profile_unit_name(profile->mode));
+        AUTO_FREE char *weight =
+            xasprintf("%s %s", weight_number_format(profile, weights[i]).text, profile_unit_name(profile->mode));
         add(context, names[i], weight);
     }
 
@@ -238,6 +242,19 @@ const char *frame_kind_title(enum frame_kind kind)
     return titles[kind];
 }
 
+const char *profile_measure_name(const struct profile *profile)
+{
+    return profile_mode_name(profile->is_cpu_time ? PROFILE_CPU : profile->mode);
+}
+
+uint64_t profile_weight_of_one(const struct profile *profile)
+{
+    uint64_t one = 1;
+    for (unsigned i = 0; i < profile->decimals; i++)
+        one *= 10;
+    return one;
+}
+
 bool profile_is_timed(const struct profile *profile)
 {
     return profile->mode == PROFILE_WALL || (profile->mode == PROFILE_CPU && profile->rate_hz > 0);
@@ -245,10 +262,10 @@ bool profile_is_timed(const struct profile *profile)
 
 uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight)
 {
-    uint32_t rate = profile->rate_hz;
+    uint64_t rate = profile->rate_hz * profile_weight_of_one(profile);
     if (profile->mode == PROFILE_WALL)
         return weight * NS_PER_US;
-    return profile_is_timed(profile) ? weight / rate * NS_PER_S + (weight % rate * NS_PER_S + rate / 2) / rate : 0;
+    return profile_is_timed(profile) ? (uint64_t)(((__uint128_t)weight * NS_PER_S + rate / 2) / rate) : 0;
 }
 
 const char *shown_path(const char *path, const struct format_options *options)
@@ -266,5 +283,36 @@ struct count_text count_format(uint64_t count)
             out.text[to++] = ',';
         out.text[to++] = digits[from];
     }
+    return out;
+}
+
+/* Leaves out the zeros at the end. */
+static void append_fraction(struct count_text *out, uint64_t fraction, int digits)
+{
+    for (; fraction && fraction % 10 == 0; fraction /= 10)
+        digits--;
+    size_t length = strlen(out->text);
+    if (fraction)
+        snprintf(out->text + length, sizeof out->text - length, ".%0*" PRIu64, digits, fraction);
+}
+
+struct count_text weight_count_format(const struct profile *profile, uint64_t weight)
+{
+    const uint64_t enough_digits = 1000000;
+    uint64_t one = profile_weight_of_one(profile), step = 1;
+    while (step < one && weight / step >= enough_digits)
+        step *= 10;
+    weight = (weight + step / 2) / step * step;
+    struct count_text out = count_format(weight / one);
+    append_fraction(&out, weight % one, profile->decimals);
+    return out;
+}
+
+struct count_text weight_number_format(const struct profile *profile, uint64_t weight)
+{
+    uint64_t one = profile_weight_of_one(profile);
+    struct count_text out;
+    snprintf(out.text, sizeof out.text, "%" PRIu64, weight / one);
+    append_fraction(&out, weight % one, profile->decimals);
     return out;
 }

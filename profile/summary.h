@@ -41,6 +41,12 @@ const char *profile_unit_name(enum profile_mode mode); /* samples, microseconds,
 const char *frame_kind_name(enum frame_kind kind);     /* smalltalk, vm, gc, library, kernel, missing, group */
 const char *frame_kind_title(enum frame_kind kind);    /* for a legend */
 
+/* The mode's name, but cpu for CPU time that is kept in microseconds. */
+const char *profile_measure_name(const struct profile *profile);
+
+/* The weight of one of the mode's units: 1 unless samples have fractions. */
+uint64_t profile_weight_of_one(const struct profile *profile);
+
 /* Whether weights stand for time: not bytes, nor samples at an unknown rate. */
 bool profile_is_timed(const struct profile *profile);
 /* The time that a weight stands for, where it does. */
@@ -50,8 +56,12 @@ uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight);
 const char *shown_path(const char *path, const struct format_options *options);
 
 struct count_text {
-    char text[28];
+    char text[40];
 };
 
 /* With commas between thousands. */
 struct count_text count_format(uint64_t count);
+
+/* A weight in the mode's unit, with its fraction: the first for people, and the second exact, for programs. */
+struct count_text weight_count_format(const struct profile *profile, uint64_t weight);
+struct count_text weight_number_format(const struct profile *profile, uint64_t weight);

@@ -73,25 +73,27 @@ bool gzip_has_magic(const void *bytes, size_t size)
     return size >= 2 && memcmp(bytes, "\x1f\x8b", 2) == 0;
 }
 
-int gzip_expand(struct buffer *out, const void *bytes, size_t size, size_t limit, size_t *consumed)
+int gzip_expand(struct buffer *out, const void *bytes, size_t size, size_t limit, struct gzip_progress *progress)
 {
-    *consumed = 0;
+    *progress = (struct gzip_progress){0};
     if (size > UINT_MAX)
         return -EFBIG;
     z_stream stream = {.next_in = bytes, .avail_in = size, .zalloc = allocate};
     int status = inflateInit2(&stream, GZIP_WINDOW_BITS);
-    while (status == Z_OK && out->size <= limit) {
+    while (status == Z_OK && progress->produced <= limit) {
         Bytef block[BLOCK_SIZE];
         stream.next_out = block;
         stream.avail_out = sizeof block;
         status = inflate(&stream, Z_NO_FLUSH);
-        buffer_append(out, block, sizeof block - stream.avail_out);
+        progress->produced += sizeof block - stream.avail_out;
+        if (out)
+            buffer_append(out, block, sizeof block - stream.avail_out);
         if (status == Z_STREAM_END && stream.avail_in > 0)
             status = inflateReset(&stream);
     }
-    *consumed = size - stream.avail_in;
+    progress->consumed = size - stream.avail_in;
     inflateEnd(&stream);
-    if (out->size > limit)
+    if (progress->produced > limit)
         return -EFBIG;
     return status == Z_STREAM_END ? 0 : status == Z_BUF_ERROR ? -ENODATA : -EBADMSG;
 }

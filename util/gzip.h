@@ -11,6 +11,10 @@ FILE *gzip_open(FILE *out);
 
 bool gzip_has_magic(const void *bytes, size_t size);
 
-/* Appends the contents of all members. Returns 0, -EFBIG once `out` passes `limit` bytes, -ENODATA for data that is
- * cut short, or -EBADMSG. `consumed` says how far it came. */
-int gzip_expand(struct buffer *out, const void *bytes, size_t size, size_t limit, size_t *consumed);
+struct gzip_progress {
+    size_t consumed, produced;
+};
+
+/* Appends the contents of all members; with no `out` it only measures them. Returns 0, -EFBIG once they pass `limit`
+ * bytes, -ENODATA for data that is cut short, or -EBADMSG. */
+int gzip_expand(struct buffer *out, const void *bytes, size_t size, size_t limit, struct gzip_progress *progress);

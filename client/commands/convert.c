@@ -14,6 +14,20 @@ static int write_profile(void *context, FILE *out, struct error *error)
     return format_write(job->export.format, job->profile, &job->export.options, out, error);
 }
 
+/* Only a report and a flamegraph show their notes. */
+static void log_notes(const struct job *job)
+{
+    const char *format = job->export.format->name;
+    if (strcmp(format, "text") == 0 || strcmp(format, "flamegraph") == 0)
+        return;
+    ARRAY_FOREACH (label, &job->profile->labels) {
+        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
+            log_info("%s", label->value);
+    }
+    if (job->profile->decimals && !job->export.format->has_fractions)
+        log_warning("%s has only whole samples, so their fractions are rounded; speedscope keeps them", format);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct job job = {0};
@@ -28,9 +42,12 @@ static int run(const struct arguments *arguments)
         job.export.path ? xstrdup(job.export.path) : export_default_path(&job.export, arguments->operands[0]);
     job.export.options.title = title;
     int result = write_result(path, write_profile, &job, &error);
+    if (result == 0)
+        log_notes(&job);
     if (result == 0 && strcmp(path, "-") != 0)
         log_info("wrote %s (%s) from %s %s", path, job.export.format->name,
-                 count_format(profile_summarize(job.profile).total).text, profile_unit_name(job.profile->mode));
+                 weight_count_format(job.profile, profile_summarize(job.profile).total).text,
+                 profile_unit_name(job.profile->mode));
     profile_free(job.profile);
     return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
 }
@@ -40,7 +57,7 @@ const struct command convert_command = {
     .summary = "Merge and filter saved profiles, and write them in any format",
     .synopsis = "FILE... [-f FORMAT] [-o FILE] [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {export_options, input_options, filter_options},
+    .options = {export_options, input_options, sample_type_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl convert shop.pprof -o shop.svg\n"
                            "  st-spyctl convert *.folded --rate 997 -o week.firefox.json.gz\n"

@@ -115,7 +115,8 @@ static int read_range(struct job *job, struct connection *connection, enum diff_
     if (memory)
         fclose(memory);
     if (result == 0)
-        result = profile_read(&job->profiles[side], bytes, size, &cause);
+        result =
+            profile_read(&job->profiles[side], bytes, size, arguments_value(job->arguments, "sample-type"), &cause);
     return result < 0 ? error_set(error, result, "%s: %s", job->names[side], cause.message) : 0;
 }
 
@@ -173,7 +174,7 @@ const struct command diff_command = {
     .synopsis =
         "BEFORE AFTER [OPTION]...\n       st-spyctl diff TARGET [--before FROM..TO] --after FROM..TO [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {target_options, diff_options, filter_options},
+    .options = {target_options, diff_options, sample_type_options, filter_options},
     .details = "BEFORE and AFTER are files, as for 'report'. Both sides are scaled to the same total.\n"
                "\nExamples:\n"
                "  st-spyctl diff old.pprof new.pprof\n"

@@ -71,7 +71,7 @@ const struct command report_command = {
     .summary = "Print the hottest methods and the call tree of saved profiles",
     .synopsis = "FILE... [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {report_options, input_options, filter_options},
+    .options = {report_options, input_options, sample_type_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl report shop.pprof\n"
                            "  st-spyctl report shop.pprof --smalltalk-only --fold-recursion\n"

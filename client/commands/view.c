@@ -43,7 +43,7 @@ const struct command view_command = {
     .summary = "Open saved profiles in speedscope or the Firefox Profiler; nothing is uploaded",
     .synopsis = "FILE... [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {viewer_options, view_options, input_options, filter_options},
+    .options = {viewer_options, view_options, input_options, sample_type_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl view shop.speedscope.json\n"
                            "  st-spyctl view shop.pprof --viewer firefox --smalltalk-only\n",

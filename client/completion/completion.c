@@ -23,6 +23,8 @@ struct hint hint_of_option(const struct command *command, const struct option_sp
         add_words(&hint, "vm thread process cpu");
     else if (strcmp(spec->name, "viewer") == 0)
         add_words(&hint, "speedscope firefox");
+    else if (strcmp(spec->name, "sample-type") == 0)
+        add_words(&hint, "cpu samples wall alloc_space alloc_objects inuse_space inuse_objects contentions delay");
     for (size_t i = 0; strcmp(value, "FORMAT") == 0 && command && command->writes_profile && i < format_count; i++)
         add_words(&hint, formats[i].name);
     return hint;

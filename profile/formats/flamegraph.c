@@ -114,7 +114,7 @@ static void draw_frame(const struct writer *writer, uint32_t id)
         fprintf(out, " (%.2f%% before, %.2f%% after)</title>", share_of(writer, DIFF_BEFORE, id),
                 share_of(writer, DIFF_AFTER, id));
     else
-        fprintf(out, " (%s %s, %.2f%%)</title>", count_format(node->total).text,
+        fprintf(out, " (%s %s, %.2f%%)</title>", weight_count_format(writer->profile, node->total).text,
                 profile_unit_name(writer->profile->mode), 100 * (double)node->total / total);
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>", x, y,
             width > 2 ? width - 1 : width, ROW_HEIGHT - 1, colour_of(writer, id));
@@ -159,10 +159,11 @@ static void write_data(const struct writer *writer, unsigned top)
     const struct call_tree *tree = writer->tree;
     uint64_t threshold = find_threshold(tree, 1, MOST_DATA_FRAMES);
     fprintf(out,
-            "<metadata id=\"data\">{\"unit\":\"%s\",\"rate\":%u,\"threshold\":%" PRIu64 ",\"top\":%u,\"margin\":%d,"
+            "<metadata id=\"data\">{\"unit\":\"%s\",\"rate\":%u,\"one\":%" PRIu64 ",\"threshold\":%" PRIu64
+            ",\"top\":%u,\"margin\":%d,"
             "\"row\":%d,\"nodes\":[",
-            profile_unit_name(writer->profile->mode), writer->profile->rate_hz, threshold, top, FLAMEGRAPH_MARGIN,
-            ROW_HEIGHT);
+            profile_unit_name(writer->profile->mode), writer->profile->rate_hz, profile_weight_of_one(writer->profile),
+            threshold, top, FLAMEGRAPH_MARGIN, ROW_HEIGHT);
 
     struct map symbol_numbers = {0};
     ARRAY(const struct call_node *) symbols = {0};

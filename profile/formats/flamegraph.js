@@ -19,6 +19,7 @@
      * @typedef {object} Data
      * @property {string} unit
      * @property {number} rate
+     * @property {number} one the weight of one unit, which is more than 1 where samples have fractions
      * @property {number} threshold frames of less weight are left out
      * @property {number} top
      * @property {number} margin
@@ -97,9 +98,11 @@
 
     /** @param {number} weight */
     function amount(weight) {
-        const count = `${weight.toLocaleString("en-US")} ${weight === 1 ? data.unit.slice(0, -1) : data.unit}`;
+        const units = weight / data.one;
+        const number = units.toLocaleString("en-US", units < 1 ? { maximumSignificantDigits: 3 } : {});
+        const count = `${number} ${units === 1 ? data.unit.slice(0, -1) : data.unit}`;
         if (data.unit === "bytes" || (data.unit === "samples" && !data.rate)) return count;
-        const seconds = weight / (data.unit === "samples" ? data.rate : 1e6);
+        const seconds = units / (data.unit === "samples" ? data.rate : 1e6);
         const time = seconds < 1 ? `${(seconds * 1000).toFixed(1)} ms` : `${seconds.toFixed(2)} s`;
         return data.unit === "samples" ? `${time} · ${count}` : time;
     }

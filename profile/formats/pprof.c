@@ -52,7 +52,7 @@ static void add_value_type(struct writer *writer, unsigned field, const char *na
 static void add_types(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    const char *name = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_mode_name(profile->mode);
+    const char *name = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_measure_name(profile);
     const char *unit = profile->mode == PROFILE_ALLOC ? "bytes" : "nanoseconds";
     if (profile->mode == PROFILE_CPU)
         add_value_type(writer, PPROF_SAMPLE_TYPE, "samples", "count");

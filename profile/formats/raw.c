@@ -1,9 +1,9 @@
 /* Folded stacks: the root first, ';' between frames, a space, then the weight. */
 #include "profile/call_tree.h"
 #include "profile/formats/writers.h"
+#include "profile/merge.h"
+#include "profile/summary.h"
 #include "util/frame_names.h"
-
-#include <inttypes.h>
 
 #define KERNEL_MARK "_[k]"
 
@@ -31,6 +31,16 @@ static char *folded_name(const struct profile_frame *frame)
     return buffer_take(&name);
 }
 
+/* Most readers of the format take only whole numbers, so fractions stay only where a stack might otherwise vanish. */
+static bool needs_fractions(const struct call_tree *tree, uint64_t one)
+{
+    ARRAY_FOREACH (node, &tree->nodes) {
+        if (node->self && node->self < one)
+            return true;
+    }
+    return false;
+}
+
 void raw_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct call_tree tree;
@@ -39,6 +49,9 @@ void raw_write(const struct profile *profile, const struct format_options *optio
     ARRAY_FOREACH (frame, &tree.names)
         ARRAY_PUSH(&names, folded_name(*frame));
 
+    uint64_t one = profile_weight_of_one(profile);
+    bool is_rounded = one > 1 && !needs_fractions(&tree, one);
+    double remainder = 0;
     AUTO_BUFFER struct buffer line = {0};
     AUTO_FREE size_t *line_size_at = xcalloc(tree.nodes.count, sizeof *line_size_at);
     for (uint32_t id = CALL_TREE_TOP; (id = call_tree_next(&tree, id)) != CALL_TREE_TOP && !ferror(out);) {
@@ -50,7 +63,9 @@ void raw_write(const struct profile *profile, const struct format_options *optio
         line_size_at[node->depth] = line.size;
         if (node->self) {
             fwrite(line.data, 1, line.size, out);
-            fprintf(out, " %" PRIu64 "\n", node->self);
+            uint64_t weight =
+                is_rounded ? round_weight((double)node->self / (double)one, &remainder) * one : node->self;
+            fprintf(out, " %s\n", weight_number_format(profile, weight).text);
         }
     }
 

@@ -20,13 +20,19 @@ struct writer {
     ARRAY(char *) numbers; /* by frame, as text: printf for each use would take most of the time */
     struct buffer stack_text;
     ARRAY(size_t) size_at_depth;
-    char event_end[32];
+    char event_end[48];
     bool has_events;
 };
 
 static uint64_t value_of(const struct writer *writer, const struct timeline_span *span)
 {
     return profile_is_timed(writer->profile) ? span->duration_ns : span->weight;
+}
+
+static struct count_text value_format(const struct writer *writer, uint64_t value)
+{
+    static const struct profile whole = {0};
+    return weight_number_format(profile_is_timed(writer->profile) ? &whole : writer->profile, value);
 }
 
 static void append_frame(void *context, uint32_t frame, uint32_t depth)
@@ -55,7 +61,11 @@ static void write_samples(struct writer *writer, const struct timeline_lane *lan
     for (size_t i = 0; i < lane->spans.count; i++) {
         if (i)
             fputc(',', out);
-        write_decimal(out, value_of(writer, &lane->spans.items[i]));
+        uint64_t value = value_of(writer, &lane->spans.items[i]);
+        if (writer->profile->decimals)
+            fputs(value_format(writer, value).text, out);
+        else
+            write_decimal(out, value);
     }
     ARRAY_FREE(&walker.path);
 }
@@ -87,7 +97,7 @@ static void write_events(struct writer *writer, const struct timeline_lane *lane
     fputs("\"type\":\"evented\",\"events\":[", writer->out);
     for (size_t i = 0; i <= lane->spans.count && !ferror(writer->out); i++) {
         const struct timeline_span *span = i < lane->spans.count ? &lane->spans.items[i] : &(struct timeline_span){0};
-        snprintf(writer->event_end, sizeof writer->event_end, ",\"at\":%" PRIu64 "}", at);
+        snprintf(writer->event_end, sizeof writer->event_end, ",\"at\":%s}", value_format(writer, at).text);
         timeline_walk_to(&walker, span->stack);
         at += value_of(writer, span);
     }
@@ -136,7 +146,7 @@ static void write_lane(struct writer *writer, const struct timeline_lane *lane)
     quote_write_json(writer->out, name);
     if (lane->track)
         write_track(writer, lane->track);
-    fprintf(writer->out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",", unit, end);
+    fprintf(writer->out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%s,", unit, value_format(writer, end).text);
     if (is_smaller_as_events(&writer->timeline, lane))
         write_events(writer, lane);
     else

@@ -2,8 +2,7 @@
 #include "profile/formats/pprof_fields.h"
 #include "profile/read.h"
 #include "profile/readers/reading.h"
-#include "profile/summary.h"
-#include "util/clock.h"
+#include "profile/readers/sample_types.h"
 #include "util/map.h"
 #include "util/protobuf.h"
 
@@ -13,6 +12,8 @@
 enum {
     FIELD_COUNT = PPROF_DEFAULT_SAMPLE_TYPE + 1, /* no message that is read has a higher one */
     MOST_INLINED_CALLS = 1000,
+    /* One byte of a sample can stand for all the inlined calls of a location, so a small file could take hours. */
+    MOST_FRAMES_PER_BYTE = 32,
 };
 
 /* A message's numbers by field. */
@@ -34,8 +35,9 @@ struct reader {
     ARRAY(uint32_t) frames;      /* those of each location in turn, the innermost first */
     ARRAY(uint32_t) frame_start; /* by location, and one more */
     ARRAY(uint32_t) path;
-    size_t value_index;
-    double scale;
+    uint64_t frames_left; /* that the samples may still have, in all */
+    struct type_choice choice;
+    struct error lack; /* of the type that was asked for */
 };
 
 static void fail(struct reader *reader, const uint8_t *place, const char *problem)
@@ -126,53 +128,44 @@ static void find_tables(struct reader *reader, struct protobuf_span file)
         fail(reader, file.at, "its strings or its sample types are missing; was the file cut short?");
 }
 
-struct value_type {
-    const char *name, *unit;
-};
-
-static struct value_type type_of(struct reader *reader, struct protobuf_span message)
+static struct sample_type type_of(struct reader *reader, struct protobuf_span message)
 {
     struct numbers type = numbers_of(reader, message);
-    return (struct value_type){string_of(reader, type.of[PPROF_TYPE_NAME], message.at),
-                               string_of(reader, type.of[PPROF_TYPE_UNIT], message.at)};
+    return (struct sample_type){.name = string_of(reader, type.of[PPROF_TYPE_NAME], message.at),
+                                .unit = string_of(reader, type.of[PPROF_TYPE_UNIT], message.at)};
 }
 
-static bool find_type(struct reader *reader, const char *name)
+/* Which of the types have a value that is not 0. */
+static void find_values(struct reader *reader, struct protobuf_span file, struct sample_type *types, size_t count)
 {
-    for (size_t i = 0; i < reader->sample_types.entries.count; i++) {
-        if (strcmp(type_of(reader, reader->sample_types.entries.items[i]).name, name) == 0) {
-            reader->value_index = i;
-            return true;
+    for (struct protobuf_field sample; next_field(reader, &file, &sample);) {
+        size_t index = 0;
+        for (struct protobuf_field field;
+             sample.id == PPROF_SAMPLE && sample.has_length && next_field(reader, &sample.bytes, &field);) {
+            for (uint64_t value; field.id == PPROF_SAMPLE_VALUES && next_number(reader, &field.bytes, &value);
+                 index++) {
+                if (value && index < count)
+                    types[index].has_values = true;
+            }
         }
     }
-    return false;
 }
 
-/* The type that pprof shows: the default, or else the last. CPU time becomes samples where its period is known. */
-static void choose_type(struct reader *reader, const struct numbers *top, const uint8_t *start)
+static void choose_type(struct reader *reader, const struct numbers *top, struct protobuf_span file)
 {
-    struct profile *profile = reader->reading->profile;
-    if (!find_type(reader, string_of(reader, top->of[PPROF_DEFAULT_SAMPLE_TYPE], start)))
-        reader->value_index = reader->sample_types.entries.count - 1;
-    struct value_type type = type_of(reader, reader->sample_types.entries.items[reader->value_index]);
-    double unit_ns = nanoseconds_in(type.unit);
-    double period_ns = (double)top->of[PPROF_PERIOD] * nanoseconds_in(type_of(reader, reader->period_type).unit);
-    bool is_cpu = strcmp(type.name, "cpu") == 0, is_samples = strcmp(type.name, "samples") == 0;
-    if (is_cpu || is_samples || strcmp(type.name, "wall") == 0)
-        profile->rate_hz = rate_of_period(period_ns);
-
-    reader->scale = 1;
-    if (unit_ns > 0 && is_cpu && profile->rate_hz) {
-        reader->scale = unit_ns * profile->rate_hz / NS_PER_S;
-    } else if (unit_ns > 0) {
-        profile->mode = PROFILE_WALL;
-        reader->scale = unit_ns / NS_PER_US;
-    } else if (strcmp(type.unit, "bytes") == 0) {
-        profile->mode = PROFILE_ALLOC;
-    }
-    const char *usual = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_mode_name(profile->mode);
-    if (!is_samples && strcmp(type.name, usual) != 0)
-        profile_add_note(profile, "The weights are the file's '%.60s', from %.60s.", type.name, type.unit);
+    size_t count = reader->sample_types.entries.count;
+    AUTO_FREE struct sample_type *types = xcalloc(count, sizeof *types);
+    for (size_t i = 0; i < count; i++)
+        types[i] = type_of(reader, reader->sample_types.entries.items[i]);
+    find_values(reader, file, types, count);
+    struct sample_types all = {
+        .types = types,
+        .count = count,
+        .default_name = string_of(reader, top->of[PPROF_DEFAULT_SAMPLE_TYPE], file.at),
+        .period_ns = (double)top->of[PPROF_PERIOD] * nanoseconds_in(type_of(reader, reader->period_type).unit),
+    };
+    if (!reader->reading->problem && sample_types_choose(&all, reader->reading, &reader->choice, &reader->lack) < 0)
+        fail(reader, file.at, reader->lack.message);
 }
 
 static void read_comment(struct reader *reader, const char *comment)
@@ -329,16 +322,20 @@ static void read_sample(struct reader *reader, struct protobuf_span message)
         else if (field.id == PPROF_SAMPLE_LABEL && field.has_length)
             read_label(reader, field.bytes, &track, &cpu);
         for (uint64_t value; field.id == PPROF_SAMPLE_VALUES && next_number(reader, &field.bytes, &value);)
-            weight = value_count++ == reader->value_index ? value : weight;
+            weight = value_count++ == reader->choice.index ? value : weight;
     }
     if (value_count != reader->sample_types.entries.count)
         fail(reader, start, "a sample does not have one value for each type");
+
+    if (reader->path.count > reader->frames_left)
+        fail(reader, start, "its inlined calls unfold to more than 32 frames for each byte of the file");
+    reader->frames_left -= reader->path.count;
 
     uint32_t stack = PROFILE_EMPTY_STACK;
     while (reader->path.count > 0 && !reading->problem)
         stack = call(reading, stack, reader->path.items[--reader->path.count]);
     reading_add_sample(reading, stack, profile_track_id(reading->profile, &track), cpu,
-                       (double)(int64_t)weight * reader->scale);
+                       (double)(int64_t)weight * reader->choice.scale);
 }
 
 static void read_file(struct reader *reader, struct protobuf_span file)
@@ -348,7 +345,7 @@ static void read_file(struct reader *reader, struct protobuf_span file)
     if (reader->reading->problem)
         return;
     struct numbers top = numbers_of(reader, file);
-    choose_type(reader, &top, file.at);
+    choose_type(reader, &top, file);
     if (top.of[PPROF_TIME] && top.of[PPROF_TIME] <= INT64_MAX && top.of[PPROF_DURATION] <= INT64_MAX) {
         profile->start_ns = top.of[PPROF_TIME];
         profile->end_ns = profile->start_ns + top.of[PPROF_DURATION];
@@ -365,10 +362,21 @@ static void read_file(struct reader *reader, struct protobuf_span file)
     }
 }
 
+bool pprof_may_begin_with(const char *bytes, size_t size)
+{
+    struct protobuf_span rest = {(const uint8_t *)bytes, (const uint8_t *)bytes + size};
+    for (struct protobuf_field field; protobuf_read_field(&rest, &field);)
+        continue;
+    /* Only the field that the end cuts through may be unreadable, and no real field fills half of what was given. */
+    return (size_t)(rest.end - rest.at) < size / 2;
+}
+
 int pprof_read(struct reading *reading, const char *bytes, size_t size, struct error *error)
 {
     const uint8_t *start = (const uint8_t *)bytes;
-    struct reader reader = {.reading = reading, .period_type = {start, start}};
+    struct reader reader = {.reading = reading,
+                            .period_type = {start, start},
+                            .frames_left = READ_MOST_STACKS + MOST_FRAMES_PER_BYTE * size};
     read_file(&reader, (struct protobuf_span){start, start + size});
     bool looks_right = reader.sample_types.entries.count > 0 || reader.strings.count > 0;
 
@@ -383,6 +391,8 @@ int pprof_read(struct reading *reading, const char *bytes, size_t size, struct e
     ARRAY_FREE(&reader.path);
     if (!reading->problem)
         return 0;
+    if (reading->problem == reader.lack.message)
+        return error_set(error, -EBADMSG, "%s", reader.lack.message);
     if (!looks_right)
         return error_set(error, -EBADMSG,
                          "it is binary, but not pprof; the formats that can be read are " READ_FORMATS);

@@ -28,6 +28,7 @@ struct reader {
     const char *last_line;
     ARRAY(struct known_frame) last_frames;
     size_t stack_lines, lines_with_two_weights;
+    bool has_frames;
 };
 
 static bool is_blank(char character)
@@ -49,7 +50,7 @@ static struct span trimmed(struct span span)
     return span;
 }
 
-/* Takes the last word off `line`, if it is a number and not all there is. */
+/* Takes the last word off `line`, if it is a number. */
 static bool take_weight(struct span *line, double *weight)
 {
     const char *start = line->end;
@@ -58,7 +59,7 @@ static bool take_weight(struct span *line, double *weight)
     char word[LONGEST_NUMBER + 1] = {0}, *rest;
     memcpy(word, start, line->end - start);
     *weight = strtod(word, &rest);
-    if (start == line->start || !is_blank(start[-1]) || *rest || word[strspn(word, "0123456789.+-eE")])
+    if (!*word || (start > line->start && !is_blank(start[-1])) || *rest || word[strspn(word, "0123456789.+-eE")])
         return false;
     *line = trimmed((struct span){line->start, start});
     return true;
@@ -136,13 +137,17 @@ static const char *read_line(struct reader *reader, struct span line)
     if (!take_weight(&frames, &weight))
         return *line.start == '#' ? NULL : "expected a folded stack, such as 'main;work 12'";
     reading_add_sample(reader->reading, read_stack(reader, frames), 0, PROFILE_NO_CPU, weight);
-    reader->stack_lines++;
-    reader->lines_with_two_weights += take_weight(&frames, &other_weight);
+    /* A number that is all there is before the weight may be a frame, or a first weight with no frames. */
+    bool has_frames = frames.start < frames.end, has_two = take_weight(&frames, &other_weight);
+    reader->has_frames |= has_frames;
+    reader->stack_lines += frames.start < frames.end;
+    reader->lines_with_two_weights += has_two && frames.start < frames.end;
     return reader->reading->problem;
 }
 
 static int read_lines(struct reader *reader, const char *bytes, size_t size, struct error *error)
 {
+    bool begins_with_blank = size > 0 && is_blank(*bytes);
     const char *end = bytes + size, *newline = NULL;
     for (size_t number = 1; bytes < end; number++) {
         if (!newline || newline < bytes)
@@ -158,6 +163,9 @@ static int read_lines(struct reader *reader, const char *bytes, size_t size, str
             return error_set(error, -EBADMSG, "line %zu: %s; it ends in '%.*s'", number, problem, quoted,
                              line.end - quoted);
     }
+    /* Profilers write a blank before a weight that has no frames. Without that, it is just a file of numbers. */
+    if (reader->reading->weights.count > 0 && !reader->has_frames && !begins_with_blank)
+        return error_set(error, -EBADMSG, "it holds only numbers; expected folded stacks, such as 'main;work 12'");
     if (reader->stack_lines > 1 && reader->lines_with_two_weights == reader->stack_lines)
         return error_set(error, -EBADMSG,
                          "every line has two weights, as in a difference; give the two profiles to 'diff'");

@@ -11,8 +11,11 @@
 
 #define MOST_LABELS 1000
 
-/* Counts with fractions are multiplied by this, so that small ones are not rounded away. */
-#define FRACTION_SCALE 1000
+/* From here on, equal samples are added up where the format allows: a small compressed file can hold millions. */
+#define MOST_SEPARATE_SAMPLES 500000
+
+/* Enough for seconds that were measured in nanoseconds. */
+#define MOST_DECIMALS 9
 
 #define TEXT_OF(number) #number
 #define LIMIT_TEXT(macro) TEXT_OF(macro)
@@ -117,9 +120,9 @@ uint32_t reading_call(struct reading *reading, uint32_t stack, uint32_t frame)
         return PROFILE_EMPTY_STACK;
     stack = profile_stack_id(reading->profile, stack, frame);
     if (stack == reading->stacks.count)
-        ARRAY_PUSH(
-            &reading->stacks,
-            (struct stack_facts){caller.depth + 1, caller.flags | flags_of(&reading->profile->frames.items[frame])});
+        ARRAY_PUSH(&reading->stacks,
+                   (struct stack_facts){.depth = caller.depth + 1,
+                                        .flags = caller.flags | flags_of(&reading->profile->frames.items[frame])});
     return stack;
 }
 
@@ -131,8 +134,16 @@ void reading_add_sample(struct reading *reading, uint32_t stack, uint32_t track,
                  "there are more than " LIMIT_TEXT(READ_MOST_SAMPLES) " samples") ||
         weight == 0)
         return;
+    uint32_t *last = &reading->stacks.items[stack].last_sample;
+    const struct profile_sample *equal = *last ? &reading->profile->samples.items[*last - 1] : NULL;
+    if (!reading->has_order && reading->weights.count >= MOST_SEPARATE_SAMPLES && equal && equal->track == track &&
+        equal->cpu == cpu) {
+        reading->weights.items[*last - 1] += weight;
+        return;
+    }
+    *last = reading->weights.count + 1;
     struct profile_sample sample = {.stack = stack, .track = track, .cpu = cpu};
-    sample.flags = reading->stacks.items[stack].flags;
+    sample.flags = stack == PROFILE_EMPTY_STACK ? SAMPLE_INCOMPLETE : reading->stacks.items[stack].flags;
     profile_add_sample(reading->profile, &sample);
     ARRAY_PUSH(&reading->weights, weight);
 }
@@ -164,20 +175,32 @@ uint32_t rate_of_period(double period_ns)
     return rate * period_ns > 0.999 * NS_PER_S && rate * period_ns < 1.001 * NS_PER_S ? rate : 0;
 }
 
+/* A decimal fraction is not exact as a double. */
+static bool is_whole(double number)
+{
+    if (number > PROFILE_MOST_WEIGHT)
+        return true;
+    double error = number - (double)(uint64_t)(number + 0.5);
+    return (error < 0 ? -error : error) <= number * 1e-12;
+}
+
 int reading_finish(struct reading *reading, struct profile **result, struct error *error)
 {
     struct profile *profile = reading->profile;
-    double total = 0, scale = 1;
+    /* Microseconds and bytes are fine enough as they are, and samples that were worked out from a time are estimates.
+     */
+    bool keeps_fractions = profile->mode == PROFILE_CPU && !profile_is_timed(profile);
+    double total = 0;
     ARRAY_FOREACH (weight, &reading->weights) {
         total += *weight;
-        if (!profile_is_timed(profile) && *weight != (double)(uint64_t)*weight && profile->mode == PROFILE_CPU)
-            scale = FRACTION_SCALE;
+        while (keeps_fractions && profile->decimals < MOST_DECIMALS &&
+               !is_whole(*weight * (double)profile_weight_of_one(profile)))
+            profile->decimals++;
     }
-    if (!profile_can_hold(profile, total * scale))
+    if (!profile_fit_decimals(profile, total))
         return error_set(error, -EBADMSG, "its weights add up to %g, which is too much", total);
-    if (scale != 1)
-        profile_add_note(profile, "The file's weights have fractions, so all are multiplied by %d.", FRACTION_SCALE);
 
+    double scale = (double)profile_weight_of_one(profile);
     double remainder = 0;
     for (size_t i = 0; i < profile->samples.count; i++)
         profile->samples.items[i].weight = round_weight(reading->weights.items[i] * scale, &remainder);

@@ -10,12 +10,15 @@
 
 struct stack_facts {
     uint32_t depth;
+    uint32_t last_sample; /* its index + 1, or 0 */
     uint16_t flags;
 };
 
 struct reading {
     struct profile *profile;
     const char *problem;
+    const char *sample_type; /* the one to read of a pprof file, or NULL */
+    bool has_order;          /* the format keeps the order of samples, so equal ones must stay apart */
     ARRAY(struct stack_facts) stacks;
     ARRAY(double) weights; /* by sample; they become whole numbers at the end */
 };
@@ -36,6 +39,9 @@ void reading_add_label(struct reading *reading, const char *key, const char *val
 double nanoseconds_in(const char *unit);
 /* The rate of samples of this length, or 0 if it is not close to a whole one. */
 uint32_t rate_of_period(double period_ns);
+
+/* Whether the first bytes of a larger file can be pprof. */
+bool pprof_may_begin_with(const char *bytes, size_t size);
 
 /* Each returns 0 or -EBADMSG. */
 int pprof_read(struct reading *reading, const char *bytes, size_t size, struct error *error);

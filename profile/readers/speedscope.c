@@ -22,7 +22,7 @@ struct reader {
     ARRAY(uint32_t) frames;
     ARRAY(uint32_t) last_stack; /* its prefixes, the shortest first */
     enum quantity quantity;
-    bool is_ours, has_events;
+    bool is_ours, says_cpu, has_events;
     uint32_t track;
     double scale;
 };
@@ -84,6 +84,7 @@ static void read_metadata(struct reader *reader)
         if (strcmp(mode, profile_mode_name(known)) == 0)
             profile->mode = known;
     }
+    reader->says_cpu = mode && strcmp(mode, profile_mode_name(PROFILE_CPU)) == 0;
     profile->rate_hz = number_at(reader, values[RATE]);
     if (profile->rate_hz > READ_MOST_RATE_HZ)
         fail_at(reader, values[RATE], "the rate is too high");
@@ -133,11 +134,9 @@ static bool read_frame_index(struct reader *reader, uint32_t *frame)
     return !reader->json.problem;
 }
 
-/* A sample with no frames is time in which nothing ran. */
 static void add_sample(struct reader *reader, uint32_t stack, double weight)
 {
-    if (stack != PROFILE_EMPTY_STACK)
-        reading_add_sample(reader->reading, stack, reader->track, PROFILE_NO_CPU, weight * reader->scale);
+    reading_add_sample(reader->reading, stack, reader->track, PROFILE_NO_CPU, weight * reader->scale);
     check_limits(reader);
 }
 
@@ -207,7 +206,9 @@ static void read_events(struct reader *reader)
         double at = json_scan_number_at(json, values[AT]);
         if (stack && at < last)
             fail_at(reader, values[AT], "this event is earlier than the one before it");
-        add_sample(reader, stack, at - last);
+        /* While no frame is open, nothing runs. */
+        if (stack)
+            add_sample(reader, stack, at - last);
         last = at;
 
         json_scan_seek(json, values[TYPE]);
@@ -316,6 +317,10 @@ static void settle_unit(struct reader *reader)
         profile->mode = reader->quantity == QUANTITY_BYTES ? PROFILE_ALLOC : PROFILE_CPU;
         return;
     }
+    if (reader->says_cpu && !profile->rate_hz) {
+        profile->mode = PROFILE_WALL;
+        profile->is_cpu_time = true;
+    }
     bool says_what_it_is = reader->is_ours && profile_is_timed(profile);
     bool is_even = !says_what_it_is && !reader->has_events && reading->weights.count > 1;
     ARRAY_FOREACH (weight, &reading->weights)
@@ -374,6 +379,7 @@ static bool read_file(struct reader *reader)
 int speedscope_read(struct reading *reading, const char *bytes, size_t size, struct error *error)
 {
     struct reader reader = {.reading = reading, .json = {.at = bytes, .end = bytes + size}};
+    reading->has_order = true;
     bool is_speedscope = read_file(&reader);
     buffer_free(&reader.json.text);
     ARRAY_FREE(&reader.frames);

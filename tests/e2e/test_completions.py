@@ -88,6 +88,7 @@ def test_values_are_offered(complete, st_spyctl):
     assert complete("--daemon socket record --all --format spe") == {"speedscope"}
     assert complete("record --mode ") == {"cpu", "wall", "alloc"}
     assert complete("view --viewer ") == {"speedscope", "firefox"}
+    assert complete("diff --sample-type alloc_") == {"alloc_space", "alloc_objects"}
     assert complete("status --token-file tok") == {"token.txt"}
     assert complete("completions f") == {"fish"}
     assert complete("record --rate ") == set()

@@ -8,7 +8,7 @@ import pytest
 
 from support.folded import Folded
 from support.paths import SANITIZED_BUILD, built
-from support.pprof import go_pprof, pprof_top
+from support.pprof import go_pprof, pprof_file, pprof_top
 from support.processes import run
 from test_viewers import DEEP_STACKS, STACKS, write
 
@@ -82,7 +82,7 @@ def test_the_way_a_text_is_saved_changes_nothing(convert, text):
 
 def test_other_tools_folded_stacks(convert):
     assert convert("# comment\n{main};f (a.py:12)\t7\n{main};f (a.py:12) 1\n") == "{main};f (a.py:12) 8\n"
-    assert convert("a 0.25\nb 2\n") == "a 250\nb 2000\n"
+    assert convert("a 0.25\nb 2\n") == "a 0.25\nb 2\n"
 
 
 def test_other_tools_speedscope_files(convert):
@@ -154,7 +154,7 @@ def test_a_file_past_the_limit_is_refused(st_spyctl, tmp_path, convert):
     with open(tmp_path / "huge", "wb") as file:
         file.truncate(2 ** 30 + 1)
     assert "more than 1 GiB" in run([st_spyctl, "report", tmp_path / "huge"], check=False).stderr
-    assert "more than 1 GiB" in convert(gzip.compress(bytes(2 ** 24)) * 65, check=False).stderr
+    assert "more than 1 GiB" in convert(gzip.compress(b"main;work;sum 1\n" * 2 ** 16) * 1025, check=False).stderr
 
 
 @pytest.mark.parametrize("format_name", ["raw", "speedscope", "pprof"])
@@ -162,9 +162,10 @@ def test_fuzzing_a_reader_finds_nothing(tmp_path, format_name):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
     data = write(tmp_path, format_name).read_bytes()
-    seeds = {"raw": [data, RAW.encode("utf-16"), gzip.compress(data)],
+    seeds = {"raw": [data, RAW.encode("utf-16"), gzip.compress(data), b"a;b 200.5\na 0.25\n 10\n"],
              "speedscope": [data, speedscope_file(EVENTED).encode(), speedscope_file(SAMPLED).encode()],
-             "pprof": [gzip.decompress(data) if format_name == "pprof" else b""]}[format_name]
+             "pprof": [gzip.decompress(data) if format_name == "pprof" else b"",
+                       pprof_file(["cpu/nanoseconds", "contentions/count"], [2000, 0], inlined=2)]}[format_name]
     for index, seed in enumerate(seeds):
         (corpus / str(index)).write_bytes(seed)
     run([built("fuzz-readers", SANITIZED_BUILD), "-seed=1", "-runs=1500", "-max_len=4096", corpus], cwd=tmp_path,

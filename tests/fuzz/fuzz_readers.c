@@ -8,6 +8,11 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
+static double in_units(const struct profile *profile)
+{
+    return (double)profile_summarize(profile).total / (double)profile_weight_of_one(profile);
+}
+
 static void write_and_read_back(const struct profile *profile, const struct format *format,
                                 const struct format_options *options)
 {
@@ -22,8 +27,10 @@ static void write_and_read_back(const struct profile *profile, const struct form
     if ((strcmp(format->name, "pprof") != 0 && strcmp(format->name, "speedscope") != 0) || total > 1000000)
         return;
     struct profile *again;
-    result = profile_read(&again, bytes, size, NULL);
-    assert(result == 0 && profile_summarize(again).total == total);
+    result = profile_read(&again, bytes, size, NULL, NULL);
+    assert(result == 0);
+    double change = in_units(again) - in_units(profile), most = profile->decimals ? 1 : 0;
+    assert(change >= -most && change <= most);
     profile_free(again);
 }
 
@@ -41,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct profile *profile;
     struct error error = {0};
-    if (profile_read(&profile, bytes, size, &error) < 0) {
+    if (profile_read(&profile, bytes, size, size % 7 == 0 ? "samples" : NULL, &error) < 0) {
         assert(*error.message);
         return 0;
     }

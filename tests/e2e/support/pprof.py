@@ -69,6 +69,15 @@ def message(*pairs):
                     else _encode_varint(field << 3 | 2) + _encode_varint(len(value)) + value for field, value in pairs)
 
 
+def pprof_file(types, *values, depth=1, inlined=1):
+    """Each list of values is a sample in Main>>run. A type is NAME/UNIT."""
+    strings = ["", "Main>>run", *(word for name in types for word in name.split("/"))]
+    return message(*((1, message((1, 2 + 2 * index), (2, 3 + 2 * index))) for index in range(len(types))),
+                   *((2, message((1, b"\1" * depth), *((2, value) for value in sample))) for sample in values),
+                   (4, message((1, 1), *[(4, message((1, 1)))] * inlined)), (5, message((1, 1), (2, 1))),
+                   *((6, text.encode()) for text in strings))
+
+
 def check_parca_rules(data):
     profile = fields(gzip.decompress(data))
     assert profile[6][0] == b"", "the first string is empty"
