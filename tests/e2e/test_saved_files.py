@@ -46,8 +46,8 @@ def test_fractions_merge_in_proportion(ctl):
     for files in (["fractions", "whole"], ["whole", "fractions"]):
         report = ctl("report", *files)
         assert facts(report).startswith("1,250 samples")
-        assert section(report.stdout, "By own share")[2:] == ["16.0% 200.5 16.0% 200.5  C>>c",
-                                                      "4.0% 49.5 4.0% 49.5  D>>d"]
+        rows = section(report.stdout, "By own share")
+        assert rows[2:] == ["16.0% 200.5 16.0% 200.5  C>>c", "4.0% 49.5 4.0% 49.5  D>>d"]
     assert facts(ctl("report", "seconds", "fractions")).startswith("250.001 samples")
     ctl("convert", "whole", "--rate", "1000", "-o", "fast.pprof")
     assert "3.50 s of CPU" in facts(ctl("report", "fast.pprof", "fractions", "--rate", "100"))
