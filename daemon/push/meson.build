@@ -1,11 +1,17 @@
 push_sources = files(
+  'courier.c',
   'cursor.c',
   'label_set.c',
+  'ledger.c',
+  'lessons.c',
   'libcurl.c',
   'message.c',
   'parts.c',
   'push.c',
+  'scraped.c',
   'sender.c',
+  'series.c',
+  'services.c',
 )
 push_needs = [
   engine_dep,
