@@ -91,8 +91,16 @@ static void fill_closed_standard_streams(void)
         close(fd);
 }
 
+/* A file within the readers' limits can need more than a user's memory limit allows. That is no bug, so it leaves no
+ * core. */
+static void fail_without_memory(void)
+{
+    _exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
+    end_without_memory = fail_without_memory;
     fill_closed_standard_streams();
     launch_note_inherited_descriptors();
     struct arguments arguments = {0};

@@ -4,11 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+void (*end_without_memory)(void) = abort;
+
 static void *or_abort(void *memory)
 {
     if (!memory) {
         fputs("st-spy: out of memory\n", stderr);
-        abort();
+        end_without_memory();
+        __builtin_unreachable();
     }
     return memory;
 }

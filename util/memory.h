@@ -10,6 +10,9 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* What ends the program then: abort(), unless main() sets something else that does not return. */
+extern void (*end_without_memory)(void);
+
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 void *xmemdup(const void *memory, size_t size) __attribute__((returns_nonnull));

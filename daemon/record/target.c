@@ -75,7 +75,7 @@ bool target_names(const struct target *target, const struct vm_info *vm, const c
     if (target->kind == TARGET_VM)
         return strcmp(vm->id, target->vm_id) == 0;
     ARRAY_FOREACH (label, &target->labels) {
-        if (!labels_have(daemon_labels, vm->labels, *label))
+        if (!labels_have(daemon_labels, vm->labels, *label) && !labels_imply(daemon_labels, vm, *label))
             return false;
     }
     ARRAY_FOREACH (image, &target->images) {

@@ -24,6 +24,7 @@ serve_sources = files(
   'routes/metrics.c',
   'routes/page.c',
   'routes/pprof.c',
+  'routes/pprof_targets.c',
   'routes/profile.c',
   'routes/recordings.c',
   'routes/status.c',

@@ -34,5 +34,5 @@ route_handler route_get_top;
 route_handler route_get_timeline;
 route_handler route_get_status, route_get_health, route_get_openapi;
 route_handler route_mint_token, route_revoke_tokens;
-route_handler route_get_metrics, route_get_pprof;
+route_handler route_get_metrics, route_get_pprof, route_get_pprof_targets;
 route_handler route_get_page;

@@ -173,3 +173,9 @@ def test_lines_that_repeat_take_no_more_memory(st_spyctl, tmp_path):
     (tmp_path / "many").write_bytes(repeated(b"a 1\nb 3\n", 20))
     result = run_capped(st_spyctl, "convert", tmp_path / "many", "-f", "raw", "-o", "-")
     assert result.stdout == f"a {20 * MIB // 8}\nb {60 * MIB // 8}\n"
+
+
+def test_running_out_of_memory_is_a_plain_failure(st_spyctl):
+    text = "".join(f"root{number};" + "a;" * 99000 + "b 1\n" for number in range(60))
+    result = run_capped(st_spyctl, "report", "-", input=text)
+    assert result.returncode == 1 and "out of memory" in result.stderr

@@ -200,7 +200,8 @@ static void add_push(struct page *page, struct push *push)
 {
     struct push_status status;
     push_status(push, &status);
-    add_single(page, "stspy_push_failing", "1 if the last push was not accepted.", status.is_failing);
+    add_single(page, "stspy_push_failing", "1 if the last push failed, or profiles are being dropped.",
+               status.is_failing);
     add_single(page, "stspy_push_sent_until_time_seconds", "History before this Unix time has been pushed.",
                seconds(status.sent_until_ns));
     begin(page, "stspy_push_requests_total", "Pushes, by result. One that failed is tried again.");
