@@ -1,5 +1,7 @@
 host_sources = files(
   'account.c',
+  'clock.c',
+  'clock_map.c',
   'jobs.c',
   'mapped_code.c',
   'proc.c',

@@ -1,5 +1,6 @@
 #include "daemon/record/recording.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/model/counters/log.h"
 #include "daemon/model/labels.h"
@@ -26,7 +27,6 @@ struct recording {
     const struct recording_source *source;
     char id[24];
     _Atomic uint32_t references;
-    uint64_t started_monotonic_ns;
 
     /* Held across what takes long: leaving the engine, and reading debug information. */
     pthread_mutex_t stop_lock, profile_lock;
@@ -41,7 +41,7 @@ struct recording {
     struct recording_progress progress;
     bool is_over_share, has_lost_vm;
     struct charge bytes;
-    uint64_t full_ns; /* monotonic: when its user's recordings came to hold too much, or 0 */
+    uint64_t full_ns; /* when its user's recordings came to hold too much, or 0 */
 };
 
 const char *stop_reason_name(enum stop_reason reason)
@@ -65,7 +65,7 @@ static void charge_growth(struct recording *recording)
 static bool has_room(struct recording *recording)
 {
     if (!recording->full_ns && !account_has_room(recording->bytes.account, RESOURCE_RECORDED_BYTES))
-        recording->full_ns = monotonic_ns();
+        recording->full_ns = steady_ns();
     return !recording->full_ns;
 }
 
@@ -148,6 +148,15 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     pthread_mutex_unlock(&recording->lock);
 }
 
+/* A VM stamps its collections by the wall clock. */
+static struct cog_last_collection in_steady_time(struct cog_last_collection last)
+{
+    int64_t offset_ns = clock_offset_at(steady_ns());
+    last.start_ns -= last.start_ns ? offset_ns : 0;
+    last.end_ns -= last.end_ns ? offset_ns : 0;
+    return last;
+}
+
 static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
 {
     struct recording *recording = (struct recording *)sink;
@@ -161,7 +170,8 @@ static void on_counters(struct sink *sink, const struct vm_info *vm, const struc
     uint64_t duration_ns = progress->started_ns ? progress->options.duration_ns : 0;
     if ((!duration_ns || vm->counters.time_ns < progress->started_ns + duration_ns) &&
         caller_sees(&recording->selection.target.caller, vm->uid) && has_room(recording)) {
-        counter_log_add(&recording->counters, vm, last);
+        struct cog_last_collection collection = in_steady_time(*last);
+        counter_log_add(&recording->counters, vm, &collection);
         charge_growth(recording);
     }
     pthread_mutex_unlock(&recording->lock);
@@ -212,8 +222,7 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->sink.on_process_reading = options->every_process ? on_process_reading : NULL;
     engine_add_sink(source->engine, &recording->sink);
     pthread_mutex_lock(&recording->lock);
-    recording->progress.started_ns = unix_ns();
-    recording->started_monotonic_ns = monotonic_ns();
+    recording->progress.started_ns = steady_ns();
     pthread_mutex_unlock(&recording->lock);
     *result = recording;
     return 0;
@@ -253,8 +262,8 @@ uint32_t recording_uid(const struct recording *recording)
 /* Call it with the lock. */
 static uint64_t time_used(const struct recording *recording)
 {
-    uint64_t elapsed = later_of(recording->full_ns ?: monotonic_ns(), recording->started_monotonic_ns) -
-                       recording->started_monotonic_ns;
+    uint64_t started_ns = recording->progress.started_ns;
+    uint64_t elapsed = later_of(recording->full_ns ?: steady_ns(), started_ns) - started_ns;
     uint64_t duration = recording->progress.options.duration_ns;
     return duration && elapsed > duration ? duration : elapsed;
 }
@@ -331,6 +340,14 @@ void recording_progress(struct recording *recording, struct recording_progress *
     pthread_mutex_unlock(&recording->lock);
 }
 
+/* All of a recording is dated by its start, so that it has no gap where the clock was set or the host slept. */
+static void date_profile(struct profile *profile)
+{
+    AUTO_FREE struct clock_map *map = xcalloc(1, sizeof *map);
+    clock_map_begin_era(map, 0, (struct era){.offset_ns = clock_offset_at(profile->start_ns)});
+    clock_map_date_profile(map, profile);
+}
+
 /* Once the recording has stopped, nothing changes its progress or uses its gatherer. */
 static struct profile *finish_profile(struct recording *recording)
 {
@@ -356,6 +373,7 @@ static struct profile *finish_profile(struct recording *recording)
     profile->host = profile_text(profile, source->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;
+    date_profile(profile);
     if (recording->progress.vms.count == 0)
         labels_add_to_profile(source->labels, "", profile);
     ARRAY_FOREACH (vm, &recording->progress.vms)

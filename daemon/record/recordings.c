@@ -87,7 +87,7 @@ static void *tend_recordings(void *context)
     struct recordings *recordings = tender->recordings;
     pthread_mutex_lock(&recordings->lock);
     while (!recordings->is_closing && is_needed(tender)) {
-        struct timespec next = timespec_of(monotonic_ns() + TICK_MS * NS_PER_MS);
+        struct timespec next = deadline_of(monotonic_ns() + TICK_MS * NS_PER_MS);
         pthread_cond_clockwait(&recordings->changed, &recordings->lock, CLOCK_MONOTONIC, &next);
         /* An entry that a removal moves past this loop has its turn at the next tick. */
         for (size_t i = 0; i < recordings->entries.count; i++) {

@@ -1,6 +1,7 @@
 #include "daemon/serve/range.h"
 
 #include "daemon/host/account.h"
+#include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/model/labels.h"
 #include "util/clock.h"
@@ -27,8 +28,9 @@ static int parse_times(struct time_range *range, const char *from, const char *t
     return error_set(error, -EINVAL, "%s%s", error->message, lost_plus ? " (in a URL, write + as %2B)" : "");
 }
 
-int range_parse(struct history_query *query, const struct parameters *parameters, const struct target *target,
-                uint64_t now_ns, struct error *error)
+/* Gives the range in both times, since neither can always be told from the other. */
+static int parse_range(struct time_range *steady, struct time_range *wall, const struct parameters *parameters,
+                       uint64_t now_ns, struct error *error)
 {
     const char *from = parameter_text(parameters, "from"), *to = parameter_text(parameters, "to");
     uint64_t last_ns = 0;
@@ -38,15 +40,43 @@ int range_parse(struct history_query *query, const struct parameters *parameters
         return error_set(error, -EINVAL, "give either 'last', or 'from' and 'to'");
     if (to && !from)
         return error_set(error, -EINVAL, "'to' needs a 'from'");
-    struct time_range range = {last_ns && last_ns < now_ns ? now_ns - last_ns : 0, now_ns};
-    if (from && parse_times(&range, from, to, now_ns, error) < 0)
+    *steady = (struct time_range){.to_ns = steady_ns()};
+    steady->from_ns = last_ns ? clock_before(steady->to_ns, last_ns) : 0;
+    *wall = (struct time_range){clock_to_unix(steady->from_ns), now_ns};
+    if (from && parse_times(wall, from, to, now_ns, error) < 0)
         return -EINVAL;
-    *query = (struct history_query){.from_ns = range.from_ns,
-                                    .to_ns = range.to_ns,
-                                    .uid = caller_scope(&target->caller),
-                                    .accepts = accepts,
-                                    .context = (void *)target};
+    if (from)
+        steady->from_ns = clock_from_unix(wall->from_ns);
+    if (to)
+        steady->to_ns = clock_from_unix(wall->to_ns);
     return 0;
+}
+
+static struct history_query query_of(const struct time_range *range, const struct target *target)
+{
+    return (struct history_query){.from_ns = range->from_ns,
+                                  .to_ns = range->to_ns,
+                                  .uid = caller_scope(&target->caller),
+                                  .accepts = accepts,
+                                  .context = (void *)target};
+}
+
+int range_parse(struct history_query *query, const struct parameters *parameters, const struct target *target,
+                uint64_t now_ns, struct error *error)
+{
+    struct time_range steady = {0}, wall;
+    int result = parse_range(&steady, &wall, parameters, now_ns, error);
+    *query = query_of(&steady, target);
+    return result;
+}
+
+int range_parse_in_unix_time(struct history_query *query, const struct parameters *parameters,
+                             const struct target *target, uint64_t now_ns, struct error *error)
+{
+    struct time_range steady, wall = {0};
+    int result = parse_range(&steady, &wall, parameters, now_ns, error);
+    *query = query_of(&wall, target);
+    return result;
 }
 
 int range_begin_reading(struct request *request)
@@ -92,6 +122,8 @@ int range_read_profile(struct request *request, const struct history_query *quer
     }
     if (result < 0)
         return result == -E2BIG ? result : -EIO;
+    AUTO_FREE struct clock_state *clock = clock_copy();
+    clock_map_date_profile(&clock->map, *profile);
     if (describe_profile(service, query, *profile, &request->error) == 0)
         return 0;
     profile_free(*profile);

@@ -9,14 +9,19 @@
 
 bool range_is_given(const struct parameters *parameters);
 
-/* Without range parameters, the query covers all of history. `to_ns` is never 0. The query borrows the target. */
+/* Without range parameters, the query covers all of history. `to_ns` is never 0. The query borrows the target. `now_ns`
+ * is Unix time, and the query is in steady time. */
 int range_parse(struct history_query *query, const struct parameters *parameters, const struct target *target,
                 uint64_t now_ns, struct error *error);
+
+/* The same for history_timeline(). */
+int range_parse_in_unix_time(struct history_query *query, const struct parameters *parameters,
+                             const struct target *target, uint64_t now_ns, struct error *error);
 
 /* Fails if history is off. Otherwise counts the request among the caller's queries, and brings history up to now. */
 int range_begin_reading(struct request *request);
 
-/* As history_profile(), but within LIMIT_DECODERS, and with the host and the labels filled in. Call
+/* As history_profile(), but within LIMIT_DECODERS, in Unix time, and with the host and the labels filled in. Call
  * range_begin_reading() first. */
 int range_read_profile(struct request *request, const struct history_query *query, enum history_detail detail,
                        struct profile **profile);

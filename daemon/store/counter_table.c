@@ -44,7 +44,7 @@ void counter_table_append(struct database *database, int64_t vm, uint64_t span_n
     ARRAY_FOREACH (next, &queued->all) {
         struct counter_reading reading = next->reading;
         reading.time_ns -= reading.time_ns % NS_PER_MS;
-        /* A reading does not follow on from the last if the VM's owner has changed, or the clock was set. */
+        /* A reading does not follow on from the last if the VM's owner has changed, or after a long gap. */
         bool follows = next->uid == tail->uid && reading.time_ns >= tail->last.time_ns &&
                        reading.time_ns < tail->last.time_ns + SEGMENT_MAX_SPAN_NS;
         if (!tail->row || !follows || reading.time_ns >= tail->start_ns + span_ns) {

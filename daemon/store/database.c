@@ -59,7 +59,8 @@ void database_copy(struct database *to, struct database *from)
 static int bind_value(sqlite3_stmt *statement, int index, const struct sql_value *value)
 {
     if (value->type == SQLITE_INTEGER)
-        return sqlite3_bind_int64(statement, index, value->number < INT64_MAX ? (int64_t)value->number : INT64_MAX);
+        return sqlite3_bind_int64(statement, index,
+                                  value->is_signed || value->number < INT64_MAX ? (int64_t)value->number : INT64_MAX);
     if (value->type == SQLITE_TEXT)
         return sqlite3_bind_text(statement, index, value->bytes, -1, SQLITE_STATIC);
     return sqlite3_bind_blob64(statement, index, value->bytes ?: "", value->number, SQLITE_STATIC);

@@ -22,12 +22,14 @@ struct database {
 
 struct sql_value {
     int type;
+    bool is_signed;
     uint64_t number; /* or a blob's size */
     const void *bytes;
 };
 
 /* A number past INT64_MAX, as the end of an open range is, counts as INT64_MAX. Nothing is copied. */
 #define SQL_INT(value) ((struct sql_value){.type = SQLITE_INTEGER, .number = (value)})
+#define SQL_SIGNED(value) ((struct sql_value){.type = SQLITE_INTEGER, .is_signed = true, .number = (uint64_t)(value)})
 #define SQL_TEXT(text) ((struct sql_value){.type = SQLITE_TEXT, .bytes = (text)})
 #define SQL_BLOB(buffer) ((struct sql_value){.type = SQLITE_BLOB, .number = (buffer)->size, .bytes = (buffer)->data})
 #define SQL_VALUES(...) (struct sql_value[]){__VA_ARGS__}, COUNT_OF(((struct sql_value[]){__VA_ARGS__}))

@@ -1,6 +1,7 @@
 /* Gives the store a sink, a clock and a thread. The thread sleeps without a timer until the sink is given something. */
 #include "daemon/store/history.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/store/store.h"
 #include "util/clock.h"
 #include "util/duration.h"
@@ -72,7 +73,7 @@ static bool wait_for_work(struct history *history, bool is_shrinking, bool *is_f
         *is_flush_due = due_ns && monotonic_ns() >= due_ns;
         if (*is_flush_due || is_shrinking || history->is_closing)
             break;
-        struct timespec due = {.tv_sec = (time_t)(due_ns / NS_PER_S), .tv_nsec = (long)(due_ns % NS_PER_S)};
+        struct timespec due = deadline_of(due_ns);
         if (due_ns)
             pthread_cond_clockwait(&history->changed, &history->lock, CLOCK_MONOTONIC, &due);
         else
@@ -85,16 +86,26 @@ static bool wait_for_work(struct history *history, bool is_shrinking, bool *is_f
     return goes_on;
 }
 
+static uint64_t oldest_kept_ns(const struct history *history, uint64_t now_ns)
+{
+    return clock_surely_before(now_ns, history->store->retention_ns);
+}
+
+static void expire(struct history *history)
+{
+    store_expire(history->store, oldest_kept_ns(history, steady_ns()));
+}
+
 static void *write_history(void *argument)
 {
     struct history *history = argument;
     pthread_setname_np(pthread_self(), "history");
-    store_expire(history->store, unix_ns());
+    expire(history);
     /* The size limit may be lower than it was for the last daemon, so the thread begins by shrinking the store. */
     for (bool is_shrinking = true, is_flush_due; wait_for_work(history, is_shrinking, &is_flush_due);) {
         if (is_flush_due) {
             store_flush(history->store);
-            store_expire(history->store, unix_ns());
+            expire(history);
             if (!store_mend(history->store))
                 schedule_flush(history, false);
         }
@@ -153,20 +164,14 @@ void history_close(struct history *history)
     free(history);
 }
 
-static uint64_t oldest_kept_ns(const struct history *history, uint64_t now_ns)
-{
-    return now_ns > history->store->retention_ns ? now_ns - history->store->retention_ns : 0;
-}
-
 /* Flushes and expires the store, since nothing else does while no VM runs. Returns the query with an end to its
  * range. */
 static struct history_query prepare(struct history *history, const struct history_query *query)
 {
     store_flush(history->store);
-    uint64_t now_ns = unix_ns();
-    store_expire(history->store, now_ns);
+    expire(history);
     struct history_query prepared = *query;
-    prepared.to_ns = query->to_ns ?: now_ns;
+    prepared.to_ns = query->to_ns ?: steady_ns();
     return prepared;
 }
 
@@ -182,7 +187,7 @@ int history_profile(struct history *history, const struct history_query *query, 
                     struct profile **profile, struct error *error)
 {
     struct history_query prepared = prepare(history, query);
-    uint64_t now_ns = unix_ns(), oldest_ns = oldest_kept_ns(history, now_ns);
+    uint64_t now_ns = steady_ns(), oldest_ns = oldest_kept_ns(history, now_ns);
     /* A segment expires as a whole, so its first samples stay on disk a little longer than they may be shown. */
     prepared.from_ns = query->from_ns > oldest_ns ? query->from_ns : oldest_ns;
     prepared.to_ns = prepared.to_ns < now_ns ? prepared.to_ns : now_ns;
@@ -203,6 +208,7 @@ int history_timeline(struct history *history, const struct history_query *query,
                      struct history_timeline *timeline, struct error *error)
 {
     struct history_query prepared = prepare(history, query);
+    prepared.to_ns = query->to_ns ?: unix_ns();
     return store_timeline(history->store, &prepared, max_buckets, timeline, error);
 }
 
@@ -217,7 +223,7 @@ int history_dump(struct history *history, const struct history_query *query, uin
                  struct error *error)
 {
     struct history_query prepared = prepare(history, query);
-    prepared.from_ns = oldest_kept_ns(history, unix_ns());
+    prepared.from_ns = oldest_kept_ns(history, steady_ns());
     prepared.to_ns = UINT64_MAX;
     return store_dump(history->store, &prepared, at_ns, found, error);
 }
@@ -235,7 +241,6 @@ void history_status(struct history *history, uint32_t uid, struct history_status
 {
     if (!store_mend(history->store))
         schedule_flush(history, false);
-    uint64_t now_ns = unix_ns();
-    store_expire(history->store, now_ns);
-    store_status(history->store, uid, oldest_kept_ns(history, now_ns), status);
+    expire(history);
+    store_status(history->store, uid, oldest_kept_ns(history, steady_ns()), status);
 }

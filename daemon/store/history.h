@@ -1,7 +1,8 @@
 /* History: every VM's samples at the daemon's rate, its counters and its dumps, on disk, also after the VM is gone.
  *
  * Every function may be called from any thread but a sink's callback. Queries see all that the sink has been given, so
- * call engine_sync() first where the last moments matter. Times are Unix time, and a range leaves out its end. */
+ * call engine_sync() first where the last moments matter. Times are steady time (daemon/host/clock.h), and a range
+ * leaves out its end. */
 #pragma once
 
 #include "daemon/model/counters/bucket.h"
@@ -29,6 +30,7 @@ struct history_options {
 
 /* Fails only where the operator must decide: wrong options, a folder that cannot be used, a store of a newer version,
  * or one that another daemon holds. A full disk or a damaged store is no failure; history_status() tells of it.
+ * It resumes the steady time of the daemon that wrote the store, so take no such time before it.
  * It starts no thread, so capabilities can still be dropped afterwards. */
 int history_open(struct history **opened, const struct history_options *options, struct error *error);
 
@@ -94,7 +96,8 @@ struct history_timeline {
     ARRAY(struct history_series) series; /* the VMs that have samples or counters in the range, the busiest first */
 };
 
-/* At most `max_buckets` (2 to HISTORY_MAX_BUCKETS). Here a `to_ns` of 0 means now. */
+/* At most `max_buckets` (2 to HISTORY_MAX_BUCKETS). The buckets are round on the wall clock, so here the range and the
+ * result are in Unix time. A `to_ns` of 0 means now. */
 int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,
                      struct history_timeline *timeline, struct error *error);
 void history_timeline_free(struct history_timeline *timeline);

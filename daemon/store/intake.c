@@ -165,7 +165,7 @@ static bool segment_takes(const struct intake *intake, const struct intake_vm *v
 {
     const struct segment_limits *limits = &intake->limits;
     /* A sample may precede the segment's start only in the first block, since a stored start never changes. An earlier
-     * one, as after the clock is set back, begins a new segment. */
+     * one begins a new segment. */
     uint64_t leeway_ns = encoder_block(vm->encoder)->sequence == 0 ? MAX_DISORDER_S * NS_PER_S : 0;
     return time_ns + leeway_ns >= vm->segment_start_ns && time_ns < vm->segment_start_ns + limits->span_ns &&
            vm->segment_entries < limits->entries && vm->segment_bytes < MAX_SEGMENT_BYTES &&

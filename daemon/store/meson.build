@@ -1,6 +1,7 @@
 store_sources = files(
   'activity.c',
   'block.c',
+  'clock_table.c',
   'counter_table.c',
   'database.c',
   'decoder.c',

@@ -1,4 +1,5 @@
 /* The timeline. For CPU and counters, buckets of a minute or more need one row for each segment, so a week is quick. */
+#include "daemon/host/clock.h"
 #include "daemon/store/counter_table.h"
 #include "daemon/store/store.h"
 
@@ -11,6 +12,35 @@ struct vm_load {
     int64_t row;
     double cpu_seconds;
 };
+
+/* Where the buckets lie in steady time. One in a time that the wall clock skipped is empty. */
+struct axis {
+    const struct clock_map *clock;
+    uint64_t bucket_ns;
+    uint32_t count;
+    uint64_t *edges_ns; /* count + 1 */
+};
+
+/* The first bucket that ends after that time, or `count`. */
+static uint32_t bucket_from(const struct axis *axis, uint64_t time_ns)
+{
+    uint32_t low = 0;
+    for (uint32_t high = axis->count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (axis->edges_ns[middle + 1] > time_ns)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* The part of a span that lies in a bucket. It is empty if it does not end after it starts. */
+static struct block_span part_in(const struct axis *axis, uint32_t index, uint64_t start_ns, uint64_t end_ns)
+{
+    uint64_t edge_ns = axis->edges_ns[index + 1];
+    return (struct block_span){later_of(start_ns, axis->edges_ns[index]), end_ns < edge_ns ? end_ns : edge_ns, 0};
+}
 
 static uint64_t buckets_needed(const struct history_query *query, uint64_t bucket_ns)
 {
@@ -80,74 +110,69 @@ static void make_series(struct database *database, const struct segments *segmen
 
 /* If an activity slot is wider than a bucket, its samples are spread evenly over the part of it that the segment
  * covers. */
-static void add_slot(const struct history_timeline *timeline, struct history_bucket *buckets,
-                     const struct segment *segment, const struct activity_slot *slot, uint64_t slot_ns)
+static void add_slot(const struct axis *axis, struct history_bucket *buckets, const struct segment *segment,
+                     const struct activity_slot *slot, uint64_t slot_ns)
 {
     uint64_t start_ns = slot->index * slot_ns, end_ns = start_ns + slot_ns;
     start_ns = start_ns > segment->span.start_ns ? start_ns : segment->span.start_ns;
     end_ns = end_ns < segment->span.end_ns ? end_ns : segment->span.end_ns;
-    for (uint64_t at_ns = start_ns > timeline->start_ns ? start_ns : timeline->start_ns; at_ns < end_ns;) {
-        uint64_t index = (at_ns - timeline->start_ns) / timeline->bucket_ns;
-        if (index >= timeline->bucket_count)
-            return;
-        uint64_t next_ns = timeline->start_ns + (index + 1) * timeline->bucket_ns;
-        next_ns = next_ns < end_ns ? next_ns : end_ns;
-        double seconds_a_sample = (double)(next_ns - at_ns) / (double)(end_ns - start_ns) / segment->rate_hz;
+    for (uint32_t index = bucket_from(axis, start_ns);
+         start_ns < end_ns && index < axis->count && axis->edges_ns[index] < end_ns; index++) {
+        struct block_span part = part_in(axis, index, start_ns, end_ns);
+        double seconds_a_sample =
+            (double)(part.end_ns - part.start_ns) / (double)(end_ns - start_ns) / segment->rate_hz;
         buckets[index].cpu_seconds += (float)(seconds_a_sample * (double)slot->samples);
         buckets[index].gc_seconds += (float)(seconds_a_sample * (double)slot->gc_samples);
-        at_ns = next_ns;
     }
 }
 
-static void add_segment(struct database *database, const struct history_timeline *timeline,
-                        struct history_bucket *buckets, const struct segment *segment)
+static void add_segment(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+                        const struct segment *segment)
 {
     struct activity activity = {0};
-    uint64_t slot_ns = timeline->bucket_ns < MINUTE_NS && segment->level == LEVEL_EXACT ? NS_PER_S : MINUTE_NS;
+    uint64_t slot_ns = axis->bucket_ns < MINUTE_NS && segment->level == LEVEL_EXACT ? NS_PER_S : MINUTE_NS;
     if (slot_ns == MINUTE_NS)
         segment_table_load_minutes(database, segment->row, &activity);
     else
-        segment_table_load_seconds(database, segment->row, timeline->start_ns,
-                                   timeline->start_ns + timeline->bucket_count * timeline->bucket_ns, &activity);
+        segment_table_load_seconds(database, segment->row, axis->edges_ns[0], axis->edges_ns[axis->count], &activity);
     ARRAY_FOREACH (slot, &activity.slots)
-        add_slot(timeline, buckets, segment, slot, slot_ns);
+        add_slot(axis, buckets, segment, slot, slot_ns);
     ARRAY_FREE(&activity.slots);
 }
 
-static void add_interval(const struct history_timeline *timeline, struct history_bucket *buckets,
-                         const struct counter_reading *before, const struct counter_reading *after)
+static void add_interval(const struct axis *axis, struct history_bucket *buckets, const struct counter_reading *before,
+                         const struct counter_reading *after)
 {
     struct counter_figures figures = counter_figures_between(before, after);
-    uint64_t at_ns = before->time_ns > timeline->start_ns ? before->time_ns : timeline->start_ns;
-    for (uint64_t index = (at_ns - timeline->start_ns) / timeline->bucket_ns;
-         at_ns < after->time_ns && index < timeline->bucket_count; index++) {
-        uint64_t start_ns = timeline->start_ns + index * timeline->bucket_ns, end_ns = start_ns + timeline->bucket_ns;
-        end_ns = end_ns < after->time_ns ? end_ns : after->time_ns;
-        counter_bucket_add(&buckets[index].counters, &figures, (double)(at_ns - start_ns) / NS_PER_S,
-                           (double)(end_ns - start_ns) / NS_PER_S);
-        at_ns = end_ns;
+    for (uint32_t index = bucket_from(axis, before->time_ns);
+         index < axis->count && axis->edges_ns[index] < after->time_ns; index++) {
+        struct block_span part = part_in(axis, index, before->time_ns, after->time_ns);
+        if (part.start_ns < part.end_ns)
+            counter_bucket_add(&buckets[index].counters, &figures,
+                               (double)(part.start_ns - axis->edges_ns[index]) / NS_PER_S,
+                               (double)(part.end_ns - axis->edges_ns[index]) / NS_PER_S);
     }
 }
 
-static void add_counters(struct database *database, const struct history_timeline *timeline,
-                         struct history_bucket *buckets, const struct segment *segment)
+static void add_counters(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+                         const struct segment *segment)
 {
     struct readings readings = {0};
-    counter_table_load(database, segment, timeline->bucket_ns >= MINUTE_NS, &readings);
+    counter_table_load(database, segment, axis->bucket_ns >= MINUTE_NS, &readings);
     for (size_t i = 1; i < readings.all.count; i++)
-        add_interval(timeline, buckets, &readings.all.items[i - 1], &readings.all.items[i]);
+        add_interval(axis, buckets, &readings.all.items[i - 1], &readings.all.items[i]);
     ARRAY_FREE(&readings.all);
 }
 
-static void add_dumps(struct database *database, const struct history_timeline *timeline,
-                      struct history_bucket *buckets, const struct segment *segment)
+static void add_dumps(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+                      const struct segment *segment)
 {
     AUTO_ROWS sqlite3_stmt *rows = database_query(
         database, "SELECT start_ns FROM blocks WHERE segment = ? ORDER BY sequence", SQL_VALUES(SQL_INT(segment->row)));
     while (database_next(database, rows)) {
-        uint64_t time_ns = column_number(rows, 0), index = (time_ns - timeline->start_ns) / timeline->bucket_ns;
-        if (time_ns >= timeline->start_ns && index < timeline->bucket_count)
-            buckets[index].dump_ns = time_ns;
+        uint64_t time_ns = column_number(rows, 0), index = bucket_from(axis, time_ns);
+        if (time_ns >= axis->edges_ns[0] && index < axis->count)
+            buckets[index].dump_ns = clock_map_to_unix(axis->clock, time_ns);
     }
 }
 
@@ -199,9 +224,14 @@ int store_timeline(struct store *store, const struct history_query *query, uint3
     timeline->bucket_ns = choose_bucket(query, max_buckets);
     timeline->bucket_count = buckets_needed(query, timeline->bucket_ns);
     timeline->start_ns = query->from_ns - query->from_ns % timeline->bucket_ns;
+    AUTO_FREE struct clock_state *clock = clock_copy();
+    AUTO_FREE uint64_t *edges_ns = xcalloc(timeline->bucket_count + 1, sizeof *edges_ns);
+    for (uint32_t i = 0; i <= timeline->bucket_count; i++)
+        edges_ns[i] = clock_map_from_unix(&clock->map, timeline->start_ns + i * timeline->bucket_ns);
+    struct axis axis = {&clock->map, timeline->bucket_ns, timeline->bucket_count, edges_ns};
     struct history_query whole_buckets = *query;
-    whole_buckets.from_ns = timeline->start_ns;
-    whole_buckets.to_ns = timeline->start_ns + timeline->bucket_count * timeline->bucket_ns;
+    whole_buckets.from_ns = edges_ns[0];
+    whole_buckets.to_ns = edges_ns[axis.count];
 
     uint64_t generation = 0;
     struct segments segments;
@@ -223,8 +253,7 @@ int store_timeline(struct store *store, const struct history_query *query, uint3
             size_t place = map_get(&series_by_vm, segment->vm);
             if (!place)
                 continue;
-            kinds[kind].add(store_lock(store, &generation), timeline, timeline->series.items[place - 1].buckets,
-                            segment);
+            kinds[kind].add(store_lock(store, &generation), &axis, timeline->series.items[place - 1].buckets, segment);
             result = store_unlock(store, error);
         }
     }

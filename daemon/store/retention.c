@@ -42,11 +42,8 @@ static uint64_t all_pages(struct database *database)
     return database_run(database, "PRAGMA page_count", SQL_NO_VALUES);
 }
 
-void store_expire(struct store *store, uint64_t now_ns)
+void store_expire(struct store *store, uint64_t cutoff_ns)
 {
-    if (now_ns <= store->retention_ns)
-        return;
-    uint64_t cutoff_ns = now_ns - store->retention_ns;
     struct database *database = store_lock(store, NULL);
     database_begin(database);
     database_run(database, "DELETE FROM segments WHERE start_ns < ?1 AND end_ns <= ?1", SQL_VALUES(SQL_INT(cutoff_ns)));

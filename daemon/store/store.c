@@ -1,5 +1,6 @@
 #include "daemon/store/store.h"
 
+#include "daemon/store/clock_table.h"
 #include "daemon/store/counter_table.h"
 #include "util/text.h"
 
@@ -29,6 +30,7 @@ static void forget_database(struct store *store)
     database_close(&store->database);
     intake_restart(store->intake);
     store->generation++;
+    store->saved_clock = 0;
 }
 
 static bool set_aside(struct store *store, const char *cause)
@@ -152,7 +154,7 @@ static void write_vm(struct store *store, struct batch_item *item)
     struct database *database = &store->database;
     int64_t vm = item->is_changed ? 0 : vm_table_find(database, item->info.id);
     if (!vm) {
-        vm_table_write(database, &item->info, store->labels, unix_ns());
+        vm_table_write(database, &item->info, store->labels, steady_ns());
         vm = vm_table_find(database, item->info.id);
     }
     ARRAY_FOREACH (queued, &item->blocks.all)
@@ -171,6 +173,9 @@ bool store_flush(struct store *store)
     database_begin(database);
     if (!store->has_ended_old_vms)
         vm_table_end_all(database);
+    uint64_t clock = clock_revision();
+    if (clock != store->saved_clock)
+        clock_table_save(database);
     ARRAY_FOREACH (item, &batch.vms) {
         write_vm(store, item);
         has_samples |= item->blocks.all.count > 0;
@@ -179,6 +184,7 @@ bool store_flush(struct store *store)
 
     intake_finish(store->intake, &batch, is_committed);
     store->has_ended_old_vms |= is_committed;
+    store->saved_clock = is_committed ? clock : 0;
     if (is_committed && has_samples && store->failure.state != HISTORY_OK) {
         log_info("history is being kept again");
         store->failure.state = HISTORY_OK;
@@ -249,6 +255,8 @@ int store_open(struct store **opened, const struct history_options *options, str
         free_store(store);
         return result;
     }
+    clock_table_resume(store_lock(store, NULL));
+    store_unlock(store, NULL);
     store_flush(store); /* gives an end to the last daemon's VMs */
     *opened = store;
     return 0;

@@ -22,6 +22,7 @@ struct store {
     struct block_packer *packer;
     uint64_t generation; /* grows when the database is replaced, and its rows mean something else */
     bool has_ended_old_vms;
+    uint64_t saved_clock; /* the clock_revision() that the database has, or 0 */
     /* A failure lasts until a write works, and a misplacement until the files are in their folder again. Damage is
      * shown for the rest of the run. */
     struct store_trouble {
@@ -41,8 +42,8 @@ bool store_flush(struct store *store);
 /* Puts the folder and the files back if they were removed, as a flush does too. Returns whether they are in place. */
 bool store_mend(struct store *store);
 
-/* Drops what is older than the retention. */
-void store_expire(struct store *store, uint64_t now_ns);
+/* Drops what had ended by `cutoff_ns`. */
+void store_expire(struct store *store, uint64_t cutoff_ns);
 
 /* If the store is near its size limit, merges or drops one thing and returns true. For one thread at a time. */
 bool store_shrink(struct store *store);

@@ -22,7 +22,7 @@ static const struct {
 
 /* The VM's clock counts microseconds, and a reading takes a moment. */
 #define CLOCK_SLACK_NS NS_PER_MS
-/* A VM that claims more has damaged counters, or a clock that was set. */
+/* A VM that claims more has damaged counters, or measured across a step of the wall clock. */
 #define MAX_LENGTH_US (3600 * 1000000ULL)
 
 /* The collections that have ended since the previous reading, and have no marker yet. */

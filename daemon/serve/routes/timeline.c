@@ -104,7 +104,7 @@ int route_get_timeline(struct request *request)
     struct history_query query;
     uint32_t points = DEFAULT_POINTS;
     if (target_require(&target, &request->parameters, &request->caller, &request->error) < 0 ||
-        range_parse(&query, &request->parameters, &target, unix_ns(), &request->error) < 0 ||
+        range_parse_in_unix_time(&query, &request->parameters, &target, unix_ns(), &request->error) < 0 ||
         parameter_number(&request->parameters, "points", 2, HISTORY_MAX_BUCKETS, &points, &request->error) < 0)
         return -EINVAL;
     if (!range_is_given(&request->parameters))

@@ -43,7 +43,10 @@ int route_mint_token(struct request *request)
     cJSON_AddStringToObject(json, "token", token);
     json_add_count(json, "uid", claims.uid);
     cJSON_AddBoolToObject(json, "read_only", claims.read_only);
-    json_add_time(json, "expires", claims.expires_s * NS_PER_S);
+    if (claims.expires_s)
+        json_add_count(json, "expires", claims.expires_s);
+    else
+        cJSON_AddNullToObject(json, "expires");
     cJSON_AddStringToObject(json, "url", url);
     return reply_json(request, 201, json);
 }

@@ -154,15 +154,15 @@ STORE_TEST(what_is_too_old_goes_with_its_names)
     intake_note_vm(fixture->store->intake, &ended);
     feed(fixture, &running, T0 + 30 * MINUTE_NS, 10);
 
-    store_expire(fixture->store, T0 + HOUR_NS);
+    store_expire(fixture->store, T0);
     assert_int_equal(status_of(fixture, ALICE).samples, 7000);
     assert_int_equal(count_vms(fixture), 2);
-    store_expire(fixture->store, T0 + HOUR_NS + 2 * MINUTE_NS);
+    store_expire(fixture->store, T0 + 2 * MINUTE_NS);
     assert_int_equal(status_of(fixture, ALICE).oldest_ns, T0 + 30 * MINUTE_NS);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), 1000);
     assert_int_equal(count_vms(fixture), 1);
 
-    store_expire(fixture->store, T0 + 2 * HOUR_NS);
+    store_expire(fixture->store, T0 + HOUR_NS);
     while (store_shrink(fixture->store))
         continue;
     assert_in_range(status_of(fixture, ALICE).file_bytes, 1, empty_bytes + 4096);
