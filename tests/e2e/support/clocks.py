@@ -9,7 +9,7 @@ DAY = 86400
 
 
 class ShiftedClock:
-    """Start the daemon with `env=clock.env`. `library` is the build's shifted-clock, and `folder` takes a small file."""
+    """Start the daemon with `env=clock.env`. `library` is the built shifted-clock; `folder` takes a file."""
 
     def __init__(self, library: Path, folder: Path) -> None:
         path = folder / "clock-shifts"
