@@ -153,10 +153,10 @@ static uint64_t tick_ns(void)
     return NS_PER_S / sysconf(_SC_CLK_TCK);
 }
 
-/* A start before the namespace's zero has wrapped around in /proc, and wraps back here. The kernel has rounded down. */
+/* A start before the namespace's zero has wrapped around in /proc, and wraps back here. */
 uint64_t clock_host_ticks(uint64_t proc_ticks)
 {
-    return (proc_ticks * tick_ns() - boottime_namespace_offset_ns + tick_ns() - 1) / tick_ns();
+    return (proc_ticks * tick_ns() - boottime_namespace_offset_ns + tick_ns() / 2) / tick_ns();
 }
 
 uint64_t clock_age_of(uint64_t host_ticks)

@@ -32,8 +32,8 @@ static int64_t find_open_segment(const struct store *store, struct database *dat
                                  "SELECT row * (uid = ?2 AND end_ns <= ?3 AND ?3 < start_ns + ?4 AND bytes < ?5)"
                                  " FROM segments WHERE vm = ?1 AND kind = ?6 ORDER BY row DESC LIMIT 1",
                                  SQL_VALUES(SQL_INT(vm), SQL_INT(uid), SQL_INT(time_ns),
-                                            SQL_INT(store->segment_span_ns), SQL_INT(store->max_bytes / MIN_SEGMENTS),
-                                            SQL_INT(SEGMENT_DUMPS)));
+                                            SQL_INT(store->segment_span_ns),
+                                            SQL_INT(store->room.limit_bytes / MIN_SEGMENTS), SQL_INT(SEGMENT_DUMPS)));
 }
 
 static bool are_equal(const struct buffer *a, const struct buffer *b)

@@ -96,6 +96,12 @@ static void expire(struct history *history)
     store_expire(history->store, oldest_kept_ns(history, steady_ns()));
 }
 
+static void retry_if_stopped(struct history *history)
+{
+    if (store_stoppage(history->store).state != HISTORY_OK)
+        schedule_flush(history, false);
+}
+
 static void *write_history(void *argument)
 {
     struct history *history = argument;
@@ -106,10 +112,9 @@ static void *write_history(void *argument)
         if (is_flush_due) {
             store_flush(history->store);
             expire(history);
-            if (!store_mend(history->store))
-                schedule_flush(history, false);
         }
         is_shrinking = store_shrink(history->store);
+        retry_if_stopped(history);
     }
     return NULL;
 }
@@ -239,8 +244,16 @@ const char *history_state_name(enum history_state state)
 
 void history_status(struct history *history, uint32_t uid, struct history_status *status)
 {
-    if (!store_mend(history->store))
-        schedule_flush(history, false);
+    store_mend(history->store);
+    retry_if_stopped(history);
     expire(history);
     store_status(history->store, uid, oldest_kept_ns(history, steady_ns()), status);
+}
+
+int history_check(struct history *history, struct error *error)
+{
+    /* While no VM runs, nothing else would have the thread look at the files. */
+    schedule_flush(history, false);
+    struct store_trouble stoppage = store_stoppage(history->store);
+    return stoppage.state == HISTORY_OK ? 0 : error_set(error, -EIO, "%s", stoppage.error.message);
 }

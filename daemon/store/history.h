@@ -131,6 +131,7 @@ struct history_status {
     enum history_state state;
     struct error error; /* the cause and the cure; empty while the state is HISTORY_OK */
     uint64_t file_bytes, max_bytes, retention_ns;
+    uint64_t limit_bytes; /* `max_bytes`, or less where the disk has less room */
     /* The remaining fields cover only the user that was asked for. A time is 0 where there is no such sample. */
     uint64_t used_bytes;
     uint64_t oldest_ns;       /* how far back history really reaches */
@@ -141,3 +142,7 @@ struct history_status {
 
 /* `uid` may be ALL_USERS. */
 void history_status(struct history *history, uint32_t uid, struct history_status *status);
+
+/* Negative, with the reason, while the state is HISTORY_DISK_FULL or HISTORY_FAILED. It never waits for the disk: it
+ * tells what the last write found, and has the next one come within 8 s. */
+int history_check(struct history *history, struct error *error);

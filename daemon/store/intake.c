@@ -14,11 +14,18 @@ enum {
     MAX_DISORDER_S = 10,
 };
 
+/* The pages that a flush changes for one VM, beyond those of its blocks; and those of its description. */
+enum {
+    VM_WRITE_BYTES = 2 << 10,
+    DESCRIPTION_BYTES = 3 << 10,
+};
+
 struct intake_vm {
     struct vm_info info;
     bool is_changed, has_row;
     struct encoder *encoder; /* of the open segment, if there is one */
     uint64_t segment_start_ns, segment_entries, segment_bytes;
+    uint64_t saved_bytes; /* of those, by the compression of the blocks that are written */
     struct queued_blocks queue;
     size_t queued_bytes; /* with the encoder's block */
     struct segment_tail tail;
@@ -45,6 +52,14 @@ struct intake *intake_new(const struct segment_limits *limits)
     pthread_mutex_init(&intake->lock, NULL);
     intake->limits = *limits;
     return intake;
+}
+
+void intake_limit_size(struct intake *intake, uint64_t entries, uint64_t bytes)
+{
+    pthread_mutex_lock(&intake->lock);
+    intake->limits.entries = entries;
+    intake->limits.bytes = bytes;
+    pthread_mutex_unlock(&intake->lock);
 }
 
 static void count_dropped(struct intake *intake, uint32_t uid, const struct block_span *span)
@@ -169,6 +184,7 @@ static bool segment_takes(const struct intake *intake, const struct intake_vm *v
     uint64_t leeway_ns = encoder_block(vm->encoder)->sequence == 0 ? MAX_DISORDER_S * NS_PER_S : 0;
     return time_ns + leeway_ns >= vm->segment_start_ns && time_ns < vm->segment_start_ns + limits->span_ns &&
            vm->segment_entries < limits->entries && vm->segment_bytes < MAX_SEGMENT_BYTES &&
+           vm->segment_bytes < limits->bytes + vm->saved_bytes &&
            encoder_memory(vm->encoder) < OWN_MEMORY + SHARED_MEMORY / intake->vms.count;
 }
 
@@ -183,7 +199,7 @@ static void queue_sample(struct intake *intake, struct intake_vm *vm, const stru
     if (!vm->encoder) {
         vm->encoder = encoder_new(intake->limits.time_unit_ns);
         vm->segment_start_ns = sample->time_ns;
-        vm->segment_entries = vm->segment_bytes = 0;
+        vm->segment_entries = vm->segment_bytes = vm->saved_bytes = 0;
         added = sizeof(struct queued_block);
     }
     size_t size_before = block_size(encoder_block(vm->encoder));
@@ -243,23 +259,88 @@ struct intake_status intake_status(struct intake *intake, uint32_t uid)
     return status;
 }
 
-void intake_take(struct intake *intake, struct batch *batch)
+static bool has_work(const struct intake_vm *vm)
+{
+    return vm->is_changed || vm->queued_bytes || vm->queue.all.count || vm->readings.all.count;
+}
+
+static uint64_t bytes_beside_blocks(const struct intake_vm *vm)
+{
+    return VM_WRITE_BYTES + (vm->is_changed ? DESCRIPTION_BYTES : 0);
+}
+
+uint64_t intake_waiting_bytes(struct intake *intake)
+{
+    pthread_mutex_lock(&intake->lock);
+    uint64_t bytes = intake->queued_bytes;
+    ARRAY_FOREACH (indexed, &intake->vms)
+        bytes += has_work(indexed->vm) ? bytes_beside_blocks(indexed->vm) : 0;
+    pthread_mutex_unlock(&intake->lock);
+    return bytes;
+}
+
+/* Takes the VM's first `count` blocks, and all else that it has. Its encoder's block must have been cut. */
+static void take_vm(struct intake *intake, struct intake_vm *vm, size_t count, struct batch *batch)
+{
+    struct queued_blocks left = {0};
+    size_t left_bytes = 0;
+    for (size_t i = count; i < vm->queue.all.count; i++) {
+        ARRAY_PUSH(&left.all, vm->queue.all.items[i]);
+        left_bytes += block_size(&vm->queue.all.items[i].block);
+    }
+    vm->queue.all.count = count;
+    ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
+                                                &vm->counter_tail});
+    vm->readings = (struct queued_readings){0};
+    vm->is_changed = false;
+    vm->queue = left;
+    intake->queued_bytes = intake->queued_bytes - vm->queued_bytes + left_bytes;
+    vm->queued_bytes = left_bytes;
+}
+
+bool intake_take(struct intake *intake, uint64_t bytes, struct batch *batch)
+{
+    *batch = (struct batch){0};
+    bool has_more = false;
+    uint64_t taken = 0;
+    pthread_mutex_lock(&intake->lock);
+    ARRAY_FOREACH (indexed, &intake->vms) {
+        struct intake_vm *vm = indexed->vm;
+        if (!has_work(vm))
+            continue;
+        taken += bytes_beside_blocks(vm);
+        if ((has_more = batch->vms.count && taken > bytes))
+            break;
+        cut_block(vm);
+        size_t count = 0;
+        while (count < vm->queue.all.count && !has_more) {
+            taken += block_size(&vm->queue.all.items[count].block);
+            has_more = taken > bytes && (count || batch->vms.count);
+            count += !has_more;
+        }
+        take_vm(intake, vm, count, batch);
+        if (has_more)
+            break;
+    }
+    intake->ended_vms = 0;
+    pthread_mutex_unlock(&intake->lock);
+    return has_more;
+}
+
+void intake_take_rest(struct intake *intake, int64_t row, struct batch *batch)
 {
     *batch = (struct batch){0};
     pthread_mutex_lock(&intake->lock);
     ARRAY_FOREACH (indexed, &intake->vms) {
         struct intake_vm *vm = indexed->vm;
-        cut_block(vm);
-        if (!vm->is_changed && !vm->queue.all.count && !vm->readings.all.count)
+        if (vm->tail.row != row)
             continue;
-        ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
-                                                    &vm->counter_tail});
-        vm->readings = (struct queued_readings){0};
-        vm->is_changed = false;
-        vm->queue = (struct queued_blocks){0};
-        vm->queued_bytes = 0;
+        cut_block(vm);
+        size_t count = 0;
+        while (count < vm->queue.all.count && vm->queue.all.items[count].block.sequence)
+            count++;
+        take_vm(intake, vm, count, batch);
     }
-    intake->queued_bytes = intake->ended_vms = 0;
     pthread_mutex_unlock(&intake->lock);
 }
 
@@ -269,13 +350,17 @@ static void forget_ended_vms(struct intake *intake, bool is_committed)
     size_t kept = 0;
     ARRAY_FOREACH (indexed, &intake->vms) {
         struct intake_vm *vm = indexed->vm;
-        bool has_work = is_committed ? vm->is_changed || vm->queued_bytes || vm->readings.all.count : vm->has_row;
-        if (vm->info.ended_ns && !has_work)
+        if (vm->info.ended_ns && !(is_committed ? has_work(vm) : vm->has_row))
             free_vm(intake, vm);
         else
             intake->vms.items[kept++] = *indexed;
     }
     intake->vms.count = kept;
+}
+
+static bool is_adding_to_tail(const struct intake_vm *vm)
+{
+    return vm->encoder && encoder_block(vm->encoder)->sequence > 0 && !vm->queue.all.count;
 }
 
 void intake_finish(struct intake *intake, struct batch *batch, bool is_committed)
@@ -284,6 +369,8 @@ void intake_finish(struct intake *intake, struct batch *batch, bool is_committed
     ARRAY_FOREACH (item, &batch->vms) {
         if (free_blocks(intake, &item->blocks, is_committed))
             discard_queue(intake, item->vm);
+        if (is_adding_to_tail(item->vm))
+            item->vm->saved_bytes = item->tail->saved_bytes;
         ARRAY_FREE(&item->readings.all);
         if (!is_committed)
             item->counter_tail->row = 0;

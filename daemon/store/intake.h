@@ -16,11 +16,14 @@ enum {
 struct intake;
 
 struct segment_limits {
-    uint64_t time_unit_ns, span_ns, entries;
+    uint64_t time_unit_ns, span_ns, entries, bytes;
 };
 
 struct intake *intake_new(const struct segment_limits *limits);
 void intake_free(struct intake *intake);
+
+/* For the segments that are open, too. */
+void intake_limit_size(struct intake *intake, uint64_t entries, uint64_t bytes);
 
 /* Both return true when the queue is filling up, so that the next flush should come at once. */
 bool intake_note_vm(struct intake *intake, const struct vm_info *vm);
@@ -40,6 +43,7 @@ struct intake_status intake_status(struct intake *intake, uint32_t uid);
 /* Where a VM's next block goes. Only the flush touches it. */
 struct segment_tail {
     int64_t row;
+    uint64_t saved_bytes; /* by compression */
     struct buffer recent_names;
     struct activity minutes;
 };
@@ -86,8 +90,14 @@ struct batch {
     ARRAY(struct batch_item) vms;
 };
 
-/* Takes all that is queued. */
-void intake_take(struct intake *intake, struct batch *batch);
+/* At most what writing all that is queued would add to the database. */
+uint64_t intake_waiting_bytes(struct intake *intake);
+
+/* Takes about that many bytes of what is queued, and at least one block. Returns whether any is left. */
+bool intake_take(struct intake *intake, uint64_t bytes, struct batch *batch);
+
+/* Takes only the blocks that go on with the segment in `row`. */
+void intake_take_rest(struct intake *intake, int64_t row, struct batch *batch);
 
 /* Frees the batch. Blocks that were not stored count as dropped, and their VMs begin new segments. */
 void intake_finish(struct intake *intake, struct batch *batch, bool is_committed);

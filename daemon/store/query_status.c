@@ -60,6 +60,7 @@ void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct hi
     struct intake_status intake = intake_status(store->intake, uid);
     *status = (struct history_status){
         .max_bytes = store->max_bytes,
+        .limit_bytes = store->room.limit_bytes,
         .retention_ns = store->retention_ns,
         .dropped_samples = intake.dropped.samples,
     };
@@ -72,9 +73,8 @@ void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct hi
 
     /* Reading may itself have found damage. */
     store_lock(store, NULL);
-    const struct store_trouble *trouble = store->misplacement.state != HISTORY_OK ? &store->misplacement
-                                          : store->failure.state != HISTORY_OK    ? &store->failure
-                                                                                  : &store->damage;
+    struct store_trouble stoppage = store_stoppage(store);
+    const struct store_trouble *trouble = stoppage.state != HISTORY_OK ? &stoppage : &store->damage;
     status->state = trouble->state;
     status->error = trouble->error;
     status->file_bytes = store_file_size(&store->file);

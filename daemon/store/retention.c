@@ -5,10 +5,7 @@
 #include "daemon/store/schema.h"
 #include "daemon/store/store.h"
 
-enum {
-    LOG_RESERVE = 64 << 10,
-    HEADROOM_SHARE = 16, /* 1/16 of the limit stays free, for what arrives before room has been made */
-};
+#include <inttypes.h>
 
 struct user_usage {
     uint32_t uid;
@@ -27,11 +24,6 @@ struct step {
     enum segment_level level; /* to merge into */
 };
 
-static uint64_t target_pages(const struct store *store)
-{
-    return (store->max_bytes - store->max_bytes / HEADROOM_SHARE - LOG_RESERVE) / SCHEMA_PAGE_SIZE;
-}
-
 static uint64_t free_pages(struct database *database)
 {
     return database_run(database, "PRAGMA freelist_count", SQL_NO_VALUES);
@@ -42,14 +34,38 @@ static uint64_t all_pages(struct database *database)
     return database_run(database, "PRAGMA page_count", SQL_NO_VALUES);
 }
 
+uint64_t store_used_bytes(struct database *database)
+{
+    uint64_t all = all_pages(database), spare = free_pages(database);
+    return all > spare ? (all - spare) * SCHEMA_PAGE_SIZE : 0;
+}
+
+/* Returns the bytes of what it deleted, or 0. */
+static uint64_t expire_one(struct database *database, uint64_t cutoff_ns)
+{
+    return database_run(
+               database,
+               "DELETE FROM segments WHERE row = (SELECT row FROM segments WHERE start_ns < ?1 AND end_ns <= ?1)"
+               " RETURNING max(bytes, 4096)",
+               SQL_VALUES(SQL_INT(cutoff_ns)))
+               ?: database_run(database,
+                               "DELETE FROM vms WHERE row = (SELECT row FROM vms WHERE ended_ns > 0 AND ended_ns < ?)"
+                               " RETURNING max(bytes, 4096)",
+                               SQL_VALUES(SQL_INT(cutoff_ns)));
+}
+
+/* Deleting changes pages too, so it goes in parts that fit into the log. */
 void store_expire(struct store *store, uint64_t cutoff_ns)
 {
-    struct database *database = store_lock(store, NULL);
-    database_begin(database);
-    database_run(database, "DELETE FROM segments WHERE start_ns < ?1 AND end_ns <= ?1", SQL_VALUES(SQL_INT(cutoff_ns)));
-    database_run(database, "DELETE FROM vms WHERE ended_ns > 0 AND ended_ns < ?", SQL_VALUES(SQL_INT(cutoff_ns)));
-    database_end(database);
-    store_unlock(store, NULL);
+    for (uint64_t bytes = 1; bytes;) {
+        struct database *database = store_lock(store, NULL);
+        database_begin(database);
+        for (uint64_t sum = 0; sum < store->room.write_bytes && (bytes = expire_one(database, cutoff_ns));)
+            sum += bytes;
+        database_end(database);
+        if (store_unlock(store, NULL) < 0)
+            return;
+    }
 }
 
 static struct user_usage read_usage(struct database *database, uint32_t uid)
@@ -155,32 +171,62 @@ static int drop(struct store *store, uint64_t *generation, const struct step *st
     return store_unlock(store, NULL);
 }
 
-/* New blocks fill free pages, so a few are worth keeping. Returns whether it gave any back to the file system. */
-static bool release_pages(struct store *store, struct database *database)
+/* A merged segment passes through the log. One from a time of more room may never fit there. */
+static bool is_too_large_to_merge(struct store *store, int64_t row)
+{
+    uint64_t bytes =
+        database_run(&store->database, "SELECT bytes FROM segments WHERE row = ?", SQL_VALUES(SQL_INT(row)));
+    struct disk_usage usage = store_file_usage(&store->file, &store->database);
+    return usage.disk_bytes && bytes > 2 * store->room.segment_bytes &&
+           bytes + bytes / 8 > usage.free_bytes + usage.log_bytes;
+}
+
+bool store_free_one(struct store *store)
+{
+    uint64_t generation = 0;
+    struct step step = choose_step(store_lock(store, &generation));
+    if (step.action == STEP_MERGE && is_too_large_to_merge(store, step.row))
+        step.action = STEP_DROP_SEGMENT;
+    if (step.action == STEP_MERGE || step.action == STEP_DROP_SEGMENT)
+        store_finish_segment(store, step.row);
+    if (store_unlock(store, NULL) < 0 || step.action == STEP_NONE)
+        return false;
+    if (step.action == STEP_MERGE_COUNTERS)
+        return merge_counters(store, &generation, &step) == 0;
+    return (step.action == STEP_MERGE ? merge(store, &generation, &step) : drop(store, &generation, &step)) == 0;
+}
+
+/* New blocks fill free pages, so a few are worth keeping, and all where the disk is short of room. Returns whether it
+ * gave any back to the file system. */
+static bool release_pages(struct database *database, const struct room *room)
 {
     uint64_t spare = free_pages(database), all = all_pages(database);
-    if (!spare || (all <= target_pages(store) && spare < all / 4))
+    if (!spare || (all * SCHEMA_PAGE_SIZE <= room->database_bytes && (spare < all / 4 || room->is_set_by_disk)))
         return false;
-    database_run(database, "PRAGMA incremental_vacuum(1024)", SQL_NO_VALUES);
+    /* Moving a page changes up to three others. */
+    uint64_t pages = room->write_bytes / SCHEMA_PAGE_SIZE / 4, excess = all - room->database_bytes / SCHEMA_PAGE_SIZE;
+    AUTO_FREE char *vacuum =
+        xasprintf("PRAGMA incremental_vacuum(%" PRIu64 ")", room->is_set_by_disk && excess < pages ? excess : pages);
+    database_run_script(database, vacuum);
     database_run(database, "PRAGMA wal_checkpoint(TRUNCATE)", SQL_NO_VALUES);
     return free_pages(database) < spare;
 }
 
 bool store_shrink(struct store *store)
 {
-    uint64_t generation = 0;
-    struct database *database = store_lock(store, &generation);
-    struct step step = {.action = STEP_NONE};
-    if (all_pages(database) - free_pages(database) > target_pages(store))
-        step = choose_step(database);
-    bool has_released = step.action == STEP_NONE && release_pages(store, database);
-    bool was_open =
-        (step.action == STEP_MERGE || step.action == STEP_DROP_SEGMENT) && intake_end_segment(store->intake, step.row);
-    if (store_unlock(store, NULL) < 0 || (was_open && !store_flush(store)))
+    struct database *database = store_lock(store, NULL);
+    struct room room = store_measure_room(store);
+    /* Some room stays free, so that an ordinary flush, and the query that waits for it, need not make any. */
+    bool is_full = store_used_bytes(database) + room.write_bytes / 2 > room.database_bytes;
+    if (is_full && room.is_set_by_disk && !store->has_told_of_disk) {
+        log_warning("the disk that holds %s has less room than --max-store, so old samples make way sooner",
+                    store->file.path);
+        store->has_told_of_disk = true;
+    }
+    if (store_unlock(store, NULL) < 0)
         return false;
-    if (step.action == STEP_NONE)
-        return has_released;
-    if (step.action == STEP_MERGE_COUNTERS)
-        return merge_counters(store, &generation, &step) == 0;
-    return (step.action == STEP_MERGE ? merge(store, &generation, &step) : drop(store, &generation, &step)) == 0;
+    if (is_full && store_free_one(store))
+        return true;
+    bool has_released = release_pages(store_lock(store, NULL), &room);
+    return store_unlock(store, NULL) == 0 && has_released;
 }

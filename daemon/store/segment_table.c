@@ -34,7 +34,7 @@ static void begin_segment(struct database *database, int64_t vm, uint32_t rate_h
 {
     tail->row = segment_table_begin(database, SEGMENT_SAMPLES, LEVEL_EXACT, vm, queued->uid, rate_hz,
                                     queued->block.span.start_ns);
-    tail->recent_names.size = 0;
+    tail->saved_bytes = tail->recent_names.size = 0;
     tail->minutes.slots.count = 0;
 }
 
@@ -51,6 +51,7 @@ bool segment_table_append(struct database *database, struct block_packer *packer
     block_pack(packer, block, &tail->recent_names, &packed);
     uint64_t bytes = segment_table_insert_block(database, tail->row, &packed);
     packed_block_free(&packed);
+    tail->saved_bytes += block_size(block) > bytes ? block_size(block) - bytes : 0;
 
     ARRAY_FOREACH (second, &block->seconds.slots)
         activity_add(&tail->minutes, (struct activity_slot){second->index / 60, second->samples, second->gc_samples});
@@ -149,8 +150,9 @@ void segment_table_load_seconds(struct database *database, int64_t row, uint64_t
 void segment_table_replace(struct database *database, int64_t row, enum segment_level level,
                            const struct packed_blocks *blocks)
 {
-    /* The segment may have expired while it was being merged. */
-    if (!database_run(database, "SELECT 1 FROM segments WHERE row = ?", SQL_VALUES(SQL_INT(row))))
+    /* The segment may have expired meanwhile, or another thread may have merged it too. */
+    if (!database_run(database, "SELECT level < ? FROM segments WHERE row = ?",
+                      SQL_VALUES(SQL_INT(level), SQL_INT(row))))
         return;
     database_run(database, "DELETE FROM blocks WHERE segment = ?", SQL_VALUES(SQL_INT(row)));
     uint64_t bytes = SEGMENT_OVERHEAD, samples = 0;

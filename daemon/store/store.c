@@ -1,14 +1,14 @@
 #include "daemon/store/store.h"
 
 #include "daemon/store/clock_table.h"
-#include "daemon/store/counter_table.h"
+#include "daemon/store/segment_table.h"
 #include "util/text.h"
 
 #include <errno.h>
 
 enum {
-    MAX_SEGMENT_ENTRIES = 1 << 17, /* 22 minutes of a busy VM at 99 Hz, which decode in some milliseconds */
     MIN_SEGMENTS = 8,
+    MAX_SEGMENT_ENTRIES = 1 << 17, /* 22 minutes of a busy VM at 99 Hz, which decode in some milliseconds */
     USUAL_SAMPLE_BYTES = 8,
 };
 
@@ -49,10 +49,10 @@ static bool set_aside(struct store *store, const char *cause)
 
 static void report_failure(struct store *store, const struct database_failure *failure)
 {
+    store->failed_ns = monotonic_ns();
     struct error error;
     if (failure->code == SQLITE_FULL) {
-        error_set(&error, 0,
-                  "the disk that holds %s is full, so new samples are not kept; make room there, or lower --max-store",
+        error_set(&error, 0, "the disk that holds %s is full, so new samples are not kept; make room there",
                   store->file.path);
         report(&store->failure, HISTORY_DISK_FULL, &error);
     } else {
@@ -88,12 +88,12 @@ static int put_back(struct store *store, struct error *error)
 {
     int result = store_file_put_back(&store->file, &store->database, error);
     if (result == 0)
-        log_warning("%s was removed, and has been written again with all its history", store->file.path);
+        log_warning("%s was removed, and has been written again from the daemon's open file", store->file.path);
     return result;
 }
 
 /* Until a removed database can be put back it stays in use, so that nothing is lost. */
-static void mend_files(struct store *store)
+void store_mend_files(struct store *store)
 {
     struct error error;
     int result = store_file_reclaim(&store->file, &error);
@@ -107,13 +107,19 @@ static void mend_files(struct store *store)
         store->misplacement.state = HISTORY_OK;
 }
 
-bool store_mend(struct store *store)
+void store_mend(struct store *store)
 {
     store_lock(store, NULL);
-    mend_files(store);
-    bool is_in_place = store->misplacement.state == HISTORY_OK;
+    store_mend_files(store);
     store_unlock(store, NULL);
-    return is_in_place;
+}
+
+struct store_trouble store_stoppage(struct store *store)
+{
+    pthread_mutex_lock(&store->stoppage_lock);
+    struct store_trouble stoppage = store->stoppage;
+    pthread_mutex_unlock(&store->stoppage_lock);
+    return stoppage;
 }
 
 struct database *store_lock(struct store *store, uint64_t *generation)
@@ -130,9 +136,12 @@ int store_unlock(struct store *store, struct error *error)
 {
     struct database_failure failure = take_failure(store);
     if (is_damage(failure.code) && set_aside(store, failure.message))
-        mend_files(store);
+        store_mend_files(store);
     else if (failure.code && failure.code != SQLITE_ABORT)
         report_failure(store, &failure);
+    pthread_mutex_lock(&store->stoppage_lock);
+    store->stoppage = store->misplacement.state != HISTORY_OK ? store->misplacement : store->failure;
+    pthread_mutex_unlock(&store->stoppage_lock);
     pthread_mutex_unlock(&store->lock);
     if (!failure.code)
         return 0;
@@ -149,48 +158,17 @@ void store_note_damaged_samples(struct store *store)
     pthread_mutex_unlock(&store->lock);
 }
 
-static void write_vm(struct store *store, struct batch_item *item)
+struct room store_measure_room(struct store *store)
 {
-    struct database *database = &store->database;
-    int64_t vm = item->is_changed ? 0 : vm_table_find(database, item->info.id);
-    if (!vm) {
-        vm_table_write(database, &item->info, store->labels, steady_ns());
-        vm = vm_table_find(database, item->info.id);
-    }
-    ARRAY_FOREACH (queued, &item->blocks.all)
-        queued->is_stored = segment_table_append(database, store->packer, vm, store->rate_hz, queued, item->tail);
-    counter_table_append(database, vm, store->segment_span_ns, &item->readings, item->counter_tail);
-}
-
-bool store_flush(struct store *store)
-{
-    struct database *database = store_lock(store, NULL);
-    mend_files(store);
-    struct batch batch;
-    intake_take(store->intake, &batch);
-    bool has_samples = false;
-
-    database_begin(database);
-    if (!store->has_ended_old_vms)
-        vm_table_end_all(database);
-    uint64_t clock = clock_revision();
-    if (clock != store->saved_clock)
-        clock_table_save(database);
-    ARRAY_FOREACH (item, &batch.vms) {
-        write_vm(store, item);
-        has_samples |= item->blocks.all.count > 0;
-    }
-    bool is_committed = database_end(database);
-
-    intake_finish(store->intake, &batch, is_committed);
-    store->has_ended_old_vms |= is_committed;
-    store->saved_clock = is_committed ? clock : 0;
-    if (is_committed && has_samples && store->failure.state != HISTORY_OK) {
-        log_info("history is being kept again");
-        store->failure.state = HISTORY_OK;
-    }
-    store_unlock(store, NULL);
-    return is_committed;
+    struct disk_usage usage = store_file_usage(&store->file, &store->database);
+    struct room room = store->room = room_for(store->max_bytes, &usage);
+    uint64_t entries = room.limit_bytes / MIN_SEGMENTS / USUAL_SAMPLE_BYTES + 1;
+    intake_limit_size(store->intake, entries < MAX_SEGMENT_ENTRIES ? entries : MAX_SEGMENT_ENTRIES, room.segment_bytes);
+    /* Then the next transaction begins at the log's start, in room that it already has. */
+    if (room.is_set_by_disk && usage.free_bytes < room.limit_bytes - room.database_bytes + room.segment_bytes &&
+        store->database.connection)
+        sqlite3_wal_checkpoint(store->database.connection, NULL);
+    return room;
 }
 
 static int check_options(const struct history_options *options, struct error *error)
@@ -206,18 +184,16 @@ static int check_options(const struct history_options *options, struct error *er
     return 0;
 }
 
-/* Retention works on whole segments, so each must be small beside both --retention and --max-store. */
+/* Retention works on whole segments, so each must be small beside --retention. store_measure_room() limits its size. */
 static struct segment_limits segment_limits_for(const struct history_options *options)
 {
     uint64_t span_ns = options->retention_ns / MIN_SEGMENTS;
-    uint64_t entries = options->max_bytes / MIN_SEGMENTS / USUAL_SAMPLE_BYTES;
     uint64_t time_unit_ns = NS_PER_MS;
     while (time_unit_ns * options->rate_hz > NS_PER_S / 5)
         time_unit_ns /= 10;
     return (struct segment_limits){
         .time_unit_ns = time_unit_ns,
         .span_ns = span_ns < SEGMENT_MAX_SPAN_NS ? span_ns : SEGMENT_MAX_SPAN_NS,
-        .entries = entries < MAX_SEGMENT_ENTRIES ? entries : MAX_SEGMENT_ENTRIES,
     };
 }
 
@@ -228,6 +204,7 @@ static void free_store(struct store *store)
     intake_free(store->intake);
     block_packer_free(store->packer);
     pthread_mutex_destroy(&store->lock);
+    pthread_mutex_destroy(&store->stoppage_lock);
     free(store);
 }
 
@@ -245,6 +222,7 @@ int store_open(struct store **opened, const struct history_options *options, str
     store->segment_span_ns = limits.span_ns;
     text_copy_clean(store->labels, sizeof store->labels, options->labels ?: "");
     pthread_mutex_init(&store->lock, NULL);
+    pthread_mutex_init(&store->stoppage_lock, NULL);
     store->packer = block_packer_new();
     store->generation = 1;
 
@@ -256,7 +234,10 @@ int store_open(struct store **opened, const struct history_options *options, str
         return result;
     }
     clock_table_resume(store_lock(store, NULL));
+    bool is_moved_out = store_file_is_removed(&store->file, &store->database);
     store_unlock(store, NULL);
+    while (is_moved_out && store_shrink(store))
+        continue;
     store_flush(store); /* gives an end to the last daemon's VMs */
     *opened = store;
     return 0;

@@ -21,7 +21,8 @@ struct store {
     struct database database; /* while it is closed, it reads as empty */
     struct block_packer *packer;
     uint64_t generation; /* grows when the database is replaced, and its rows mean something else */
-    bool has_ended_old_vms;
+    struct room room;    /* as last measured */
+    bool has_ended_old_vms, has_told_of_disk;
     uint64_t saved_clock; /* the clock_revision() that the database has, or 0 */
     /* A failure lasts until a write works, and a misplacement until the files are in their folder again. Damage is
      * shown for the rest of the run. */
@@ -29,6 +30,10 @@ struct store {
         enum history_state state;
         struct error error;
     } failure, misplacement, damage;
+    uint64_t failed_ns; /* monotonic: of the latest failure */
+
+    pthread_mutex_t stoppage_lock; /* never held during I/O */
+    struct store_trouble stoppage; /* the misplacement or else the failure, as of the last store_unlock() */
 };
 
 int store_open(struct store **opened, const struct history_options *options, struct error *error);
@@ -36,16 +41,20 @@ int store_open(struct store **opened, const struct history_options *options, str
 /* Flushes first. */
 void store_close(struct store *store);
 
-/* Writes all that the intake holds in one transaction. Returns false if that failed; store_status() says why. */
+/* Writes all that the intake holds, and makes room for it. Returns false if any of that failed; store_status() says
+ * why. */
 bool store_flush(struct store *store);
 
-/* Puts the folder and the files back if they were removed, as a flush does too. Returns whether they are in place. */
-bool store_mend(struct store *store);
+/* Puts the folder and the files back if they were removed, as a flush does too. */
+void store_mend(struct store *store);
+
+/* Why new samples are not being kept, or HISTORY_OK. It does not wait for the database. */
+struct store_trouble store_stoppage(struct store *store);
 
 /* Drops what had ended by `cutoff_ns`. */
 void store_expire(struct store *store, uint64_t cutoff_ns);
 
-/* If the store is near its size limit, merges or drops one thing and returns true. For one thread at a time. */
+/* If the store is near its size limit, merges or drops one thing and returns true. */
 bool store_shrink(struct store *store);
 
 /* As in history.h, but they see only what is flushed, and a range must have both ends. */
@@ -73,6 +82,16 @@ struct database *store_lock(struct store *store, uint64_t *generation);
 
 /* Deals with a failure of the database, and returns it as -EIO. */
 int store_unlock(struct store *store, struct error *error);
+
+/* Merges or drops the thing whose turn it is. Returns false if there was none, or that failed. */
+bool store_free_one(struct store *store);
+
+/* Call these with the lock. */
+void store_mend_files(struct store *store);
+struct room store_measure_room(struct store *store);
+uint64_t store_used_bytes(struct database *database);
+/* If a VM still adds to the segment in `row`, ends it and writes the rest. */
+void store_finish_segment(struct store *store, int64_t row);
 
 struct segments;
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 enum {
@@ -103,6 +104,30 @@ static void check_pages(struct database *database)
         database_fail(database, SQLITE_CORRUPT, "its pages do not fit together");
 }
 
+/* The first release let the files fill their disk, where even a deletion finds no room. Such a store is shrunk in a
+ * temporary file, and then put back. */
+static void move_out_if_overgrown(const struct store_file *file, struct database *database)
+{
+    struct disk_usage usage = store_file_usage(file, database);
+    if (database->failure.code || !room_is_overgrown(&usage))
+        return;
+    struct database copy = {0};
+    database_open(&copy, "");
+    database_copy(&copy, database);
+    if (copy.failure.code) {
+        log_warning("%s fills its disk, and cannot be shrunk in a temporary file: %s", file->path,
+                    copy.failure.message);
+        database_close(&copy);
+        return;
+    }
+    log_warning("%s fills its disk, so it is taken out, made smaller and put back", file->path);
+    database_close(database);
+    *database = copy;
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    unlink(file->path);
+    unlink(log_path);
+}
+
 int store_file_open(const struct store_file *file, struct database *database, struct error *error)
 {
     int result = create_and_inspect(file, database, error);
@@ -123,6 +148,8 @@ int store_file_open(const struct store_file *file, struct database *database, st
             database_fail(database, SQLITE_NOTADB, "it is not a store of st-spy");
         if (!is_empty && store_file_size(file) <= MAX_CHECKED_SIZE)
             check_pages(database);
+        if (!is_empty)
+            move_out_if_overgrown(file, database);
         schema_prepare(database, is_empty);
     }
     if (result < 0 || database->failure.code)
@@ -164,11 +191,16 @@ char *store_file_set_aside(const struct store_file *file)
     return set_aside_as(file, "damaged");
 }
 
+static bool is_temporary(struct database *database)
+{
+    return !*(sqlite3_db_filename(database->connection, "main") ?: "");
+}
+
 static bool has_lost_its_name(struct database *database)
 {
     int has_moved = 0;
     sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    return has_moved;
+    return has_moved || is_temporary(database);
 }
 
 bool store_file_is_removed(const struct store_file *file, struct database *database)
@@ -199,6 +231,10 @@ static int copy_database(const struct store_file *file, struct database *databas
 
 int store_file_put_back(const struct store_file *file, struct database *database, struct error *error)
 {
+    struct disk_usage usage = store_file_usage(file, database);
+    if (!room_fits_copy(&usage))
+        return error_set(error, -ENOSPC, "%s was removed, and its disk has no room to write it again; make room there",
+                         file->path);
     AUTO_FREE char *copy_path = xasprintf("%s.new", file->path);
     int result = copy_database(file, database, copy_path, error);
     if (result < 0)
@@ -220,4 +256,21 @@ uint64_t store_file_size(const struct store_file *file)
     AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
     struct stat database, log;
     return (stat(file->path, &database) == 0 ? database.st_size : 0) + (stat(log_path, &log) == 0 ? log.st_size : 0);
+}
+
+struct disk_usage store_file_usage(const struct store_file *file, struct database *database)
+{
+    struct disk_usage usage = {
+        .database_bytes = database_run(database, "PRAGMA page_count", SQL_NO_VALUES) * SCHEMA_PAGE_SIZE,
+        .needs_copy = store_file_is_removed(file, database),
+    };
+    /* The files on disk lag behind by the pages that are only in the log, and those will take up free room. */
+    uint64_t file_bytes = store_file_size(file);
+    usage.log_bytes = file_bytes > usage.database_bytes ? file_bytes - usage.database_bytes : 0;
+    struct statvfs disk;
+    if (fstatvfs(file->folder.fd, &disk) == 0) {
+        usage.disk_bytes = disk.f_blocks * disk.f_frsize;
+        usage.free_bytes = disk.f_bavail * disk.f_frsize;
+    }
+    return usage;
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/host/state_folder.h"
 #include "daemon/store/database.h"
+#include "daemon/store/room.h"
 #include "util/log.h"
 
 struct store_file {
@@ -16,7 +17,8 @@ int store_file_claim(struct store_file *file, const char *folder, struct error *
 void store_file_release(struct store_file *file);
 
 /* Returns a negative errno where the operator must act, and then has changed nothing. Other trouble, such as damage or
- * a full disk, is left in `database->failure`. */
+ * a full disk, is left in `database->failure`. A store that fills its disk is moved to a temporary file, and counts as
+ * removed. */
 int store_file_open(const struct store_file *file, struct database *database, struct error *error);
 
 /* Folds the write-ahead log into the database first, which database_close() alone does not. */
@@ -36,3 +38,5 @@ int store_file_put_back(const struct store_file *file, struct database *database
 
 /* The bytes of the database and its write-ahead log together. */
 uint64_t store_file_size(const struct store_file *file);
+
+struct disk_usage store_file_usage(const struct store_file *file, struct database *database);

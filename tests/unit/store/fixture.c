@@ -2,9 +2,12 @@
 
 #include "util/map.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
 
 int fixture_set_up(void **state)
 {
@@ -161,6 +164,27 @@ void assert_same_samples(struct profile *actual, const struct profile *expected,
     map_free(&differences);
     profile_free(common);
     profile_free(actual);
+}
+
+void mount_disk(const struct fixture *fixture, size_t bytes)
+{
+    AUTO_FREE char *options = xasprintf("size=%zu", bytes);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("tmpfs", fixture->folder, "tmpfs", 0, options) < 0) {
+        print_message("SKIPPED: mounting a small tmpfs needs root: %s\n", strerror(errno));
+        skip();
+    }
+}
+
+char *fill_disk(const struct fixture *fixture)
+{
+    char *path = xasprintf("%s/filler", fixture->folder);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
+    static const char page[4096];
+    while (write(fd, page, sizeof page) > 0)
+        continue;
+    assert_int_equal(errno, ENOSPC);
+    return path;
 }
 
 void run_sql(const char *path, const char *sql)

@@ -62,6 +62,11 @@ enum compared {
 /* Each level of `compared` includes those before it. Frees `actual`. */
 void assert_same_samples(struct profile *actual, const struct profile *expected, enum compared compared);
 
+/* Puts a disk over the folder, for this process alone, or skips the test. Unmount it before the test ends. */
+void mount_disk(const struct fixture *fixture, size_t bytes);
+/* Takes all the free room. Returns the path of the file that does, to free(). */
+char *fill_disk(const struct fixture *fixture);
+
 int remove_tree(const char *path);
 void run_sql(const char *path, const char *sql);
 struct buffer read_file(const char *path);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -173,27 +172,6 @@ STORE_TEST(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment)
     }
 }
 
-/* The mount is private to this process, and goes with it. */
-static void mount_small_disk(const struct fixture *fixture)
-{
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("tmpfs", fixture->folder, "tmpfs", 0, "size=512k") < 0) {
-        print_message("SKIPPED: mounting a small tmpfs needs root: %s\n", strerror(errno));
-        skip();
-    }
-}
-
-static char *fill_disk(const struct fixture *fixture)
-{
-    char *path = xasprintf("%s/filler", fixture->folder);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, 0600);
-    static const char page[4096];
-    while (write(fd, page, sizeof page) > 0)
-        continue;
-    assert_int_equal(errno, ENOSPC);
-    return path;
-}
-
 static void assert_resumes(struct fixture *fixture, const char *filler)
 {
     struct history_status status = status_of(fixture, ALICE);
@@ -213,7 +191,7 @@ static void assert_resumes(struct fixture *fixture, const char *filler)
 
 STORE_TEST(a_full_disk_is_reported_and_outlived)
 {
-    mount_small_disk(fixture);
+    mount_disk(fixture, 512 << 10);
     reopen(fixture);
     uint64_t time_ns = feed(fixture, &vm, T0, 30);
     AUTO_FREE char *filler = fill_disk(fixture);
@@ -237,7 +215,7 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
 
 STORE_TEST(a_disk_that_is_full_from_the_start_is_no_reason_to_stop)
 {
-    mount_small_disk(fixture);
+    mount_disk(fixture, 512 << 10);
     AUTO_FREE char *filler = fill_disk(fixture);
     reopen(fixture);
     feed(fixture, &vm, T0, 10);

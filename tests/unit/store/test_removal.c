@@ -51,7 +51,7 @@ STORE_TEST(a_folder_that_cannot_be_made_is_reported_and_costs_nothing)
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), 4000);
 
     assert_int_equal(unlink(fixture->folder), 0);
-    assert_true(store_mend(fixture->store));
+    store_mend(fixture->store);
     assert_whole_after_a_restart(fixture);
 }
 
@@ -73,6 +73,30 @@ STORE_TEST(a_store_that_took_the_place_is_left_to_its_daemon_and_then_kept_aside
     globfree(&found);
 }
 
+STORE_TEST(an_idle_daemon_reports_and_heals_too)
+{
+    struct history *history;
+    assert_int_equal(history_open(&history, &fixture->options, NULL), 0);
+    assert_int_equal(history_start(history, NULL), 0);
+    struct error error;
+    assert_int_equal(history_check(history, &error), 0);
+    assert_int_equal(remove_tree(fixture->folder), 0);
+    close(creat(fixture->folder, 0600));
+    struct history_status status;
+    history_status(history, ALICE, &status);
+    assert_true(history_check(history, &error) < 0);
+    assert_non_null(strstr(error.message, "was removed"));
+
+    /* Nothing but the thread's own timer heals it. */
+    assert_int_equal(unlink(fixture->folder), 0);
+    for (int tries = 0; tries < 600 && access(fixture->path, F_OK) < 0; tries++)
+        usleep(100000);
+    assert_int_equal(access(fixture->path, F_OK), 0);
+    history_status(history, ALICE, &status);
+    assert_int_equal(history_check(history, &error), 0);
+    history_close(history);
+}
+
 int main(void)
 {
     vm = workload_vm(1, ALICE, T0);
@@ -80,6 +104,7 @@ int main(void)
         WITH_FIXTURE(what_is_removed_is_written_again),
         WITH_FIXTURE(a_folder_that_cannot_be_made_is_reported_and_costs_nothing),
         WITH_FIXTURE(a_store_that_took_the_place_is_left_to_its_daemon_and_then_kept_aside),
+        WITH_FIXTURE(an_idle_daemon_reports_and_heals_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
