@@ -2,6 +2,7 @@
 
 #include "daemon/capabilities.h"
 #include "daemon/host/account.h"
+#include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_schedule.h"
 #include "daemon/inspect/inspectors.h"
@@ -53,7 +54,6 @@ static int describe_service(struct daemon *daemon, struct error *error)
     service->allowed_hosts = options->allowed_hosts.data;
     service->source = (struct recording_source){service->engine, daemon->accounts, service->labels, service->host};
     service->rate_hz = options->rate_hz;
-    service->started_ns = unix_ns();
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
     return service->stop_fd < 0 ? error_set(error, -errno, "cannot make an eventfd: %s", strerror(errno)) : 0;
 }
@@ -130,6 +130,7 @@ static int start_sampling(struct daemon *daemon, struct error *error)
 static int start_serving(struct daemon *daemon, struct error *error)
 {
     struct service *service = &daemon->service;
+    service->started_ns = steady_ns();
     daemon->connections = connections_new(daemon->accounts);
     service->recordings = recordings_new(&service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S);
     int result = 0;

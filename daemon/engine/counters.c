@@ -1,6 +1,8 @@
 /* When each VM's counters are read, and who gets them. */
 #include "daemon/engine/internal.h"
 
+#include "daemon/host/clock.h"
+
 /* With many VMs the readings are spaced out, so that their cost stops growing. */
 #define USUAL_INTERVAL_NS NS_PER_S
 #define USUAL_SPACING_NS (50 * NS_PER_MS)
@@ -64,7 +66,7 @@ static void read_counters(struct errand *errand)
     uint64_t resident = reading->values[COUNTER_RESIDENT] = task_resident_bytes(errand->vm->task);
     reading->known = (reading->known & ~(1u << COUNTER_RESIDENT)) | (resident > 0) << COUNTER_RESIDENT;
     own->is_read = own->is_cog ? cog_counters_read(&errand->vm->cog, reading, &own->last) : reading->known;
-    reading->time_ns = unix_ns();
+    reading->time_ns = steady_ns();
 }
 
 static void take_counters(struct engine *engine, struct errand *errand, struct vm *vm)

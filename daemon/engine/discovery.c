@@ -135,6 +135,7 @@ static struct examination *request(struct engine *engine, uint32_t pid, bool is_
                                         .user = user,
                                         .charge = {user->account, RESOURCE_EXAMINATIONS, 0},
                                         .first_wanted = {monotonic_ns(), proc_cpu_ns(pid)},
+                                        .unknown_since_ns = engine->all_known_ns,
                                         .owner = uid,
                                         .is_urgent = is_urgent};
     charge_set(&examination->charge, 1);
@@ -187,6 +188,8 @@ static void on_code_event(void *context, const struct code_event *event)
 
 void discovery_read_feed(struct engine *engine)
 {
+    if (!engine->needs_sweep)
+        engine->all_known_ns = engine->feed_read_ns;
     engine->feed_read_ns = monotonic_ns();
     engine->needs_sweep |= !code_feed_read(engine->feed, on_code_event, engine);
 }
@@ -245,6 +248,18 @@ static void note_debug_file_failure(struct vm *vm, const struct task_findings *f
     vm_judge(vm);
 }
 
+/* All the CPU time of a new process counts, since the loop itself may have been held up. Of an older one, which may
+ * have been another program before, only what came after the news of it. */
+static struct cpu_mark untimed_since(const struct engine *engine, const struct examination_errand *own)
+{
+    uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    uint64_t started_ns = own->info.started_ns - engine->steady_offset_ns;
+    const struct examination *examination = own->examination;
+    bool is_new =
+        started_ns + tick_ns > examination->unknown_since_ns && started_ns < examination->first_wanted.time_ns;
+    return is_new ? (struct cpu_mark){started_ns, 0} : examination->first_wanted;
+}
+
 /* Takes the space. Returns whether the process has to be examined again at once. */
 static bool apply(struct engine *engine, struct examination_errand *own, struct vm *vm)
 {
@@ -259,7 +274,7 @@ static bool apply(struct engine *engine, struct examination_errand *own, struct 
     } else if (own->is_described) {
         struct executable_key key = {own->executable.st_ino, own->executable.st_size, own->task->users.real};
         sampler_always_ring_for(engine->sampler, key);
-        vm = vm_start(engine, own->task, &own->info, space, own->examination->first_wanted, &findings->failure);
+        vm = vm_start(engine, own->task, &own->info, space, untimed_since(engine, own), &findings->failure);
         if (vm)
             note_debug_file_failure(vm, findings);
         /* A new VM is examined again: the first time left out its libraries, and it may have changed since. */
@@ -269,8 +284,10 @@ static bool apply(struct engine *engine, struct examination_errand *own, struct 
             vm_stop(engine, vm);
         address_space_free(space);
         /* A VM may have become another one. */
-        if (own->errand.vm)
+        if (own->errand.vm) {
             own->examination->first_wanted = (struct cpu_mark){monotonic_ns(), proc_cpu_ns(own->pid)};
+            own->examination->unknown_since_ns = monotonic_ns();
+        }
         return own->errand.vm && space;
     }
     return false;

@@ -12,7 +12,7 @@ bool follower_goes_on(struct follower *follower)
 
 bool follower_sleep_until(struct follower *follower, uint64_t time_ns, bool is_idle)
 {
-    struct timespec time = timespec_of(time_ns);
+    struct timespec time = deadline_of(time_ns);
     pthread_mutex_lock(&follower->lock);
     do {
         if (is_idle) {

@@ -44,6 +44,7 @@ struct examination {
     struct engine_user *user; /* whom it runs as */
     struct charge charge;
     struct cpu_mark first_wanted;
+    uint64_t unknown_since_ns; /* a process that started after this was new when it was first wanted */
     uint64_t wanted_ns;
     uint64_t again_ns; /* when it was first wanted again while the job was under way, or 0 */
     bool is_urgent;
@@ -167,13 +168,14 @@ struct engine {
     struct map examinations; /* by pid */
     struct map verdicts;     /* by the code feed's file key: whether it is a VM */
     uint64_t feed_read_ns, doorbell_ns, swept_ns, expired_ns, retried_ns;
+    uint64_t all_known_ns; /* the news of the code feed before this has all been acted on */
     bool needs_sweep, cpus_changed;
 
     uint64_t counters_due_ns; /* when the loop must wake to read counters, or 0 */
     uint32_t often_read_vms;
 
     /* Working space for one sample. */
-    uint64_t unix_offset_ns;
+    uint64_t steady_offset_ns;
     struct native_stack native;
     struct stitched stitched;
     ARRAY(struct sample_frame) running_frames;

@@ -2,6 +2,8 @@
  * once when a buffer fills, a parser answers, a VM exits or a message is urgent. Nothing in a step waits. */
 #include "daemon/engine/internal.h"
 
+#include "daemon/host/clock.h"
+
 #include <poll.h>
 #include <sys/epoll.h>
 
@@ -149,7 +151,7 @@ static void step(struct engine *engine)
     engine->step++;
     engine->needs_step = false;
     users_begin_step(engine);
-    engine->unix_offset_ns = unix_ns() - now_ns;
+    engine->steady_offset_ns = clock_watch();
     kernel_names_expire(engine->kernel_names, now_ns);
 
     stop_exited_vms(engine);

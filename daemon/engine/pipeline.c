@@ -16,7 +16,7 @@ static struct sample sample_for(const struct engine *engine, const struct vm *vm
         .frames = engine->stitched.frames,
         .frame_count = engine->stitched.count,
         .flags = engine->stitched.flags,
-        .time_ns = time_ns + engine->unix_offset_ns,
+        .time_ns = time_ns + engine->steady_offset_ns,
         .cpu = PROFILE_NO_CPU,
         .track = {.vm_id = vm->info.id, .image = vm->info.image, .pid = vm->info.pid, .tid = vm->info.pid},
     };
@@ -138,7 +138,7 @@ static void drop(struct engine *engine, struct vm *vm, const struct ring_record 
         return;
     }
     struct sample sample = pipeline_lost(engine, vm);
-    sample.time_ns = header->time_ns + engine->unix_offset_ns;
+    sample.time_ns = header->time_ns + engine->steady_offset_ns;
     sample.is_over_share = true;
     deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
@@ -218,7 +218,7 @@ static void deliver_losses(struct engine *engine, struct vm *vm, enum measure me
     struct sample sample = pipeline_lost(engine, vm);
     sample.time_ns -= measure == MEASURE_WAIT_NS ? amount : 0;
     sample.is_over_share = paused > 0;
-    deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->unix_offset_ns, amount);
+    deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->steady_offset_ns, amount);
 }
 
 void pipeline_deliver_losses(struct engine *engine, struct vm *vm)

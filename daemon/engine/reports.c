@@ -109,7 +109,7 @@ static void deliver_one(const struct engine *engine, struct vm *vm, const struct
 {
     struct sample sample = delivery->sample_at(delivery->context, index);
     sample.vm = &vm->info;
-    sample.time_ns = delivery->start_ns + engine->unix_offset_ns;
+    sample.time_ns = delivery->start_ns + engine->steady_offset_ns;
     sample.cpu = PROFILE_NO_CPU;
     sample.track.vm_id = vm->info.id;
     sample.track.image = vm->info.image;

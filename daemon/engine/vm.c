@@ -1,6 +1,8 @@
 /* The life of one VM in the engine. */
 #include "daemon/engine/internal.h"
 
+#include "daemon/host/clock.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -232,7 +234,7 @@ void vm_finish(struct engine *engine, struct vm *vm)
 {
     waits_enable(vm, false);
     stack_serials_clear(&vm->payer->stack_serials);
-    vm->info.ended_ns = unix_ns();
+    vm->info.ended_ns = steady_ns();
     subscriptions_notify(vm);
     log_debug("%s ended", vm->info.id);
     size_t index = 0;

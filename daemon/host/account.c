@@ -125,7 +125,7 @@ static void add(struct account *account, enum resource resource, uint64_t change
 bool account_take(struct account *account, enum resource resource, uint64_t wait_ns)
 {
     struct accounts *accounts = account->accounts;
-    struct timespec end = timespec_of(wait_ns ? monotonic_ns() + wait_ns : 0);
+    struct timespec end = deadline_of(wait_ns ? monotonic_ns() + wait_ns : 0);
     pthread_mutex_lock(&accounts->lock);
     while (wait_ns && !account_has_room(account, resource) &&
            pthread_cond_clockwait(&accounts->given_back, &accounts->lock, CLOCK_MONOTONIC, &end) == 0)

@@ -132,7 +132,7 @@ bool jobs_free(struct jobs *jobs)
     pthread_cond_broadcast(&jobs->has_work);
     for (uint64_t end_ns = monotonic_ns() + EXIT_PATIENCE_NS; jobs->threads && monotonic_ns() < end_ns;) {
         start_thread_if_held_up(jobs);
-        struct timespec next = timespec_of(monotonic_ns() + PATIENCE_NS);
+        struct timespec next = deadline_of(monotonic_ns() + PATIENCE_NS);
         pthread_cond_clockwait(&jobs->thread_ended, &jobs->lock, CLOCK_MONOTONIC, &next);
     }
     bool is_stuck = jobs->threads > 0;

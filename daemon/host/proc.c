@@ -1,5 +1,6 @@
 #include "daemon/host/proc.h"
 
+#include "daemon/host/clock.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -95,7 +96,8 @@ static uint64_t read_stat_field(uint32_t pid, enum stat_field number)
 
 uint64_t proc_start_ticks(uint32_t pid)
 {
-    return read_stat_field(pid, STAT_START_TIME);
+    uint64_t ticks = read_stat_field(pid, STAT_START_TIME);
+    return ticks ? clock_host_ticks(ticks) : 0;
 }
 
 uint32_t proc_parent(uint32_t pid)

@@ -1,6 +1,7 @@
 /* What /proc tells of a VM's process. */
 #include "daemon/host/task.h"
 
+#include "daemon/host/clock.h"
 #include "util/clock.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -45,8 +46,8 @@ static void describe_run(struct description *description, const char *own_stat)
     struct vm_info *info = description->info;
     AUTO_BUFFER struct buffer first_thread = {0};
     read_file(description, task->process_folder, "stat", &first_thread, MAX_FILE);
-    uint64_t start_ticks = proc_stat_field(first_thread.data, STAT_START_TIME);
-    info->started_ns = unix_ns() - (clock_ns(CLOCK_BOOTTIME) - start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+    uint64_t start_ticks = clock_host_ticks(proc_stat_field(first_thread.data, STAT_START_TIME));
+    info->started_ns = clock_before(steady_ns(), clock_age_of(start_ticks));
 
     struct stat executable = {0};
     task_stat_executable(task, &executable);

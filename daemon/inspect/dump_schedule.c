@@ -2,6 +2,7 @@
  * stalls can be left behind. Where the host's budget does not reach, the users who have cost least come first. */
 #include "daemon/inspect/dump_schedule.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/inspect/budget.h"
 #include "daemon/inspect/dump_taker.h"
 #include "daemon/inspect/inspection.h"
@@ -131,7 +132,7 @@ static void list_vms(struct dump_schedule *schedule)
 {
     size_t count;
     AUTO_FREE struct vm_info *running = engine_list(schedule->engine, ALL_USERS, &count);
-    uint64_t min_age_ns = schedule->interval_ns < MIN_AGE_NS ? 0 : MIN_AGE_NS, now_ns = unix_ns();
+    uint64_t min_age_ns = schedule->interval_ns < MIN_AGE_NS ? 0 : MIN_AGE_NS, now_ns = steady_ns();
     MAP_FOREACH (entry, &schedule->vms)
         ((struct scheduled_vm *)entry->pointer)->is_listed = false;
     for (const struct vm_info *info = running; info < running + count; info++) {
@@ -175,7 +176,7 @@ static uint32_t choose_next(const struct dump_schedule *schedule, uint64_t now_n
 /* Returns false once the time has come, or the schedule stops. */
 static bool wait_until(struct dump_schedule *schedule, uint64_t time_ns)
 {
-    struct timespec time = timespec_of(time_ns);
+    struct timespec time = deadline_of(time_ns);
     return !schedule->is_stopping &&
            pthread_cond_clockwait(&schedule->changed, &schedule->lock, CLOCK_MONOTONIC, &time) == 0;
 }
@@ -251,7 +252,7 @@ int dump_schedule_start(struct dump_schedule **started, struct engine *engine, s
 
 static bool await_dumps(struct dump_schedule *schedule)
 {
-    struct timespec end = timespec_of(monotonic_ns() + EXIT_PATIENCE_NS);
+    struct timespec end = deadline_of(monotonic_ns() + EXIT_PATIENCE_NS);
     bool is_stuck = false;
     pthread_mutex_lock(&schedule->lock);
     MAP_FOREACH (entry, &schedule->vms) {

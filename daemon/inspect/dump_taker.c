@@ -2,6 +2,7 @@
  * Process's stack. */
 #include "daemon/inspect/dump_taker.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/inspect/running_stack.h"
 #include "daemon/model/marker_frames.h"
 #include "util/clock.h"
@@ -138,7 +139,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
             break;
     }
 
-    *dump = (struct dump){.time_ns = unix_ns()};
+    *dump = (struct dump){.time_ns = steady_ns()};
     struct cog_epoch epoch = cog_epoch_read(vm);
     if (processes->lacks_some)
         dump->notes =

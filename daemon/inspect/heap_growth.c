@@ -1,5 +1,6 @@
 #include "daemon/inspect/heap_growth.h"
 
+#include "daemon/host/clock.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@ int heap_count_take(struct heap_count *count, struct inspection *inspection, str
     *count = (struct heap_count){0};
     inspection_check_frozen(inspection);
     bool is_taken = cog_census_take(&count->census, &inspection->reader);
-    count->time_ns = unix_ns();
+    count->time_ns = steady_ns();
     int status = inspection_check_alive(inspection, error);
     if (status == 0 && !is_taken)
         status = error_set(error, -EAGAIN, "%s",

@@ -23,7 +23,7 @@ struct dumped_process {
 
 /* A zeroed dump is empty. */
 struct dump {
-    uint64_t time_ns; /* Unix time */
+    uint64_t time_ns; /* steady time */
     uint32_t notes;
     ARRAY(struct dumped_process) processes; /* the running one first, then by state and falling priority */
     ARRAY(uint32_t) frames;

@@ -37,7 +37,7 @@ struct sample {
     const struct vm_info *vm;
     const struct sample_frame *frames; /* the root first; at least one */
     uint32_t frame_count;
-    uint64_t time_ns; /* Unix time; for a wait, its start */
+    uint64_t time_ns; /* steady time; for a wait, its start */
     uint64_t weight;  /* in the unit of the sink's mode: samples at its own rate, microseconds or bytes */
     struct profile_track track;
     uint16_t cpu;

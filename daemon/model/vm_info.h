@@ -41,7 +41,7 @@ struct vm_info {
     uint32_t ancestors[VM_MAX_ANCESTORS]; /* pids, the parent first, as they were when it was found */
     uint32_t ancestor_count;
     uint32_t vm_ancestor;          /* the nearest of them that was a VM, or 0 */
-    uint64_t started_ns, ended_ns; /* Unix time; `ended_ns` is 0 while it runs */
+    uint64_t started_ns, ended_ns; /* steady time; `ended_ns` is 0 while it runs */
     enum vm_status status;
     bool is_stand_in; /* the test program that imitates Cog; `vm_version` says so too */
     char reason[320];

@@ -1,5 +1,6 @@
 #include "daemon/push/courier.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/push/message.h"
 #include "daemon/push/parts.h"
 
@@ -83,6 +84,8 @@ static struct part post(struct courier *courier, const struct load *load, const 
     /* The server treats two profiles with the same labels and millisecond as replicas, so each request gets its own
      * millisecond. */
     uint64_t time_ns = cursor->from_ns + cursor->requests_done * NS_PER_MS % (cursor->to_ns - cursor->from_ns);
+    /* The clock as it is now has the best chance of agreeing with the server's. */
+    time_ns += clock_offset_at(steady_ns());
     struct part part;
     parts_cut(&load->parts, cursor->stacks_done,
               lessons_find(&courier->lessons, cursor->vm_id, monotonic_ns()).max_stacks, time_ns, &part);
@@ -96,7 +99,7 @@ static struct part post(struct courier *courier, const struct load *load, const 
  * turn comes. */
 static bool accepts_another_vm(struct courier *courier, const struct cursor *stuck)
 {
-    uint64_t interval_ns = courier->options->interval_ns, settled_ns = unix_ns() - PUSH_SETTLING_NS;
+    uint64_t interval_ns = courier->options->interval_ns, settled_ns = steady_ns() - PUSH_SETTLING_NS;
     struct cursor ahead = {.to_ns = settled_ns - settled_ns % interval_ns};
     ahead.from_ns = ahead.to_ns - interval_ns;
     bool is_same_window = ahead.from_ns < stuck->to_ns;
@@ -151,11 +154,23 @@ static void judge(struct courier *courier, struct answer *answer, const struct p
         lessons_keep(&courier->lessons, &lesson, monotonic_ns());
 }
 
+/* A new profile is rejected for its time only while one of the two clocks is wrong. Then it waits for the cure. */
+static void judge_clocks(struct courier *courier, struct answer *answer, const struct cursor *cursor)
+{
+    bool is_new = steady_ns() < cursor->to_ns + courier->options->interval_ns + 120 * NS_PER_S;
+    if (answer->is_out_of_time && (is_new || courier->clocks_disagree)) {
+        courier->clocks_disagree = true;
+        answer->kind = ANSWER_TRY_AGAIN;
+    }
+    courier->clocks_disagree &= answer->kind != ANSWER_ACCEPTED;
+}
+
 /* Returns false if the part must be sent again later. */
 static bool send_part(struct courier *courier, const struct load *load, struct cursor *cursor)
 {
     struct answer answer;
     struct part part = post(courier, load, cursor, &answer);
+    judge_clocks(courier, &answer, cursor);
     judge(courier, &answer, &part, cursor->vm_id);
     ledger_add_answer(courier->ledger, &answer, &load->vm->info, part.samples);
     courier->retry_after_ns = answer.retry_after_ns;

@@ -10,6 +10,7 @@
 
 /* Fill in the first group of fields, and zero the rest. Only the push thread uses it. */
 struct courier {
+    bool clocks_disagree; /* the host's and the server's */
     const struct push_options *options;
     const struct push_source *source;
     struct sender *sender;

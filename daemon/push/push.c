@@ -1,5 +1,6 @@
 #include "daemon/push/push.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/push/courier.h"
 #include "util/map.h"
 
@@ -30,7 +31,7 @@ struct push {
     struct ledger ledger;
     pthread_mutex_t lock;
     pthread_cond_t closing;
-    _Atomic uint64_t closed_ns; /* Unix time; 0 until then */
+    _Atomic uint64_t closed_ns; /* 0 until then */
 };
 
 static void save_cursor(struct push *push, bool is_durable)
@@ -65,7 +66,7 @@ static void skip_what_is_too_old(struct push *push, uint64_t now_ns)
 {
     struct cursor *cursor = &push->cursor;
     if (cursor->from_ns > now_ns + MAX_LEAD_NS || cursor->to_ns > now_ns + MAX_LEAD_NS) {
-        log_warning("the clock went back, so the push starts again from now");
+        log_warning("push.cursor is ahead of history, so the push starts again from now");
         move_cursor(push, now_ns);
     }
     if (cursor->from_ns + push->options->max_age_ns >= now_ns)
@@ -83,7 +84,7 @@ static void pause_for(struct push *push, uint64_t ns)
 {
     malloc_trim(0);
     for (uint64_t now_ns = monotonic_ns(), end_ns = now_ns + ns; now_ns < end_ns; now_ns = monotonic_ns()) {
-        struct timespec until = timespec_of(end_ns - now_ns < CURSOR_CHECK_NS ? end_ns : now_ns + CURSOR_CHECK_NS);
+        struct timespec until = deadline_of(end_ns - now_ns < CURSOR_CHECK_NS ? end_ns : now_ns + CURSOR_CHECK_NS);
         pthread_mutex_lock(&push->lock);
         while (!push->closed_ns && pthread_cond_clockwait(&push->closing, &push->lock, CLOCK_MONOTONIC, &until) == 0)
             continue;
@@ -121,7 +122,7 @@ static void *push_history(void *argument)
     uint64_t interval_ns = push->options->interval_ns;
     uint64_t delay_ns = PUSH_SETTLING_NS + random_below(interval_ns / 2);
     for (;;) {
-        uint64_t closed_ns = push->closed_ns, now_ns = unix_ns();
+        uint64_t closed_ns = push->closed_ns, now_ns = steady_ns();
         if (closed_ns && (cursor->from_ns >= closed_ns || now_ns > closed_ns + CLOSING_NS))
             return NULL;
         skip_what_is_too_old(push, now_ns);
@@ -151,7 +152,7 @@ int push_open(struct push **opened, const struct push_options *options, const st
     pthread_mutex_init(&push->ledger.lock, NULL);
     pthread_cond_init(&push->closing, NULL);
     int result = sender_new(&push->sender, options, error);
-    if (result < 0 || (result = cursor_load(&push->cursor, source->state_dir, unix_ns(), error)) < 0) {
+    if (result < 0 || (result = cursor_load(&push->cursor, source->state_dir, steady_ns(), error)) < 0) {
         push_close(push);
         return result;
     }
@@ -177,7 +178,7 @@ void push_close(struct push *push)
     if (push->has_thread) {
         sender_set_deadline(push->sender, monotonic_ns() + CLOSING_NS);
         pthread_mutex_lock(&push->lock);
-        push->closed_ns = unix_ns();
+        push->closed_ns = steady_ns();
         pthread_cond_signal(&push->closing);
         pthread_mutex_unlock(&push->lock);
         pthread_join(push->thread, NULL);

@@ -210,6 +210,7 @@ static void read_refusal(long status, const char *reply, struct answer *answer)
     answer->is_over_rate = status == 429 && strstr(message, "push rate limit");
     answer->may_concern_profile = answer->kind == ANSWER_TRY_AGAIN &&
                                   (status == 400 || status == 403 || status == 406 || status == 422 || status == 500);
+    answer->is_out_of_time = is_invalid && strstr(message, "outside of ingestion window");
     char shown[400];
     text_copy_clean(shown, sizeof shown, message);
     error_set(&answer->error, -EIO, "the server answered %ld (%s)%s", status, shown, cure_for(status));

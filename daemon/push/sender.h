@@ -22,6 +22,7 @@ struct answer {
     /* These two tell more of ANSWER_TRY_AGAIN. */
     bool is_over_rate;
     bool may_concern_profile; /* a firewall's rule or a bug in the server gives such a status to single profiles too */
+    bool is_out_of_time;      /* it was rejected for its time */
     uint64_t retry_after_ns;  /* 0 unless the server says */
     struct error error;
 };

@@ -1,5 +1,6 @@
 #include "daemon/record/selection.h"
 
+#include "daemon/host/clock.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -46,14 +47,13 @@ static int open_ancestor(struct selection *selection, uint32_t pid)
 
 static uint64_t ancestor_age_ns(const struct selection *selection)
 {
-    uint64_t started_ns = selection->ancestor_start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
-    return later_of(clock_ns(CLOCK_BOOTTIME), started_ns) - started_ns;
+    return clock_age_of(selection->ancestor_start_ticks);
 }
 
 static bool ancestor_has_exited(struct selection *selection)
 {
     if (!selection->ancestor_gone_ns && task_has_exited(selection->ancestor))
-        selection->ancestor_gone_ns = unix_ns();
+        selection->ancestor_gone_ns = steady_ns();
     return selection->ancestor_gone_ns != 0;
 }
 

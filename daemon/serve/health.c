@@ -39,11 +39,7 @@ static int check_sampling(const struct service *service, struct error *error)
 
 static int check_history(const struct service *service, struct error *error)
 {
-    struct history_status status = {0};
-    if (service->history)
-        history_status(service->history, ALL_USERS, &status);
-    *error = status.error;
-    return status.state == HISTORY_DISK_FULL || status.state == HISTORY_FAILED ? -EIO : 0;
+    return service->history ? history_check(service->history, error) : 0;
 }
 
 static int check_tokens(const struct service *service, struct error *error)

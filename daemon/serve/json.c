@@ -1,14 +1,20 @@
 #include "daemon/serve/json.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/model/labels.h"
 #include "util/clock.h"
 
-void json_add_time(cJSON *object, const char *name, uint64_t ns)
+static void add_unix_time(cJSON *object, const char *name, uint64_t ns)
 {
     if (ns)
         json_add_duration(object, name, ns);
     else
         cJSON_AddNullToObject(object, name);
+}
+
+void json_add_time(cJSON *object, const char *name, uint64_t ns)
+{
+    add_unix_time(object, name, clock_to_unix(ns));
 }
 
 void json_add_duration(cJSON *object, const char *name, uint64_t ns)
@@ -19,12 +25,12 @@ void json_add_duration(cJSON *object, const char *name, uint64_t ns)
 
 void json_add_start(cJSON *object, const char *name, uint64_t ns)
 {
-    json_add_time(object, name, ns - ns % NS_PER_MS);
+    add_unix_time(object, name, clock_to_unix(ns) / NS_PER_MS * NS_PER_MS);
 }
 
 void json_add_end(cJSON *object, const char *name, uint64_t ns)
 {
-    json_add_start(object, name, ns + NS_PER_MS - 1);
+    add_unix_time(object, name, (clock_to_unix(ns) + NS_PER_MS - 1) / NS_PER_MS * NS_PER_MS);
 }
 
 void json_add_count(cJSON *object, const char *name, uint64_t count)

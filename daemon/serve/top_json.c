@@ -1,4 +1,5 @@
 #include "daemon/serve/top_json.h"
+#include "daemon/host/clock.h"
 
 #include "daemon/serve/json.h"
 #include "profile/summary.h"
@@ -104,7 +105,7 @@ static cJSON *json_of_totals(const struct top_source *source)
     struct top_totals totals = top_table_totals(source->table);
     double weight = (double)totals.weight;
     cJSON *json = cJSON_CreateObject();
-    json_add_time(json, "time", unix_ns());
+    json_add_time(json, "time", steady_ns());
     json_add_duration(json, "seconds", totals.covered_ns);
     cJSON_AddStringToObject(json, "mode", profile_mode_name(progress->options.mode));
     json_add_count(json, "rate", progress->options.rate_hz);

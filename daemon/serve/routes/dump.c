@@ -1,4 +1,6 @@
 #include "daemon/inspect/dump_taker.h"
+
+#include "daemon/host/clock.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
@@ -18,8 +20,9 @@ struct dump_reply {
     uint64_t previous_ns, next_ns;
 };
 
-static void write_time(FILE *out, const char *name, uint64_t ns)
+static void write_time(FILE *out, const char *name, uint64_t time_ns)
 {
+    uint64_t ns = clock_to_unix(time_ns);
     if (ns)
         fprintf(out, ",\"%s\":%llu.%03llu", name, ns / NS_PER_S, ns % NS_PER_S / NS_PER_MS);
     else
@@ -109,9 +112,10 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     if (result < 0)
         return result;
 
-    /* Half a millisecond is added, so that a dump's own time finds that dump however a client has rounded it. */
+    /* A millisecond is added, so that a dump's own time finds that dump however a client has rounded it. */
     struct history_dump found;
-    result = history_dump(request->service->history, &query, at_ns + NS_PER_MS / 2, &found, &request->error);
+    result =
+        history_dump(request->service->history, &query, clock_from_unix(at_ns + NS_PER_MS), &found, &request->error);
     if (result == -ENOENT) {
         AUTO_FREE char *what = target_describe(target);
         return error_set(&request->error, -ENOENT,

@@ -1,5 +1,7 @@
 /* Prometheus's text format. A user's token shows that user's VMs; figures of the whole daemon are root's. */
 #include "daemon/host/proc.h"
+
+#include "daemon/host/clock.h"
 #include "daemon/model/counters/figures.h"
 #include "daemon/push/label_set.h"
 #include "daemon/push/push.h"
@@ -122,6 +124,8 @@ static void add_vms(struct page *page, const struct request *request)
     struct target all = {.kind = TARGET_MATCHING, .caller = request->caller};
     engine_read_counters(request->service->engine, request->caller.uid);
     AUTO_FREE struct vm_info *vms = selection_list(&all, &request->service->source, &count);
+    for (size_t i = 0; i < count; i++)
+        vms[i].started_ns = clock_to_unix(vms[i].started_ns);
     add_single(page, "stspy_vms", "VMs that run.", (double)count);
     begin(page, "stspy_vm_info", "What is known of the VM, as labels.");
     for (const struct vm_info *vm = vms; vm < vms + count; vm++) {
@@ -193,7 +197,7 @@ static void add_history(struct page *page, const struct request *request)
                (double)status.dropped_samples);
     if (status.oldest_ns)
         add_single(page, "stspy_history_oldest_time_seconds", "How far back history reaches, in Unix time.",
-                   seconds(status.oldest_ns));
+                   seconds(clock_to_unix(status.oldest_ns)));
 }
 
 static void add_push(struct page *page, struct push *push)
@@ -203,7 +207,7 @@ static void add_push(struct page *page, struct push *push)
     add_single(page, "stspy_push_failing", "1 if the last push failed, or profiles are being dropped.",
                status.is_failing);
     add_single(page, "stspy_push_sent_until_time_seconds", "History before this Unix time has been pushed.",
-               seconds(status.sent_until_ns));
+               seconds(clock_to_unix(status.sent_until_ns)));
     begin(page, "stspy_push_requests_total", "Pushes, by result. One that failed is tried again.");
     add_labelled(page, "result", "accepted", (double)status.accepted_requests);
     add_labelled(page, "result", "failed", (double)status.failed_requests);
@@ -230,7 +234,7 @@ int route_get_metrics(struct request *request)
     begin(&page, "stspy_build_info", "The daemon's version, as a label.");
     add_labelled(&page, "version", ST_SPY_VERSION, 1);
     add_single(&page, "process_start_time_seconds", "When the daemon started, in Unix time.",
-               seconds(service->started_ns));
+               seconds(clock_to_unix(service->started_ns)));
     add_vms(&page, request);
     add_engine(&page, request);
     add_health(&page, request);

@@ -1,4 +1,6 @@
 #include "daemon/host/stated_limits.h"
+
+#include "daemon/host/clock.h"
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
 #include "daemon/record/selection.h"
@@ -130,7 +132,7 @@ int route_get_status(struct request *request)
     cJSON_AddStringToObject(json, "version", ST_SPY_VERSION);
     cJSON_AddStringToObject(json, "host", service->host);
     json_add_time(json, "started", service->started_ns);
-    json_add_time(json, "time", unix_ns());
+    json_add_time(json, "time", steady_ns());
     json_add_count(json, "uid", request->caller.uid);
     json_add_labels(json, service->labels, "");
     cJSON_AddStringToObject(json, "url", service->url);
