@@ -5,7 +5,7 @@
 #include "util/array.h"
 
 struct activity_slot {
-    uint64_t index; /* Unix time: in seconds for a block, in minutes for a segment */
+    uint64_t index; /* steady time: in seconds for a block, in minutes for a segment */
     uint64_t samples, gc_samples;
 };
 

@@ -75,3 +75,8 @@ def test_tokens_and_history_outlive_their_folder(start_daemon, start_stand_in, p
     shutil.rmtree(second.state_dir / "tokens")
     assert not is_accepted(second, kept)
     assert is_accepted(second, mint(second.http))
+
+    # A key that cannot be read is no reason to call its token revoked.
+    (second.state_dir / f"tokens/{user.uid}.key").mkdir()
+    reply = second.tcp.get("/api/v1/vms", headers={"Authorization": f"Bearer {late}"})
+    assert reply.status == 503 and "cannot read the key" in reply.text
