@@ -27,7 +27,7 @@ static inline bool counter_is_level(enum counter counter)
 }
 
 struct counter_reading {
-    u64 time_ns; /* Unix time; 0 if there has been no reading */
+    u64 time_ns; /* by the caller's clock; 0 if there has been no reading */
     u32 known;   /* a bit for each counter that has a value */
     u64 values[COUNTER_COUNT];
 };

@@ -42,7 +42,8 @@ static void print_history(const cJSON *status)
         if (json_count(history, "dropped_samples"))
             printf(", %s samples could not be stored", count_format(json_count(history, "dropped_samples")).text);
         printf("\n             %.0f Hz, %.2f of %.0f MiB, kept for %s", json_number(status, "rate"),
-               json_number(history, "bytes") / MIB, json_number(history, "max_bytes") / MIB,
+               json_number(history, "bytes") / MIB,
+               (json_number(history, "limit_bytes") ?: json_number(history, "max_bytes")) / MIB,
                duration_format(json_ns(history, "retention")).text);
     }
     putchar('\n');

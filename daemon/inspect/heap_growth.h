@@ -7,7 +7,7 @@
 
 struct heap_count {
     struct cog_census census;
-    uint64_t time_ns; /* Unix time */
+    uint64_t time_ns; /* steady time */
     bool follows_full_gc;
 };
 

@@ -50,6 +50,7 @@ static void add_history(cJSON *json, const struct request *request)
     json_add_duration(json, "retention", status.retention_ns);
     json_add_count(json, "bytes", request->caller.uid == 0 ? status.file_bytes : status.used_bytes);
     json_add_count(json, "max_bytes", status.max_bytes);
+    json_add_count(json, "limit_bytes", status.limit_bytes);
     json_add_count(json, "samples", status.samples);
     json_add_count(json, "dropped_samples", status.dropped_samples);
 }

@@ -74,7 +74,7 @@ class Daemon:
         def answers():
             assert self.process.poll() is None, f"st-spyd exited with {self.process.returncode}"
             try:
-                return self.http.get("/healthz").status == 200
+                return self.http.get("/healthz").status in (200, 503)
             except (FileNotFoundError, ConnectionError):
                 return False
 
