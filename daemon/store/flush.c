@@ -40,7 +40,15 @@ static bool write_batch(struct store *store, struct batch *batch)
     }
     bool is_committed = database_end(database);
 
-    intake_finish(store->intake, batch, is_committed);
+    /* A disk is often full only for a moment. But a batch that can never be written must not block the rest for good.
+     */
+    if (is_committed && has_samples)
+        store->postponed_ns = 0;
+    else if (has_samples && !store->postponed_ns)
+        store->postponed_ns = monotonic_ns();
+    bool may_wait = has_samples && monotonic_ns() < store->postponed_ns + store->patience_ns;
+    if (is_committed || !may_wait || !intake_put_back(store->intake, batch))
+        intake_finish(store->intake, batch, is_committed);
     store->has_ended_old_vms |= is_committed;
     store->saved_clock = is_committed ? clock : 0;
     if (has_failed && is_committed && (has_samples || monotonic_ns() > store->failed_ns + QUIET_NS)) {

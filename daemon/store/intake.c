@@ -110,11 +110,26 @@ static void discard_queue(struct intake *intake, struct intake_vm *vm)
     vm->tail.row = 0;
 }
 
+static void free_tail(struct segment_tail *tail)
+{
+    buffer_free(&tail->recent_names);
+    ARRAY_FREE(&tail->minutes.slots);
+}
+
+static struct segment_tail copy_tail(const struct segment_tail *tail)
+{
+    struct segment_tail copy = {.row = tail->row, .saved_bytes = tail->saved_bytes};
+    if (tail->recent_names.size)
+        buffer_append(&copy.recent_names, tail->recent_names.data, tail->recent_names.size);
+    ARRAY_FOREACH (slot, &tail->minutes.slots)
+        ARRAY_PUSH(&copy.minutes.slots, *slot);
+    return copy;
+}
+
 static void free_vm(struct intake *intake, struct intake_vm *vm)
 {
     discard_queue(intake, vm);
-    buffer_free(&vm->tail.recent_names);
-    ARRAY_FREE(&vm->tail.minutes.slots);
+    free_tail(&vm->tail);
     ARRAY_FREE(&vm->readings.all);
     buffer_free(&vm->counter_tail.minutes);
     free(vm);
@@ -290,7 +305,7 @@ static void take_vm(struct intake *intake, struct intake_vm *vm, size_t count, s
     }
     vm->queue.all.count = count;
     ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
-                                                &vm->counter_tail});
+                                                &vm->counter_tail, copy_tail(&vm->tail)});
     vm->readings = (struct queued_readings){0};
     vm->is_changed = false;
     vm->queue = left;
@@ -372,6 +387,7 @@ void intake_finish(struct intake *intake, struct batch *batch, bool is_committed
         if (is_adding_to_tail(item->vm))
             item->vm->saved_bytes = item->tail->saved_bytes;
         ARRAY_FREE(&item->readings.all);
+        free_tail(&item->tail_before);
         if (!is_committed)
             item->counter_tail->row = 0;
         item->vm->is_changed |= !is_committed;
@@ -380,6 +396,48 @@ void intake_finish(struct intake *intake, struct batch *batch, bool is_committed
     forget_ended_vms(intake, is_committed);
     pthread_mutex_unlock(&intake->lock);
     ARRAY_FREE(&batch->vms);
+}
+
+static size_t bytes_of(const struct queued_blocks *blocks)
+{
+    size_t bytes = 0;
+    ARRAY_FOREACH (queued, &blocks->all)
+        bytes += sizeof *queued + block_size(&queued->block);
+    return bytes;
+}
+
+/* Its counters' readings are let go, which costs only detail: the next one has the totals. */
+static void put_back(struct intake *intake, struct batch_item *item)
+{
+    struct intake_vm *vm = item->vm;
+    vm->queued_bytes += bytes_of(&item->blocks);
+    intake->queued_bytes += bytes_of(&item->blocks);
+    ARRAY_FOREACH (later, &vm->queue.all)
+        ARRAY_PUSH(&item->blocks.all, *later);
+    ARRAY_FREE(&vm->queue.all);
+    vm->queue = item->blocks;
+    free_tail(&vm->tail);
+    vm->tail = item->tail_before;
+    ARRAY_FREE(&item->readings.all);
+    vm->counter_tail.row = 0;
+    vm->is_changed = true;
+}
+
+bool intake_put_back(struct intake *intake, struct batch *batch)
+{
+    pthread_mutex_lock(&intake->lock);
+    size_t bytes = intake->queued_bytes;
+    ARRAY_FOREACH (item, &batch->vms)
+        bytes += bytes_of(&item->blocks);
+    /* Well short of is_filling(), which would have the write tried again at once. */
+    bool has_room = bytes < INTAKE_QUEUE_LIMIT / 4 && intake->vms.count < INTAKE_MAX_VMS * 3 / 4;
+    if (has_room) {
+        ARRAY_FOREACH (item, &batch->vms)
+            put_back(intake, item);
+        ARRAY_FREE(&batch->vms);
+    }
+    pthread_mutex_unlock(&intake->lock);
+    return has_room;
 }
 
 bool intake_end_segment(struct intake *intake, int64_t row)

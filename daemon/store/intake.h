@@ -84,6 +84,7 @@ struct batch_item {
     struct intake_vm *vm;
     struct queued_readings readings;
     struct counter_tail *counter_tail;
+    struct segment_tail tail_before; /* a copy, for when the write fails */
 };
 
 struct batch {
@@ -101,6 +102,9 @@ void intake_take_rest(struct intake *intake, int64_t row, struct batch *batch);
 
 /* Frees the batch. Blocks that were not stored count as dropped, and their VMs begin new segments. */
 void intake_finish(struct intake *intake, struct batch *batch, bool is_committed);
+
+/* Frees a batch that could not be written, and queues its blocks again. Fails, and does nothing, if too much waits. */
+bool intake_put_back(struct intake *intake, struct batch *batch);
 
 /* Ends the open segment that is stored in `row`, or with 0 every open segment. Returns whether there was one. */
 bool intake_end_segment(struct intake *intake, int64_t row);

@@ -146,7 +146,10 @@ static void describe(const struct attempt *attempt, struct profile *profile)
 
 static void describe_gaps(struct store *store, const struct history_query *query, struct profile *profile)
 {
-    struct block_span dropped = intake_status(store->intake, query->uid).dropped;
+    struct intake_status status = intake_status(store->intake, query->uid);
+    struct block_span dropped = status.dropped;
+    if (store_stoppage(store).state != HISTORY_OK && status.queued.samples)
+        block_span_extend(&dropped, &status.queued);
     if (dropped.start_ns < query->to_ns && dropped.end_ns > query->from_ns)
         add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it could not be stored.",
                  dropped.samples);

@@ -10,6 +10,7 @@ enum {
     MIN_SEGMENTS = 8,
     MAX_SEGMENT_ENTRIES = 1 << 17, /* 22 minutes of a busy VM at 99 Hz, which decode in some milliseconds */
     USUAL_SAMPLE_BYTES = 8,
+    PATIENCE_S = 120,
 };
 
 static void report(struct store_trouble *trouble, enum history_state state, const struct error *error)
@@ -225,6 +226,7 @@ int store_open(struct store **opened, const struct history_options *options, str
     pthread_mutex_init(&store->stoppage_lock, NULL);
     store->packer = block_packer_new();
     store->generation = 1;
+    store->patience_ns = PATIENCE_S * NS_PER_S;
 
     result = store_file_claim(&store->file, options->state_dir, error);
     if (result == 0)

@@ -30,7 +30,8 @@ struct store {
         enum history_state state;
         struct error error;
     } failure, misplacement, damage;
-    uint64_t failed_ns; /* monotonic: of the latest failure */
+    uint64_t failed_ns;                 /* monotonic: of the latest failure */
+    uint64_t postponed_ns, patience_ns; /* since when samples cannot be written, or 0; and how long they then wait */
 
     pthread_mutex_t stoppage_lock; /* never held during I/O */
     struct store_trouble stoppage; /* the misplacement or else the failure, as of the last store_unlock() */

@@ -193,6 +193,7 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
 {
     mount_disk(fixture, 512 << 10);
     reopen(fixture);
+    fixture->store->patience_ns = 0;
     uint64_t time_ns = feed(fixture, &vm, T0, 30);
     AUTO_FREE char *filler = fill_disk(fixture);
     time_ns = feed(fixture, &vm, time_ns, 90);
@@ -213,11 +214,34 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
     assert_resumes(fixture, filler);
 }
 
+STORE_TEST(a_disk_that_is_full_for_a_moment_costs_no_sample)
+{
+    mount_disk(fixture, 1 << 20);
+    reopen(fixture);
+    fixture->expected = profile_new(PROFILE_CPU, RATE_HZ);
+    uint64_t time_ns = feed(fixture, &vm, T0, 30);
+    AUTO_FREE char *filler = fill_disk(fixture);
+    time_ns = feed(fixture, &vm, time_ns, 90);
+    assert_int_equal(status_of(fixture, ALICE).state, HISTORY_DISK_FULL);
+    struct profile *meanwhile = query(fixture, ALICE, T0, time_ns, HISTORY_TOTALS);
+    assert_true(has_note(meanwhile, "may have gaps"));
+    profile_free(meanwhile);
+
+    assert_int_equal(unlink(filler), 0);
+    feed(fixture, &vm, time_ns, 20);
+    assert_int_equal(status_of(fixture, ALICE).dropped_samples, 0);
+    reopen(fixture);
+    assert_same_samples(query(fixture, ALICE, T0, UINT64_MAX, HISTORY_TIMED), fixture->expected, COMPARE_TIMES);
+    close_store(fixture);
+    assert_int_equal(umount(fixture->folder), 0);
+}
+
 STORE_TEST(a_disk_that_is_full_from_the_start_is_no_reason_to_stop)
 {
     mount_disk(fixture, 512 << 10);
     AUTO_FREE char *filler = fill_disk(fixture);
     reopen(fixture);
+    fixture->store->patience_ns = 0;
     feed(fixture, &vm, T0, 10);
     assert_int_equal(status_of(fixture, ALICE).dropped_samples, 1000);
     assert_resumes(fixture, filler);
@@ -235,6 +259,7 @@ int main(void)
         WITH_FIXTURE(damage_that_a_query_finds_sets_the_store_aside),
         WITH_FIXTURE(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment),
         WITH_FIXTURE(a_full_disk_is_reported_and_outlived),
+        WITH_FIXTURE(a_disk_that_is_full_for_a_moment_costs_no_sample),
         WITH_FIXTURE(a_disk_that_is_full_from_the_start_is_no_reason_to_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
