@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -81,6 +82,10 @@ def parse_folded(text: str) -> Counter[Stack]:
     return stacks
 
 
+class Refusal(Exception):
+    """The daemon has answered with an error."""
+
+
 @dataclass
 class Daemon:
     pid: int
@@ -89,7 +94,7 @@ class Daemon:
     def client(self, *arguments: str | Path) -> list[str | Path]:
         return [BUILD / "client/st-spyctl", "--daemon", self.folder / "socket", *arguments]
 
-    def request(self, method: str, path: str, uid: int = 0) -> Any:
+    def text(self, path: str, method: str = "GET", uid: int = 0) -> str:
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             os.seteuid(uid)
@@ -100,8 +105,17 @@ class Daemon:
             connection.request(method, path)
             reply = connection.getresponse()
             body = reply.read()
-        assert reply.status < 300, body
-        return json.loads(body) if body else None
+        if reply.status >= 300:
+            raise Refusal(body)
+        return body.decode()
+
+    def request(self, method: str, path: str, uid: int = 0) -> Any:
+        return json.loads(self.text(path, method, uid) or "null")
+
+    def request_with_token(self, path: str, token: str) -> Any:
+        request = urllib.request.Request(self.status()["url"] + path[1:], headers={"Authorization": f"Bearer {token}"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return json.load(reply)
 
     def status(self) -> Any:
         return self.request("GET", "/api/v1/status")
@@ -117,13 +131,14 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def daemon(*flags: str, build: Path = BUILD) -> Iterator[Daemon]:
+def daemon(*flags: str, build: Path = BUILD, env: dict[str, str] | None = None) -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory(prefix="st-spy-bench-") as name:
         folder = Path(name)
         folder.chmod(0o755)
         command: Command = [build / "daemon/st-spyd", "--socket", folder / "socket", "--state-dir", folder / "state",
                             "--listen", "off", *flags]
-        with open(folder / "log", "w") as log, subprocess.Popen(command, stderr=log) as process:
+        with open(folder / "log", "w") as log, \
+                subprocess.Popen(command, stderr=log, env={**os.environ, **(env or {})}) as process:
             try:
                 while "ready on" not in (folder / "log").read_text():
                     if process.poll() is not None:
