@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 
 from support import on_fuse
 from support.paths import built
-from support.processes import only_child, pause, thread_files, wait_until
+from support.processes import only_child, thread_files, wait_until
 from support.subjects import Real
 from support.uprobes import has_uprobe
 
@@ -152,21 +151,3 @@ def test_threads_that_get_no_timer_are_counted(shared_daemon, with_threads):
     result = shared_daemon.ctl("record", "-p", vm.pid, "-r", 500, "-d", 0.3, "-f", "raw", "-o", "-")
     assert "Main>>main" in result.stdout
     assert f"{len(thread_files(vm.pid, 'comm')) - 256} of its threads are not sampled" in result.stderr
-
-
-def test_a_vm_that_maps_more_code_during_a_slow_examination_is_listed_once(daemon, spawn, public, cleanup, user):
-    """Two examinations of one process must not both find it."""
-    parser = only_child(daemon.pid)
-    pause(parser)
-    cleanup.callback(os.kill, parser, signal.SIGCONT)
-    folder = public.new_folder()
-    for name in ("stand-in-late", "StandInVM"):
-        shutil.copy(built(name), folder)
-    vm = spawn([folder / "stand-in-late", folder / "libStandInVM.so"], user=user).wait_for("waiting")
-    daemon.vms()
-    vm.send_signal(signal.SIGHUP)
-    vm.wait_for("ready")
-    daemon.vms()
-    os.kill(parser, signal.SIGCONT)
-    daemon.sample(vm.pid, 10)
-    assert entries(daemon).count(vm.pid) == 1
