@@ -78,8 +78,14 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
     struct cog_walk *walk = &lane->walk;
     if (cog_is_surely_vm_thread(walk))
         vm->smalltalk_tid = lane->header.tid;
-    if (!vm->is_cog || lane->header.tid != vm->smalltalk_tid || !cog_walk_locate(walk))
+    if (!vm->is_cog || lane->header.tid != vm->smalltalk_tid)
         return;
+    if (!cog_walk_locate(walk)) {
+        /* Until Smalltalk starts, globals that the VM has not touched yet have no page. */
+        if (!vm->has_started)
+            walk->stack.end = COG_END_NO_SMALLTALK;
+        return;
+    }
     if (lane->header.cause == CAUSE_TIMER)
         vm->next_tick_ns = lane->header.time_ns + vm->period_ns;
     if (!vm->has_started) {

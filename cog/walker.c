@@ -86,6 +86,8 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
 const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process)
 {
     struct cog_walk *walk = begin(walker);
+    if (cog_is_unreadable(walk))
+        return decode(walker);
     process = cog_follow(walk, process);
     cog_emit_process(walk, process);
     walk->context = cog_slot(walk, process, PROCESS_SUSPENDED_CONTEXT);

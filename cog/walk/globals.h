@@ -14,16 +14,13 @@ static long read_span(u32 index, struct cog_loop *loop)
     struct cog_walk *walk = loop->walk;
     const struct cog_span *span = &walk->target.spans[cog_at_most(walk->cursor + index, COG_WALK_GLOBAL_COUNT - 1)];
     u8 *to = walk->span_bytes + span->at % COG_SPAN_BYTES;
-    /* A global that the VM has not touched yet may have no page, and is 0. */
     if (!cog_host_read(walk, to, cog_at_most(span->size, COG_MAX_SPAN), span->address))
-        walk->found = false;
+        walk->lacks_globals = true;
     return COG_AGAIN;
 }
 
-/* Returns whether all of it could be read. */
-COG_INLINE bool cog_read_group(struct cog_walk *walk, enum cog_global_group group)
+COG_INLINE void cog_read_group(struct cog_walk *walk, enum cog_global_group group)
 {
-    walk->found = true;
     walk->cursor = cog_first_global(group);
     cog_host_repeat(walk, cog_at_most(walk->target.span_counts[group], COG_WALK_GLOBAL_COUNT), read_span);
     for (u32 global = cog_first_global(group); global < cog_first_global(group + 1); global++) {
@@ -32,7 +29,6 @@ COG_INLINE bool cog_read_group(struct cog_walk *walk, enum cog_global_group grou
         u64 size = walk->target.globals[global].size;
         walk->global[global] = size ? word & ~0ULL >> (WORD - size) * 8 % 64 : 0;
     }
-    return walk->found;
 }
 
 /* A VM sets the C stack's base for good as it enters Smalltalk. Where no `jmp_buf` shows that, the stack zone is taken
@@ -51,7 +47,7 @@ static long read_field(u32 index, struct cog_loop *loop)
     u64 global = cog_at_most(cog_first_global(COG_GROUP_FIXED) + index, COG_WALK_GLOBAL_COUNT - 1);
     u64 *value = &walk->global[global], field = walk->target.globals[global].field;
     if (field && *value && !cog_host_read(walk, value, WORD, *value + field - 1))
-        walk->has_read_fixed = false;
+        walk->lacks_globals = true;
     return COG_AGAIN;
 }
 
@@ -60,11 +56,14 @@ COG_ROUTINE int cog_read_fixed_globals(struct cog_walk *walk)
 {
     if (!walk)
         return 0;
-    walk->has_entered = walk->target.reentry_pc_address && cog_word(walk, walk->target.reentry_pc_address);
-    walk->has_read_fixed = cog_read_group(walk, COG_GROUP_FIXED);
+    u64 reentry_pc = 0;
+    if (walk->target.reentry_pc_address && !cog_host_read(walk, &reentry_pc, WORD, walk->target.reentry_pc_address))
+        walk->lacks_globals = true;
+    walk->has_entered = reentry_pc != 0;
+    cog_read_group(walk, COG_GROUP_FIXED);
     cog_host_repeat(walk, COG_WALK_GLOBAL_COUNT - cog_first_global(COG_GROUP_FIXED), read_field);
     walk->has_ordered_zones = cog_zones_are_in_order(walk->global);
-    walk->fixed_epoch = walk->has_read_fixed && walk->has_ordered_zones && cog_has_started(walk) ? walk->old_epoch : 0;
+    walk->fixed_epoch = !walk->lacks_globals && walk->has_ordered_zones && cog_has_started(walk) ? walk->old_epoch : 0;
     return 0;
 }
 
@@ -72,6 +71,7 @@ COG_ROUTINE int cog_read_fixed_globals(struct cog_walk *walk)
  * collection scavenges twice without counting, so during one a young address holds for this walk alone. */
 COG_INLINE void cog_read_globals(struct cog_walk *walk)
 {
+    walk->lacks_globals = false;
     cog_read_group(walk, COG_GROUP_LIVE);
     walk->global[COG_GC_MODE] = cog_gc_mode(walk->global[COG_GC_MODE], walk->global[COG_TENURE_CRITERION],
                                             walk->global[COG_COLLECTION_START], walk->global[COG_COLLECTION_END]);

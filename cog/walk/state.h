@@ -51,8 +51,9 @@ struct cog_walk {
     u64 old_epoch, young_epoch;
     u64 fixed_epoch; /* the old epoch in which the fixed globals were read, or 0 */
     u64 code_epoch;  /* 0 while memos of machine code cannot be trusted */
-    bool has_entered, has_ordered_zones, has_read_fixed;
-    u64 signal_end; /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
+    bool has_entered, has_ordered_zones;
+    bool lacks_globals; /* some could not be read in this walk, and their zeros must not be believed */
+    u64 signal_end;     /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 
     /* Where the walk stands: at a frame, or else at a context. */
     u64 fp, context;

@@ -29,7 +29,7 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
 COG_INLINE bool cog_is_surely_vm_thread(const struct cog_walk *walk)
 {
     u64 sp = walk->registers.value[REG_SP];
-    return cog_has_started(walk) &&
+    return !walk->lacks_globals && cog_has_started(walk) &&
            (in_stack_zone(walk, sp) || walk->global[COG_C_STACK_POINTER] - sp < MEMORY_PAGE_SIZE);
 }
 
@@ -49,16 +49,26 @@ static long scan_for_signal_frame(u32 index __attribute__((unused)), struct cog_
     return COG_STOP;
 }
 
+/* Ends the walk if it is so. Zeros in place of the VM's counters would make names of long ago look fresh. */
+COG_INLINE bool cog_is_unreadable(struct cog_walk *walk)
+{
+    if (walk->lacks_globals)
+        walk->stack.end = COG_END_UNREADABLE;
+    return walk->lacks_globals;
+}
+
 /* Finds what a signal interrupted, which C frames belong to the sample, and whether the collector runs. Returns
  * whether there is a Smalltalk stack to walk. */
 COG_ROUTINE int cog_walk_locate(struct cog_walk *walk)
 {
-    if (!walk || !cog_has_started(walk))
+    if (!walk || cog_is_unreadable(walk) || !cog_has_started(walk))
         return false;
     u64 pc = walk->registers.value[REG_PC], sp = walk->registers.value[REG_SP];
     u64 base = walk->global[COG_C_STACK_POINTER];
     if (!in_code_zone(walk, pc))
         cog_read_group(walk, COG_GROUP_RUNTIME);
+    if (cog_is_unreadable(walk))
+        return false;
     bool is_shallow = base - sp < SIGNAL_STACK_USE;
     if (!in_code_zone(walk, pc) && !is_shallow &&
         cog_window_fill(walk, &walk->scan, sp, sp + SIGNAL_SCAN_WORDS * WORD)) {
@@ -104,7 +114,7 @@ COG_INLINE bool cog_may_have_switched(const struct cog_walk *walk)
 COG_INLINE void cog_walk_stack(struct cog_walk *walk)
 {
     if (!walk->has_ordered_zones) {
-        walk->stack.end = walk->has_read_fixed ? COG_END_ZONES_OUT_OF_ORDER : COG_END_UNREADABLE;
+        walk->stack.end = COG_END_ZONES_OUT_OF_ORDER;
         return;
     }
     if (walk->global[COG_GC_PHASE] == GC_PHASE_COMPACTION) {

@@ -234,6 +234,46 @@ static void a_global_that_was_unreadable_is_read_again(void **state __attribute_
     fixture_free(fixture);
 }
 
+/* Zeros in place of the counters would revive names from before the first collection, and in place of the C stack's
+ * base would make the thread look like one that runs no Smalltalk. */
+static void a_walk_that_cannot_read_a_global_is_unreadable(void **state __attribute__((unused)))
+{
+    static const char *const paths[] = {FIXTURES "/2023/scavenge.gz", FIXTURES "/pharo-10/scavenge.gz",
+                                        FIXTURES "/stack/scavenge.gz"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct fixture *fixture = fixture_open(paths[i]);
+        /* A walk reads every group of globals only in C code. */
+        struct cog_walker *whole = fixture_new_walker(fixture);
+        do
+            assert_true(fixture_advance(fixture));
+        while (!(cog_walker_sample(whole, &fixture->registers)->stack.flags & COG_IN_SCAVENGE));
+        AUTO_FREE char *expected = describe_walk(cog_walker_sample(whole, &fixture->registers));
+        cog_walker_free(whole);
+
+        for (enum cog_global global = 0; global <= COG_REENTRY_PC; global++) {
+            struct memory_with_hole holed = {
+                {read_around_hole}, &fixture->memory.memory, fixture->build.globals[global].address};
+            if (!holed.hole)
+                continue;
+            struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &holed.memory);
+            const struct cog_frames *walked = cog_walker_sample(walker, &fixture->registers);
+            assert_int_equal(walked->stack.end, COG_END_UNREADABLE);
+            assert_int_equal(walked->count, 0);
+            assert_null(walked->process_name);
+
+            holed.hole = 0;
+            AUTO_FREE char *healed = describe_walk(cog_walker_sample(walker, &fixture->registers));
+            assert_string_equal(healed, expected);
+
+            holed.hole = fixture->build.globals[COG_FULL_GCS].address;
+            assert_int_equal(cog_walker_sample(walker, &fixture->registers)->stack.end, COG_END_UNREADABLE);
+            assert_int_equal(cog_walker_process(walker, 0)->stack.end, COG_END_UNREADABLE);
+            cog_walker_free(walker);
+        }
+        fixture_free(fixture);
+    }
+}
+
 #define INTERPRETER_SCENES(vm, primitive_sight)                                                                        \
     {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                              \
         {vm "/primitive", primitive, primitive_sight, 0, "Integer>>multiply:negative:"},                               \
@@ -253,8 +293,10 @@ int main(void)
         JIT_SCENES("pharo-10", SAW_PRIMITIVE),      JIT_SCENES("pharo-10-gcc", SAW_PRIMITIVE),
         INTERPRETER_SCENES("stack", SAW_PRIMITIVE),
     };
-    struct CMUnitTest tests[COUNT_OF(scenes) + 1] = {[COUNT_OF(scenes)] =
-                                                         cmocka_unit_test(a_global_that_was_unreadable_is_read_again)};
+    struct CMUnitTest tests[COUNT_OF(scenes) + 2] = {
+        [COUNT_OF(scenes)] = cmocka_unit_test(a_global_that_was_unreadable_is_read_again),
+        cmocka_unit_test(a_walk_that_cannot_read_a_global_is_unreadable),
+    };
     for (size_t i = 0; i < COUNT_OF(scenes); i++)
         tests[i] = (struct CMUnitTest){.name = scenes[i].fixture, .test_func = replay, .initial_state = &scenes[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
