@@ -8,6 +8,7 @@
 #include "util/timestamp.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 static const struct option_spec options[] = {
     {"at", 0, "TIME", "from history, the last dump until then: 03:00, '10m ago', now"},
@@ -41,9 +42,15 @@ static void print_dump(const cJSON *dump, bool folds)
 {
     const cJSON *processes = json_field(dump, "processes"), *process, *note;
     int count = cJSON_GetArraySize(processes);
-    printf("%s (pid %.0f) at %s%s: %d Process%s\n", json_text(dump, "image"), json_number(dump, "pid"),
-           timestamp_format(json_ns(dump, "time")).text, json_flag(dump, "from_history") ? ", from history" : "", count,
-           count == 1 ? "" : "es");
+    const cJSON *left_out = json_field(dump, "left_out");
+    uint64_t all = count + json_count(left_out, "processes");
+    bool may_be_more = json_flag(left_out, "may_be_more") || json_count(left_out, "maybe_terminated");
+    printf("%s (pid %.0f) at %s%s: %d", json_text(dump, "image"), json_number(dump, "pid"),
+           timestamp_format(json_ns(dump, "time")).text, json_flag(dump, "from_history") ? ", from history" : "",
+           count);
+    if (all > (uint64_t)count || may_be_more)
+        printf(" of %s%" PRIu64, may_be_more ? "at least " : "", all);
+    printf(" Process%s\n", all == 1 ? "" : "es");
     cJSON_ArrayForEach (note, json_field(dump, "notes"))
         printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
     cJSON_ArrayForEach (process, processes) {

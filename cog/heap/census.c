@@ -7,7 +7,8 @@ struct counter {
     ARRAY(struct cog_amount) by_index[COG_SPACE_COUNT];
 };
 
-static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes)
+static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes,
+                  const u64 *slots __attribute__((unused)))
 {
     __auto_type amounts = &((struct counter *)scan)->by_index[space];
     u32 index = header_class_index(object.header);
@@ -97,6 +98,8 @@ static void name_classes(struct cog_census *census, const struct counter *counte
             count.name = xstrdup("[other classes]");
         else if (name_bytes < COG_MAX_CLASS_NAME_BYTES)
             read_class(&count, reader, census->full_gcs);
+        else
+            census->names_left_out++;
         count.name = count.name ? count.name : xasprintf("[unnamed class %u]", index);
         name_bytes += strlen(count.name);
         ARRAY_PUSH(&census->classes, count);
@@ -104,8 +107,22 @@ static void name_classes(struct cog_census *census, const struct counter *counte
     merge_aliases(census);
 }
 
-bool cog_census_take(struct cog_census *census, struct cog_reader *reader)
+static enum cog_census_outcome explain_failure(const struct cog_scan *scan, const struct cog_epoch *start,
+                                               struct cog_reader *reader)
 {
+    struct cog_epoch end = cog_epoch_read(&reader->vm);
+    /* Nothing else makes a census fail while the reader has patience left. */
+    if (reader->may_go_on(reader, false) || (reader->is_frozen && cog_epoch_is_collecting(&end)))
+        return COG_CENSUS_FROZEN_IN_COLLECTION;
+    if (cog_epoch_met_full_gc(start, &end))
+        return COG_CENSUS_MET_FULL_GC;
+    bool has_old = scan->knows_old && !scan->pending.count;
+    return has_old && start->scavenges != end.scavenges ? COG_CENSUS_MET_SCAVENGES : COG_CENSUS_UNFINISHED;
+}
+
+enum cog_census_outcome cog_census_take(struct cog_census *census, struct cog_reader *reader)
+{
+    struct cog_epoch start = cog_epoch_read(&reader->vm);
     struct counter counter = {.scan = {.visit = visit, .forget = forget}};
     bool is_taken = false;
     *census = (struct cog_census){0};
@@ -114,16 +131,18 @@ bool cog_census_take(struct cog_census *census, struct cog_reader *reader)
            !cog_epoch_is_collecting(&counter.scan.epoch)) {
         census->full_gcs = counter.scan.epoch.full_gcs;
         census->scavenges = counter.scan.epoch.scavenges;
-        census->is_damaged = counter.scan.is_damaged;
+        census->is_damaged = cog_scan_is_damaged(&counter.scan);
+        census->damaged_bytes = cog_scan_damaged_bytes(&counter.scan);
         name_classes(census, &counter, reader);
         is_taken = cog_vm_global(&reader->vm, COG_FULL_GCS) == census->full_gcs && reader->may_go_on(reader, false);
         if (!is_taken)
             cog_census_clear(census);
     }
+    enum cog_census_outcome outcome = is_taken ? COG_CENSUS_TAKEN : explain_failure(&counter.scan, &start, reader);
     cog_scan_clear(&counter.scan);
     for (int space = 0; space < COG_SPACE_COUNT; space++)
         ARRAY_FREE(&counter.by_index[space]);
-    return is_taken;
+    return outcome;
 }
 
 void cog_census_clear(struct cog_census *census)

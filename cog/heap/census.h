@@ -23,8 +23,19 @@ struct cog_census {
     u64 hidden_bytes;                      /* the VM's own objects, and forwarders */
     u64 full_gcs, scavenges;
     bool is_damaged;
+    u64 damaged_bytes;  /* at least */
+    u32 names_left_out; /* past COG_MAX_CLASS_NAME_BYTES */
 };
 
-/* The counts are those of one moment. Returns false, with none, if the reader gave up first. */
-bool cog_census_take(struct cog_census *census, struct cog_reader *reader);
+enum cog_census_outcome {
+    COG_CENSUS_TAKEN,
+    COG_CENSUS_FROZEN_IN_COLLECTION,
+    /* The reader gave up, and this is what it met until then. */
+    COG_CENSUS_MET_FULL_GC,
+    COG_CENSUS_MET_SCAVENGES, /* they came before the young objects were all read */
+    COG_CENSUS_UNFINISHED,
+};
+
+/* The counts are those of one moment. Unless it is taken, there are none. */
+enum cog_census_outcome cog_census_take(struct cog_census *census, struct cog_reader *reader);
 void cog_census_clear(struct cog_census *census);

@@ -21,6 +21,12 @@ bool cog_epoch_is_collecting(const struct cog_epoch *epoch)
     return epoch->gc_mode || epoch->gc_phase;
 }
 
+bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoch *after)
+{
+    return before->full_gcs != after->full_gcs || after->gc_mode == GC_MODE_FULL ||
+           after->gc_phase == GC_PHASE_COMPACTION;
+}
+
 bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch)
 {
     for (bool should_pause = false; reader->may_go_on(reader, should_pause); should_pause = true) {

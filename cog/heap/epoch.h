@@ -25,6 +25,8 @@ struct cog_epoch cog_epoch_read(const struct cog_vm *vm);
 bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch);
 
 bool cog_epoch_is_collecting(const struct cog_epoch *epoch);
+/* Whether a full collection has ended between the two, or runs in the later one. */
+bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoch *after);
 
 /* Each includes the ones before it. */
 bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after);

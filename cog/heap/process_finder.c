@@ -44,7 +44,7 @@ static bool has_process_shape(u64 header)
 }
 
 static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_object object,
-                  u64 bytes __attribute__((unused)))
+                  u64 bytes __attribute__((unused)), const u64 *slots)
 {
     struct cog_process_finder *finder = (struct cog_process_finder *)scan;
     u32 class_index = header_class_index(object.header);
@@ -59,12 +59,14 @@ static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_objec
         return *verdict == OTHER;
     if (space == COG_PERM_SPACE)
         *verdict = PERMANENT_PROCESS;
-    if (finder->addresses[space].count >= COG_MAX_PROCESS_OBJECTS) {
-        finder->has_too_many = true;
+    u64 list = slots ? slots[PROCESS_LIST] : spur_slot_word(&finder->reader->vm, object, PROCESS_LIST);
+    enum cog_life life = is_pointer(list) && list != finder->nil ? COG_ALIVE : COG_MAYBE_ALIVE;
+    if (finder->found[space].count >= COG_MAX_PROCESS_OBJECTS) {
+        cog_process_count_add(&finder->excess[space], life);
         scan->signposts.run_end = 0; /* so that this one is met again after a full collection */
         return true;
     }
-    ARRAY_PUSH(&finder->addresses[space], object.oop);
+    ARRAY_PUSH(&finder->found[space], (struct cog_found_process){object.oop, life});
     if (space == COG_OLD_SPACE)
         ARRAY_PUSH(&finder->old_classes, class_index);
     return true;
@@ -74,30 +76,31 @@ static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_objec
 static void forget_old_from(struct cog_scan *scan, u64 address)
 {
     struct cog_process_finder *finder = (struct cog_process_finder *)scan;
-    u64 *addresses = finder->addresses[COG_OLD_SPACE].items;
+    struct cog_found_process *found = finder->found[COG_OLD_SPACE].items;
     ARRAY_FOREACH (verdict, &finder->verdicts)
         *verdict = *verdict == PERMANENT_PROCESS ? *verdict : UNKNOWN;
     size_t kept = 0;
     for (size_t i = 0; i < finder->old_classes.count; i++) {
         u32 class_index = finder->old_classes.items[i];
-        if (addresses[i] >= address)
+        if (found[i].oop >= address)
             continue;
         if (finder->verdicts.items[class_index] == UNKNOWN)
             finder->verdicts.items[class_index] = PROCESS;
         finder->old_classes.items[kept] = class_index;
-        addresses[kept++] = addresses[i];
+        found[kept++] = found[i];
     }
-    finder->addresses[COG_OLD_SPACE].count = finder->old_classes.count = kept;
-    finder->has_too_many = false;
+    finder->found[COG_OLD_SPACE].count = finder->old_classes.count = kept;
+    finder->excess[COG_OLD_SPACE] = (struct cog_process_count){0};
     finder->generation++;
 }
 
 static void forget(struct cog_scan *scan, enum cog_space space)
 {
+    struct cog_process_finder *finder = (struct cog_process_finder *)scan;
     if (space == COG_OLD_SPACE)
         forget_old_from(scan, 0);
-    else
-        ((struct cog_process_finder *)scan)->addresses[space].count = 0;
+    finder->found[space].count = 0;
+    finder->excess[space] = (struct cog_process_count){0};
 }
 
 struct cog_process_finder *cog_process_finder_new(void)
@@ -113,7 +116,7 @@ void cog_process_finder_free(struct cog_process_finder *finder)
         return;
     cog_scan_clear(&finder->scan);
     for (int space = 0; space < COG_SPACE_COUNT; space++)
-        ARRAY_FREE(&finder->addresses[space]);
+        ARRAY_FREE(&finder->found[space]);
     ARRAY_FREE(&finder->verdicts);
     ARRAY_FREE(&finder->old_classes);
     free(finder);
@@ -122,6 +125,7 @@ void cog_process_finder_free(struct cog_process_finder *finder)
 bool cog_process_finder_update(struct cog_process_finder *finder, struct cog_reader *reader, enum cog_reach reach)
 {
     finder->reader = reader;
+    finder->nil = cog_vm_global(&reader->vm, COG_NIL);
     return cog_scan_update(&finder->scan, reader, reach);
 }
 

@@ -34,10 +34,12 @@ void cog_processes_free(struct cog_processes *processes)
         return;
     cog_walker_free(processes->walker);
     free(processes->cache);
-    ARRAY_FREE(&processes->all);
+    ARRAY_FREE(&processes->last.all);
+    ARRAY_FREE(&processes->fullest.all);
+    ARRAY_FREE(&processes->fullest.frames);
     ARRAY_FREE(&processes->old);
-    ARRAY_FREE(&processes->old_addresses);
-    ARRAY_FREE(&processes->frames);
+    ARRAY_FREE(&processes->old_found);
+    ARRAY_FREE(&processes->last.frames);
     text_table_free(&processes->names);
     map_free(&processes->name_by_serial);
     free(processes);
@@ -45,7 +47,7 @@ void cog_processes_free(struct cog_processes *processes)
 
 static u32 intern(struct cog_processes *processes, const char *name)
 {
-    processes->is_past_limit |= processes->name_bytes > COG_MAX_PROCESS_NAME_BYTES;
+    processes->has_cut_names |= name && processes->name_bytes > COG_MAX_PROCESS_NAME_BYTES;
     if (!name || processes->name_bytes > COG_MAX_PROCESS_NAME_BYTES)
         return COG_NO_NAME;
     size_t known = processes->names.texts.count;
@@ -72,7 +74,7 @@ static enum outcome walk(struct cog_processes *processes, u64 oop, struct cog_pr
     const struct cog_vm *vm = &processes->cached_vm;
     struct spur_object object = {oop, cog_vm_word(vm, oop)};
     *process =
-        (struct cog_process){oop, .state = cog_process_state(vm, object), .first_frame = processes->frames.count};
+        (struct cog_process){oop, .state = cog_process_state(vm, object), .first_frame = processes->last.frames.count};
     if (process->state != COG_RUNNING && !cog_process_finder_recognises(processes->finder, object.header))
         return ABSENT;
     const struct cog_frames *stack = cog_walker_process(processes->walker, oop);
@@ -85,12 +87,12 @@ static enum outcome walk(struct cog_processes *processes, u64 oop, struct cog_pr
     bool has_stack = process->state != COG_RUNNING && (stack->count || stack->stack.end != COG_END_COMPLETE);
     process->end = has_stack ? stack->stack.end : COG_END_UNSETTLED;
     for (u32 i = 0; has_stack && i < stack->count; i++, process->frame_count++) {
-        if (processes->frames.count >= COG_MAX_PROCESS_FRAMES) {
+        if (processes->last.frames.count >= COG_MAX_PROCESS_FRAMES) {
             process->end = COG_END_TRUNCATED;
-            processes->is_past_limit = true;
+            processes->has_cut_stacks = true;
             break;
         }
-        ARRAY_PUSH(&processes->frames, intern_frame(processes, &stack->frames[i]));
+        ARRAY_PUSH(&processes->last.frames, intern_frame(processes, &stack->frames[i]));
     }
     return READ;
 }
@@ -99,7 +101,7 @@ static u64 fingerprint(const struct cog_processes *processes, const struct cog_p
 {
     u64 hash = hash_word(hash_word(hash_word(outcome, process->state), process->end), process->name);
     for (u32 i = 0; i < process->frame_count; i++)
-        hash = hash_word(hash, processes->frames.items[process->first_frame + i]);
+        hash = hash_word(hash, processes->last.frames.items[process->first_frame + i]);
     return hash;
 }
 
@@ -113,7 +115,7 @@ static void begin_epoch(struct cog_processes *processes, const struct cog_epoch 
  * allows that, so there it counts if the next walk, from fresh pages, finds the same. */
 static enum outcome read_one(struct cog_processes *processes, u64 oop, struct cog_process *process)
 {
-    size_t first_frame = processes->frames.count;
+    size_t first_frame = processes->last.frames.count;
     u64 previous = 0;
     struct cog_process last_seen = {0};
     for (int walks = 1;; walks++) {
@@ -132,12 +134,12 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
         if (!is_still || !is_whole || is_awaited)
             begin_epoch(processes, &now);
         if (process->state == COG_RUNNING)
-            processes->switches = is_still ? now.process_switches : COG_UNKNOWN_SWITCHES;
+            processes->last.switches = is_still ? now.process_switches : COG_UNKNOWN_SWITCHES;
         if (is_sure && !is_awaited && (is_whole || walks == MAX_WALKS))
             return outcome;
 
         previous = current;
-        processes->frames.count = first_frame;
+        processes->last.frames.count = first_frame;
         process->frame_count = 0;
         process->end = COG_END_UNSETTLED;
         last_seen = outcome == READ ? *process : last_seen;
@@ -147,7 +149,7 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
             return MOVED;
         if (walks == MAX_WALKS || !processes->reader->may_go_on(processes->reader, is_sure && !is_awaited)) {
             *process = last_seen;
-            return last_seen.oop ? READ : ABSENT;
+            return last_seen.oop ? READ : walks == MAX_WALKS ? ABSENT : MOVED;
         }
     }
 }
@@ -169,16 +171,20 @@ static enum outcome read_old(struct cog_processes *processes, u64 oop, struct co
     return READ;
 }
 
-static bool has_room(struct cog_processes *processes, size_t count)
-{
-    processes->is_past_limit |= count >= COG_MAX_PROCESSES;
-    return count < COG_MAX_PROCESSES;
-}
-
 static void forget_old(struct cog_processes *processes)
 {
-    processes->old.count = processes->old_read = processes->old_frames = 0;
-    processes->old_addresses.count = 0;
+    processes->old.count = processes->old_read = processes->old_frames = processes->old_past_limit = 0;
+    processes->old_found.count = 0;
+}
+
+static bool are_where_they_were(const struct cog_processes *processes)
+{
+    const __auto_type found = &processes->finder->found[COG_OLD_SPACE];
+    for (size_t i = 0; i < processes->old_found.count; i++) {
+        if (i == found->count || processes->old_found.items[i].oop != found->items[i].oop)
+            return false;
+    }
+    return true;
 }
 
 /* Long-lived objects settle where compaction no longer moves them. If every Process is where it was, what has been read
@@ -186,98 +192,185 @@ static void forget_old(struct cog_processes *processes)
 static void follow_old(struct cog_processes *processes)
 {
     const struct cog_process_finder *finder = processes->finder;
-    const u64 *found = finder->addresses[COG_OLD_SPACE].items;
-    size_t known = processes->old_addresses.count, count = finder->addresses[COG_OLD_SPACE].count;
-    if (processes->generation != finder->generation && known &&
-        (count < known || memcmp(processes->old_addresses.items, found, known * sizeof *found) != 0))
+    if (processes->generation != finder->generation && !are_where_they_were(processes))
         forget_old(processes);
     processes->generation = finder->generation;
-    while (processes->old_addresses.count < count) {
-        u64 oop = found[processes->old_addresses.count];
-        ARRAY_PUSH(&processes->old_addresses, oop);
-    }
+    while (processes->old_found.count < finder->found[COG_OLD_SPACE].count)
+        ARRAY_PUSH(&processes->old_found, finder->found[COG_OLD_SPACE].items[processes->old_found.count]);
 }
 
 /* Reads those that it has not read yet. */
 static bool catch_up_with_old(struct cog_processes *processes)
 {
-    const struct cog_process_finder *finder = processes->finder;
-    for (; processes->old_read < finder->addresses[COG_OLD_SPACE].count; processes->old_read++) {
+    for (; processes->old_read < processes->old_found.count; processes->old_read++) {
         struct cog_process process;
-        u64 oop = finder->addresses[COG_OLD_SPACE].items[processes->old_read];
+        struct cog_found_process *found = &processes->finder->found[COG_OLD_SPACE].items[processes->old_read];
         enum outcome outcome =
-            processes->reader->may_go_on(processes->reader, false) ? read_old(processes, oop, &process) : MOVED;
+            processes->reader->may_go_on(processes->reader, false) ? read_old(processes, found->oop, &process) : MOVED;
         if (outcome == MOVED)
             return false;
-        if (outcome == READ && has_room(processes, processes->old.count))
+        found->life = outcome == READ ? COG_ALIVE : COG_TERMINATED;
+        if (outcome == READ && processes->old.count < COG_MAX_PROCESSES) {
             ARRAY_PUSH(&processes->old, process);
-        processes->old_frames = processes->frames.count;
+            processes->old_frames = processes->last.frames.count;
+        } else if (outcome == READ && process.state != COG_RUNNING) {
+            processes->old_past_limit++;
+        }
+        processes->last.frames.count = processes->old_frames;
     }
     return true;
 }
 
-static bool add_fresh(struct cog_processes *processes, u64 oop)
+static void add(struct cog_reading *reading, const struct cog_process *process)
 {
-    struct cog_process process;
-    enum outcome outcome =
-        processes->reader->may_go_on(processes->reader, false) ? read_one(processes, oop, &process) : MOVED;
-    if (outcome == READ && has_room(processes, processes->all.count))
-        ARRAY_PUSH(&processes->all, process);
-    return outcome != MOVED;
+    if (reading->all.count < COG_MAX_PROCESSES) {
+        ARRAY_PUSH(&reading->all, *process);
+    } else {
+        reading->lacks |= COG_PAST_PROCESS_LIMIT;
+        reading->left_out.alive++;
+    }
 }
 
-/* Returns whether that was within the epoch of the scan. If not, the young Processes are left out. The running one
- * comes first, so that `switches` is fresh. */
-static bool gather(struct cog_processes *processes)
+/* Once objects have moved, the addresses of the rest are of no use, and they are only counted. */
+static void add_fresh(struct cog_processes *processes, u64 oop, enum cog_life life)
+{
+    struct cog_reading *reading = &processes->last;
+    struct cog_process process;
+    bool may_read = !(reading->lacks & COG_LACKS_CALM) && processes->reader->may_go_on(processes->reader, false);
+    enum outcome outcome = may_read ? read_one(processes, oop, &process) : MOVED;
+    if (outcome == READ)
+        add(reading, &process);
+    if (outcome == MOVED) {
+        reading->lacks |= COG_LACKS_CALM;
+        cog_process_count_add(&reading->left_out, life);
+    }
+}
+
+/* Returns its address, or 0. */
+static u64 add_active(struct cog_processes *processes)
 {
     const struct cog_vm *vm = &processes->cached_vm;
+    u64 active = spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS).oop;
+    if (active) {
+        add_fresh(processes, active, COG_ALIVE);
+    } else {
+        struct cog_epoch now = cog_epoch_read(&processes->reader->vm);
+        processes->last.lacks |= cog_epoch_keeps_objects(&processes->epoch, &now) ? COG_LACKS_SENSE : COG_LACKS_CALM;
+    }
+    return active;
+}
+
+/* The young Processes are read only within the epoch of the scan. The running one comes first, so that `switches` is
+ * fresh. */
+static void gather(struct cog_processes *processes)
+{
+    struct cog_reading *reading = &processes->last;
     struct cog_epoch now = cog_epoch_read(&processes->reader->vm);
     const struct cog_scan *scan = &processes->finder->scan;
     bool has_young = scan->knows_young && cog_epoch_keeps_objects(&scan->epoch, &now);
-    bool is_whole =
-        has_young || (cog_epoch_keeps_old_objects(&scan->old_epoch, &now) && !cog_epoch_is_collecting(&now));
+    bool has_old = has_young || (cog_epoch_keeps_old_objects(&scan->old_epoch, &now) && !cog_epoch_is_collecting(&now));
     begin_epoch(processes, &now);
-    u64 active = is_whole ? spur_slot(vm, cog_scheduler(vm), SCHEDULER_ACTIVE_PROCESS).oop : 0;
-    is_whole = is_whole && active && add_fresh(processes, active);
+    reading->lacks |= has_old ? 0 : COG_LACKS_CALM;
+    u64 active = has_old ? add_active(processes) : 0;
 
     ARRAY_FOREACH (process, &processes->old) {
         if (process->oop != active && process->state == COG_RUNNING)
-            is_whole = is_whole && add_fresh(processes, process->oop);
-        else if (process->oop != active && has_room(processes, processes->all.count))
-            ARRAY_PUSH(&processes->all, *process);
+            add_fresh(processes, process->oop, COG_ALIVE);
+        else if (process->oop != active)
+            add(reading, process);
     }
-    for (int space = COG_PAST_SPACE; has_young && space < COG_SPACE_COUNT; space++) {
-        ARRAY_FOREACH (oop, &processes->finder->addresses[space])
-            is_whole = is_whole && (*oop == active || add_fresh(processes, *oop));
+    reading->lacks |= has_young ? 0 : COG_LACKS_CALM;
+    /* Without a whole scan of them, some of the young ones may be among the old by now. */
+    for (int space = COG_PAST_SPACE; scan->knows_young && space < COG_SPACE_COUNT; space++) {
+        ARRAY_FOREACH (found, &processes->finder->found[space]) {
+            if (found->oop != active)
+                add_fresh(processes, found->oop, found->life);
+        }
     }
-    return is_whole && has_young;
+    for (size_t i = processes->old_read; i < processes->old_found.count; i++) {
+        reading->lacks |= COG_LACKS_CALM;
+        if (processes->old_found.items[i].oop != active)
+            cog_process_count_add(&reading->left_out, processes->old_found.items[i].life);
+    }
+}
+
+static void note_lacks(struct cog_processes *processes, bool is_scanned)
+{
+    struct cog_reading *reading = &processes->last;
+    const struct cog_process_finder *finder = processes->finder;
+    if (!is_scanned || !finder->scan.knows_young || cog_epoch_is_collecting(&finder->scan.epoch))
+        reading->lacks |= COG_LACKS_CALM | COG_LACKS_COUNT;
+    reading->lacks |= cog_scan_is_damaged(&finder->scan) ? COG_LACKS_SENSE | COG_LACKS_COUNT : 0;
+    reading->lacks |= (processes->old_past_limit ? COG_PAST_PROCESS_LIMIT : 0) |
+                      (processes->has_cut_stacks ? COG_PAST_FRAME_LIMIT : 0) |
+                      (processes->has_cut_names ? COG_PAST_NAME_LIMIT : 0);
+    reading->left_out.alive += processes->old_past_limit;
+    for (int space = 0; space < COG_SPACE_COUNT; space++) {
+        struct cog_process_count excess = finder->excess[space];
+        reading->lacks |= excess.alive || excess.maybe_alive ? COG_PAST_OBJECT_LIMIT : 0;
+        reading->left_out.alive += excess.alive;
+        reading->left_out.maybe_alive += excess.maybe_alive;
+    }
+}
+
+static bool is_fuller(const struct cog_reading *a, const struct cog_reading *b)
+{
+    if (a->all.count && !(a->lacks & COG_LACKS_SOME))
+        return true;
+    return a->all.count > b->all.count && (!b->all.count || b->lacks & COG_LACKS_SOME);
+}
+
+static void copy_reading(struct cog_reading *to, const struct cog_reading *from)
+{
+    ARRAY_RESERVE(&to->all, from->all.count);
+    ARRAY_RESERVE(&to->frames, from->frames.count + 1);
+    memcpy(to->all.items, from->all.items, from->all.count * sizeof *to->all.items);
+    if (from->frames.count)
+        memcpy(to->frames.items, from->frames.items, from->frames.count * sizeof *to->frames.items);
+    to->all.count = from->all.count;
+    to->frames.count = from->frames.count;
+    to->switches = from->switches;
+    to->left_out = from->left_out;
+    to->lacks = from->lacks;
+}
+
+static void begin_try(struct cog_processes *processes)
+{
+    struct cog_reading *reading = &processes->last;
+    const struct cog_scan *scan = &processes->finder->scan;
+    if (is_fuller(reading, &processes->fullest))
+        copy_reading(&processes->fullest, reading);
+    reading->all.count = reading->lacks = 0;
+    reading->frames.count = processes->old_frames;
+    reading->switches = COG_UNKNOWN_SWITCHES;
+    reading->left_out = (struct cog_process_count){0};
+    begin_epoch(processes, scan->knows_young ? &scan->epoch : &scan->old_epoch);
 }
 
 void cog_processes_refresh(struct cog_processes *processes)
 {
     struct cog_process_finder *finder = processes->finder;
-    bool is_whole = false, goes_on = true;
     u64 scavenges = cog_vm_global(&processes->reader->vm, COG_SCAVENGES);
-    for (int vain_tries = 0; !is_whole && goes_on && vain_tries < MAX_YOUNG_TRIES;) {
+    for (int vain_tries = 0; vain_tries < MAX_YOUNG_TRIES;) {
         /* After a scavenge, a Process in eden is younger than this reading. Eden can fill faster than it is read. */
         bool has_scavenged = cog_vm_global(&processes->reader->vm, COG_SCAVENGES) != scavenges;
-        goes_on =
+        bool is_scanned =
             cog_process_finder_update(finder, processes->reader, has_scavenged ? COG_WITHOUT_EDEN : COG_WITH_EDEN);
-        if (goes_on)
+        /* A scan that was cut short still gives a count, but that of an earlier, whole one is better. */
+        if (is_scanned || !processes->old_found.count)
             follow_old(processes);
         size_t old_read = processes->old_read;
-        processes->all.count = 0;
-        processes->frames.count = processes->old_frames;
-        processes->switches = COG_UNKNOWN_SWITCHES;
-        begin_epoch(processes, finder->scan.knows_young ? &finder->scan.epoch : &finder->scan.old_epoch);
-        bool has_old = goes_on && catch_up_with_old(processes);
-        is_whole = gather(processes) && has_old;
+        begin_try(processes);
+        bool has_old = is_scanned && catch_up_with_old(processes);
+        gather(processes);
+        bool is_whole = !(processes->last.lacks & COG_LACKS_CALM);
+        note_lacks(processes, is_scanned);
+        if (is_whole || !is_scanned || !processes->reader->may_go_on(processes->reader, false))
+            return;
         bool is_midway_through_old = !has_old && processes->old_read > old_read;
         if (!is_midway_through_old)
             vain_tries++;
     }
-    processes->lacks_some = !is_whole || finder->scan.is_damaged || cog_epoch_is_collecting(&finder->scan.epoch);
-    processes->is_past_limit |= finder->has_too_many;
 }
 
 void cog_processes_read(struct cog_processes *processes)
@@ -288,8 +381,17 @@ void cog_processes_read(struct cog_processes *processes)
         map_free(&processes->name_by_serial);
         processes->name_bytes = 0;
     }
-    processes->is_past_limit = false;
+    processes->last.all.count = processes->fullest.all.count = 0;
+    processes->has_cut_stacks = processes->has_cut_names = false;
     cog_processes_refresh(processes);
+}
+
+void cog_processes_keep_fullest(struct cog_processes *processes)
+{
+    if (!(processes->last.lacks & COG_LACKS_SOME) || !is_fuller(&processes->fullest, &processes->last))
+        return;
+    copy_reading(&processes->last, &processes->fullest);
+    forget_old(processes); /* their frames have been overwritten */
 }
 
 bool cog_processes_peek_running(struct cog_processes *processes, struct cog_process *running)

@@ -36,14 +36,32 @@ struct cog_process {
     u32 first_frame, frame_count;
 };
 
+/* Why a reading is not all that there is. */
+enum cog_lack {
+    COG_LACKS_CALM = 1 << 0,  /* objects moved at every try, or the reader gave up */
+    COG_LACKS_SENSE = 1 << 1, /* a part of the heap is damaged */
+    COG_LACKS_COUNT = 1 << 2, /* the heap was not all walked, so `left_out` may be too low */
+    COG_PAST_PROCESS_LIMIT = 1 << 3,
+    COG_PAST_OBJECT_LIMIT = 1 << 4,
+    COG_PAST_FRAME_LIMIT = 1 << 5,
+    COG_PAST_NAME_LIMIT = 1 << 6,
+
+    COG_LACKS_SOME = COG_LACKS_CALM | COG_LACKS_SENSE,
+    COG_PAST_A_LIMIT = COG_PAST_PROCESS_LIMIT | COG_PAST_OBJECT_LIMIT | COG_PAST_FRAME_LIMIT | COG_PAST_NAME_LIMIT,
+};
+
+struct cog_reading {
+    ARRAY(struct cog_process) all;
+    ARRAY(u32) frames; /* indices into the `names`, innermost first; COG_NO_NAME for a method that has none */
+    u64 switches;      /* the VM's count of Process switches when the running one was seen to be so */
+    struct cog_process_count left_out; /* found in the heap, but not in `all` */
+    u32 lacks;                         /* enum cog_lack */
+};
+
 struct cog_processes {
     /* The result. */
-    ARRAY(struct cog_process) all;
-    ARRAY(u32) frames; /* indices into `names`, innermost first; COG_NO_NAME for a method that has none */
+    struct cog_reading last;
     struct text_table names;
-    u64 switches;       /* the VM's count of Process switches when the running one was seen to be so */
-    bool lacks_some;    /* the VM never held still for long enough, or its heap is damaged */
-    bool is_past_limit; /* Processes or frames were left out */
 
     /* Whether to try for the stack of a running Process by waiting a moment for it to stop. */
     bool awaits_running;
@@ -57,9 +75,12 @@ struct cog_processes {
     struct map name_by_serial;
     size_t name_bytes;
     u64 generation;
+    struct cog_reading fullest; /* of the results that later tries have replaced */
     ARRAY(struct cog_process) old;
-    size_t old_read, old_frames; /* the finder's addresses that are done, and the frames that they gave */
-    ARRAY(u64) old_addresses;    /* the finder's, in `generation` */
+    u32 old_past_limit;
+    bool has_cut_stacks, has_cut_names;
+    size_t old_read, old_frames;               /* how many of `old_found` are done, and the frames that they gave */
+    ARRAY(struct cog_found_process) old_found; /* the finder's, in `generation` */
 };
 
 /* The arguments must outlive it. */
@@ -72,6 +93,9 @@ void cog_processes_read(struct cog_processes *processes);
 
 /* Reads the young ones and the running one anew, and keeps the rest. */
 void cog_processes_refresh(struct cog_processes *processes);
+
+/* Goes back to the try since cog_processes_read() that gave most, if the last one lacks some. */
+void cog_processes_keep_fullest(struct cog_processes *processes);
 
 /* Who runs at this moment, with no wait for a collection and no walk of the heap. False if that cannot be told. It
  * spoils the last result. */

@@ -9,6 +9,7 @@ enum {
     MAX_REREADS = 3,
     BRIDGE_BYTES = 2 * WORD, /* ends each segment */
     SMALLEST_OBJECT = 2 * WORD,
+    LARGEST_YOUNG_OBJECT = (1 << 19) + 2 * WORD,
 };
 
 #define OVERFLOW_COUNT_MASK ((1ULL << 56) - 1)
@@ -61,7 +62,8 @@ static void visit_copy(struct cog_scan *scan, enum cog_space space, struct cog_r
         if (!header || bytes > room - at)
             break;
         bool is_free = header_class_index(header) == CLASS_INDEX_FREE;
-        if (!is_free && !scan->visit(scan, space, (struct spur_object){base + at + prefix, header}, bytes))
+        const u64 *copy = bytes <= size - at ? &words[(at + prefix) / WORD + 1] : NULL;
+        if (!is_free && !scan->visit(scan, space, (struct spur_object){base + at + prefix, header}, bytes, copy))
             break;
         if (is_free && space == COG_OLD_SPACE)
             note_gap(scan, base + at, base + at + bytes);
@@ -105,6 +107,11 @@ static enum outcome scan_range(struct pass *pass, enum cog_space space, struct c
 static bool is_plausible(struct cog_range range)
 {
     return is_pointer(range.start) && range.end % WORD == 0 && range.start <= range.end && range.end >> 56 == 0;
+}
+
+static u64 size_of(struct cog_range range)
+{
+    return is_plausible(range) ? range.end - range.start : 0;
 }
 
 static bool is_known_segment(const struct cog_scan *scan, size_t likely_index, u64 start)
@@ -156,6 +163,7 @@ static void forget_old(struct cog_scan *scan, const struct cog_vm *vm)
     scan->knows_old = scan->knows_young = scan->has_lost_gaps = scan->is_damaged = false;
     scan->segments.count = scan->pending.count = scan->gaps.count = 0;
     for (int space = 0; space < COG_SPACE_COUNT; space++) {
+        scan->damaged_bytes[space] = 0;
         if (space == COG_OLD_SPACE && scan->kept_end)
             scan->forget_old_from(scan, scan->kept_end);
         else if (space != COG_PERM_SPACE)
@@ -185,9 +193,11 @@ static enum outcome scan_pending(struct pass *pass)
 {
     struct cog_scan *scan = pass->scan;
     for (; scan->pending.count; scan->pending.count--) {
-        enum outcome outcome = scan_range(pass, COG_OLD_SPACE, &scan->pending.items[scan->pending.count - 1]);
+        struct cog_range *range = &scan->pending.items[scan->pending.count - 1];
+        enum outcome outcome = scan_range(pass, COG_OLD_SPACE, range);
         if (outcome != DONE && (outcome != MALFORMED || !accept_damage(scan)))
             return outcome;
+        scan->damaged_bytes[COG_OLD_SPACE] += outcome == MALFORMED ? size_of(*range) : 0;
     }
     return DONE;
 }
@@ -233,6 +243,7 @@ static enum outcome update_perm(struct pass *pass)
     range.start = range.start ? range.start : cog_vm_global(&pass->reader->vm, COG_PERM_START);
     enum outcome outcome = is_plausible(range) ? scan_range(pass, COG_PERM_SPACE, &range) : MALFORMED;
     scan->perm_position = range.start;
+    scan->damaged_bytes[COG_PERM_SPACE] = outcome == MALFORMED ? size_of(range) : 0;
     /* An object that is moving there has its room before it has a header. */
     return outcome == MALFORMED && accept_damage(scan) ? DONE : outcome;
 }
@@ -240,12 +251,17 @@ static enum outcome update_perm(struct pass *pass)
 static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)
 {
     enum outcome outcome = is_plausible(*range) ? scan_range(pass, space, range) : MALFORMED;
+    pass->scan->has_young_damage[space] = false;
+    pass->scan->damaged_bytes[space] = 0;
     if (outcome != MALFORMED)
         return outcome;
     if (has_moved(pass, space))
         return MOVED;
     /* An allocation takes its room before it writes its header, and the VM may have lost its CPU in between. */
-    pass->scan->is_damaged |= space != COG_EDEN || range->end - range->start > MAX_READ_BYTES;
+    if (space != COG_EDEN || range->end - range->start > LARGEST_YOUNG_OBJECT) {
+        pass->scan->has_young_damage[space] = true;
+        pass->scan->damaged_bytes[space] = size_of(*range);
+    }
     return DONE;
 }
 
@@ -257,6 +273,7 @@ static enum outcome update_young(struct pass *pass, enum cog_reach reach)
     if (!scan->knows_young || !cog_epoch_keeps_objects(&scan->epoch, &pass->epoch)) {
         scan->forget(scan, COG_PAST_SPACE);
         scan->forget(scan, COG_EDEN);
+        scan->has_young_damage[COG_EDEN] = false;
         scan->epoch = pass->epoch;
         eden.start = cog_vm_global(vm, COG_EDEN_START);
         struct cog_range past = {pass->epoch.past_start, cog_vm_global(vm, COG_PAST_END)};
@@ -286,6 +303,24 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_
         }
     }
     return false;
+}
+
+bool cog_scan_is_damaged(const struct cog_scan *scan)
+{
+    return scan->is_damaged || scan->has_young_damage[COG_PAST_SPACE] || scan->has_young_damage[COG_EDEN];
+}
+
+u64 cog_scan_damaged_bytes(const struct cog_scan *scan)
+{
+    u64 bytes = 0;
+    for (int space = 0; space < COG_SPACE_COUNT; space++)
+        bytes += scan->damaged_bytes[space];
+    return bytes;
+}
+
+void cog_scan_retry_damage(struct cog_scan *scan)
+{
+    scan->knows_old &= !cog_scan_is_damaged(scan);
 }
 
 void cog_scan_clear(struct cog_scan *scan)

@@ -28,8 +28,9 @@ struct cog_range {
 
 /* Embed it, zeroed but for the callbacks. */
 struct cog_scan {
-    /* Returns false if the reader gave up meanwhile. The next update then offers the object again. */
-    bool (*visit)(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes);
+    /* `slots` is a copy of the object's, or NULL if the scan has not read them all. Returns false if the reader gave up
+     * meanwhile. The next update then offers the object again. */
+    bool (*visit)(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes, const u64 *slots);
     /* All that was visited there has moved. */
     void (*forget)(struct cog_scan *scan, enum cog_space space);
     /* Optional. Takes the place of `forget` where the old objects below `address` have not moved. */
@@ -38,7 +39,9 @@ struct cog_scan {
     bool may_lack_young;
 
     struct cog_epoch epoch; /* in which the young objects were visited */
-    bool is_damaged;        /* a part of the heap made no sense, and was left out */
+    bool is_damaged;        /* in old space or perm space */
+    bool has_young_damage[COG_SPACE_COUNT];
+    u64 damaged_bytes[COG_SPACE_COUNT];
 
     struct cog_epoch old_epoch;
     bool knows_old, knows_young, is_second_try, has_lost_gaps;
@@ -58,4 +61,11 @@ enum cog_reach {
 /* Returns true once the visited objects are those of the heap in `scan->epoch`. If the reader gives up first, a later
  * call goes on from there. */
 bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_reach reach);
+
+/* Whether a part of the heap made no sense and was left out, and of how many bytes that is known. */
+bool cog_scan_is_damaged(const struct cog_scan *scan);
+u64 cog_scan_damaged_bytes(const struct cog_scan *scan);
+/* Has the next update read again what made no sense, since the VM may only have been writing there. */
+void cog_scan_retry_damage(struct cog_scan *scan);
+
 void cog_scan_clear(struct cog_scan *scan);

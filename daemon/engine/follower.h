@@ -28,7 +28,6 @@ struct follower {
     uint32_t payer;       /* the VM's, when the follower was started */
     struct vm_slot *slot; /* shared with the loop and the kernel: bpf/records.h says who writes what */
     follower_function *run;
-    int stop_fd; /* readable once it is to stop */
 
     /* For followers.c alone. */
     pthread_mutex_t lock;
@@ -40,6 +39,9 @@ struct follower {
 /* All of these are for the follower's own thread. Times are monotonic. */
 
 bool follower_goes_on(struct follower *follower);
+
+/* False if it is to stop, or a sink that leaves cannot wait much longer for its last samples. */
+bool follower_has_time(struct follower *follower);
 
 /* Returns early when a sink is leaving and wants its last samples, unless `is_idle` says that there are none to give.
  * False if the follower is to stop. */

@@ -1,13 +1,21 @@
 #include "daemon/engine/internal.h"
 
-#include <sys/eventfd.h>
-
 bool follower_goes_on(struct follower *follower)
 {
     pthread_mutex_lock(&follower->lock);
     bool goes_on = !follower->is_stopping;
     pthread_mutex_unlock(&follower->lock);
     return goes_on;
+}
+
+/* A sink waits for SYNC_LIMIT_NS, and the delivery needs a part of that. */
+bool follower_has_time(struct follower *follower)
+{
+    pthread_mutex_lock(&follower->lock);
+    bool is_overdue = follower->flush_ns && monotonic_ns() > follower->flush_ns + SYNC_LIMIT_NS / 2;
+    bool has_time = !follower->is_stopping && !is_overdue;
+    pthread_mutex_unlock(&follower->lock);
+    return has_time;
 }
 
 bool follower_sleep_until(struct follower *follower, uint64_t time_ns, bool is_idle)
@@ -47,7 +55,6 @@ static void *run_thread(void *context)
 
 static void free_follower(struct follower *follower)
 {
-    close_at_scope_end(&follower->stop_fd);
     vm_handle_release(follower->vm);
     free(follower);
 }
@@ -76,12 +83,11 @@ static struct follower *start(struct engine *engine, struct vm *vm, enum followe
                                   .payer = vm->info.payer,
                                   .slot = vm->slot,
                                   .run = engine->inspectors->followers[kind],
-                                  .stop_fd = eventfd(0, EFD_CLOEXEC),
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER,
                                   .is_preparing = true};
     pthread_t thread;
-    if (follower->stop_fd < 0 || pthread_create(&thread, NULL, run_thread, follower) != 0) {
+    if (pthread_create(&thread, NULL, run_thread, follower) != 0) {
         log_warning("cannot start a thread, so the %s of pid %u are not recorded",
                     kind == FOLLOWER_PROCESSES ? "waiting Processes" : "allocations", vm->info.pid);
         free_follower(follower);
@@ -103,7 +109,6 @@ void followers_set(struct engine *engine, struct vm *vm, enum follower_kind kind
         follower->is_stopping = true;
         pthread_cond_signal(&follower->changed);
         pthread_mutex_unlock(&follower->lock);
-        eventfd_write(follower->stop_fd, 1);
     }
     vm_charge_descriptors(vm);
 }

@@ -58,7 +58,7 @@ static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, struct
         return false;
     inspection_allow(&inspection,
                      &(struct patience){monotonic_ns() + TIME_LIMIT_NS,
-                                        clock_ns(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_NS, &schedule->stop_fd});
+                                        clock_ns(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_NS, &schedule->stop_fd, NULL});
     *info = inspection.vm.info;
     return dump_take(dump, &inspection, vm->finder, NULL) == 0;
 }

@@ -16,6 +16,11 @@ static const char *name_of(const struct cog_processes *processes, uint32_t name)
     return name == COG_NO_NAME ? "" : processes->names.texts.items[name];
 }
 
+static bool lacks_some(const struct cog_processes *processes)
+{
+    return processes->last.lacks & COG_LACKS_SOME;
+}
+
 static bool looks_like(const struct cog_processes *processes, const struct cog_process *process,
                        const struct running_stack *running)
 {
@@ -30,7 +35,7 @@ static const struct cog_process *find_sampled_process(const struct cog_processes
 {
     const struct cog_process *active = NULL, *namesake = NULL;
     size_t active_count = 0, namesake_count = 0;
-    ARRAY_FOREACH (process, &processes->all) {
+    ARRAY_FOREACH (process, &processes->last.all) {
         if (process->state == COG_RUNNING && active_count++ == 0)
             active = process;
         if (looks_like(processes, process, running) && namesake_count++ == 0)
@@ -38,10 +43,10 @@ static const struct cog_process *find_sampled_process(const struct cog_processes
     }
     /* The switch count rises as a switch begins, so it misses a sample taken during one. Such a sample has no Process,
      * and so fails looks_like(). */
-    if (processes->switches == switches_before && active_count == 1 && looks_like(processes, active, running))
+    if (processes->last.switches == switches_before && active_count == 1 && looks_like(processes, active, running))
         return active;
     bool is_alone = active_count == 0 || (active_count == 1 && active == namesake);
-    return namesake_count == 1 && is_alone && !processes->lacks_some ? namesake : NULL;
+    return namesake_count == 1 && is_alone && !lacks_some(processes) ? namesake : NULL;
 }
 
 static void add_frame(struct dump *dump, const char *name)
@@ -75,7 +80,7 @@ static void add_process(struct dump *dump, const struct cog_processes *processes
         .first_frame = dump->frames.count,
     };
     for (uint32_t i = 0; i < read->frame_count; i++) {
-        uint32_t name = processes->frames.items[read->first_frame + i];
+        uint32_t name = processes->last.frames.items[read->first_frame + i];
         add_frame(dump,
                   name == COG_NO_NAME ? incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD) : name_of(processes, name));
     }
@@ -95,25 +100,70 @@ static int by_state_and_priority(const void *left, const void *right)
     return (a->first_frame > b->first_frame) - (a->first_frame < b->first_frame);
 }
 
-static void assemble(struct dump *dump, const struct cog_processes *processes, const struct running_stack *running,
+/* In a reading that missed the running Process, nothing contradicts the sample, unless a Process could be the same. */
+static bool is_among_the_missed(const struct cog_processes *processes, const struct running_stack *running)
+{
+    if (!running->frames.count || !lacks_some(processes))
+        return false;
+    ARRAY_FOREACH (process, &processes->last.all) {
+        bool may_be_it = !running->priority || looks_like(processes, process, running);
+        if (process->state == COG_RUNNING || (may_be_it && !processes->reader->is_frozen))
+            return false;
+    }
+    return true;
+}
+
+/* Returns whether the dump has the running stack. */
+static bool assemble(struct dump *dump, const struct cog_processes *processes, const struct running_stack *running,
                      const struct cog_process *sampled)
 {
-    size_t active_count = 0;
-    ARRAY_FOREACH (process, &processes->all) {
-        active_count += process->state == COG_RUNNING;
+    ARRAY_FOREACH (process, &processes->last.all) {
         if (process != sampled)
             add_process(dump, processes, process);
     }
-    /* If the heap was read only in part and showed no running Process, the sample is trusted without a match. */
-    if (sampled || (running->frames.count && processes->lacks_some && !active_count &&
-                    (processes->all.count == 0 || processes->reader->is_frozen)))
+    dump->left_out = processes->last.left_out;
+    bool is_extra = !sampled && is_among_the_missed(processes, running);
+    if (sampled || is_extra)
         add_running(dump, running);
-    else
-        dump->notes |= running->priority && !processes->lacks_some ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
-    if (processes->is_past_limit)
-        dump->notes |= DUMP_PAST_LIMIT;
+    /* A running Process is on no list, so a scan alone cannot tell that it is alive. */
+    uint32_t *counted_in = dump->left_out.maybe_alive ? &dump->left_out.maybe_alive : &dump->left_out.alive;
+    *counted_in -= is_extra && *counted_in;
     if (dump->processes.count)
         qsort(dump->processes.items, dump->processes.count, sizeof *dump->processes.items, by_state_and_priority);
+    return sampled || is_extra;
+}
+
+/* Why a reading that was tried again and again never succeeded. */
+static uint32_t explain_lack_of_calm(const struct inspection *inspection, const struct cog_epoch *start,
+                                     const struct cog_epoch *end)
+{
+    if (inspection->reader.is_frozen && cog_epoch_is_collecting(end))
+        return DUMP_IN_COLLECTION;
+    if (inspection->has_given_up)
+        return DUMP_OUT_OF_TIME | (cog_epoch_met_full_gc(start, end) ? DUMP_MET_FULL_GC : 0);
+    return DUMP_KEPT_MOVING;
+}
+
+static uint32_t notes_of(uint32_t lacks)
+{
+    return (lacks & COG_LACKS_SENSE ? DUMP_DAMAGED : 0) | (lacks & COG_LACKS_COUNT ? DUMP_LACKS_COUNT : 0) |
+           (lacks & COG_PAST_PROCESS_LIMIT ? DUMP_PAST_PROCESS_LIMIT : 0) |
+           (lacks & COG_PAST_OBJECT_LIMIT ? DUMP_PAST_OBJECT_LIMIT : 0) |
+           (lacks & COG_PAST_FRAME_LIMIT ? DUMP_PAST_FRAME_LIMIT : 0) |
+           (lacks & COG_PAST_NAME_LIMIT ? DUMP_PAST_NAME_LIMIT : 0);
+}
+
+/* Leaves the earlier stack, and its count of switches, if there is no new one. */
+static bool catch_running(struct running_stack *running, uint64_t *switches_before, struct inspection *inspection)
+{
+    struct running_stack fresh = {0};
+    uint64_t switches = cog_vm_global(&inspection->reader.vm, COG_PROCESS_SWITCHES);
+    if (!running_stack_take(&fresh, inspection))
+        return false;
+    running_stack_free(running);
+    *running = fresh;
+    *switches_before = switches;
+    return true;
 }
 
 int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error)
@@ -121,31 +171,37 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
     const struct cog_vm *vm = &inspection->reader.vm;
     struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->vm.target);
     struct running_stack running = {0};
-    const struct cog_process *sampled = NULL;
+    struct cog_epoch start = cog_epoch_read(vm);
+    uint64_t switches = 0;
     inspection_check_frozen(inspection);
+    cog_scan_retry_damage(&finder->scan);
     /* The running stack is also taken first, so that there is something to show if reading the heap uses up all the
      * time. */
-    running_stack_take(&running, inspection);
+    catch_running(&running, &switches, inspection);
     cog_processes_read(processes);
-    for (int attempt = 0; attempt < MAX_ATTEMPTS && !inspection->has_given_up; attempt++) {
-        uint64_t switches = cog_vm_global(vm, COG_PROCESS_SWITCHES);
-        if (!running_stack_take(&running, inspection))
+    int attempt = 0;
+    for (; attempt < MAX_ATTEMPTS && !inspection->has_given_up; attempt++) {
+        if (!catch_running(&running, &switches, inspection))
             break;
         processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
         cog_processes_refresh(processes);
-        sampled = find_sampled_process(processes, &running, switches);
-        if (inspection->reader.is_frozen || (sampled && !running.is_incomplete && !processes->lacks_some))
+        if (inspection->reader.is_frozen ||
+            (find_sampled_process(processes, &running, switches) && !running.is_incomplete && !lacks_some(processes)))
             break;
     }
+    cog_processes_keep_fullest(processes);
 
-    *dump = (struct dump){.time_ns = unix_ns()};
-    struct cog_epoch epoch = cog_epoch_read(vm);
-    if (processes->lacks_some)
-        dump->notes =
-            inspection->reader.is_frozen && cog_epoch_is_collecting(&epoch) ? DUMP_IN_COLLECTION : DUMP_LACKS_PROCESSES;
+    struct cog_epoch end = cog_epoch_read(vm);
+    *dump = (struct dump){.time_ns = unix_ns(), .notes = notes_of(processes->last.lacks)};
+    if (processes->last.lacks & COG_LACKS_CALM)
+        dump->notes |= explain_lack_of_calm(inspection, &start, &end);
     int status = inspection_check_alive(inspection, error);
-    if (status == 0)
-        assemble(dump, processes, &running, sampled);
+    const struct cog_process *sampled =
+        running.frames.count ? find_sampled_process(processes, &running, switches) : NULL;
+    bool has_switched_throughout =
+        attempt == MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
+    if (status == 0 && !assemble(dump, processes, &running, sampled))
+        dump->notes |= has_switched_throughout && !lacks_some(processes) ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
     running_stack_free(&running);
     cog_processes_free(processes);
     return status;

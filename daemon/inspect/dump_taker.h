@@ -5,5 +5,5 @@
 #include "daemon/model/dump.h"
 
 /* Never stops or signals the VM. Reusing the `finder` of this VM's earlier dumps saves reading most of the heap.
- * Returns 0, or -ESRCH if the VM ended. */
+ * Fails only as inspection_check_alive() does. */
 int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error);

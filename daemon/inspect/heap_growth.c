@@ -9,19 +9,27 @@ enum {
     SHORTEST_PART = 4, /* two counts are worth comparing if they are a quarter of the time apart */
 };
 
+static const char *const failures[] = {
+    [COG_CENSUS_FROZEN_IN_COLLECTION] =
+        "the VM is stopped within a collection; let it go on for a moment, and try again",
+    [COG_CENSUS_MET_FULL_GC] =
+        "the count ran out of time, since it starts over after each of the VM's full collections; "
+        "try again when the VM is less busy",
+    [COG_CENSUS_MET_SCAVENGES] = "the count ran out of time before the young objects could be read between two of the "
+                                 "VM's scavenges; try again when the VM is less busy",
+    [COG_CENSUS_UNFINISHED] = "the count ran out of time; the heap is too large or too slow to read, or the daemon got "
+                              "too little CPU",
+};
+
 int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error)
 {
     *count = (struct heap_count){0};
     inspection_check_frozen(inspection);
-    bool is_taken = cog_census_take(&count->census, &inspection->reader);
+    enum cog_census_outcome outcome = cog_census_take(&count->census, &inspection->reader);
     count->time_ns = unix_ns();
     int status = inspection_check_alive(inspection, error);
-    if (status == 0 && !is_taken)
-        status = error_set(error, -EAGAIN, "%s",
-                           inspection->reader.is_frozen
-                               ? "the VM is stopped within a collection; let it go on for a moment, and try again"
-                               : "the heap could not be counted between two of the VM's collections; try again when "
-                                 "it is less busy");
+    if (status == 0 && outcome != COG_CENSUS_TAKEN)
+        status = error_set(error, -EAGAIN, "%s", failures[outcome]);
     if (status < 0)
         cog_census_clear(&count->census);
     return status;

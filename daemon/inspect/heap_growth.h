@@ -11,7 +11,7 @@ struct heap_count {
     bool follows_full_gc;
 };
 
-/* Fails with -ESRCH, or with -EAGAIN if the VM was collecting or the heap could not be counted in the time allowed. */
+/* Fails as inspection_check_alive() does, or with -EAGAIN if the VM is stopped in a collection or the time ran out. */
 int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error);
 
 /* A zeroed struct has no counts yet. */

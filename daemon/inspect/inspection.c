@@ -11,13 +11,18 @@ enum {
 
 #define USUAL_PATIENCE_NS (3 * NS_PER_S)
 #define POLL_INTERVAL_NS NS_PER_MS
+#define FROZEN_CHECK_INTERVAL_NS (200 * NS_PER_MS)
+
+static bool is_daemon_stopping(const struct patience *patience)
+{
+    return patience->stop_fd && poll(&(struct pollfd){*patience->stop_fd, POLLIN, 0}, 1, 0) > 0;
+}
 
 static bool is_out_of_patience(const struct inspection *inspection, uint64_t now_ns)
 {
     const struct patience *patience = &inspection->patience;
-    struct pollfd ends[] = {{inspection->vm.handle->task->pidfd, POLLIN, 0},
-                            {patience->stop_fd ? *patience->stop_fd : -1, POLLIN, 0}};
-    return now_ns > patience->deadline_ns || poll(ends, COUNT_OF(ends), 0) > 0 ||
+    return now_ns > patience->deadline_ns || task_has_exited(inspection->vm.handle->task) ||
+           is_daemon_stopping(patience) || (patience->follower && !follower_has_time(patience->follower)) ||
            (patience->cpu_deadline_ns && clock_ns(CLOCK_THREAD_CPUTIME_ID) > patience->cpu_deadline_ns);
 }
 
@@ -31,6 +36,8 @@ static bool may_go_on(struct cog_reader *reader, bool should_pause)
         inspection->polled_ns = now_ns;
         inspection->has_given_up |= is_out_of_patience(inspection, now_ns);
     }
+    if (should_pause && now_ns > inspection->frozen_checked_ns + FROZEN_CHECK_INTERVAL_NS)
+        inspection_check_frozen(inspection);
     return !inspection->has_given_up;
 }
 
@@ -54,12 +61,23 @@ static bool read_if_allowed(struct cog_memory *memory, void *to, size_t size, u6
            task->memory.read(&task->memory, to, size, address);
 }
 
+static bool is_exiting(struct engine *engine, struct asker asker, const char *vm_id)
+{
+    struct vm_view view = {0};
+    bool is_gone = engine_view_vm(engine, asker, vm_id, false, &view) < 0 || !task_has_memory(view.handle->task);
+    vm_handle_release(view.handle);
+    return is_gone;
+}
+
 static int open_view(struct inspection *inspection, struct engine *engine, struct asker asker, const char *vm_id,
                      bool needs_image, struct error *error)
 {
     *inspection = (struct inspection){.engine = engine, .viewer = asker.viewer, .memory.read = read_if_allowed};
     struct vm_view *vm = &inspection->vm;
     int status = engine_view_vm(engine, asker, vm_id, needs_image, vm);
+    /* A VM that is exiting reads like one without an image, until the loop has heard of its end. */
+    if (status == -EBUSY && is_exiting(engine, asker, vm_id))
+        return has_ended(inspection, error);
     if (status == -EBUSY)
         return error_set(error, status, "the VM has not loaded its image yet; try again shortly");
     if (status == -ETIMEDOUT)
@@ -112,6 +130,7 @@ int inspection_open_heap(struct inspection *inspection, struct engine *engine, s
 void inspection_check_frozen(struct inspection *inspection)
 {
     struct thread_state state;
+    inspection->frozen_checked_ns = monotonic_ns();
     inspection->reader.is_frozen = sampler_read_thread(engine_sampler(inspection->engine), inspection->vm.info.pid,
                                                        inspection->vm.smalltalk_tid, &state) == 0 &&
                                    state.kernel_state & THREAD_HALTED;
@@ -121,5 +140,11 @@ int inspection_check_alive(struct inspection *inspection, struct error *error)
 {
     const struct cog_vm *vm = &inspection->reader.vm;
     u8 byte;
-    return vm->memory->read(vm->memory, &byte, 1, cog_vm_address(vm, COG_NIL)) ? 0 : has_ended(inspection, error);
+    /* A dead VM's memory stays readable for as long as anything holds it, as does another read that is under way. */
+    if (!vm->memory->read(vm->memory, &byte, 1, cog_vm_address(vm, COG_NIL)) ||
+        task_has_exited(inspection->vm.handle->task))
+        return has_ended(inspection, error);
+    if (inspection->has_given_up && is_daemon_stopping(&inspection->patience))
+        return error_set(error, -ECANCELED, "the daemon is stopping");
+    return 0;
 }

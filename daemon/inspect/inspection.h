@@ -7,9 +7,10 @@
 
 /* How long work on a VM may take. It is checked between steps. */
 struct patience {
-    uint64_t deadline_ns;     /* monotonic */
-    uint64_t cpu_deadline_ns; /* on this thread's CPU clock; 0 for none */
-    const int *stop_fd;       /* give up once it is readable; or NULL */
+    uint64_t deadline_ns;      /* monotonic */
+    uint64_t cpu_deadline_ns;  /* on this thread's CPU clock; 0 for none */
+    const int *stop_fd;        /* readable once the daemon is stopping; or NULL */
+    struct follower *follower; /* give up when it has no time; or NULL */
 };
 
 struct inspection {
@@ -19,7 +20,7 @@ struct inspection {
     uint32_t viewer;
     struct vm_view vm;
     struct cog_memory memory; /* unless the viewer is root, its reads fail once the process has changed hands */
-    uint64_t polled_ns;
+    uint64_t polled_ns, frozen_checked_ns;
     bool knows_thread; /* else `vm.smalltalk_tid` is a guess */
     bool has_given_up;
 };
@@ -37,8 +38,9 @@ int inspection_open_heap(struct inspection *inspection, struct engine *engine, s
 /* Begins a piece of work. Until the first call, an inspection gives up after a few seconds. */
 void inspection_allow(struct inspection *inspection, const struct patience *patience);
 
-/* Sets `reader.is_frozen`, for work that would otherwise wait for a stopped VM. */
+/* Sets `reader.is_frozen`, for work that would otherwise wait for a stopped VM. Work that waits for long repeats it. */
 void inspection_check_frozen(struct inspection *inspection);
 
-/* -ESRCH if the VM has exited, runs another program or has changed hands: what was read is then worthless. */
+/* -ESRCH if the VM has exited, runs another program or has changed hands: what was read is then worthless.
+ * -ECANCELED if the work was given up because the daemon is stopping. */
 int inspection_check_alive(struct inspection *inspection, struct error *error);

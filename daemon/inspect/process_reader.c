@@ -20,7 +20,9 @@ enum {
 #define LATE_NS (5 * NS_PER_MS)
 #define FIRST_WALK_LIMIT_NS (20 * NS_PER_S)
 #define COLLECTION_LIMIT_NS (10 * NS_PER_S)
-#define FIRST_READING_LIMIT_NS NS_PER_S
+#define FIRST_READING_LIMIT_NS (2 * NS_PER_S)
+/* A reading that can never succeed must not grow with its period, or no period would pay for it. */
+#define READING_LIMIT_NS (4 * NS_PER_S)
 #define FIRST_IMAGE_PAUSE_NS (2 * NS_PER_MS)
 
 struct process_reader {
@@ -34,6 +36,7 @@ struct process_reader {
     uint64_t start_ns, end_ns;      /* of the period */
     uint64_t debt_ns, cpu_clock_ns; /* the time that must pass to pay for the CPU time used until then */
     uint64_t walk_costs_ns[2];      /* of the stacks in the last two readings */
+    uint64_t stretch_ns;            /* the period that readings need, where they have run out of time */
     uint32_t sharers;               /* of the host's budget */
     bool is_late;                   /* collections held the last reading up */
 };
@@ -68,7 +71,7 @@ static void deliver(struct process_reader *own, const struct cog_processes *read
                     const struct process_reading *reading)
 {
     process_samples_plan(&own->samples, read, is_late);
-    struct process_delivery delivery = {.count = own->samples.planned.count,
+    struct process_delivery delivery = {.count = process_samples_count(&own->samples),
                                         .sample_at = sample_at,
                                         .context = &own->samples,
                                         .thread_name = own->thread_name,
@@ -82,9 +85,19 @@ static void deliver(struct process_reader *own, const struct cog_processes *read
 
 static void allow(struct process_reader *own, uint64_t deadline_ns)
 {
-    inspection_allow(&own->inspection,
-                     &(struct patience){.deadline_ns = deadline_ns, .stop_fd = &own->follower->stop_fd});
+    inspection_allow(&own->inspection, &(struct patience){.deadline_ns = deadline_ns, .follower = own->follower});
     inspection_check_frozen(&own->inspection);
+}
+
+/* Every reading begins with the same Processes, so one that is always cut short would never show the others. Its CPU
+ * time does not tell what it needs, since it also waits for collections and for a CPU. */
+static void adjust_stretch(struct process_reader *own, uint64_t limit_ns, uint64_t used_ns)
+{
+    const struct cog_processes *processes = own->processes;
+    if (own->inspection.has_given_up && processes->old_read && processes->old_read < processes->old_found.count)
+        own->stretch_ns = 2 * limit_ns < READING_LIMIT_NS ? 2 * limit_ns : READING_LIMIT_NS;
+    else if (2 * used_ns < own->stretch_ns)
+        own->stretch_ns = (own->stretch_ns + 2 * used_ns) / 2;
 }
 
 /* False if the VM has ended. */
@@ -102,6 +115,8 @@ static bool read_processes(struct process_reader *own, uint64_t limit_ns)
     cog_processes_read(own->processes);
     own->walk_costs_ns[1] = own->walk_costs_ns[0];
     own->walk_costs_ns[0] = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_clock_ns;
+    adjust_stretch(own, limit_ns, monotonic_ns() - start_ns);
+    cog_processes_keep_fullest(own->processes);
     struct cog_epoch after = cog_epoch_read(&reader->vm);
     own->is_late = monotonic_ns() > start_ns + LATE_NS && !cog_epoch_keeps_objects(&before, &after);
     return inspection_check_alive(&own->inspection, NULL) == 0;
@@ -118,12 +133,11 @@ static bool find_processes(struct process_reader *own)
     if (!read_processes(own, FIRST_READING_LIMIT_NS))
         return false;
     own->walk_costs_ns[1] = own->walk_costs_ns[0];
-    /* Nobody knows which Processes there were meanwhile. */
+    /* This reading stands for no time. It tells whose time was lost until now, and is lost if the next one fails. */
+    process_samples_plan(&own->samples, own->processes, false);
     own->end_ns = monotonic_ns();
     deliver(own, NULL, false, NULL);
-    /* This reading stands for no time. It tells whose time is lost if the next one fails. */
     own->start_ns = own->end_ns;
-    process_samples_plan(&own->samples, own->processes, false);
     return true;
 }
 
@@ -152,14 +166,15 @@ static uint64_t next_period(struct process_reader *own)
     uint64_t overdrawn_ns = own->debt_ns > SAVINGS_NS ? own->debt_ns - SAVINGS_NS : 0;
     const uint64_t *costs_ns = own->walk_costs_ns;
     uint64_t needed_ns = WALKS_IN_A_PERIOD * (costs_ns[0] < costs_ns[1] ? costs_ns[0] : costs_ns[1]);
-    return later_of(later_of(SHORTEST_PERIOD_NS, needed_ns), overdrawn_ns / PERIODS_TO_REPAY);
+    return later_of(later_of(SHORTEST_PERIOD_NS, later_of(needed_ns, own->stretch_ns)),
+                    overdrawn_ns / PERIODS_TO_REPAY);
 }
 
 static void finish_period(struct process_reader *own, const struct cog_processes *read, uint64_t period_ns)
 {
     struct process_reading reading = {
         .period_ns = period_ns,
-        .is_past_limit = read && read->is_past_limit,
+        .is_past_limit = read && read->last.lacks & COG_PAST_A_LIMIT,
         .failure = own->processes ? NULL : own->failure.message,
     };
     deliver(own, read, own->is_late, &reading);
@@ -187,13 +202,22 @@ static uint64_t await_collection(struct process_reader *own)
     return seen_ns;
 }
 
+/* The time from the last reading until the VM's end is lost. With many Processes it can be seconds. */
+static bool finish_without_reading(struct process_reader *own)
+{
+    own->end_ns = monotonic_ns();
+    if (own->processes && inspection_check_alive(&own->inspection, NULL) < 0)
+        deliver(own, NULL, false, NULL);
+    return false;
+}
+
 /* A reading that is a period late says nothing of its own period. Returns whether to go on. */
 static bool sample_period(struct process_reader *own)
 {
     uint64_t period_ns = next_period(own), end_ns = own->start_ns + period_ns;
     uint64_t due_ns = own->start_ns + hash_word(0, own->start_ns) % period_ns;
     if (!follower_sleep_until(own->follower, due_ns, false))
-        return false;
+        return finish_without_reading(own);
     uint64_t now_ns = monotonic_ns();
     if (now_ns > due_ns + period_ns) {
         own->end_ns = now_ns;
@@ -202,8 +226,8 @@ static bool sample_period(struct process_reader *own)
     }
     if (own->processes) {
         end_ns = later_of(end_ns, await_collection(own));
-        if (!read_processes(own, period_ns))
-            return false;
+        if (!read_processes(own, period_ns < READING_LIMIT_NS ? period_ns : READING_LIMIT_NS))
+            return finish_without_reading(own);
     }
     bool goes_on = follower_sleep_until(own->follower, end_ns, false);
     now_ns = monotonic_ns();

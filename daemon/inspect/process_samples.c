@@ -4,6 +4,9 @@
 
 #include <stdatomic.h>
 
+/* The name under which the time of Processes goes that were counted, but never read. */
+#define NAME_OF_UNREAD "[not read]"
+
 enum {
     MARKER_FRAMES = 2 /* what is missing at the root, and the state */
 };
@@ -15,6 +18,11 @@ struct planning {
     struct map namesakes; /* how many have been met, by the name that they are shown under */
     struct map met;       /* by key */
 };
+
+static bool lacks_some(const struct cog_processes *read)
+{
+    return read->last.lacks & COG_LACKS_SOME;
+}
 
 static char *name_of(const struct cog_processes *read, const struct cog_process *process)
 {
@@ -72,8 +80,11 @@ static void push_missing(struct process_samples *samples, const char *literal)
 struct sample process_samples_at(struct process_samples *samples, size_t index)
 {
     const struct cog_processes *read = samples->read;
-    const struct cog_process *process = samples->planned.items[index].process;
-    struct sample sample = {.track = track_of(&samples->planned.items[index].who)};
+    struct planned_sample planned = {.who = {.name = NAME_OF_UNREAD, .namesake = index - samples->planned.count}};
+    if (index < samples->planned.count)
+        planned = samples->planned.items[index];
+    const struct cog_process *process = planned.process;
+    struct sample sample = {.track = track_of(&planned.who)};
     samples->frames.count = 0;
     if (!process) {
         ARRAY_PUSH(&samples->frames, lost_frame());
@@ -87,7 +98,7 @@ struct sample process_samples_at(struct process_samples *samples, size_t index)
         sample.flags = process->end == COG_END_TRUNCATED ? SAMPLE_TRUNCATED : SAMPLE_INCOMPLETE;
     }
     for (uint32_t i = process->frame_count; i-- > 0;) {
-        uint32_t name = read->frames.items[process->first_frame + i];
+        uint32_t name = read->last.frames.items[process->first_frame + i];
         sample.flags |= name == COG_NO_NAME ? SAMPLE_INCOMPLETE : 0;
         if (name == COG_NO_NAME)
             push_missing(samples, incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD));
@@ -119,14 +130,14 @@ static void plan_read(struct planning *planning)
     static _Atomic uint64_t next_serial;
     const struct cog_processes *read = planning->read;
     planning->samples->first_serial = atomic_fetch_add(&next_serial, read->names.texts.count);
-    if (!read->lacks_some)
+    if (!lacks_some(read))
         forget_known(planning->samples);
-    ARRAY_FOREACH (process, &read->all) {
+    ARRAY_FOREACH (process, &read->last.all) {
         struct known_process who = identify(planning, process);
         bool has_run = planning->running_key ? who.key == planning->running_key : process->state == COG_RUNNING;
         if (!has_run)
             plan(planning, &who, process->end == COG_END_UNSETTLED ? NULL : process);
-        if (read->lacks_some) {
+        if (lacks_some(read)) {
             map_put(&planning->met, who.key, true);
         } else {
             who.name = who.name ? xstrdup(who.name) : NULL;
@@ -135,33 +146,54 @@ static void plan_read(struct planning *planning)
     }
 }
 
-/* If the reading missed no known Process, its lost time goes to `No Smalltalk Process`, so that it is still counted. */
-static void plan_missed(const struct planning *planning)
+/* Returns how many known Processes the reading missed, the running one included. */
+static size_t plan_missed(const struct planning *planning)
 {
     size_t missed = 0;
     ARRAY_FOREACH (process, &planning->samples->known) {
-        if (!map_get(&planning->met, process->key) && process->key != planning->running_key) {
+        if (map_get(&planning->met, process->key))
+            continue;
+        missed++;
+        if (process->key != planning->running_key)
             plan(planning, process, NULL);
-            missed++;
-        }
     }
-    if (missed == 0)
-        plan(planning, &(struct known_process){0}, NULL);
+    return missed;
+}
+
+/* A walk of the heap that was cut short has found only some of the Processes, so an earlier count may be better. */
+static void count_processes(struct process_samples *samples, const struct cog_reading *reading)
+{
+    size_t found = reading->all.count + reading->left_out.alive;
+    if (!(reading->lacks & COG_LACKS_COUNT) || found > samples->process_count)
+        samples->process_count = found;
 }
 
 void process_samples_plan(struct process_samples *samples, const struct cog_processes *read, bool is_late)
 {
     struct planning planning = {.samples = samples, .read = read};
+    bool is_whole = read && !lacks_some(read);
     samples->read = read;
     samples->planned.count = 0;
-    if (read && (is_late || read->lacks_some))
+    if (is_late || !is_whole)
         planning.running_key = samples->running_key;
-    if (read)
+    if (read) {
         plan_read(&planning);
-    if (!read || read->lacks_some)
-        plan_missed(&planning);
+        count_processes(samples, &read->last);
+    }
+    size_t planned_from_read = samples->planned.count, missed = is_whole ? 0 : plan_missed(&planning);
+    samples->left_out = samples->process_count - (read ? read->last.all.count : 0);
+    samples->unread = samples->left_out > missed ? samples->left_out - missed : 0;
+    /* If no Process is known to be missing, the lost time goes to `No Smalltalk Process`, so that it is still counted.
+     */
+    if (!is_whole && samples->planned.count == planned_from_read && !samples->unread)
+        plan(&planning, &(struct known_process){0}, NULL);
     map_free(&planning.namesakes);
     map_free(&planning.met);
+}
+
+size_t process_samples_count(const struct process_samples *samples)
+{
+    return samples->planned.count + samples->unread;
 }
 
 void process_samples_clear(struct process_samples *samples)

@@ -19,6 +19,9 @@ struct process_samples {
         const struct cog_process *process; /* NULL if its time is lost */
     })
     planned;
+    size_t process_count; /* of the VM, as far as is known */
+    size_t left_out;      /* of those, by the last reading */
+    size_t unread;        /* of those, how many are not among the known ones either */
 
     ARRAY(struct known_process) known; /* the Processes of the last reading that missed none */
     uint64_t running_key,
@@ -30,15 +33,17 @@ struct process_samples {
 /* Notes which Process is running. Call it at the moment that the reading is to stand for. */
 void process_samples_begin(struct process_samples *samples, struct cog_processes *processes);
 
-/* Fills `planned`. A Process that was known, and that `read` could not read, gets [lost]. `read` is NULL if there was
- * no reading.
+/* Fills `planned`. A Process that was known, and that `read` could not read, gets [lost], and so does each
+ * that was only counted. `read` is NULL if there was no reading.
  *
  * A reading that collections delay tends to finish just when the Process that made the garbage stops. So if it
  * `is_late`, the Process that ran at its beginning still counts as running, and the one that has taken its place gets
  * [lost]. */
 void process_samples_plan(struct process_samples *samples, const struct cog_processes *read, bool is_late);
 
-/* Returns the sample for `planned[index]`, with its frames, its flags and the Process's part of its track. It lasts
+size_t process_samples_count(const struct process_samples *samples);
+
+/* Returns one of the planned samples, with its frames, its flags and the Process's part of its track. It lasts
  * until the next call, and `read` must not have changed. */
 struct sample process_samples_at(struct process_samples *samples, size_t index);
 

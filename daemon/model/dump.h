@@ -6,11 +6,20 @@
 
 /* History stores these bits on disk, so add new ones only at the end. */
 enum dump_note {
-    DUMP_LACKS_PROCESSES = 1 << 0,
+    DUMP_LACKS_PROCESSES = 1 << 0, /* these two only in stored dumps that tell neither the cause nor a count */
     DUMP_PAST_LIMIT = 1 << 1,
     DUMP_LACKS_RUNNING = 1 << 2,
     DUMP_SWITCHED = 1 << 3,
     DUMP_IN_COLLECTION = 1 << 4,
+    DUMP_OUT_OF_TIME = 1 << 5,
+    DUMP_MET_FULL_GC = 1 << 6,
+    DUMP_KEPT_MOVING = 1 << 7,
+    DUMP_DAMAGED = 1 << 8,
+    DUMP_PAST_PROCESS_LIMIT = 1 << 9,
+    DUMP_PAST_OBJECT_LIMIT = 1 << 10,
+    DUMP_PAST_FRAME_LIMIT = 1 << 11,
+    DUMP_PAST_NAME_LIMIT = 1 << 12,
+    DUMP_LACKS_COUNT = 1 << 13,
 };
 
 /* `name` and each frame are indices into the dump's `names`. From `first_frame` on come `native_count` native and
@@ -25,6 +34,7 @@ struct dumped_process {
 struct dump {
     uint64_t time_ns; /* Unix time */
     uint32_t notes;
+    struct cog_process_count left_out;
     ARRAY(struct dumped_process) processes; /* the running one first, then by state and falling priority */
     ARRAY(uint32_t) frames;
     struct text_table names;
@@ -32,5 +42,10 @@ struct dump {
 
 void dump_free(struct dump *dump);
 
-/* A sentence for the reader; NULL for a bit that has none. */
-const char *dump_note_text(enum dump_note note);
+/* Whether Processes may be missing beyond those in `left_out`. */
+bool dump_may_lack_more(const struct dump *dump);
+/* How many stacks end in [truncated]. */
+uint32_t dump_count_truncated(const struct dump *dump);
+
+/* Gives each sentence for the reader on what is missing, and why. */
+void dump_list_notes(const struct dump *dump, void (*add)(void *context, const char *note), void *context);

@@ -214,6 +214,17 @@ def test_without_dumps_in_history_the_page_offers_the_present(start_daemon, publ
     """, expected=["404"], vm=vm["id"])
 
 
+def test_a_dump_that_lacks_processes_says_how_many(daemon, start_stand_in):
+    vm = daemon.wait_for_vm(start_stand_in("--nap", 10).pid)
+    drive(daemon, f"vm={vm['id']}&tab=processes", """
+        await page.getByText(/^4 Processes at/).waitFor();
+        await page.route("**/dump*", async (route) => route.fulfill({ json: { ...await (await route.fetch()).json(),
+            left_out: { processes: 19987, maybe_terminated: 0, may_be_more: true } } }));
+        await button("Refresh").click();
+        await page.getByText("4 of at least 19,991 Processes at").waitFor();
+    """)
+
+
 def test_each_mode_has_its_unit_and_opens_in_speedscope(daemon, churning):
     seen = drive(daemon, f"vm={churning['id']}&tab=record", """
         const seen = {};

@@ -72,16 +72,20 @@ static void unmap_heap(const struct program *program __attribute__((unused)))
     done = done || munmap((void *)heapBase, HEAP_BYTES) == 0;
 }
 
+/* As a VM that is in one long full collection. */
+static void claim_collection(const struct program *program __attribute__((unused)))
+{
+    gcMode = 1;
+}
+
 damage_function *damage_by_name(const char *name)
 {
     static const struct {
         const char *name;
         damage_function *function;
     } kinds[] = {
-        {"cyclic", make_cycles},
-        {"random", scramble_heap},
-        {"random-globals", scramble_globals},
-        {"unmapped", unmap_heap},
+        {"cyclic", make_cycles},  {"random", scramble_heap},        {"random-globals", scramble_globals},
+        {"unmapped", unmap_heap}, {"collecting", claim_collection},
     };
     for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
         if (strcmp(kinds[i].name, name) == 0)

@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <getopt.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,15 +20,16 @@ static const char USAGE[] = "st-spy's stand-in for a Cog VM. It prints `ready` o
                             "  --class NAME   instead of StandIn\n"
                             "  --image PATH   the image that it claims to run\n"
                             "  --nap MS       sleep after each turn of a Process\n"
-                            "  --damage KIND  cyclic, random, random-globals or unmapped\n"
+                            "  --damage KIND  cyclic, random, random-globals, unmapped or collecting\n"
                             "  --code-last    put the code zone above the heap, where no VM has it\n"
+                            "  --share-memory start a child that shares its memory, and so keeps that alive\n"
                             "On SIGUSR1 it forks, and the child prints `child PID`. On SIGUSR2 it execs COMMAND.\n";
 
 static struct {
     double seconds;
     int status;
     unsigned nap_ms;
-    bool has_code_last;
+    bool has_code_last, shares_memory;
     const char *class_name, *image;
     damage_function *damage;
     char **command;
@@ -105,10 +107,15 @@ __attribute__((noinline)) void interpret(void)
 static void parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"seconds", required_argument, NULL, 's'}, {"status", required_argument, NULL, 'x'},
-        {"class", required_argument, NULL, 'c'},   {"image", required_argument, NULL, 'i'},
-        {"nap", required_argument, NULL, 'n'},     {"damage", required_argument, NULL, 'd'},
-        {"code-last", no_argument, NULL, 'l'},     {0},
+        {"seconds", required_argument, NULL, 's'},
+        {"status", required_argument, NULL, 'x'},
+        {"class", required_argument, NULL, 'c'},
+        {"image", required_argument, NULL, 'i'},
+        {"nap", required_argument, NULL, 'n'},
+        {"damage", required_argument, NULL, 'd'},
+        {"code-last", no_argument, NULL, 'l'},
+        {"share-memory", no_argument, NULL, 'm'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "+", known, NULL)) != -1;) {
         if (option == 's')
@@ -123,10 +130,17 @@ static void parse_options(int argc, char **argv)
             options.nap_ms = atoi(optarg);
         else if (option == 'l')
             options.has_code_last = true;
+        else if (option == 'm')
+            options.shares_memory = true;
         else if (option != 'd' || !(options.damage = damage_by_name(optarg)))
             errx(2, "%s", USAGE);
     }
     options.command = argv + optind;
+}
+
+static int hold_memory(void *unused __attribute__((unused)))
+{
+    return (int)sleep((unsigned)options.seconds);
 }
 
 int stand_in_main(int argc, char **argv)
@@ -137,6 +151,10 @@ int stand_in_main(int argc, char **argv)
     signal(SIGUSR2, note_signal);
     deadline = now() + options.seconds;
     snprintf(imageName, sizeof imageName, "%s", options.image);
+
+    static _Alignas(16) char child_stack[64 * 1024];
+    if (options.shares_memory && clone(hold_memory, child_stack + sizeof child_stack, CLONE_VM | SIGCHLD, NULL) < 0)
+        err(1, "cannot start a child");
 
     char *memory = mmap(NULL, CODE_BYTES + HEAP_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char *code = options.has_code_last ? memory + HEAP_BYTES : memory;

@@ -12,7 +12,7 @@ import { chooseOne, notRunning } from "./which-vm.js";
 /**
  * @typedef {{name: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
  * @typedef {{pid: number, time: number, processes: Process[], notes?: string[], previous?: number | null,
- *     next?: number | null}} Dump
+ *     next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
  * @typedef {import("../core/api.js").Vm} Vm
  */
 
@@ -43,12 +43,21 @@ export function foldRecursion(frames) {
 /** @param {Process} process */
 const nameOf = (process) => process.name || "Unnamed";
 
+/** How many Processes it shows, and of how many if it lacks some. @param {Dump} dump */
+function countOf({ processes, left_out: leftOut }) {
+    const all = processes.length + (leftOut?.processes ?? 0);
+    const mayBeMore = !!(leftOut?.may_be_more || leftOut?.maybe_terminated);
+    const part = all > processes.length || mayBeMore ? `${count(processes.length)} of ${mayBeMore ? "at least " : ""}` : "";
+    return part + plural(all, "Process");
+}
+
 /** @param {Dump} dump */
 function asText(dump) {
-    return dump.processes.map((process) => [
+    const stacks = dump.processes.map((process) => [
         `${nameOf(process)} (priority ${process.priority}, ${process.state})`,
         ...[...process.native_frames, ...process.frames].map((frame) => `    ${frame}`),
-    ].join("\n")).join("\n\n");
+    ].join("\n"));
+    return [...(dump.notes ?? []).map((note) => `Note: ${note}`), ...stacks].join("\n\n");
 }
 
 /** Those that ran at that time, or else the one whose run was nearest. @param {Vm[]} vms @param {number} time */
@@ -190,12 +199,12 @@ export class ProcessesTab {
         const found = dump.processes
             .filter((each) => !matches || [nameOf(each), each.state, ...each.frames, ...each.native_frames].some(matches))
             .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.priority - a.priority);
-        fill(this.facts, `${matches ? `${found.length} of ` : ""}${plural(dump.processes.length, "Process")}${this.owner} at ` +
+        fill(this.facts, `${matches ? `${found.length} of ${plural(dump.processes.length, "Process")}` : countOf(dump)}${this.owner} at ` +
             `${moment(dump.time)}, innermost frame first`);
         this.toolbar.hidden = false;
         fill(this.body, this.remark && warning(this.remark), ...(dump.notes ?? []).map((note) => warning(sentence(note))),
             ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened)),
-            found.length > MOST_SHOWN && warning(`These are the first ${MOST_SHOWN}. Filter to find the others, or copy all as text.`),
+            found.length > MOST_SHOWN && warning(`These are the first ${MOST_SHOWN} of ${count(found.length)}. Filter to find the others, or copy all as text.`),
             found.length === 0 && emptyState("No Process matches", "Change the filter, or clear it."));
     }
 }

@@ -48,6 +48,19 @@ static void write_process(FILE *out, const struct dump *dump, const struct dumpe
     fputc('}', out);
 }
 
+struct note_list {
+    FILE *out;
+    const char *separator;
+};
+
+static void write_note(void *context, const char *note)
+{
+    struct note_list *list = context;
+    fputs(list->separator, list->out);
+    quote_write_json(list->out, note);
+    list->separator = ",";
+}
+
 static int write_reply(FILE *out, void *context)
 {
     const struct dump_reply *reply = context;
@@ -62,13 +75,11 @@ static int write_reply(FILE *out, void *context)
         write_time(out, "previous", reply->previous_ns);
         write_time(out, "next", reply->next_ns);
     }
+    fprintf(out, ",\"left_out\":{\"processes\":%u,\"maybe_terminated\":%u,\"may_be_more\":%s},\"truncated\":%u",
+            dump->left_out.alive, dump->left_out.maybe_alive, dump_may_lack_more(dump) ? "true" : "false",
+            dump_count_truncated(dump));
     fputs(",\"notes\":[", out);
-    for (uint32_t note = 1, written = 0; dump_note_text(note); note <<= 1) {
-        if (dump->notes & note) {
-            fputs(written++ ? "," : "", out);
-            quote_write_json(out, dump_note_text(note));
-        }
-    }
+    dump_list_notes(dump, write_note, &(struct note_list){out, ""});
     fputs("],\"processes\":[", out);
     for (size_t i = 0; i < dump->processes.count && !ferror(out); i++) {
         fputs(i ? "," : "", out);

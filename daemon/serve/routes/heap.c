@@ -4,8 +4,10 @@
 #include "daemon/serve/json.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
+#include "profile/summary.h"
 
 #include <errno.h>
+#include <stdarg.h>
 
 enum {
     MAX_ROWS = 20000
@@ -14,8 +16,13 @@ enum {
 #define SHORTEST_GROWTH_NS (100 * NS_PER_MS)
 #define WATCH_INTERVAL_NS (10 * NS_PER_MS)
 
-static void add_note(cJSON *json, const char *note)
+__attribute__((format(printf, 2, 3))) static void add_note(cJSON *json, const char *format, ...)
 {
+    char note[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
     cJSON_AddItemToArray(cJSON_GetObjectItem(json, "notes"), cJSON_CreateString(note));
 }
 
@@ -44,14 +51,22 @@ static cJSON *json_of_count(const struct request *request, const struct vm_info 
     cJSON_AddArrayToObject(json, "classes");
     if (count->census.is_damaged)
         add_note(json, "A part of the heap made no sense, and is left out.");
+    if (count->census.is_damaged && count->census.damaged_bytes)
+        add_note(json, "That part has at least %s bytes.", count_format(count->census.damaged_bytes).text);
+    if (count->census.names_left_out)
+        add_note(json, "The classes' names take more than %d MiB, so %s more are shown as unnamed.",
+                 COG_MAX_CLASS_NAME_BYTES >> 20, count_format(count->census.names_left_out).text);
     return json;
 }
 
-/* Returns the new row, or NULL past MAX_ROWS. */
-static cJSON *add_row(cJSON *json, size_t index, const char *name, struct cog_amount amount)
+/* Returns the new row, or NULL for one of the `count` that is past MAX_ROWS. */
+static cJSON *add_row(cJSON *json, size_t index, size_t count, const char *name, struct cog_amount amount)
 {
     if (index == MAX_ROWS)
-        add_note(json, "There are more classes than a reply holds, so the last are left out.");
+        add_note(
+            json,
+            "There are more classes than a reply holds, so the last %s of %s are left out. They are in the totals.",
+            count_format(count - MAX_ROWS).text, count_format(count).text);
     if (index >= MAX_ROWS)
         return NULL;
     cJSON *row = json_append_object(cJSON_GetObjectItem(json, "classes"));
@@ -78,7 +93,7 @@ static int reply_count(struct request *request, struct inspection *inspection)
     if (classes)
         qsort(classes, count.census.classes.count, sizeof *classes, by_bytes);
     for (size_t i = 0; classes && i < count.census.classes.count; i++)
-        add_row(json, i, classes[i].name, classes[i].all);
+        add_row(json, i, count.census.classes.count, classes[i].name, classes[i].all);
     cog_census_clear(&count.census);
     return reply_json(request, 200, json);
 }
@@ -102,14 +117,18 @@ static cJSON *json_of_growth(const struct request *request, const struct vm_info
     json_add_time(json, "from", before->time_ns);
     json_add_time(json, "to", after->time_ns);
     json_add_count(json, "full_collections", after->census.full_gcs - before->census.full_gcs);
-    add_note(json, describe(comparison));
+    add_note(json, "%s", describe(comparison));
+    uint64_t in_eden = 0;
+    ARRAY_FOREACH (class, &after->census.classes)
+        in_eden += class->in_eden.instances;
     if (comparison->leaves_out_eden)
-        add_note(json, "The classes leave out objects that have not yet survived a scavenge.");
+        add_note(json, "The classes leave out objects that have not yet survived a scavenge: %s in the later count.",
+                 count_format(in_eden).text);
     if (before->census.is_damaged && !after->census.is_damaged)
         add_note(json, "A part of the heap made no sense in the earlier count, and so shows as growth.");
     for (size_t i = 0; i < comparison->classes.count; i++) {
         const struct class_growth *class = &comparison->classes.items[i];
-        cJSON *row = add_row(json, i, class->name, class->amount);
+        cJSON *row = add_row(json, i, comparison->classes.count, class->name, class->amount);
         if (!row)
             break;
         cJSON_AddNumberToObject(row, "instances_grown", (double)class->instances);
