@@ -42,8 +42,7 @@ static void read_zones(struct cog_image *image, const struct cog_vm *vm)
 {
     u64 globals[COG_WALK_GLOBAL_COUNT] = {0};
     image->is_loaded = cog_vm_global(vm, COG_FIRST_PAGE_END) != 0;
-    /* All of the walk's, since this gives a page to any that the VM has not touched. The kernel programs cannot. */
-    for (u32 i = 0; image->is_loaded && i < COG_WALK_GLOBAL_COUNT; i++)
+    for (u32 i = cog_first_global(COG_GROUP_FIXED); image->is_loaded && i < COG_WALK_GLOBAL_COUNT; i++)
         globals[i] = cog_vm_global(vm, i);
     /* A VM that has exited meanwhile reads as zeros. */
     image->has_odd_zones = image->is_loaded && !cog_zones_are_in_order(globals) && cog_vm_global(vm, COG_PAGES);
