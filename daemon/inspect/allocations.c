@@ -87,7 +87,7 @@ static bool open_watches(struct watcher *watcher)
         return false;
     uint32_t tid = __atomic_load_n(&watcher->follower->slot->smalltalk_tid, __ATOMIC_RELAXED);
     uint64_t start = global(watcher, COG_EDEN_START), size = global(watcher, COG_EDEN_THRESHOLD) - start;
-    if (tid == watcher->tid && start == watcher->watches->eden_start)
+    if (tid == watcher->tid && start == watcher->watches->eden_start && watcher->old_fd >= 0)
         return true;
     close_watches(watcher);
     if (!start || size < MIN_WIDTH || size > UINT32_MAX || !global(watcher, COG_C_STACK_POINTER))
@@ -185,14 +185,19 @@ static bool renew_old_watch(struct watcher *watcher)
     return true;
 }
 
-/* A debugger may hold the registers, or the VM may not have started. Its own count says how much goes unseen. */
-static void count_unwatched(struct watcher *watcher)
+/* A debugger may hold the registers, or the VM may not have started. Its own count says how much goes unseen, up to
+ * the moment at which it `is_watched` again. */
+static void count_unwatched(struct watcher *watcher, bool is_watched)
 {
     struct counter_reading before = watcher->unwatched;
     struct cog_last_collection last;
+    if (is_watched && !reading_has(&before, COUNTER_ALLOCATED))
+        return;
     if (cog_counters_read(&watcher->cog, &watcher->unwatched, &last) && reading_has(&before, COUNTER_ALLOCATED))
         count_as_lost(watcher,
                       (int64_t)(watcher->unwatched.values[COUNTER_ALLOCATED] - before.values[COUNTER_ALLOCATED]));
+    if (is_watched)
+        watcher->unwatched = (struct counter_reading){0};
 }
 
 static void sleep_for_a_tick(struct watcher *watcher)
@@ -211,8 +216,8 @@ static void watch_while_wanted(struct watcher *watcher)
 {
     for (uint32_t tick = 0, quiet_ticks = 0; follower_goes_on(watcher->follower); tick++) {
         bool is_due = tick % TICKS_FOR_A_DRAW == 0 || quiet_ticks > TICKS_FOR_A_DRAW;
-        if (is_due && !open_watches(watcher))
-            count_unwatched(watcher);
+        if (is_due)
+            count_unwatched(watcher, open_watches(watcher));
         bool is_active = watcher->tid && renew_old_watch(watcher);
         is_active |= watcher->tid && is_due && draw_all(watcher);
         quiet_ticks = is_active ? 0 : quiet_ticks + 1;

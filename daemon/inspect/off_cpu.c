@@ -9,7 +9,7 @@
 enum {
     MAX_ATTEMPTS = 4,
     MAX_STACK_BYTES = 512 * 1024,
-    MAX_FINDS = 256, /* threads that one search for waits reads */
+    MAX_FINDS = 1024, /* threads that one search for waits reads: as many as the loop keeps waits for */
 };
 
 struct capture {

@@ -2,13 +2,14 @@
 
 import os
 import re
+import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.folded import Folded
-from support.processes import pause, thread_files, wait_until
+from support.processes import let_run, pause, thread_files, wait_until
 
 CROWD = """Object subclass: Main [ | gate ballast |
     main [
@@ -114,3 +115,20 @@ def test_a_vm_that_is_stopped_during_a_request_is_said_to_be_stopped(waiting_req
     assert "the VM is stopped within a collection" in heap.result().json()["error"]
     causes = [note for note in dump.result().ok().json()["notes"] if "may be missing" in note]
     assert len(causes) == 1 and causes[0].startswith("The VM is stopped within a collection")
+
+
+def test_large_objects_are_seen_again_after_descriptors_ran_out(daemon, spawn, any_real_vm, make_image):
+    """Their watchpoint is opened anew each time that it has spent its allowance, which tenuring does at once."""
+    pid = spawn(any_real_vm.command(make_image("""Object subclass: Main [ | all |
+        main [ System printLine: 'ready'. [true] whileTrue: [self large. self tenure] ]
+        large [ all := Array new: 100000 ]
+        tenure [ 1 to: all size do: [:i | all at: i put: (Array new: 10)] ]
+    ]"""), options=("-eden", "1m"))).wait_for("ready").pid
+    daemon.wait_for_vm(pid)
+    first = daemon.start_recording(pid=pid, mode="alloc").wait_for_samples(10)  # later ones share its watchpoints
+    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    let_run(pid, 0.2)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+    wait_until(lambda: first.progress() and daemon.profile(pid, seconds=0.3, mode="alloc").count("Main>>large"),
+               "a large object, while the first recording is kept")
