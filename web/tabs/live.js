@@ -14,7 +14,8 @@ import { notRunning } from "./which-vm.js";
  * @typedef {{name: string, own: number, total: number, kind?: string, gc?: number, pid?: number, priority?: number}} Row
  * @typedef {"methods" | "classes" | "processes" | "vms"} RowKind
  * @typedef {Record<RowKind, Row[]> & {seconds: number, rate: number, cpu: number, gc_share: number, target_ended: boolean,
- *     stop_reason: string, samples: import("../core/api.js").Counts, counters?: Record<string, number>}} Top
+ *     stop_reason: string, samples: import("../core/api.js").Counts, counters?: Record<string, number>,
+ *     rows_left_out?: Record<RowKind, number>}} Top
  */
 
 /** @type {Record<RowKind, string>} */
@@ -111,7 +112,8 @@ export class LiveTab {
         fill(this.figures,
             figure("CPU, of one core", percent(top.cpu)), figure("Collector’s share", percent(top.gc_share)),
             figure(`Samples in the last ${duration(Math.round(top.seconds))}`, count(top.samples.taken)),
-            figure("Lost / incomplete", `${count(top.samples.lost)} / ${count(top.samples.incomplete)}`));
+            figure("Lost / incomplete", `${count(top.samples.lost)} / ${count(top.samples.incomplete)}`),
+            !!top.rows_left_out?.[kind] && figure("Smaller rows left out", count(top.rows_left_out[kind])));
         fill(this.counters, ...COUNTER_GROUPS.flatMap(({ series, format }) => series.map(({ field, title, hint }) =>
             top.counters?.[field] !== undefined && figure(title, format(top.counters[field]), hint))));
         if (rows.length) {
