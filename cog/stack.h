@@ -89,4 +89,5 @@ struct cog_stack {
     u32 process_hash;
     u16 item_bytes;
     u8 priority, end, flags, fp_register;
+    u8 may_be_resumed; /* the innermost frame stands as a Process switch leaves that of the Process it resumes */
 };

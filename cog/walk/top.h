@@ -168,6 +168,9 @@ COG_ROUTINE int cog_start_at_frame_pointer(struct cog_walk *walk)
     }
     if (!cog_start_at(walk, fp))
         return false;
+    /* A switch loads the frame pointer from the page's record, then the stack pointer, and pops the pc. */
+    walk->stack.may_be_resumed = walk->page.head_fp == fp && (sp == walk->page.head_sp + WORD ||
+                                                              walk->page.base_address - sp >= cog_page_size(walk));
     /* A frame is built after `framePointer` is set and before `stackPointer` is, and a return goes the other way. */
     bool is_unfinished = sp - (fp + FRAME_LOWEST) - 1 < MAX_ARGUMENT_WORDS * WORD;
     return !is_unfinished || cog_skip_frame(walk);

@@ -99,7 +99,8 @@ static struct findings examine(const struct stitch_input *input)
 static enum incomplete_reason refute(const struct stitch_input *input, const struct findings *found)
 {
     const struct cog_stack *walked = &input->smalltalk->stack;
-    if (found->has_callback_switch)
+    /* The C frames of a switch are those of the Process that it suspends. */
+    if (found->has_callback_switch || (found->has_process_switch && walked->may_be_resumed))
         return (enum incomplete_reason)COG_END_UNSETTLED;
     if (!input->native || !input->native->count || !found->is_whole || walked->end == COG_END_NO_SMALLTALK)
         return INCOMPLETE_NONE;

@@ -148,6 +148,24 @@ def test_a_process_switch_mixes_no_stacks(play, options):
         assert own.share(f"Process {name} (priority 30)") == 1, own.where(lambda stack: name not in stack[0])
 
 
+@needs_jit
+def test_a_process_switch_does_not_stand_on_the_stack_that_it_resumes(play, real_vm):
+    """Only `high` ever stops in a wait, and only the other Process in a signal."""
+    if real_vm.name.startswith("2019"):
+        pytest.skip("KNOWN GAP: this build spends 4% of a switch in the instructions that look like its beginning")
+    profile = play("""Object subclass: Main [ | gate |
+        main [ gate := Semaphore new. [[true] whileTrue: [self await]] forkAt: 50 named: 'high'.
+               System printLine: 'ready'. [true] whileTrue: [self wake] ]
+        await [ gate wait ]
+        wake [ gate signal ]
+    ]""", count=3000)
+    switching = profile.where(lambda stack: any(frame.startswith("transferTo") for frame in stack))
+    assert switching.share("Main>>await", "primitiveWait") > 0.1 and switching.share("Main>>wake") > 0.1, switching
+    # A few instructions of the switch look like its beginning.
+    assert switching.count("Main>>await", "primitiveSignal") + switching.count("Main>>wake", "primitiveWait") < \
+        0.01 * switching.total, switching
+
+
 @both_ways
 def test_a_block_that_outlives_its_home_stands_under_its_evaluator(play, options):
     profile = play("""Object subclass: Main [
