@@ -16,7 +16,7 @@ static struct sample sample_for(const struct engine *engine, const struct vm *vm
         .frames = engine->stitched.frames,
         .frame_count = engine->stitched.count,
         .flags = engine->stitched.flags,
-        .time_ns = time_ns + engine->unix_offset_ns,
+        .time_ns = time_ns + engine->steady_offset_ns,
         .cpu = PROFILE_NO_CPU,
         .track = {.vm_id = vm->info.id, .image = vm->info.image, .pid = vm->info.pid, .tid = vm->info.pid},
     };
@@ -138,7 +138,7 @@ static void drop(struct engine *engine, struct vm *vm, const struct ring_record 
         return;
     }
     struct sample sample = pipeline_lost(engine, vm);
-    sample.time_ns = header->time_ns + engine->unix_offset_ns;
+    sample.time_ns = header->time_ns + engine->steady_offset_ns;
     sample.is_over_share = true;
     deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
@@ -218,13 +218,21 @@ static void deliver_losses(struct engine *engine, struct vm *vm, enum measure me
     struct sample sample = pipeline_lost(engine, vm);
     sample.time_ns -= measure == MEASURE_WAIT_NS ? amount : 0;
     sample.is_over_share = paused > 0;
-    deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->unix_offset_ns, amount);
+    deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->steady_offset_ns, amount);
 }
 
 void pipeline_deliver_losses(struct engine *engine, struct vm *vm)
 {
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
         deliver_losses(engine, vm, measure);
+}
+
+void pipeline_deliver_untimed(struct engine *engine, struct vm *vm, struct cpu_mark since)
+{
+    uint64_t cpu_ns = later_of(proc_cpu_ns(vm->info.pid), since.cpu_ns) - since.cpu_ns;
+    count_lost(vm, LOST_BEFORE_TIMERS, cpu_ns / vm->wanted_period_ns);
+    struct sample sample = pipeline_lost(engine, vm);
+    deliver_spread(vm, &sample, since.time_ns, cpu_ns);
 }
 
 static bool lacks_memory(const struct vm *vm)
@@ -255,6 +263,8 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
         return;
     if (header->kind == RECORD_EXEC) {
         vm_stop(engine, vm);
+        /* The exec may be the very one that started the VM, if that was found in its last moments. */
+        discovery_request(engine, vm->info.pid);
         return;
     }
     struct ring_record record;

@@ -2,6 +2,7 @@
  * Process's stack. */
 #include "daemon/inspect/dump_taker.h"
 
+#include "daemon/host/clock.h"
 #include "daemon/inspect/running_stack.h"
 #include "daemon/model/marker_frames.h"
 #include "util/clock.h"
@@ -192,7 +193,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
     cog_processes_keep_fullest(processes);
 
     struct cog_epoch end = cog_epoch_read(vm);
-    *dump = (struct dump){.time_ns = unix_ns(), .notes = notes_of(processes->last.lacks)};
+    *dump = (struct dump){.time_ns = steady_ns(), .notes = notes_of(processes->last.lacks)};
     if (processes->last.lacks & COG_LACKS_CALM)
         dump->notes |= explain_lack_of_calm(inspection, &start, &end);
     int status = inspection_check_alive(inspection, error);

@@ -46,10 +46,21 @@ void database_close(struct database *database)
     database->connection = NULL;
 }
 
+void database_copy(struct database *to, struct database *from)
+{
+    if (to->failure.code)
+        return;
+    sqlite3_backup *backup = sqlite3_backup_init(to->connection, "main", from->connection, "main");
+    int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(to->connection);
+    sqlite3_backup_finish(backup);
+    check(to, result);
+}
+
 static int bind_value(sqlite3_stmt *statement, int index, const struct sql_value *value)
 {
     if (value->type == SQLITE_INTEGER)
-        return sqlite3_bind_int64(statement, index, value->number < INT64_MAX ? (int64_t)value->number : INT64_MAX);
+        return sqlite3_bind_int64(statement, index,
+                                  value->is_signed || value->number < INT64_MAX ? (int64_t)value->number : INT64_MAX);
     if (value->type == SQLITE_TEXT)
         return sqlite3_bind_text(statement, index, value->bytes, -1, SQLITE_STATIC);
     return sqlite3_bind_blob64(statement, index, value->bytes ?: "", value->number, SQLITE_STATIC);

@@ -22,12 +22,14 @@ struct database {
 
 struct sql_value {
     int type;
+    bool is_signed;
     uint64_t number; /* or a blob's size */
     const void *bytes;
 };
 
 /* A number past INT64_MAX, as the end of an open range is, counts as INT64_MAX. Nothing is copied. */
 #define SQL_INT(value) ((struct sql_value){.type = SQLITE_INTEGER, .number = (value)})
+#define SQL_SIGNED(value) ((struct sql_value){.type = SQLITE_INTEGER, .is_signed = true, .number = (uint64_t)(value)})
 #define SQL_TEXT(text) ((struct sql_value){.type = SQLITE_TEXT, .bytes = (text)})
 #define SQL_BLOB(buffer) ((struct sql_value){.type = SQLITE_BLOB, .number = (buffer)->size, .bytes = (buffer)->data})
 #define SQL_VALUES(...) (struct sql_value[]){__VA_ARGS__}, COUNT_OF(((struct sql_value[]){__VA_ARGS__}))
@@ -36,6 +38,9 @@ struct sql_value {
 /* The file must exist. Nothing is written to it before a statement asks for that. */
 void database_open(struct database *database, const char *path);
 void database_close(struct database *database);
+
+/* Gives `to` all the pages of `from`. A failure is noted in `to`. */
+void database_copy(struct database *to, struct database *from);
 
 /* `sql` must be a constant. Keep the result in an AUTO_ROWS variable, and step through it with database_next(). */
 sqlite3_stmt *database_query(struct database *database, const char *sql, const struct sql_value *values, size_t count);

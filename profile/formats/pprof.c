@@ -52,7 +52,7 @@ static void add_value_type(struct writer *writer, unsigned field, const char *na
 static void add_types(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    const char *name = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_mode_name(profile->mode);
+    const char *name = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_measure_name(profile);
     const char *unit = profile->mode == PROFILE_ALLOC ? "bytes" : "nanoseconds";
     if (profile->mode == PROFILE_CPU)
         add_value_type(writer, PPROF_SAMPLE_TYPE, "samples", "count");
@@ -158,6 +158,11 @@ static void add_label(struct writer *writer, struct buffer *labels, const char *
 
 static void add_labels(struct writer *writer, struct buffer *labels, const struct profile_sample *sample)
 {
+    if (sample->track < writer->profile->track_labels.count) {
+        ARRAY_FOREACH (label, &writer->profile->track_labels.items[sample->track].all)
+            add_label(writer, labels, label->key, label->value, 0);
+        return;
+    }
     const struct profile_track *track = group_track_of(writer->profile, sample);
     add_label(writer, labels, "vm", track->vm_id, 0);
     add_label(writer, labels, "image", track->image, 0);

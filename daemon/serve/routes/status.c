@@ -1,6 +1,10 @@
 #include "daemon/host/stated_limits.h"
+
+#include "daemon/host/clock.h"
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
+#include "daemon/record/selection.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/openapi_text.h"
 #include "daemon/serve/reply.h"
@@ -46,6 +50,7 @@ static void add_history(cJSON *json, const struct request *request)
     json_add_duration(json, "retention", status.retention_ns);
     json_add_count(json, "bytes", request->caller.uid == 0 ? status.file_bytes : status.used_bytes);
     json_add_count(json, "max_bytes", status.max_bytes);
+    json_add_count(json, "limit_bytes", status.limit_bytes);
     json_add_count(json, "samples", status.samples);
     json_add_count(json, "dropped_samples", status.dropped_samples);
 }
@@ -62,6 +67,39 @@ static void add_push(cJSON *json, const struct request *request)
     cJSON_AddStringToObject(json, "state", !push ? "off" : status.is_failing ? "failing" : "ok");
     cJSON_AddStringToObject(json, "message", status.is_failing && request->caller.uid == 0 ? status.error.message : "");
     json_add_time(json, "sent_until", status.sent_until_ns);
+}
+
+/* The messages name paths and pids, so /healthz, which needs no token, leaves them out. */
+static cJSON *json_of_health(const struct health *health, bool with_messages)
+{
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "status", health->is_failing ? "failing" : "ok");
+    cJSON *problems = health->is_failing || with_messages ? cJSON_AddArrayToObject(json, "problems") : NULL;
+    for (enum health_part part = 0; part < HEALTH_PART_COUNT; part++) {
+        if (!health->problems[part].message[0])
+            continue;
+        cJSON *problem = cJSON_CreateObject();
+        cJSON_AddStringToObject(problem, "part", health_part_name(part));
+        if (with_messages)
+            cJSON_AddStringToObject(problem, "message", health->problems[part].message);
+        cJSON_AddItemToArray(problems, problem);
+    }
+    return json;
+}
+
+static void add_unexamined(cJSON *json, const struct request *request)
+{
+    size_t count;
+    AUTO_FREE struct unexamined *first = selection_unexamined(request->service->engine, &request->caller, &count);
+    json = cJSON_AddObjectToObject(json, "unexamined");
+    json_add_count(json, "count", count);
+    cJSON *processes = cJSON_AddArrayToObject(json, "processes");
+    for (size_t i = 0; i < count && i < ENGINE_MAX_UNEXAMINED; i++) {
+        cJSON *process = cJSON_CreateObject();
+        json_add_count(process, "pid", first[i].pid);
+        cJSON_AddStringToObject(process, "reason", first[i].reason.message);
+        cJSON_AddItemToArray(processes, process);
+    }
 }
 
 static void add_limits(cJSON *json)
@@ -95,7 +133,7 @@ int route_get_status(struct request *request)
     cJSON_AddStringToObject(json, "version", ST_SPY_VERSION);
     cJSON_AddStringToObject(json, "host", service->host);
     json_add_time(json, "started", service->started_ns);
-    json_add_time(json, "time", unix_ns());
+    json_add_time(json, "time", steady_ns());
     json_add_count(json, "uid", request->caller.uid);
     json_add_labels(json, service->labels, "");
     cJSON_AddStringToObject(json, "url", service->url);
@@ -105,6 +143,10 @@ int route_get_status(struct request *request)
     for (size_t i = 0; i < format_count; i++)
         cJSON_AddItemToArray(names, cJSON_CreateString(formats[i].name));
     add_engine(json, request);
+    struct health health;
+    health_check(service, &health);
+    cJSON_AddItemToObject(json, "health", json_of_health(&health, true));
+    add_unexamined(json, request);
     add_history(json, request);
     add_push(json, request);
     add_limits(json);
@@ -114,7 +156,9 @@ int route_get_status(struct request *request)
 
 int route_get_health(struct request *request)
 {
-    return reply_text(request, 200, "application/json", xstrdup("{\"status\":\"ok\"}\n"));
+    struct health health;
+    health_check(request->service, &health);
+    return reply_json(request, health.is_failing ? 503 : 200, json_of_health(&health, false));
 }
 
 int route_get_openapi(struct request *request)

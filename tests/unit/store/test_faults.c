@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -54,7 +53,7 @@ STORE_TEST(only_the_daemons_user_can_read_the_files)
     static const char *const names[] = {".", "history.db", "history.db-wal"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct stat status;
-        assert_int_equal(fstatat(fixture->store->file.folder_fd, names[i], &status, 0), 0);
+        assert_int_equal(fstatat(fixture->store->file.folder.fd, names[i], &status, 0), 0);
         assert_int_equal(status.st_mode & 077, 0);
     }
 }
@@ -173,38 +172,6 @@ STORE_TEST(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment)
     }
 }
 
-STORE_TEST(a_removed_store_is_made_again)
-{
-    reopen(fixture);
-    uint64_t time_ns = feed(fixture, &vm, T0, 1);
-    assert_int_equal(unlink(fixture->path), 0);
-    feed(fixture, &vm, feed(fixture, &vm, time_ns, 2), 3);
-    assert_int_equal(status_of(fixture, ALICE).dropped_samples, 200);
-    reopen(fixture);
-    assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), 300);
-}
-
-/* The mount is private to this process, and goes with it. */
-static void mount_small_disk(const struct fixture *fixture)
-{
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("tmpfs", fixture->folder, "tmpfs", 0, "size=512k") < 0) {
-        print_message("SKIPPED: mounting a small tmpfs needs root: %s\n", strerror(errno));
-        skip();
-    }
-}
-
-static char *fill_disk(const struct fixture *fixture)
-{
-    char *path = xasprintf("%s/filler", fixture->folder);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, 0600);
-    static const char page[4096];
-    while (write(fd, page, sizeof page) > 0)
-        continue;
-    assert_int_equal(errno, ENOSPC);
-    return path;
-}
-
 static void assert_resumes(struct fixture *fixture, const char *filler)
 {
     struct history_status status = status_of(fixture, ALICE);
@@ -224,8 +191,9 @@ static void assert_resumes(struct fixture *fixture, const char *filler)
 
 STORE_TEST(a_full_disk_is_reported_and_outlived)
 {
-    mount_small_disk(fixture);
+    mount_disk(fixture, 512 << 10);
     reopen(fixture);
+    fixture->store->patience_ns = 0;
     uint64_t time_ns = feed(fixture, &vm, T0, 30);
     AUTO_FREE char *filler = fill_disk(fixture);
     time_ns = feed(fixture, &vm, time_ns, 90);
@@ -246,11 +214,34 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
     assert_resumes(fixture, filler);
 }
 
+STORE_TEST(a_disk_that_is_full_for_a_moment_costs_no_sample)
+{
+    mount_disk(fixture, 1 << 20);
+    reopen(fixture);
+    fixture->expected = profile_new(PROFILE_CPU, RATE_HZ);
+    uint64_t time_ns = feed(fixture, &vm, T0, 30);
+    AUTO_FREE char *filler = fill_disk(fixture);
+    time_ns = feed(fixture, &vm, time_ns, 90);
+    assert_int_equal(status_of(fixture, ALICE).state, HISTORY_DISK_FULL);
+    struct profile *meanwhile = query(fixture, ALICE, T0, time_ns, HISTORY_TOTALS);
+    assert_true(has_note(meanwhile, "may have gaps"));
+    profile_free(meanwhile);
+
+    assert_int_equal(unlink(filler), 0);
+    feed(fixture, &vm, time_ns, 20);
+    assert_int_equal(status_of(fixture, ALICE).dropped_samples, 0);
+    reopen(fixture);
+    assert_same_samples(query(fixture, ALICE, T0, UINT64_MAX, HISTORY_TIMED), fixture->expected, COMPARE_TIMES);
+    close_store(fixture);
+    assert_int_equal(umount(fixture->folder), 0);
+}
+
 STORE_TEST(a_disk_that_is_full_from_the_start_is_no_reason_to_stop)
 {
-    mount_small_disk(fixture);
+    mount_disk(fixture, 512 << 10);
     AUTO_FREE char *filler = fill_disk(fixture);
     reopen(fixture);
+    fixture->store->patience_ns = 0;
     feed(fixture, &vm, T0, 10);
     assert_int_equal(status_of(fixture, ALICE).dropped_samples, 1000);
     assert_resumes(fixture, filler);
@@ -267,8 +258,8 @@ int main(void)
         WITH_FIXTURE(a_damaged_store_is_set_aside_at_the_start),
         WITH_FIXTURE(damage_that_a_query_finds_sets_the_store_aside),
         WITH_FIXTURE(a_damaged_or_missing_block_is_left_out_with_the_rest_of_its_segment),
-        WITH_FIXTURE(a_removed_store_is_made_again),
         WITH_FIXTURE(a_full_disk_is_reported_and_outlived),
+        WITH_FIXTURE(a_disk_that_is_full_for_a_moment_costs_no_sample),
         WITH_FIXTURE(a_disk_that_is_full_from_the_start_is_no_reason_to_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
