@@ -46,7 +46,9 @@ static bool is_known(const char *text)
 
 static void append_process_name(struct buffer *name, const struct profile_track *track)
 {
-    if (is_known(track->process_name))
+    if (is_known(track->process_name) && !track->priority)
+        buffer_printf(name, "Process %s", track->process_name);
+    else if (is_known(track->process_name))
         buffer_printf(name, "Process %s (priority %u)", track->process_name, track->priority);
     else if (track->process_id)
         buffer_printf(name, "Process #%u (priority %u)", track->process_id, track->priority);

@@ -112,6 +112,10 @@ static void print_rows(const struct top *top, const cJSON *table)
         table_add(&text, "%s", rows.items[i].name);
     }
     table_print(&text, stdout);
+    uint64_t left_out = top_rows_left_out(table, top->settings.view);
+    left_out += rows.count > top->most_rows ? rows.count - top->most_rows : 0;
+    if (left_out)
+        printf("... and %llu more row%s\n", (unsigned long long)left_out, left_out == 1 ? "" : "s");
     top_rows_free(&rows);
 }
 

@@ -77,6 +77,11 @@ top_rows top_rows_of(const cJSON *table, const struct top_settings *settings)
     return rows;
 }
 
+uint64_t top_rows_left_out(const cJSON *table, enum top_view view)
+{
+    return json_count(json_field(table, "rows_left_out"), top_view_names[view]);
+}
+
 void top_rows_free(top_rows *rows)
 {
     ARRAY_FOREACH (row, rows)

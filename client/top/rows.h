@@ -43,6 +43,9 @@ typedef ARRAY(struct top_row) top_rows;
 top_rows top_rows_of(const cJSON *table, const struct top_settings *settings);
 void top_rows_free(top_rows *rows);
 
+/* How many rows of the view the daemon did not send. */
+uint64_t top_rows_left_out(const cJSON *table, enum top_view view);
+
 bool top_view_has_gc(enum top_view view);
 
 /* Which VMs; and their CPU, GC share and samples. Both are to be freed. */

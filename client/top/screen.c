@@ -162,6 +162,9 @@ static void draw_headings(const struct screen *screen)
     put(A_NORMAL, "   by %s", top_order_names[settings->order]);
     if (*settings->filter)
         put(A_BOLD, "   filter: %s", settings->filter);
+    uint64_t left_out = top_rows_left_out(screen->shown, settings->view);
+    if (left_out)
+        put(A_NORMAL, "   smaller rows left out: %llu", (unsigned long long)left_out);
 
     move(HEADINGS_LINE, 0);
     put(A_REVERSE, "%6s%8s%s%s%*s  %-*s", "OWN%", "TOTAL%", COLS >= COLUMNS_FOR_TIMES ? "      OWN    TOTAL" : "",

@@ -9,7 +9,7 @@
 
 enum {
     TASK_DESCRIPTORS = 4,
-    FOLLOWER_DESCRIPTORS = 5, /* at most: one to stop it, and the watchpoints */
+    FOLLOWER_DESCRIPTORS = 4, /* at most: the watchpoints */
     UPROBE_DESCRIPTORS = 4,
 };
 

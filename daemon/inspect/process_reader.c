@@ -68,9 +68,15 @@ static uint64_t budget_parts(const struct process_reader *own)
 
 /* For the time from `start_ns` to `end_ns`. */
 static void deliver(struct process_reader *own, const struct cog_processes *read, bool is_late,
-                    const struct process_reading *reading)
+                    struct process_reading *reading)
 {
     process_samples_plan(&own->samples, read, is_late);
+    if (reading) {
+        reading->processes = own->samples.process_count;
+        reading->left_out = own->samples.left_out;
+        reading->maybe_left_out = read ? read->last.left_out.maybe_alive : 0;
+        reading->may_lack_more = !own->samples.has_whole_count;
+    }
     struct process_delivery delivery = {.count = process_samples_count(&own->samples),
                                         .sample_at = sample_at,
                                         .context = &own->samples,

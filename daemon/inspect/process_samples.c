@@ -164,6 +164,7 @@ static size_t plan_missed(const struct planning *planning)
 static void count_processes(struct process_samples *samples, const struct cog_reading *reading)
 {
     size_t found = reading->all.count + reading->left_out.alive;
+    samples->has_whole_count |= !(reading->lacks & COG_LACKS_COUNT);
     if (!(reading->lacks & COG_LACKS_COUNT) || found > samples->process_count)
         samples->process_count = found;
 }

@@ -20,6 +20,7 @@ struct process_samples {
     })
     planned;
     size_t process_count; /* of the VM, as far as is known */
+    bool has_whole_count; /* a walk of the heap has finished */
     size_t left_out;      /* of those, by the last reading */
     size_t unread;        /* of those, how many are not among the known ones either */
 

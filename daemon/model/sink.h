@@ -10,9 +10,12 @@ enum {
 
 /* One look at all the Smalltalk Processes of a VM. */
 struct process_reading {
-    uint64_t period_ns;  /* longer than PROCESS_READING_RATE_HZ says where the CPU budget requires it */
-    bool is_past_limit;  /* Processes or frames were left out */
-    const char *failure; /* why this VM's Processes can never be read, or NULL */
+    uint64_t period_ns;           /* longer than PROCESS_READING_RATE_HZ says where the CPU budget requires it */
+    bool is_past_limit;           /* Processes, frames or names were left out */
+    uint32_t processes, left_out; /* that are known to be alive; of those, how many the reading lacks */
+    uint32_t maybe_left_out;      /* more that it lacks, which are suspended or have terminated */
+    bool may_lack_more;           /* the heap was not all walked */
+    const char *failure;          /* why this VM's Processes can never be read, or NULL */
 };
 
 /* Callbacks run on the engine's loop, so they must not block or call the engine. All but `wants` may be NULL. */

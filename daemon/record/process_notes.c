@@ -14,6 +14,27 @@ void process_notes_add(struct process_notes *notes, const struct process_reading
     notes->periods_ns += reading->period_ns;
     notes->longest_period_ns = later_of(notes->longest_period_ns, reading->period_ns);
     notes->is_past_limit |= reading->is_past_limit;
+    notes->partial_readings += reading->left_out > 0;
+    notes->worst = reading->left_out > notes->worst.left_out ? *reading : notes->worst;
+    notes->most_maybe_left_out = later_of(notes->most_maybe_left_out, reading->maybe_left_out);
+    notes->may_lack_more |= reading->may_lack_more;
+}
+
+static void write_left_out(const struct process_notes *notes, struct profile *profile)
+{
+    if (notes->partial_readings)
+        profile_add_note(profile, "%s of %s readings left Processes out, as many as %s of %s. Their time is in [lost].",
+                         count_format(notes->partial_readings).text, count_format(notes->readings).text,
+                         count_format(notes->worst.left_out).text, count_format(notes->worst.processes).text);
+    if (notes->most_maybe_left_out)
+        profile_add_note(profile,
+                         "A reading left out Processes that may have terminated, as many as %s. Their time is counted "
+                         "only if an earlier reading showed them.",
+                         count_format(notes->most_maybe_left_out).text);
+    if (notes->may_lack_more)
+        profile_add_note(
+            profile,
+            "For a time, no walk of a VM's heap had finished, so it may have had more Processes than are counted.");
 }
 
 void process_notes_write(const struct process_notes *notes, struct profile *profile)
@@ -28,8 +49,10 @@ void process_notes_write(const struct process_notes *notes, struct profile *prof
         profile_add_note(profile, "Processes that did not run were sampled at %d Hz.", PROCESS_READING_RATE_HZ);
     else if (!notes->failure.message[0])
         profile_add_note(profile, "It ended before the Processes of a VM were found, so only running ones show.");
+    write_left_out(notes, profile);
     if (notes->is_past_limit)
-        profile_add_note(profile, "A VM has more Processes or frames than one reading holds, so some are left out.");
+        profile_add_note(profile,
+                         "A VM has more Processes, frames or names than one reading holds, so some are left out.");
     if (notes->failure.message[0])
         profile_add_note(profile, "A VM shows only its running Process: %s.", notes->failure.message);
 }

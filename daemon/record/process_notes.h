@@ -7,7 +7,10 @@
 /* A zeroed struct has no notes. */
 struct process_notes {
     uint64_t readings, periods_ns, longest_period_ns;
-    bool is_past_limit;
+    uint64_t partial_readings;
+    struct process_reading worst; /* the one that left out most */
+    uint32_t most_maybe_left_out;
+    bool is_past_limit, may_lack_more;
     struct error failure;
 };
 

@@ -305,6 +305,11 @@ static int by_own(const void *left, const void *right)
     return order ? order : by_total(left, right);
 }
 
+size_t top_table_row_count(const struct top_table *table, enum top_view view)
+{
+    return table->rows[view].count;
+}
+
 const struct top_row **top_table_rows(const struct top_table *table, enum top_view view, size_t limit, size_t *count)
 {
     const size_t item_size = sizeof(const struct top_row *);

@@ -51,6 +51,8 @@ void top_table_add_slice(struct top_table *table, const struct profile *profile,
 
 struct top_totals top_table_totals(const struct top_table *table);
 
+size_t top_table_row_count(const struct top_table *table, enum top_view view);
+
 /* The first `limit` rows by own time and the first `limit` by total time, by falling own time, as an array to free().
  * The rows are good until the next slice. */
 const struct top_row **top_table_rows(const struct top_table *table, enum top_view view, size_t limit, size_t *count);

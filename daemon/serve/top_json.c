@@ -59,33 +59,40 @@ static void write_element(FILE *out, size_t index, cJSON *json)
     fprintf(out, "%s%s", index ? "," : "", text);
 }
 
-/* A VM without samples is listed too: it may be idle, or its status may say why it has none. */
-static void write_quiet_vms(FILE *out, const struct top_source *source, const struct top_row **rows, size_t count)
+/* A VM without samples is listed too: it may be idle, or its status may say why it has none. Returns how many running
+ * VMs the view lacks. */
+static size_t write_quiet_vms(FILE *out, const struct top_source *source, const struct top_row **rows, size_t count)
 {
-    size_t listed = count;
+    size_t listed = count, running = 0;
     ARRAY_FOREACH (vm, &source->progress->vms) {
         size_t at = 0;
         while (at < count && strcmp(rows[at]->vm_id, vm->id) != 0)
             at++;
+        running += at == count && !vm->ended_ns;
         if (at < count || vm->ended_ns || listed >= source->row_limit)
             continue;
         struct top_row row = {.name = ""};
         memcpy(row.vm_id, vm->id, sizeof row.vm_id);
         write_element(out, listed++, json_of_row(source, TOP_VMS, &row));
     }
+    return running - (listed - count);
 }
 
-static void write_view(FILE *out, const struct top_source *source, enum top_view view)
+static const char *const view_names[TOP_VIEW_COUNT] = {"methods", "classes", "processes", "vms"};
+
+/* Returns how many rows it left out. */
+static size_t write_view(FILE *out, const struct top_source *source, enum top_view view)
 {
-    static const char *const names[TOP_VIEW_COUNT] = {"methods", "classes", "processes", "vms"};
     size_t count;
     AUTO_FREE const struct top_row **rows = top_table_rows(source->table, view, source->row_limit, &count);
-    fprintf(out, ",\"%s\":[", names[view]);
+    fprintf(out, ",\"%s\":[", view_names[view]);
     for (size_t i = 0; i < count; i++)
         write_element(out, i, json_of_row(source, view, rows[i]));
+    size_t left_out = top_table_row_count(source->table, view) - count;
     if (view == TOP_VMS)
-        write_quiet_vms(out, source, rows, count);
+        left_out = later_of(left_out, write_quiet_vms(out, source, rows, count));
     fputc(']', out);
+    return left_out;
 }
 
 static cJSON *json_of_counters(const struct top_counters *counters)
@@ -125,7 +132,10 @@ void top_json_write(FILE *out, const struct top_source *source)
     cJSON_Delete(json);
     /* The views go before its closing brace. */
     fwrite(totals, 1, strlen(totals) - 1, out);
+    size_t left_out[TOP_VIEW_COUNT];
     for (int view = 0; view < TOP_VIEW_COUNT; view++)
-        write_view(out, source, view);
-    fputc('}', out);
+        left_out[view] = write_view(out, source, view);
+    for (int view = 0; view < TOP_VIEW_COUNT; view++)
+        fprintf(out, "%s\"%s\":%zu", view ? "," : ",\"rows_left_out\":{", view_names[view], left_out[view]);
+    fputs("}}", out);
 }

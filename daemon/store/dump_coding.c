@@ -1,5 +1,10 @@
 #include "daemon/store/dump_coding.h"
 
+/* Beside the bits of the notes: the counts of what is left out follow them. */
+enum {
+    HAS_LEFT_OUT = 1 << 30
+};
+
 /* Each name is spelled out where it first occurs, so a stack that is new changes little of what follows it. */
 struct writer {
     const struct dump *dump;
@@ -22,7 +27,12 @@ void dump_write(const struct dump *dump, struct buffer *bytes)
 {
     AUTO_FREE uint32_t *places = xcalloc(dump->names.texts.count + 1, sizeof *places);
     struct writer writer = {dump, bytes, places, 0};
-    put_varint(bytes, dump->notes);
+    bool has_left_out = dump->left_out.alive || dump->left_out.maybe_alive;
+    put_varint(bytes, dump->notes | (has_left_out ? HAS_LEFT_OUT : 0));
+    if (has_left_out) {
+        put_varint(bytes, dump->left_out.alive);
+        put_varint(bytes, dump->left_out.maybe_alive);
+    }
     /* Backwards, so that the running Process, which changes most, comes last. */
     for (size_t i = dump->processes.count; i-- > 0;) {
         const struct dumped_process *process = &dump->processes.items[i];
@@ -50,7 +60,12 @@ static uint32_t read_name(struct byte_reader *bytes, struct dump *dump)
 
 bool dump_read(struct byte_reader *bytes, struct dump *dump)
 {
-    dump->notes = take_varint(bytes);
+    uint64_t notes = take_varint(bytes);
+    dump->notes = notes & ~HAS_LEFT_OUT;
+    if (notes & HAS_LEFT_OUT) {
+        dump->left_out.alive = take_varint(bytes);
+        dump->left_out.maybe_alive = take_varint(bytes);
+    }
     while (bytes->left && !bytes->failed) {
         struct dumped_process process = {.name = read_name(bytes, dump), .first_frame = dump->frames.count};
         process.id = take_varint(bytes);

@@ -63,13 +63,10 @@ enum frame_kind guess_frame_kind(const char *name)
             {NAME_OF_TRUNCATED, FRAME_MISSING},  {NAME_OF_LOST, FRAME_MISSING}, {NAME_OF_HIDDEN, FRAME_MISSING},
         },
       globs[] = {
-          {GENERATED_CODE_PREFIX "*", FRAME_VM},
-          {"\\" NAME_OF_INCOMPLETE("*"), FRAME_MISSING},
-          {"VM *(pid *)", FRAME_GROUP},
-          {"Thread *(tid *)", FRAME_GROUP},
-          {"Process *(priority *)", FRAME_GROUP},
-          {"No Smalltalk Process", FRAME_GROUP},
-          {"CPU #*", FRAME_GROUP},
+          {GENERATED_CODE_PREFIX "*", FRAME_VM},  {"\\" NAME_OF_INCOMPLETE("*"), FRAME_MISSING},
+          {"VM *(pid *)", FRAME_GROUP},           {"Thread *(tid *)", FRAME_GROUP},
+          {"Process *(priority *)", FRAME_GROUP}, {"Process \\[not read]", FRAME_GROUP},
+          {"No Smalltalk Process", FRAME_GROUP},  {"CPU #*", FRAME_GROUP},
           {"CPU unknown", FRAME_GROUP},
       };
     for (size_t i = 0; i < COUNT_OF(markers); i++) {

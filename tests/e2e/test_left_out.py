@@ -46,7 +46,9 @@ def test_processes_past_the_limit_are_counted(shared_daemon, spawn, any_real_vm,
     pid = crowd(shared_daemon, spawn, any_real_vm, make_image, 20999, "idle")
     reply, profile = wall_by_process(shared_daemon, pid, 0.5)
     assert profile.total == pytest.approx(21000 * 0.5e6, rel=0.001)
-    assert profile.where(lambda stack: "[not read]" in stack[0]).count("[lost]") >= 999 * 0.5e6
+    assert profile.stacks["Process [not read]", "[lost]"] >= 999 * 0.5e6
+    assert any(re.search("left Processes out, as many as [\\d,]+ of 21,000", note)
+               for note in reply.headers.get_all("St-Spy-Note"))
     assert int(reply.headers["St-Spy-Lost"]) >= 1000
 
     dump = shared_daemon.http.get(f"/api/v1/vms/{pid}/dump").ok().json()
@@ -74,6 +76,20 @@ def test_the_time_from_the_last_reading_to_a_vm_s_end_is_counted(shared_daemon, 
     profile = recording.stop(by="process")
     running = profile.where(lambda stack: stack[-1] == "[running]").total
     assert profile.where(lambda stack: "waiter" in stack[0] or "[not read]" in stack[0]).total > 0.98 * 9999 * running
+
+
+def test_top_counts_the_rows_that_it_leaves_out(shared_daemon, start_stand_in):
+    pid = start_stand_in().pid
+    shared_daemon.wait_for_vm(pid)
+
+    def table_with_both_processes():
+        table = shared_daemon.http.get("/api/v1/top", pid=pid, delay=0.2, rate=997, limit=1).ok().json()
+        return len(table["processes"]) + table["rows_left_out"]["processes"] >= 2 and table
+
+    table = wait_until(table_with_both_processes, "samples of both Processes")
+    assert table["rows_left_out"]["methods"] > 0 == table["rows_left_out"]["vms"]
+    text = shared_daemon.ctl("top", "-p", pid, "-n", 1, "--delay", 0.3, "-r", 997, "--rows", 1).stdout
+    assert re.search(r"\n\.\.\. and \d+ more rows\n$", text)
 
 
 def test_a_dump_that_runs_out_of_time_says_so(start_daemon, start_stand_in):

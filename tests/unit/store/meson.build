@@ -9,3 +9,8 @@ foreach name : ['faults', 'format', 'history', 'kills', 'queries', 'removal', 'r
   )
   test(name, program, suite: 'store', timeout: 120)
 endforeach
+test(
+  'dump_coding',
+  executable('test_dump_coding', 'test_dump_coding.c', dependencies: [store_dep, cmocka_dep]),
+  suite: 'store',
+)
