@@ -28,11 +28,12 @@ static unsigned long parse_version(const char *text)
 
 bool kernel_is_unsafe(enum copy_verdict verdict, const char *release, const char *version)
 {
-    if (verdict != COPY_UNKNOWN)
-        return verdict == COPY_TAKES_LOCK;
     /* Debian's release stays at X.Y.0, and the real one is in the version. */
     const char *debian = strstr(version, "Debian ");
     unsigned long number = parse_version(debian ? debian + strlen("Debian ") : release);
+    /* Linux 6.4 was born with the fix. If its call is not seen there, link-time optimization has inlined it. */
+    if (verdict != COPY_UNKNOWN)
+        return verdict == COPY_TAKES_LOCK && number < VERSION(6, 4, 0);
     return (number >= VERSION(5, 19, 0) && number < VERSION(6, 1, 36)) ||
            (number >= VERSION(6, 2, 0) && number < VERSION(6, 3, 10));
 }
@@ -58,7 +59,7 @@ static int check_copies(const struct utsname *system, struct error *error)
 {
     enum copy_verdict verdict = running_kernel_check_copies();
     log_debug("copy_from_user_nofault() %s", verdict == COPY_IS_FIXED     ? "has its fix"
-                                             : verdict == COPY_TAKES_LOCK ? "takes the vmap lock"
+                                             : verdict == COPY_TAKES_LOCK ? "shows the lock and not the fix"
                                                                           : "cannot be judged by its code");
     if (!kernel_is_unsafe(verdict, system->release, system->version))
         return 0;

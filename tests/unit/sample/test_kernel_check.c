@@ -23,8 +23,10 @@ TEST(the_real_version_decides_only_where_the_code_does_not)
         if (kernel_is_unsafe(COPY_UNKNOWN, kernels[i].release, kernels[i].version) != kernels[i].is_unsafe)
             fail_msg("%s %s is misjudged", kernels[i].release, kernels[i].version);
         assert_false(kernel_is_unsafe(COPY_IS_FIXED, kernels[i].release, kernels[i].version));
-        assert_true(kernel_is_unsafe(COPY_TAKES_LOCK, kernels[i].release, kernels[i].version));
     }
+    assert_true(kernel_is_unsafe(COPY_TAKES_LOCK, "5.14.0-284.el9.x86_64", "#1 SMP"));
+    assert_true(kernel_is_unsafe(COPY_TAKES_LOCK, "6.1.40", "#1 SMP"));
+    assert_false(kernel_is_unsafe(COPY_TAKES_LOCK, "6.4.0", "#1 SMP"));
 }
 
 int main(void)
