@@ -1,81 +1,73 @@
-"""A machine with one of Debian's kernels and a root file system in memory, emulated by qemu."""
+"""A machine that runs Debian under systemd, emulated by qemu. It has no network, and its disk forgets."""
 
-import re
-import shutil
+import base64
+import select
+import shlex
 import subprocess
-from pathlib import Path
 
-from support.paths import BUILD
-from support.processes import run
+import debian
+from support.processes import Process, wait_until
 
-KERNEL_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
-FOLDER = BUILD / "guest"
+PATIENCE = 300  # seconds; emulation is slow
+# With a thread for each CPU, qemu 7.2 now and then runs a stale translation of code that the kernel has just patched,
+# as it does for a new perf event. The guest then panics with "Oops: int3".
+ACCELERATOR = "tcg,thread=single"
 
-
-def kernel_file(series):
-    """The newest kernel of the series that apt knows. Its package is unpacked in the build folder, not installed."""
-    listing = run(["apt-cache", "depends", KERNEL_PACKAGES[series]], check=False, env={"LC_ALL": "C"}).stdout
-    match = re.search(r"Depends: (linux-image-\S+)", listing)
-    assert match, f"apt does not know {KERNEL_PACKAGES[series]}: run apt-get update, on Debian 12"
-    kernel = FOLDER / match[1]
-    if not kernel.exists():
-        scratch = FOLDER / "download"
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        run(["apt-get", "download", match[1]], cwd=scratch, timeout=600)
-        run(["dpkg-deb", "--extract", next(scratch.glob("*.deb")), scratch], timeout=600)
-        next(scratch.glob("boot/vmlinuz-*")).rename(kernel)
-        shutil.rmtree(scratch)
-    return kernel
+START = f"mount -t tmpfs none /run; tar -xf {debian.PAYLOAD} --keep-directory-symlink; exec /sbin/init"
+KERNEL_ARGUMENTS = [
+    "root=/dev/nvme0n1", "rootwait", "rw", "console=ttyS0", "quiet", "panic=-1", "systemd.wants=agent.service",
+    "systemd.journald.forward_to_console", "systemd.journald.max_level_console=info", "systemd.mask=getty.target",
+    "systemd.mask=sys-kernel-tracing.mount", "systemd.mask=sys-kernel-debug.mount",
+    "init=/bin/sh", "--", "-c", f'"{START}"',
+]
 
 
-class RootFileSystem:
-    def __init__(self, folder):
-        self.folder = folder
-        for name in ("bin", "dev", "proc", "results", "sys", "tmp", "workloads"):
-            (folder / name).mkdir(parents=True)
-        self.add(Path(shutil.which("busybox")), "/bin/busybox")
-        self.add(Path(__file__).with_name("init"), "/init")
-        (folder / "bin/sh").symlink_to("busybox")
-        self.write("/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+class Guest:
+    """Its console, with the journal, is kept as `console` for whoever looks into a failure."""
 
-    def _place(self, path):
-        place = self.folder / str(path).lstrip("/")
-        place.parent.mkdir(parents=True, exist_ok=True)
-        return place
+    def __init__(self, series, disk, name):
+        self.console = debian.FOLDER / f"{name}-{series}.log"
+        self.debugger_socket = disk.with_name("debugger")
+        self._qemu = Process(
+            ["qemu-system-x86_64", "-accel", ACCELERATOR, "-cpu", "max,la57=off", "-smp", "2", "-m", "2048",
+             "-no-reboot", "-nodefaults", "-display", "none", "-kernel", debian.kernel_file(series),
+             "-append", " ".join(KERNEL_ARGUMENTS), "-drive", f"file={disk},format=raw,if=none,id=disk,snapshot=on",
+             "-device", "nvme,drive=disk,serial=disk", "-serial", f"file:{self.console}", "-serial", "stdio",
+             "-gdb", f"unix:{self.debugger_socket},server=on,wait=off"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._started = 0
 
-    def add(self, source, path):
-        """Copies a file, and the libraries that it links to."""
-        shutil.copy(source, self._place(path))
-        for library in re.findall(r"(/\S+) \(0x", run(["ldd", source], check=False).stdout):
-            shutil.copy(library, self._place(library))
+    def close(self):
+        self._qemu.close()
 
-    def write(self, path, text):
-        self._place(path).write_text(text)
+    def _read_line(self):
+        is_ready = select.select([self._qemu.stdout], [], [], PATIENCE)[0]
+        line = self._qemu.stdout.readline() if is_ready else b""
+        assert line, f"the guest hung or ended; see {self.console}\n{self._qemu.output()}"
+        return line
 
-    def add_workload(self, name, command):
-        self.write(f"/workloads/{name}", f"#!/bin/sh\nexec {command}\n")
-        self._place(f"/workloads/{name}").chmod(0o755)
+    def wait_until_ready(self):
+        assert self._read_line().strip() == b"ready"
+        return self
 
-    def pack(self, archive):
-        names = "\n".join(str(path.relative_to(self.folder)) for path in sorted(self.folder.rglob("*")))
-        run(["cpio", "--create", "--format=newc", "--owner=0:0", "--file", archive], input=names, cwd=self.folder)
-        return archive
+    def run(self, script, check=True):
+        """Runs a script for `bash -e`, as root."""
+        self._qemu.stdin.write(base64.b64encode(script.encode()) + b"\n")
+        self._qemu.stdin.flush()
+        status, *texts = self._read_line().split(b",")
+        result = subprocess.CompletedProcess(script, int(status), *(base64.b64decode(text).decode() for text in texts))
+        assert not check or result.returncode == 0, f"{script} exited with {result.returncode}:\n{result.stderr}"
+        return result
 
+    def wait_for(self, script, timeout=PATIENCE):
+        wait_until(lambda: self.run(f"sleep 0.2; {script}", check=False).returncode == 0, script, timeout)
 
-def boot(series, root_archive):
-    """Runs the guest to its end. Returns the folder of its results, which holds console.log too."""
-    results = FOLDER / series
-    shutil.rmtree(results, ignore_errors=True)
-    results.mkdir(parents=True)
-    command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max,la57=off", "-smp", "2", "-m", "2048", "-no-reboot",
-               "-nodefaults", "-display", "none", "-kernel", kernel_file(series), "-initrd", root_archive,
-               "-append", "console=ttyS0 quiet panic=-1", "-serial", "file:console.log", "-serial", "file:results.tgz"]
-    try:
-        run(command, cwd=results, timeout=600)
-    except subprocess.TimeoutExpired:
-        raise AssertionError(f"the guest hung; see {results}/console.log") from None
-    finally:
-        print((results / "console.log").read_text(errors="replace"))
-    run(["tar", "-xzf", "results.tgz"], cwd=results)
-    return results
+    def start(self, command, user="root"):
+        """Returns the pid of a program that has printed `ready`."""
+        self._started += 1
+        log = f"/run/program-{self._started}.log"
+        pid = int(self.run(f"cd ~{user}; setpriv --reuid={user} --regid={user} --clear-groups "
+                           f"{shlex.join(map(str, command))} >{log} 2>&1 & echo $!").stdout)
+        self.wait_for(f"grep -q ready {log} || ! kill -0 {pid}")
+        assert "ready" in self.run(f"cat {log}").stdout
+        return pid
