@@ -42,10 +42,18 @@ static void read_zones(struct cog_image *image, const struct cog_vm *vm)
 {
     u64 globals[COG_WALK_GLOBAL_COUNT] = {0};
     image->is_loaded = cog_vm_global(vm, COG_FIRST_PAGE_END) != 0;
-    for (u32 i = cog_first_global(COG_GROUP_FIXED); image->is_loaded && i < COG_WALK_GLOBAL_COUNT; i++)
+    /* All of the walk's, since this gives a page to any that the VM has not touched. The kernel programs cannot. */
+    for (u32 i = 0; image->is_loaded && i < COG_WALK_GLOBAL_COUNT; i++)
         globals[i] = cog_vm_global(vm, i);
     /* A VM that has exited meanwhile reads as zeros. */
     image->has_odd_zones = image->is_loaded && !cog_zones_are_in_order(globals) && cog_vm_global(vm, COG_PAGES);
+}
+
+void cog_image_read_path(char path[COG_IMAGE_PATH_SIZE], const struct cog_vm *vm)
+{
+    char text[COG_IMAGE_PATH_SIZE];
+    cog_vm_string(vm, cog_vm_address(vm, COG_IMAGE_NAME), text, sizeof text);
+    text_copy_clean(path, COG_IMAGE_PATH_SIZE, text);
 }
 
 void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
@@ -55,8 +63,7 @@ void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
         read_zones(image, vm);
 
     char text[sizeof image->path];
-    cog_vm_string(vm, cog_vm_address(vm, COG_IMAGE_NAME), text, sizeof text);
-    text_copy_clean(image->path, sizeof image->path, text);
+    cog_image_read_path(image->path, vm);
     cog_vm_string(vm, cog_vm_global(vm, COG_VERSION), text, sizeof text);
     text_copy_clean(image->vm_version, sizeof image->vm_version, text);
     if (image->is_loaded) {

@@ -2,6 +2,7 @@
 
 #include "daemon/capabilities.h"
 #include "daemon/host/account.h"
+#include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_schedule.h"
 #include "daemon/inspect/inspectors.h"
@@ -48,11 +49,11 @@ static int describe_service(struct daemon *daemon, struct error *error)
     struct utsname names;
     text_copy_clean(service->host, sizeof service->host, uname(&names) == 0 ? names.nodename : "localhost");
     service->web_dir = daemon->web_dir;
+    service->socket_path = options->socket;
     service->labels = options->labels.data;
     service->allowed_hosts = options->allowed_hosts.data;
     service->source = (struct recording_source){service->engine, daemon->accounts, service->labels, service->host};
     service->rate_hz = options->rate_hz;
-    service->started_ns = unix_ns();
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
     return service->stop_fd < 0 ? error_set(error, -errno, "cannot make an eventfd: %s", strerror(errno)) : 0;
 }
@@ -96,7 +97,7 @@ static int open_tcp(struct daemon *daemon, struct error *error)
     return 0;
 }
 
-/* All that needs full privileges, and no thread yet. The engine comes before the secrets, since it forks. */
+/* All that needs full privileges, and no thread yet. */
 static int open_all(struct daemon *daemon, struct error *error)
 {
     const struct options *options = daemon->options;
@@ -129,6 +130,7 @@ static int start_sampling(struct daemon *daemon, struct error *error)
 static int start_serving(struct daemon *daemon, struct error *error)
 {
     struct service *service = &daemon->service;
+    service->started_ns = steady_ns();
     daemon->connections = connections_new(daemon->accounts);
     service->recordings = recordings_new(&service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S);
     int result = 0;
@@ -140,7 +142,7 @@ static int start_serving(struct daemon *daemon, struct error *error)
     }
     if (result < 0)
         return result;
-    struct server_options local = {.listen_fd = take_fd(&daemon->socket_fd), .on_socket = true};
+    struct server_options local = {.listen_fd = take_fd(&daemon->socket_fd), .claim = daemon->claim};
     return server_start(&daemon->socket_server, &local, service, daemon->connections, error);
 }
 

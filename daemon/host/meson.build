@@ -1,11 +1,15 @@
 host_sources = files(
   'account.c',
+  'clock.c',
+  'clock_map.c',
   'jobs.c',
   'mapped_code.c',
   'proc.c',
+  'state_folder.c',
   'task.c',
   'task_description.c',
   'task_users.c',
+  'token_keys.c',
 )
 host_needs = [
   model_dep,

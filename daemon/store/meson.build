@@ -1,6 +1,7 @@
 store_sources = files(
   'activity.c',
   'block.c',
+  'clock_table.c',
   'counter_table.c',
   'database.c',
   'decoder.c',
@@ -8,6 +9,7 @@ store_sources = files(
   'dump_coding.c',
   'dumps.c',
   'encoder.c',
+  'flush.c',
   'history.c',
   'intake.c',
   'merge.c',
@@ -19,6 +21,7 @@ store_sources = files(
   'query_vms.c',
   'readings.c',
   'retention.c',
+  'room.c',
   'schema.c',
   'segment_table.c',
   'store.c',

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 enum {
@@ -21,40 +22,41 @@ enum {
 
 static const char *const companions[] = {"-wal", "-journal"};
 
-static int make_folders(const char *folder)
+static int lock_folder(int fd, const char *path, struct error *error)
 {
-    AUTO_FREE char *path = xstrdup(folder);
-    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-        *slash = '\0';
-        mkdir(path, 0755);
-        *slash = '/';
-    }
-    return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return 0;
+    return error_set(error, -EBUSY,
+                     "another st-spyd keeps its history in %s; stop it, or name another folder with --state-dir", path);
 }
 
 int store_file_claim(struct store_file *file, const char *folder, struct error *error)
 {
-    *file = (struct store_file){.folder_fd = -1};
-    int result = make_folders(folder);
-    if (result == 0 && (file->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        result = -errno;
-    AUTO_FREE char *full_path = result == 0 ? realpath(folder, NULL) : NULL;
-    if (!full_path) {
-        result = result ?: -errno;
+    file->path = NULL;
+    int result = state_folder_open(&file->folder, folder);
+    if (result < 0)
         return error_set(error, result, "cannot use %s for history: %s; name another folder with --state-dir", folder,
                          strerror(-result));
+    file->path = xasprintf("%s/history.db", file->folder.path);
+    return lock_folder(file->folder.fd, folder, error);
+}
+
+int store_file_reclaim(struct store_file *file, struct error *error)
+{
+    if (!state_folder_is_gone(&file->folder))
+        return 0;
+    AUTO_CLOSE int fd = state_folder_make_again(&file->folder, error);
+    int result = fd < 0 ? fd : lock_folder(fd, file->folder.path, error);
+    if (result == 0) {
+        close(file->folder.fd);
+        file->folder.fd = take_fd(&fd);
     }
-    if (flock(file->folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return error_set(error, -EBUSY,
-                         "another st-spyd keeps its history in %s; stop it, or name another folder with --state-dir",
-                         folder);
-    file->path = xasprintf("%s/history.db", full_path);
-    return 0;
+    return result;
 }
 
 void store_file_release(struct store_file *file)
 {
-    close_at_scope_end(&file->folder_fd);
+    state_folder_close(&file->folder);
     free(file->path);
 }
 
@@ -102,6 +104,30 @@ static void check_pages(struct database *database)
         database_fail(database, SQLITE_CORRUPT, "its pages do not fit together");
 }
 
+/* The first release let the files fill their disk, where even a deletion finds no room. Such a store is shrunk in a
+ * temporary file, and then put back. */
+static void move_out_if_overgrown(const struct store_file *file, struct database *database)
+{
+    struct disk_usage usage = store_file_usage(file, database);
+    if (database->failure.code || !room_is_overgrown(&usage))
+        return;
+    struct database copy = {0};
+    database_open(&copy, "");
+    database_copy(&copy, database);
+    if (copy.failure.code) {
+        log_warning("%s fills its disk, and cannot be shrunk in a temporary file: %s", file->path,
+                    copy.failure.message);
+        database_close(&copy);
+        return;
+    }
+    log_warning("%s fills its disk, so it is taken out, made smaller and put back", file->path);
+    database_close(database);
+    *database = copy;
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    unlink(file->path);
+    unlink(log_path);
+}
+
 int store_file_open(const struct store_file *file, struct database *database, struct error *error)
 {
     int result = create_and_inspect(file, database, error);
@@ -122,6 +148,8 @@ int store_file_open(const struct store_file *file, struct database *database, st
             database_fail(database, SQLITE_NOTADB, "it is not a store of st-spy");
         if (!is_empty && store_file_size(file) <= MAX_CHECKED_SIZE)
             check_pages(database);
+        if (!is_empty)
+            move_out_if_overgrown(file, database);
         schema_prepare(database, is_empty);
     }
     if (result < 0 || database->failure.code)
@@ -136,15 +164,15 @@ void store_file_close(struct database *database)
     database_close(database);
 }
 
-char *store_file_set_aside(const struct store_file *file)
+static char *set_aside_as(const struct store_file *file, const char *kind)
 {
     char stamp[32];
     struct tm now;
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    char *aside = xasprintf("%s.damaged-%s", file->path, stamp);
+    char *aside = xasprintf("%s.%s-%s", file->path, kind, stamp);
     for (int copy = 2; access(aside, F_OK) == 0; copy++) {
         free(aside);
-        aside = xasprintf("%s.damaged-%s-%d", file->path, stamp, copy);
+        aside = xasprintf("%s.%s-%s-%d", file->path, kind, stamp, copy);
     }
     /* The logs are renamed first: SQLite would delete a log that it finds beside a new database. */
     for (size_t i = 0; i < COUNT_OF(companions); i++) {
@@ -158,9 +186,91 @@ char *store_file_set_aside(const struct store_file *file)
     return NULL;
 }
 
+char *store_file_set_aside(const struct store_file *file)
+{
+    return set_aside_as(file, "damaged");
+}
+
+static bool is_temporary(struct database *database)
+{
+    return !*(sqlite3_db_filename(database->connection, "main") ?: "");
+}
+
+static bool has_lost_its_name(struct database *database)
+{
+    int has_moved = 0;
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    return has_moved || is_temporary(database);
+}
+
+bool store_file_is_removed(const struct store_file *file, struct database *database)
+{
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    return database->connection && (has_lost_its_name(database) || (access(log_path, F_OK) < 0 && errno == ENOENT));
+}
+
+static int copy_database(const struct store_file *file, struct database *database, const char *path,
+                         struct error *error)
+{
+    unlink(path);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct database copy = {0};
+    if (fd < 0)
+        database_fail(&copy, SQLITE_CANTOPEN, strerror(errno));
+    else
+        database_open(&copy, path);
+    database_run_script(&copy, "PRAGMA journal_mode = OFF");
+    database_copy(&copy, database);
+    database_close(&copy);
+    if (!copy.failure.code)
+        return 0;
+    unlink(path);
+    return error_set(error, -EIO, "%s was removed, and cannot be written again (%s); check the disk and the folder",
+                     file->path, copy.failure.message);
+}
+
+int store_file_put_back(const struct store_file *file, struct database *database, struct error *error)
+{
+    struct disk_usage usage = store_file_usage(file, database);
+    if (!room_fits_copy(&usage))
+        return error_set(error, -ENOSPC, "%s was removed, and its disk has no room to write it again; make room there",
+                         file->path);
+    AUTO_FREE char *copy_path = xasprintf("%s.new", file->path);
+    int result = copy_database(file, database, copy_path, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *aside =
+        has_lost_its_name(database) && access(file->path, F_OK) == 0 ? set_aside_as(file, "other") : NULL;
+    if (aside)
+        log_warning("another file had taken the place of %s, and is kept as %s", file->path, aside);
+    AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
+    unlink(log_path);
+    if (rename(copy_path, file->path) < 0)
+        return error_set(error, -errno, "%s was removed, and cannot be put back: %s", file->path, strerror(errno));
+    database_close(database);
+    return 0;
+}
+
 uint64_t store_file_size(const struct store_file *file)
 {
     AUTO_FREE char *log_path = xasprintf("%s-wal", file->path);
     struct stat database, log;
     return (stat(file->path, &database) == 0 ? database.st_size : 0) + (stat(log_path, &log) == 0 ? log.st_size : 0);
+}
+
+struct disk_usage store_file_usage(const struct store_file *file, struct database *database)
+{
+    struct disk_usage usage = {
+        .database_bytes = database_run(database, "PRAGMA page_count", SQL_NO_VALUES) * SCHEMA_PAGE_SIZE,
+        .needs_copy = store_file_is_removed(file, database),
+    };
+    /* The files on disk lag behind by the pages that are only in the log, and those will take up free room. */
+    uint64_t file_bytes = store_file_size(file);
+    usage.log_bytes = file_bytes > usage.database_bytes ? file_bytes - usage.database_bytes : 0;
+    struct statvfs disk;
+    if (fstatvfs(file->folder.fd, &disk) == 0) {
+        usage.disk_bytes = disk.f_blocks * disk.f_frsize;
+        usage.free_bytes = disk.f_bavail * disk.f_frsize;
+    }
+    return usage;
 }

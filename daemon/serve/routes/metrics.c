@@ -1,10 +1,13 @@
 /* Prometheus's text format. A user's token shows that user's VMs; figures of the whole daemon are root's. */
 #include "daemon/host/proc.h"
+
+#include "daemon/host/clock.h"
 #include "daemon/model/counters/figures.h"
 #include "daemon/push/label_set.h"
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
 #include "daemon/record/selection.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 
@@ -121,6 +124,8 @@ static void add_vms(struct page *page, const struct request *request)
     struct target all = {.kind = TARGET_MATCHING, .caller = request->caller};
     engine_read_counters(request->service->engine, request->caller.uid);
     AUTO_FREE struct vm_info *vms = selection_list(&all, &request->service->source, &count);
+    for (size_t i = 0; i < count; i++)
+        vms[i].started_ns = clock_to_unix(vms[i].started_ns);
     add_single(page, "stspy_vms", "VMs that run.", (double)count);
     begin(page, "stspy_vm_info", "What is known of the VM, as labels.");
     for (const struct vm_info *vm = vms; vm < vms + count; vm++) {
@@ -164,6 +169,20 @@ static void add_engine(struct page *page, const struct request *request)
                recordings_count(request->service->recordings, &request->caller));
 }
 
+static void add_health(struct page *page, const struct request *request)
+{
+    struct health health;
+    health_check(request->service, &health);
+    add_single(page, "stspy_healthy", "1 while the daemon can do its job, as in /healthz.", !health.is_failing);
+    begin(page, "stspy_failing", "1 for each part of the daemon that cannot.");
+    for (enum health_part part = 0; part < HEALTH_PART_COUNT; part++)
+        add_labelled(page, "part", health_part_name(part), health.problems[part].message[0] != '\0');
+    size_t count;
+    free(engine_list_unexamined(request->service->engine, request->caller.uid, &count));
+    add_single(page, "stspy_unexamined_processes", "Processes that may be VMs, and could not be examined yet.",
+               (double)count);
+}
+
 static void add_history(struct page *page, const struct request *request)
 {
     struct history_status status;
@@ -178,16 +197,17 @@ static void add_history(struct page *page, const struct request *request)
                (double)status.dropped_samples);
     if (status.oldest_ns)
         add_single(page, "stspy_history_oldest_time_seconds", "How far back history reaches, in Unix time.",
-                   seconds(status.oldest_ns));
+                   seconds(clock_to_unix(status.oldest_ns)));
 }
 
 static void add_push(struct page *page, struct push *push)
 {
     struct push_status status;
     push_status(push, &status);
-    add_single(page, "stspy_push_failing", "1 if the last push was not accepted.", status.is_failing);
+    add_single(page, "stspy_push_failing", "1 if the last push failed, or profiles are being dropped.",
+               status.is_failing);
     add_single(page, "stspy_push_sent_until_time_seconds", "History before this Unix time has been pushed.",
-               seconds(status.sent_until_ns));
+               seconds(clock_to_unix(status.sent_until_ns)));
     begin(page, "stspy_push_requests_total", "Pushes, by result. One that failed is tried again.");
     add_labelled(page, "result", "accepted", (double)status.accepted_requests);
     add_labelled(page, "result", "failed", (double)status.failed_requests);
@@ -214,9 +234,10 @@ int route_get_metrics(struct request *request)
     begin(&page, "stspy_build_info", "The daemon's version, as a label.");
     add_labelled(&page, "version", ST_SPY_VERSION, 1);
     add_single(&page, "process_start_time_seconds", "When the daemon started, in Unix time.",
-               seconds(service->started_ns));
+               seconds(clock_to_unix(service->started_ns)));
     add_vms(&page, request);
     add_engine(&page, request);
+    add_health(&page, request);
     if (service->history)
         add_history(&page, request);
     if (service->push && request->caller.uid == 0)
