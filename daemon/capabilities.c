@@ -10,7 +10,7 @@
 
 /* docs/security.md says what each is for. */
 static const cap_value_t needed[] = {
-    CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE, CAP_DAC_READ_SEARCH,
+    CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE, CAP_DAC_READ_SEARCH, CAP_SETUID, CAP_SETGID,
 };
 
 static bool has(cap_t set, cap_value_t capability, cap_flag_t flag)

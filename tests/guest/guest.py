@@ -30,7 +30,7 @@ class Guest:
         self.debugger_socket = disk.with_name("debugger")
         self._qemu = Process(
             ["qemu-system-x86_64", "-accel", ACCELERATOR, "-cpu", "max,la57=off", "-smp", "2", "-m", "2048",
-             "-no-reboot", "-nodefaults", "-display", "none", "-kernel", debian.kernel_file(series),
+             "-no-reboot", "-nodefaults", "-display", "none", "-kernel", debian.kernel_folder(series) / "vmlinuz",
              "-append", " ".join(KERNEL_ARGUMENTS), "-drive", f"file={disk},format=raw,if=none,id=disk,snapshot=on",
              "-device", "nvme,drive=disk,serial=disk", "-serial", f"file:{self.console}", "-serial", "stdio",
              "-gdb", f"unix:{self.debugger_socket},server=on,wait=off"],

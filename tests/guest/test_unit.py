@@ -60,6 +60,17 @@ def test_a_debug_link_is_followed(guest, service, start, folder, user):
     assert [vm["image"] for vm in service.json("list") if vm["pid"] == pid] == [f"{folder}/busy.image"]
 
 
+@pytest.mark.parametrize("prefix", [[], ["unshare", "--map-root-user", "--mount"]], ids=["plain", "user-namespace"])
+def test_a_vm_on_a_users_fuse_mount_is_recorded(guest, service, start, prefix):
+    """Not even root may look into it."""
+    programs.command("Cog", "busy")
+    guest.run("grep -qw fuse /proc/filesystems || insmod /opt/modules/$(uname -r)/fuse.ko*; chmod 666 /dev/fuse")
+    pid = start([*prefix, "sh", "-c", f"""cd $(mktemp -d) && bindfs --no-allow-other -r /opt/stripped $PWD &&
+        exec $PWD/squeak -plugins $PWD {' '.join(HEADLESS)} /opt/busy.image"""])
+    assert "Permission denied" in guest.run(f"cat /proc/{pid}/exe >/dev/null", check=False).stderr
+    assert service.record(pid, user="alice").count("Main>>main", "Main>>count")
+
+
 def get(guest, path, token):
     """The status and the body. The guest has no curl."""
     reply = guest.run(f"""exec 3<>/dev/tcp/127.0.0.1/8710
