@@ -18,8 +18,7 @@ class Service:
 
     def log(self):
         """Since it was last started."""
-        return self.guest.run(f"journalctl --sync; journalctl --output=cat _SYSTEMD_INVOCATION_ID="
-                              f"{self.property('InvocationID')}").stdout
+        return self.guest.run(f"journalctl --sync; journalctl --output=cat _PID={self.property('ExecMainPID')}").stdout
 
     def _wait_for_start_or_end(self):
         self.guest.wait_for("! systemctl --quiet is-active st-spyd || "

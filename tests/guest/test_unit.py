@@ -53,8 +53,8 @@ def test_uprobes_are_set(guest, service, start):
                                           ("/tmp/vm", "alice"), ("/dev/shm/vm", "alice")])
 def test_a_debug_link_is_followed(guest, service, start, folder, user):
     """The daemon has a /tmp and a /dev of its own, and the home folder is closed to others."""
-    programs.command("Cog", "busy")
-    guest.run(f"cp -r /opt/stripped {folder}; cp /opt/busy.image {folder}; chown -R {user}: {folder}")
+    *_, image = programs.command("Cog", "busy")
+    guest.run(f"cp -r /opt/stripped {folder}; cp {image} {folder}; chown -R {user}: {folder}")
     pid = start([f"{folder}/squeak", "-plugins", folder, *HEADLESS, f"{folder}/busy.image"])
     assert service.record(pid, user="alice").count("Main>>main", "Main>>count")
     assert [vm["image"] for vm in service.json("list") if vm["pid"] == pid] == [f"{folder}/busy.image"]
@@ -63,10 +63,10 @@ def test_a_debug_link_is_followed(guest, service, start, folder, user):
 @pytest.mark.parametrize("prefix", [[], ["unshare", "--map-root-user", "--mount"]], ids=["plain", "user-namespace"])
 def test_a_vm_on_a_users_fuse_mount_is_recorded(guest, service, start, prefix):
     """Not even root may look into it."""
-    programs.command("Cog", "busy")
+    _, _, folder, *arguments = programs.command("Cog", "busy")
     guest.run("grep -qw fuse /proc/filesystems || insmod /opt/modules/$(uname -r)/fuse.ko*; chmod 666 /dev/fuse")
-    pid = start([*prefix, "sh", "-c", f"""cd $(mktemp -d) && bindfs --no-allow-other -r /opt/stripped $PWD &&
-        exec $PWD/squeak -plugins $PWD {' '.join(HEADLESS)} /opt/busy.image"""])
+    pid = start([*prefix, "sh", "-c", f"""cd $(mktemp -d) && bindfs --no-allow-other -r {folder} $PWD &&
+        exec $PWD/squeak -plugins $PWD {' '.join(arguments)}"""])
     assert "Permission denied" in guest.run(f"cat /proc/{pid}/exe >/dev/null", check=False).stderr
     assert service.record(pid, user="alice").count("Main>>main", "Main>>count")
 
