@@ -1,4 +1,5 @@
 #include "daemon/daemon.h"
+#include "daemon/unit_folders.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -10,6 +11,7 @@
 
 enum {
     EXIT_USAGE = 2,
+    FOLDER_CHECK_MS = 2000,
 };
 
 /* Blocked before any thread starts, so that all inherit the mask. */
@@ -43,22 +45,23 @@ static void prepare_process(void)
 }
 
 /* A private daemon also ends with its standard input, so that it cannot outlive a client that was killed. */
-static void wait_for_stop(int signal_fd, bool watches_input)
+static int wait_for_stop(int signal_fd, bool watches_input, const struct unit_folders *folders, struct error *error)
 {
     struct pollfd events[] = {{.fd = signal_fd, .events = POLLIN},
                               {.fd = watches_input ? STDIN_FILENO : -1, .events = POLLIN}};
-    for (;;) {
-        if (poll(events, COUNT_OF(events), -1) <= 0)
+    while (unit_folders_check(folders, error) == 0) {
+        if (poll(events, COUNT_OF(events), folders->count ? FOLDER_CHECK_MS : -1) <= 0)
             continue;
         struct signalfd_siginfo received;
         if (events[0].revents && read(signal_fd, &received, sizeof received) == sizeof received) {
             log_info("stopping on SIG%s", sigabbrev_np((int)received.ssi_signo));
-            return;
+            return 0;
         }
         char ignored[256];
         if (events[1].revents && read(STDIN_FILENO, ignored, sizeof ignored) <= 0)
-            return;
+            return 0;
     }
+    return -ENOENT;
 }
 
 static int run(const struct options *options, struct error *error)
@@ -76,9 +79,12 @@ static int run(const struct options *options, struct error *error)
     int result = daemon_start(&daemon, options, error);
     if (result < 0)
         return result;
-    wait_for_stop(signal_fd, options->is_private);
+    struct unit_folders folders;
+    unit_folders_open(&folders, options);
+    result = wait_for_stop(signal_fd, options->is_private, &folders, error);
+    unit_folders_close(&folders);
     daemon_stop(daemon);
-    return 0;
+    return result;
 }
 
 int main(int argc, char **argv)

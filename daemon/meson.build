@@ -12,7 +12,7 @@ endforeach
 daemon_dep = declare_dependency(
   link_with: static_library(
     'daemon',
-    files('capabilities.c', 'config_file.c', 'daemon.c', 'options.c'),
+    files('capabilities.c', 'config_file.c', 'daemon.c', 'options.c', 'unit_folders.c'),
     dependencies: serve_dep,
   ),
   dependencies: serve_dep,

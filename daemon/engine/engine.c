@@ -2,6 +2,7 @@
 #include "daemon/engine/internal.h"
 
 #include "daemon/sample/kernel_check.h"
+#include "daemon/sample/perf_access.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -82,7 +83,11 @@ int engine_check_loop(struct engine *engine, struct error *error)
     if (silent_ns > LONGEST_STEP_NS)
         return error_set(error, -ETIMEDOUT, "no sample has been taken in for %llu s", silent_ns / NS_PER_S);
     int status = engine->feed_status;
-    return status < 0 ? error_set(error, status, "cannot watch every CPU for new VMs: %s", strerror(-status)) : 0;
+    if (status == 0)
+        return 0;
+    struct error cause;
+    perf_explain(status, &cause);
+    return error_set(error, status, "cannot watch every CPU for new VMs: %s", cause.message);
 }
 
 struct sampler *engine_sampler(const struct engine *engine)

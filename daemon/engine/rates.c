@@ -1,6 +1,8 @@
 /* Keeps each VM's timers at the rate that its sinks want. A job opens them, and the loop switches to them. */
 #include "daemon/engine/internal.h"
 
+#include "daemon/sample/perf_access.h"
+
 #include <errno.h>
 
 #define RETRY_NS (2 * NS_PER_S)
@@ -26,17 +28,14 @@ static void set_failure(struct engine *engine, struct vm *vm, char *failure)
 /* Meanwhile a VM that has timers keeps their rate, and one that has none is not sampled. */
 static void try_later(struct engine *engine, struct vm *vm, int status)
 {
-    AUTO_FREE char *reason =
-        status == -EDQUOT
-            ? xstrdup(SHARE_OF_FILES_IS_USED)
-            : xasprintf("the kernel refused a perf event on it (%s); check the daemon's %s", strerror(-status),
-                        is_shortage(status) ? "limits of open files and memory"
-                                            : "capabilities, and kernel.perf_event_paranoid");
+    struct error error = {SHARE_OF_FILES_IS_USED};
+    if (status != -EDQUOT)
+        perf_explain(status, &error);
     if (!vm->timers_retry_ns)
-        log_warning("cannot open a timer on pid %u yet: %s", vm->info.pid, reason);
+        log_warning("cannot open a timer on pid %u yet: %s", vm->info.pid, error.message);
     vm->timers_retry_ns = monotonic_ns() + RETRY_NS;
     if (!vm->timers.period_ns)
-        set_failure(engine, vm, xstrdup(reason));
+        set_failure(engine, vm, xstrdup(error.message));
 }
 
 static void open_timers(struct errand *errand)

@@ -20,10 +20,8 @@ static void ask(struct engine *engine, struct sink *sink, bool (*handler)(struct
 
 int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
 {
-    if (mode == PROFILE_ALLOC && !watchpoints_work())
-        return error_set(error, -ENOTSUP,
-                         "alloc mode needs the processor's watchpoints, and this machine gives none; "
-                         "use 'st-spyctl heap --growth' instead");
+    if (mode == PROFILE_ALLOC && !watchpoints_work(error))
+        return -ENOTSUP;
     if (mode == PROFILE_CPU)
         return 0;
     return sampler_load_extra(engine->sampler, mode == PROFILE_ALLOC ? SAMPLER_ALLOCATIONS : SAMPLER_WAITS, error);

@@ -201,6 +201,11 @@ uint64_t proc_max_sample_rate(void)
     return number_in(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", false);
 }
 
+int proc_perf_event_paranoid(void)
+{
+    return (int)number_in(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", false);
+}
+
 struct fd_path proc_path_of_fd(int fd)
 {
     struct fd_path path;

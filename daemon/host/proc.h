@@ -29,6 +29,7 @@ uint32_t proc_find_in_namespace(uint64_t pid_namespace, uint32_t inner_pid);
 bool proc_is_ours(void);
 uint64_t proc_own_resident_bytes(void);
 uint64_t proc_max_sample_rate(void);
+int proc_perf_event_paranoid(void);
 
 /* A path that leads to an open file, for calls that take no descriptor. */
 struct fd_path {

@@ -1,5 +1,6 @@
 #include "daemon/sample/watchpoint.h"
 
+#include "daemon/sample/perf_access.h"
 #include "util/memory.h"
 
 #include <errno.h>
@@ -31,15 +32,28 @@ static int open_event(uint32_t tid, uint64_t address)
     return fd < 0 ? -errno : fd;
 }
 
-bool watchpoints_work(void)
+static bool fires(int fd, volatile uint64_t *word)
+{
+    uint64_t hits = 0;
+    if (ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+        return false;
+    *word = 1;
+    return read(fd, &hits, sizeof hits) == sizeof hits && hits > 0;
+}
+
+bool watchpoints_work(struct error *error)
 {
     static volatile uint64_t word;
-    uint64_t hits = 0;
     AUTO_CLOSE int fd = open_event(0, (uintptr_t)&word);
-    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
-        return false;
-    word = 1;
-    return read(fd, &hits, sizeof hits) == sizeof hits && hits > 0;
+    if (fd >= 0 && fires(fd, &word))
+        return true;
+    if (fd >= 0 || fd == -ENOENT || fd == -EOPNOTSUPP)
+        error_set(error, -ENOTSUP,
+                  "alloc mode needs the processor's watchpoints, and this machine gives none; "
+                  "use 'st-spyctl heap --growth' instead");
+    else
+        perf_explain(fd, error);
+    return false;
 }
 
 int watchpoint_open(uint32_t tid, uint64_t address, int program_fd)

@@ -2,11 +2,12 @@
  * changes, and it gets no signal. A hit costs it a few microseconds. */
 #pragma once
 
-#include <stdbool.h>
+#include "util/log.h"
+
 #include <stdint.h>
 
-/* Whether hardware watchpoints fire on this machine. */
-bool watchpoints_work(void);
+/* Whether hardware watchpoints fire on this machine. If not, the error says why. */
+bool watchpoints_work(struct error *error);
 
 /* Returns a descriptor to close, or a negative errno. The watchpoint begins switched off. */
 int watchpoint_open(uint32_t tid, uint64_t address, int program_fd);
