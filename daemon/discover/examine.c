@@ -62,6 +62,7 @@ int examine_task(struct catalog *catalog, const struct task *task, struct task_f
     const struct mapped_file *vm_file = NULL;
     int status = mapped_code_read(&code, task);
     note_failure(catalog, findings, status, NULL);
+    findings->is_denied = status == -EACCES || status == -EPERM;
     if (status < 0 || (status = find_vm_file(catalog, task, &code, findings, &vm_file)) < 0 || !vm_file)
         return status;
 

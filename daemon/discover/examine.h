@@ -20,7 +20,7 @@ struct task_findings {
 
     /* Why another examination may find more; empty if none would. With a space, it concerns one of its files. */
     struct error failure;
-    bool is_failure_of_vm_file;
+    bool is_failure_of_vm_file, is_denied;
 };
 
 /* Returns 0, or a negative errno: -ESRCH if the process or its code has gone. The caller frees the results. */

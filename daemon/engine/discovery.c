@@ -45,20 +45,18 @@ static int describe(struct examination_errand *own)
     return status;
 }
 
-/* Returns a negative errno if the process cannot be opened. */
+/* Returns a negative errno if the process cannot be reached. */
 static int examine_threads(struct examination_errand *own)
 {
     struct catalog *catalog = own->errand.engine->catalog;
-    own->status = examine_task(catalog, own->task, &own->findings);
-    if (own->status != -ESRCH || task_has_exited(own->task) || task_has_memory(own->task))
+    struct task *task = own->task;
+    own->status = examine_task(catalog, task, &own->findings);
+    if (own->status != -ESRCH)
         return 0;
-    struct task *through_thread = task_open_later_thread(own->task);
-    if (!through_thread)
-        return -errno;
-    task_release(own->task);
-    own->task = through_thread;
-    own->status = examine_task(catalog, own->task, &own->findings);
-    return 0;
+    int status = task_move_to_live_thread(task) ?: task_read_users(task, &task->users);
+    if (status == 0)
+        own->status = examine_task(catalog, task, &own->findings);
+    return status == -EALREADY ? 0 : status;
 }
 
 static void examine(struct errand *errand)
@@ -319,6 +317,7 @@ static void note_failure(struct examination *examination, const struct examinati
         log_debug("cannot examine pid %u yet: %s", own->pid, failure);
     free(examination->failure);
     examination->failure = *failure ? xstrdup(failure) : NULL;
+    examination->is_denied = own->findings.is_denied;
     /* A failure can name one of the process's files. */
     if (own->task)
         examination->owner = own->task->users.owner;

@@ -64,8 +64,10 @@ struct unexamined {
     struct error reason;
 };
 
-/* Sets `*count` to how many of the viewer's there are, and returns the first ENGINE_MAX_UNEXAMINED, to free(). */
-struct unexamined *engine_list_unexamined(struct engine *engine, uint32_t viewer, size_t *count);
+/* Sets `*count` to how many of the viewer's there are, and returns the first ENGINE_MAX_UNEXAMINED, to free(). A
+ * security module may deny the daemon some processes for good, which is worth saying only to someone who asks for one
+ * of them. */
+struct unexamined *engine_list_unexamined(struct engine *engine, uint32_t viewer, bool with_denied, size_t *count);
 
 /* These two send no message, and fail while that part cannot do its job for any user. */
 int engine_check_parser(struct engine *engine, struct error *error);

@@ -51,6 +51,7 @@ struct examination {
     ARRAY(struct code_event) new_files; /* those that it mapped and that have no verdict yet */
 
     char *failure;     /* of the last attempt, or NULL */
+    bool is_denied;    /* the failure is that the daemon may not look at the process at all */
     uint32_t owner;    /* who may see that besides root */
     uint64_t retry_ns; /* 0 unless it is postponed */
     TAILQ_ENTRY(examination) link;

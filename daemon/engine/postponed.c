@@ -56,6 +56,7 @@ void postponed_retry(struct engine *engine, uint64_t now_ns)
 struct unexamined_request {
     struct message message;
     uint32_t viewer;
+    bool with_denied;
     struct error lateness;
     struct unexamined *first;
     size_t count;
@@ -68,7 +69,8 @@ static void add_from(struct engine *engine, struct unexamined_request *request, 
     TAILQ_FOREACH(examination, list, link)
     {
         bool is_missed = examination->failure || now_ns > examination->first_wanted.time_ns + LATE_NS;
-        if (!is_missed || !viewer_sees(request->viewer, examination->owner) || !is_current(engine, examination) ||
+        if (!is_missed || (examination->is_denied && !request->with_denied) ||
+            !viewer_sees(request->viewer, examination->owner) || !is_current(engine, examination) ||
             map_get(&engine->vm_by_pid, examination->pid))
             continue;
         if (request->count < ENGINE_MAX_UNEXAMINED) {
@@ -97,10 +99,11 @@ static bool handle_list(struct engine *engine, struct message *message)
     return true;
 }
 
-struct unexamined *engine_list_unexamined(struct engine *engine, uint32_t viewer, size_t *count)
+struct unexamined *engine_list_unexamined(struct engine *engine, uint32_t viewer, bool with_denied, size_t *count)
 {
     struct unexamined_request request = {
         .viewer = viewer,
+        .with_denied = with_denied,
         .lateness = {"the daemon still waits for its files, or for those of another process of its user"},
         .first = xcalloc(ENGINE_MAX_UNEXAMINED, sizeof *request.first)};
     engine_check_parser(engine, &request.lateness);

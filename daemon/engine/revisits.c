@@ -1,5 +1,6 @@
 /* Looks at each VM every few seconds for what changes without any news from the kernel: the name of its image, a debug
- * file that has been installed, and uprobes or followers that could not be set up before. */
+ * file that has been installed, a first thread that has ended, and uprobes or followers that could not be set up
+ * before. */
 #include "daemon/engine/internal.h"
 
 enum {
@@ -21,6 +22,7 @@ struct revisit {
 static void look(struct errand *errand)
 {
     struct revisit *own = (struct revisit *)errand;
+    task_move_to_live_thread(errand->vm->task);
     cog_image_read_path(own->image_path, &errand->vm->cog);
     struct binary *best = binary_hold(own->binary);
     catalog_add_debug_files(errand->engine->catalog, errand->vm->task, &best);

@@ -22,41 +22,28 @@ static int open_folder(uint32_t id)
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int open_files(struct task *task, uint32_t tid)
+static int open_files(struct task *task)
 {
-    if ((task->pidfd = (int)syscall(SYS_pidfd_open, task->pid, 0)) < 0 ||
-        (task->folder = task->process_folder = open_folder(task->pid)) < 0)
+    if ((task->pidfd = (int)syscall(SYS_pidfd_open, task->pid, 0)) < 0 || (task->folder = open_folder(task->pid)) < 0 ||
+        (task->ns_folder = openat(task->folder, "ns", O_PATH | O_CLOEXEC)) < 0)
         return -errno;
-    if (tid != task->pid) {
-        /* The id may have passed to another process's thread before its folder was opened. */
-        AUTO_FREE char *member = xasprintf("task/%u", task->pid);
-        struct stat file;
-        if ((task->folder = open_folder(tid)) < 0 || fstatat(task->folder, member, &file, 0) != 0)
-            return -errno;
-    }
-    task->ns_folder = openat(task->folder, "ns", O_PATH | O_CLOEXEC);
-    return task->ns_folder < 0 ? -errno : task_read_users(task, &task->users);
+    return task_read_users(task, &task->users);
 }
 
-static struct task *open_through(uint32_t pid, uint32_t tid)
+struct task *task_open(uint32_t pid)
 {
     struct task *task = xcalloc(1, sizeof *task);
     task->memory.read = read_memory;
     task->references = 1;
     task->pid = pid;
-    task->process_folder = task->folder = task->ns_folder = task->memory_fd = -1;
-    int status = open_files(task, tid);
+    task->folder = task->ns_folder = task->memory_fd = -1;
+    int status = open_files(task);
     /* If the process still runs after its folder was opened, then all descriptors are of that one process. */
     if (status == 0 && !task_has_exited(task))
         return task;
     task_release(task);
     errno = is_shortage(status) ? -status : ESRCH;
     return NULL;
-}
-
-struct task *task_open(uint32_t pid)
-{
-    return open_through(pid, pid);
 }
 
 struct thread_search {
@@ -71,12 +58,26 @@ static void note_first_later_thread(void *context, uint32_t tid)
         search->found = tid;
 }
 
-struct task *task_open_later_thread(const struct task *task)
+int task_move_to_live_thread(const struct task *task)
 {
+    if (task_has_memory(task))
+        return -EALREADY;
     struct thread_search search = {task->pid, 0};
-    int status = task_visit_threads(task, note_first_later_thread, &search);
-    errno = is_shortage(status) ? -status : ESRCH;
-    return search.found ? open_through(task->pid, search.found) : NULL;
+    AUTO_FREE char *threads = xasprintf("/proc/%u/task", task->pid);
+    int status = proc_visit_numbers(AT_FDCWD, threads, note_first_later_thread, &search);
+    if (!search.found)
+        return is_shortage(status) ? status : -ESRCH;
+    AUTO_CLOSE int folder = open_folder(search.found);
+    AUTO_CLOSE int ns_folder = folder < 0 ? -1 : openat(folder, "ns", O_PATH | O_CLOEXEC);
+    /* Either id may have passed to another process meanwhile. */
+    AUTO_FREE char *member = xasprintf("task/%u", task->pid);
+    struct stat file;
+    if (ns_folder < 0 || fstatat(folder, member, &file, 0) != 0)
+        return is_shortage(-errno) ? -errno : -ESRCH;
+    if (task_has_exited(task))
+        return -ESRCH;
+    /* Until `folder` has moved too, the task has no memory, and its owner is not judged anew. */
+    return dup3(ns_folder, task->ns_folder, O_CLOEXEC) < 0 || dup3(folder, task->folder, O_CLOEXEC) < 0 ? -EMFILE : 0;
 }
 
 int task_open_memory(struct task *task)
@@ -102,9 +103,7 @@ void task_release(struct task *task)
     if (!task || atomic_fetch_sub(&task->references, 1) > 1)
         return;
     close_at_scope_end(&task->pidfd);
-    if (task->folder != task->process_folder)
-        close_at_scope_end(&task->folder);
-    close_at_scope_end(&task->process_folder);
+    close_at_scope_end(&task->folder);
     close_at_scope_end(&task->ns_folder);
     close_at_scope_end(&task->memory_fd);
     free(task);
@@ -126,14 +125,14 @@ bool task_was_replaced(const struct task *task)
 
 int task_visit_threads(const struct task *task, id_visitor *visit, void *context)
 {
-    return proc_visit_numbers(task->process_folder, "task", visit, context);
+    return proc_visit_numbers(task->folder, "task", visit, context);
 }
 
 void task_read_thread_name(const struct task *task, uint32_t tid, char *name, size_t name_size)
 {
     AUTO_FREE char *path = xasprintf("task/%u/comm", tid);
     AUTO_BUFFER struct buffer text = {0};
-    proc_read_at(task->process_folder, path, &text, name_size);
+    proc_read_at(task->folder, path, &text, name_size);
     snprintf(name, name_size, "%.*s", (int)strcspn(text.data, "\n"), text.data);
 }
 

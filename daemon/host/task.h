@@ -27,16 +27,17 @@ struct task {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     atomic_uint references;
     uint32_t pid;
-    int pidfd, process_folder; /* /proc/PID */
-    int folder, ns_folder;     /* the same and /proc/PID/ns; or a later thread's, if the first has ended */
-    struct task_users users;   /* as they were when the task was opened */
-    int memory_fd;             /* open from task_open_memory() on; it never follows an exec */
+    int pidfd, folder, ns_folder; /* the last two are /proc/PID and /proc/PID/ns, or those of a later thread */
+    struct task_users users;      /* as they were when the task was opened */
+    int memory_fd;                /* open from task_open_memory() on; it never follows an exec */
 };
 
 /* NULL, with errno, if the process is gone or there are no descriptors left. */
 struct task *task_open(uint32_t pid);
-/* For a process whose first thread has ended: /proc then shows its memory and files only through the others. */
-struct task *task_open_later_thread(const struct task *task);
+/* When a process's first thread has ended, /proc shows its memory, files and user only through the others. This turns
+ * the task's folders to one of those, also under threads that are using them. Returns 0; -EALREADY if the thread that
+ * they show still runs; a shortage (proc.h); or -ESRCH. */
+int task_move_to_live_thread(const struct task *task);
 int task_open_memory(struct task *task);
 struct task *task_hold(struct task *task);
 void task_release(struct task *task);

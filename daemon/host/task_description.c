@@ -45,7 +45,8 @@ static void describe_run(struct description *description, const char *own_stat)
     const struct task *task = description->task;
     struct vm_info *info = description->info;
     AUTO_BUFFER struct buffer first_thread = {0};
-    read_file(description, task->process_folder, "stat", &first_thread, MAX_FILE);
+    AUTO_FREE char *path = xasprintf("task/%u/stat", task->pid);
+    read_file(description, task->folder, path, &first_thread, MAX_FILE);
     uint64_t start_ticks = clock_host_ticks(proc_stat_field(first_thread.data, STAT_START_TIME));
     info->started_ns = clock_before(steady_ns(), clock_age_of(start_ticks));
 

@@ -157,7 +157,7 @@ static uint32_t shown_pid(const struct caller *caller, uint32_t pid)
 
 struct unexamined *selection_unexamined(struct engine *engine, const struct caller *caller, size_t *count)
 {
-    struct unexamined *first = engine_list_unexamined(engine, caller->uid, count);
+    struct unexamined *first = engine_list_unexamined(engine, caller->uid, false, count);
     for (size_t i = 0; i < *count && i < ENGINE_MAX_UNEXAMINED; i++)
         first[i].pid = shown_pid(caller, first[i].pid);
     return first;
@@ -175,7 +175,7 @@ int selection_check_examined(const struct target *target, struct engine *engine,
     if (target->kind != TARGET_PID || !target->process)
         return 0;
     size_t count;
-    AUTO_FREE struct unexamined *first = engine_list_unexamined(engine, target->caller.uid, &count);
+    AUTO_FREE struct unexamined *first = engine_list_unexamined(engine, target->caller.uid, true, &count);
     for (size_t i = 0; i < count && i < ENGINE_MAX_UNEXAMINED; i++) {
         if (is_or_descends_from(first[i].pid, target->process))
             return error_set(error, -EAGAIN, "pid %u could not be examined yet, and is tried again: %s",

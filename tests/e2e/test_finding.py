@@ -116,26 +116,28 @@ def test_the_error_for_another_programs_thread_names_its_pid(shared_daemon):
 
 
 @pytest.fixture
-def with_threads(public, real_vm, busy_image, spawn):
+def with_threads(shared_daemon, public, real_vm, busy_image, spawn):
     """with_threads(order) gives a running VM whose first thread has followed that order of odd_threads.c."""
-    def start(order):
+    def start(order, user=None):
         preload = ["env", f"LD_PRELOAD={public.copy(built('odd-threads'))}"]
         command = real_vm.bare_command(busy_image)
-        vm = spawn([*preload, *command[command[0] == "env":]], stdin=subprocess.PIPE).wait_for("ready")
+        vm = spawn([*preload, *command[command[0] == "env":]], stdin=subprocess.PIPE, user=user).wait_for("ready")
+        shared_daemon.wait_for_vm(vm.pid)
         os.write(vm.stdin.fileno(), order)
         return vm.wait_for("done")
 
     return start
 
 
-def test_a_vm_whose_first_thread_has_ended_is_found_under_one_id(shared_daemon, start_daemon, with_threads):
-    vm = with_threads(b"e")
+def test_a_vm_whose_first_thread_has_ended_is_found_under_one_id(shared_daemon, start_daemon, with_threads, user):
+    vm = with_threads(b"e", user)
     wait_until(lambda: "State:\tZ" in Path(f"/proc/{vm.pid}/status").read_text(), "the first thread to end")
     late = start_daemon()
     assert [entry["id"] for entry in late.vms() if entry["pid"] == vm.pid] == [shared_daemon.wait_for_vm(vm.pid)["id"]]
     for daemon in (shared_daemon, late):
         Real.check(daemon.sample(vm.pid))
-        assert "Main>>main" in daemon.ctl("dump", "-p", vm.pid).stdout
+        wait_until(lambda: "Main>>main" in daemon.ctl("dump", "-p", vm.pid, user=user, check=False).stdout,
+                   "its user's dump", timeout=15)
 
 
 def test_a_child_that_borrows_a_vms_memory_is_no_second_vm(shared_daemon, with_threads, busy_image):
@@ -147,7 +149,6 @@ def test_a_child_that_borrows_a_vms_memory_is_no_second_vm(shared_daemon, with_t
 
 def test_threads_that_get_no_timer_are_counted(shared_daemon, with_threads):
     vm = with_threads(b"m")
-    shared_daemon.wait_for_vm(vm.pid)
     result = shared_daemon.ctl("record", "-p", vm.pid, "-r", 500, "-d", 0.3, "-f", "raw", "-o", "-")
     assert "Main>>main" in result.stdout
     assert f"{len(thread_files(vm.pid, 'comm')) - 256} of its threads are not sampled" in result.stderr

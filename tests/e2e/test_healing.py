@@ -55,7 +55,7 @@ def test_a_vm_that_starts_while_the_parser_stalls_is_found_and_its_time_is_count
     wait_until(lambda: failing_parts(daemon), "the stall to be noticed")
     check_failing(daemon, "parser", rf"\(pid {parser}\) has not answered")
     for command in (["list"], ["record", "-p", vm.pid, "-o", "-"], ["dump", "-p", vm.pid]):
-        complaint = daemon.ctl(*command, check=False).stderr
+        complaint = daemon.ctl(*command, user=user, check=False).stderr
         assert re.search(rf"pid {vm.pid} could not be examined yet.*has not answered", complaint), complaint
     assert daemon.http_as(other_user).get("/api/v1/status").json()["unexamined"] == {"count": 0, "processes": []}
     # The stall must outlast the time that one parser is given.
@@ -89,13 +89,14 @@ def test_a_parser_that_is_killed_is_started_again_without_privileges(daemon, new
     assert "Uid:\t65534\t65534\t65534" in status and "CapPrm:\t" + "0" * 16 in status
 
 
-def test_a_file_whose_parser_got_no_answer_is_read_again(daemon, new_program, spawn):
+def test_a_file_whose_parser_got_no_answer_is_read_again(daemon, new_program, spawn, user):
     """The spawner answers, and the parsers that it forks end at once, for want of a timer."""
     spawner = spawner_of(daemon)
     limits = resource.prlimit(spawner, resource.RLIMIT_SIGPENDING)
     resource.prlimit(spawner, resource.RLIMIT_SIGPENDING, (0, limits[1]))
-    vm = spawn([new_program()]).wait_for("ready")
-    wait_until(lambda: re.search(rf"pid {vm.pid} .*parser failed on .*/program", daemon.ctl("list").stderr), "the reason")
+    vm = spawn([new_program()], user=user).wait_for("ready")
+    wait_until(lambda: re.search(rf"pid {vm.pid} .*parser failed on .*/program", daemon.ctl("list", user=user).stderr),
+               "the reason")
     resource.prlimit(spawner, resource.RLIMIT_SIGPENDING, limits)
     wait_for_status(daemon, vm.pid, "sampled")
 

@@ -178,7 +178,7 @@ static void add_health(struct page *page, const struct request *request)
     for (enum health_part part = 0; part < HEALTH_PART_COUNT; part++)
         add_labelled(page, "part", health_part_name(part), health.problems[part].message[0] != '\0');
     size_t count;
-    free(engine_list_unexamined(request->service->engine, request->caller.uid, &count));
+    free(engine_list_unexamined(request->service->engine, request->caller.uid, false, &count));
     add_single(page, "stspy_unexamined_processes", "Processes that may be VMs, and could not be examined yet.",
                (double)count);
 }

@@ -144,7 +144,8 @@ void engine_read_counters(struct engine *engine __attribute__((unused)), uint32_
 }
 
 struct unexamined *engine_list_unexamined(struct engine *engine __attribute__((unused)),
-                                          uint32_t viewer __attribute__((unused)), size_t *count)
+                                          uint32_t viewer __attribute__((unused)),
+                                          bool with_denied __attribute__((unused)), size_t *count)
 {
     *count = 0;
     return NULL;
