@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -160,10 +159,7 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     assert json.loads(host.run("st-spyctl", "status", "--json").stdout)["uprobes"]
     assert "Main>>count" in host.run("st-spyctl", "record", "-p", vm.pid, "--last", "1m", "-f", "raw", "-o", "-").stdout
     assert "Main>>main" in host.run("st-spyctl", "dump", "-p", vm.pid).stdout
-    pid = only_child(traced.pid)
-    parser = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]
-    assert "Uid:\t65534" in Path(f"/proc/{parser}/status").read_text()
-    run(["kill", pid])
+    run(["kill", only_child(traced.pid)])
     assert traced.wait(60) == 0, traced.output()
 
     calls = trace.read_text().split(f'execve("{command[0]}"')[1]
@@ -172,6 +168,9 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     assert "bpf" in used and used - allowed_system_calls(settings["SystemCallFilter"].split()) == set()
     assert set(re.findall(r" socket\((\w+)", calls)) <= set(settings["RestrictAddressFamilies"].split())
     assert "PROT_WRITE|PROT_EXEC" not in calls
+    # Each parser becomes `nobody`. strace splits a call in two lines if another comes between.
+    assert "setresuid(65534, 65534, 65534" in calls
+    assert set(re.findall(r"setresuid[( ].*= (-?\d+)", calls)) == {"0"}
     # systemd cannot see the mode that this call would give a file, so with that setting it refuses the call.
     assert "openat2" in used and "RestrictSUIDSGID" not in settings
 
