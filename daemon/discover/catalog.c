@@ -1,6 +1,7 @@
 #include "daemon/discover/catalog.h"
 
 #include "daemon/discover/files.h"
+#include "daemon/discover/sighting.h"
 #include "util/clock.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -67,70 +68,17 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
-static u64 ns_of(struct timespec time)
+static struct key key_of(const struct task *task, const struct mapped_file *file, const struct sighting *seen)
 {
-    return time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-/* Returns a hash that identifies the file even when it is not held open. A user can forge another file's device, inode,
- * size and mtime, but not its ctime, so the hash includes that. */
-static u64 identify(const struct stat *file, struct file_identity *identity)
-{
-    *identity = (struct file_identity){file->st_dev, file->st_ino, file->st_size, ns_of(file->st_mtim)};
-    return hash_bytes(ns_of(file->st_ctim), identity, sizeof *identity);
-}
-
-/* A mapped file as it was found at one moment. */
-struct sighting {
-    struct key key;
-    u64 stamp;
-    struct reader reader;
-};
-
-/* Returns a descriptor, which can be read from if `for_reading` is set; or a negative errno, which is -EINVAL for what
- * is no regular file. The vDSO has the identity of zeros. */
-static int sight(struct catalog *catalog, const struct task *task, const struct mapped_file *file, bool for_reading,
-                 struct sighting *seen)
-{
-    *seen = (struct sighting){.key = {.payer = task->users.payer, .path = file->path}};
-    if (mapped_file_is_vdso(file))
-        return open_vdso();
-    if (file->path[0] != '/')
-        return -EINVAL;
-    AUTO_CLOSE int handle = mapped_file_locate(file, task);
-    struct stat status;
-    int fd = handle < 0                    ? -errno
-             : for_reading                 ? proc_reopen_if_regular(handle, &status)
-             : fstat(handle, &status) != 0 ? -errno
-                                           : take_fd(&handle);
-    /* A user's FUSE mount lets nobody else in, not even root. NFS can be the same. */
-    if (fd == -EACCES && handle >= 0) {
-        seen->reader = (struct reader){true, task->users.payer, task->users.group};
-        AUTO_CLOSE int user_namespace = task_open_user_namespace(task);
-        fd = spawner_open_as(catalog->spawner, seen->reader, user_namespace, handle, &status);
-    }
-    /* Its user decides all that such a file shows, the ctime too. */
-    if (fd >= 0)
-        seen->stamp = hash_word(identify(&status, &seen->key.source.file), seen->reader.is_set ? seen->key.payer : 0);
-    return fd;
-}
-
-static int look_at(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
-                   struct sighting *seen)
-{
-    if (mapped_file_is_vdso(file)) {
-        *seen = (struct sighting){.key = {.payer = task->users.payer, .path = file->path}};
-        return 0;
-    }
-    AUTO_CLOSE int fd = sight(catalog, task, file, false, seen);
-    return fd < 0 ? fd : 0;
+    return (struct key){.source.file = seen->identity, .payer = task->users.payer, .path = file->path};
 }
 
 bool catalog_is_file_of(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
                         const struct binary *binary)
 {
     struct sighting seen;
-    return look_at(catalog, task, file, &seen) == 0 && is_same_inode(&seen.key.source.file, &binary->source.file);
+    return sighting_look(catalog->spawner, task, file, &seen) == 0 &&
+           is_same_inode(&seen.identity, &binary->source.file);
 }
 
 static u64 hash_of(const struct key *key)
@@ -163,6 +111,14 @@ static struct binary *find_or_add(struct catalog *catalog, const struct key *key
     pthread_mutex_unlock(&catalog->lock);
     binary_release(offered);
     return binary;
+}
+
+/* The held binary without debug files, or NULL. */
+static struct binary *find_bare(struct catalog *catalog, const struct task *task, const struct mapped_file *file,
+                                const struct sighting *seen)
+{
+    struct key key = key_of(task, file, seen);
+    return find_or_add(catalog, &key, NULL);
 }
 
 /* Returns the time until which the file is not to be parsed, or 0. */
@@ -227,13 +183,14 @@ static int parse(struct catalog *catalog, const struct task *task, const struct 
                  struct sighting *seen, struct binary **binary)
 {
     /* The process may have mapped another file there since it was looked at. */
-    AUTO_CLOSE int fd = sight(catalog, task, file, true, seen);
+    AUTO_CLOSE int fd = sighting_open(catalog->spawner, task, file, seen);
+    struct key key = key_of(task, file, seen);
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
     struct parser_files files = {fd, -1, -1, seen->reader};
-    int status = fd < 0 ? fd : read_facts(catalog, &seen->key, seen->stamp, files, facts);
+    int status = fd < 0 ? fd : read_facts(catalog, &key, seen->stamp, files, facts);
     if (status < 0 || (only_vm && !cog_build_is_vm(&facts->build)))
         return status;
-    return add_binary(catalog, &seen->key, files, file->path, facts, binary);
+    return add_binary(catalog, &key, files, file->path, facts, binary);
 }
 
 int catalog_kind(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
@@ -241,13 +198,13 @@ int catalog_kind(struct catalog *catalog, const struct task *task, const struct 
     struct sighting seen;
     if (file->path[0] == '[' || !file->path[0])
         return FILE_PLAIN;
-    int status = look_at(catalog, task, file, &seen);
+    int status = sighting_look(catalog->spawner, task, file, &seen);
     if (status < 0)
         return status == -EINVAL ? FILE_PLAIN_FOR_USER : status;
 
     struct binary *binary = NULL;
     if (rejected_until(catalog, seen.stamp) != FOR_GOOD) {
-        binary = find_or_add(catalog, &seen.key, NULL);
+        binary = find_bare(catalog, task, file, &seen);
         status = binary ? 0 : parse(catalog, task, file, true, &seen, &binary);
     }
     bool is_vm = binary && binary->vm_facts;
@@ -279,7 +236,7 @@ static bool try_debug_file(void *context, int candidate, const char *path, bool 
                       hash_text(0, base->path), path};
     struct parser_files files = binary_files(base);
     *(base->has_dwarf ? &files.shared_fd : &files.debug_fd) = fd;
-    u64 stamp = identify(&file, base->has_dwarf ? &key.source.shared_file : &key.source.debug_file);
+    u64 stamp = file_identify(&file, base->has_dwarf ? &key.source.shared_file : &key.source.debug_file);
     stamp = hash_word(hash_of(&key), stamp);
     if (rejected_until(catalog, stamp) == FOR_GOOD)
         return false;
@@ -317,8 +274,8 @@ int catalog_binary(struct catalog *catalog, const struct task *task, const struc
                    struct binary **binary)
 {
     struct sighting seen;
-    int status = look_at(catalog, task, file, &seen);
-    *binary = status < 0 ? NULL : find_or_add(catalog, &seen.key, NULL);
+    int status = sighting_look(catalog->spawner, task, file, &seen);
+    *binary = status < 0 ? NULL : find_bare(catalog, task, file, &seen);
     if (status == 0 && !*binary)
         status = parse(catalog, task, file, false, &seen, binary);
     return *binary ? catalog_add_debug_files(catalog, task, binary) : status;
@@ -327,7 +284,7 @@ int catalog_binary(struct catalog *catalog, const struct task *task, const struc
 struct binary *catalog_known_binary(struct catalog *catalog, const struct task *task, const struct mapped_file *file)
 {
     struct sighting seen;
-    return look_at(catalog, task, file, &seen) < 0 ? NULL : find_or_add(catalog, &seen.key, NULL);
+    return sighting_look(catalog->spawner, task, file, &seen) < 0 ? NULL : find_bare(catalog, task, file, &seen);
 }
 
 void catalog_describe_failure(struct catalog *catalog, int status, const char *path, struct error *error)

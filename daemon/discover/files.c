@@ -73,7 +73,7 @@ int visit_debug_files(const struct task *task, struct wanted_file wanted, debug_
 {
     struct paths paths = debug_paths(wanted);
     /* If the daemon may not look at the code, as on a user's FUSE mount, the code counts as root's. */
-    struct stat code = {0}, file;
+    struct stat code = {0}, file = {0};
     fstat(wanted.binary->fd, &code);
     int shortage = 0;
     bool is_done = false;

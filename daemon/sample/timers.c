@@ -82,7 +82,7 @@ int timers_open(struct timers *timers, const struct task *task, int program_fd, 
         return status;
     }
     timers->period_ns = period_ns;
-    timers->untimed_threads = before.left_out;
+    timers->untimed_threads = after.left_out;
     return 0;
 }
 

@@ -29,10 +29,8 @@ static void end_within(time_t seconds)
 
 static void send_beat(int signal __attribute__((unused)))
 {
-    int before = errno;
     if (write(parser_socket, "", 1) < 0)
         _exit(0);
-    errno = before;
 }
 
 /* The deadline sends SIGKILL, since no other signal ends a parser that its user has stopped. */
