@@ -156,16 +156,14 @@ static int read_facts(struct catalog *catalog, const struct key *key, u64 stamp,
     return status;
 }
 
-static bool duplicate(int *fd)
-{
-    return *fd < 0 || (*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0)) >= 0;
-}
-
 /* Sets `*binary` to a held one, which has its own copies of the descriptors. */
 static int add_binary(struct catalog *catalog, const struct key *key, struct parser_files files, const char *path,
                       const struct elf_facts *facts, struct binary **binary)
 {
-    bool is_whole = duplicate(&files.fd) & duplicate(&files.debug_fd) & duplicate(&files.shared_fd);
+    int *fds[] = {&files.fd, &files.debug_fd, &files.shared_fd, &files.reader.user_namespace};
+    bool is_whole = true;
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        is_whole &= *fds[i] < 0 || (*fds[i] = fcntl(*fds[i], F_DUPFD_CLOEXEC, 0)) >= 0;
     struct binary *made = binary_new(catalog->spawner, account_of(catalog->accounts, key->payer), files, path, facts);
     made->raw_path = xstrdup(key->path);
     made->source = key->source;
@@ -184,6 +182,7 @@ static int parse(struct catalog *catalog, const struct task *task, const struct 
 {
     /* The process may have mapped another file there since it was looked at. */
     AUTO_CLOSE int fd = sighting_open(catalog->spawner, task, file, seen);
+    AUTO_CLOSE int user_namespace = seen->reader.user_namespace;
     struct key key = key_of(task, file, seen);
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
     struct parser_files files = {fd, -1, -1, seen->reader};
@@ -202,17 +201,21 @@ int catalog_kind(struct catalog *catalog, const struct task *task, const struct 
     if (status < 0)
         return status == -EINVAL ? FILE_PLAIN_FOR_USER : status;
 
-    struct binary *binary = NULL;
-    if (rejected_until(catalog, seen.stamp) != FOR_GOOD) {
-        binary = find_bare(catalog, task, file, &seen);
-        status = binary ? 0 : parse(catalog, task, file, true, &seen, &binary);
-    }
-    bool is_vm = binary && binary->vm_facts;
+    /* A file server's user decides all that its files show, the ctime too, so what is found there holds for them alone.
+     */
+    if (!seen.reader.is_set && rejected_until(catalog, seen.stamp) == FOR_GOOD)
+        return FILE_PLAIN;
+    if (rejected_until(catalog, hash_word(seen.stamp, task->users.payer)) == FOR_GOOD)
+        return FILE_PLAIN_FOR_USER;
+
+    struct binary *binary = find_bare(catalog, task, file, &seen);
+    status = binary ? 0 : parse(catalog, task, file, true, &seen, &binary);
+    bool is_vm = binary && binary->vm_facts, is_for_user = seen.reader.is_set || (binary && binary->reader.is_set);
     binary_release(binary);
     if (is_vm || (status < 0 && status != -EINVAL))
         return is_vm ? FILE_VM : status;
-    reject(catalog, seen.stamp, FOR_GOOD);
-    return seen.reader.is_set ? FILE_PLAIN_FOR_USER : FILE_PLAIN;
+    reject(catalog, is_for_user ? hash_word(seen.stamp, task->users.payer) : seen.stamp, FOR_GOOD);
+    return is_for_user ? FILE_PLAIN_FOR_USER : FILE_PLAIN;
 }
 
 /* The search for one more file for `base`: its debug file, or that of its shared DWARF. */
@@ -297,12 +300,12 @@ void catalog_describe_failure(struct catalog *catalog, int status, const char *p
     else if (status == -EDQUOT)
         error_set(error, status, SHARE_OF_FILES_IS_USED);
     else if (status == -ENOEXEC)
-        error_set(
-            error, status,
-            "the ELF parser failed on %.200s: it was killed or ran out of time, or the file is malformed or too large",
-            name);
+        error_set(error, status,
+                  "the ELF parser failed on %.200s: it was killed or ran out of time, or the file is malformed, too "
+                  "large, or on a mount that does not answer",
+                  name);
     else if (status == -EHOSTDOWN || status == -EPIPE || status == -ETIMEDOUT)
-        error_set(error, status, "the ELF parser gave no answer for %.200s", name);
+        error_set(error, status, "the ELF parser gave no answer for %.200s, whose mount may be stuck", name);
     else
         error_set(error, status, "the daemon cannot read %.200s: %s", name, strerror(-status));
 }

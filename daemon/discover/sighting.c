@@ -38,28 +38,33 @@ static int sight(struct spawner *spawner, const struct task *task, const struct 
     int fd = open_file(handle, &status);
     /* A user's FUSE mount lets nobody else in, not even root. NFS can be the same. */
     if (fd == -EACCES) {
-        seen->reader = (struct reader){true, task->users.payer, task->users.group};
-        AUTO_CLOSE int user_namespace = task_open_user_namespace(task);
-        fd = spawner_open_as(spawner, seen->reader, user_namespace, handle, &status);
+        seen->reader.is_set = true;
+        seen->reader.user_namespace = task_open_user_namespace(task);
+        fd = seen->reader.user_namespace < 0 && is_shortage(-errno) ? -errno : spawner_stat_as(spawner, seen->reader, handle, &status) ?: handle;
     }
-    /* Its user decides all that such a file shows, the ctime too. */
-    seen->stamp = hash_word(file_identify(&status, &seen->identity), seen->reader.uid);
+    seen->stamp = file_identify(&status, &seen->identity);
     return fd == handle ? take_fd(&handle) : fd;
+}
+
+static void begin(struct sighting *seen, const struct task *task)
+{
+    *seen = (struct sighting){.reader = {task->users.payer, task->users.group, false, -1}};
 }
 
 int sighting_look(struct spawner *spawner, const struct task *task, const struct mapped_file *file,
                   struct sighting *seen)
 {
-    *seen = (struct sighting){0};
+    begin(seen, task);
     if (mapped_file_is_vdso(file))
         return 0;
     AUTO_CLOSE int fd = sight(spawner, task, file, stat_only, seen);
+    AUTO_CLOSE int user_namespace = take_fd(&seen->reader.user_namespace);
     return fd < 0 ? fd : 0;
 }
 
 int sighting_open(struct spawner *spawner, const struct task *task, const struct mapped_file *file,
                   struct sighting *seen)
 {
-    *seen = (struct sighting){0};
+    begin(seen, task);
     return mapped_file_is_vdso(file) ? open_vdso() : sight(spawner, task, file, proc_reopen_if_regular, seen);
 }

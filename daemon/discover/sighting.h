@@ -4,7 +4,7 @@
 #include "daemon/host/mapped_code.h"
 #include "daemon/symbolize/binary.h"
 
-/* A mapped file as it was found at one moment. For the vDSO, all is zero. */
+/* A mapped file as it was found at one moment. For the vDSO, the identity is zero. */
 struct sighting {
     struct file_identity identity;
     u64 stamp;
@@ -14,7 +14,8 @@ struct sighting {
 /* Returns a hash that identifies the file even when it is not held open. */
 u64 file_identify(const struct stat *file, struct file_identity *identity);
 
-/* Both fail with a negative errno, which is -EINVAL for what is no regular file. The second returns a descriptor. */
+/* Both fail with a negative errno, which is -EINVAL for what is no regular file. The second returns a descriptor for a
+ * parser, and its caller closes the reader's user namespace, also after a failure. */
 int sighting_look(struct spawner *spawner, const struct task *task, const struct mapped_file *file,
                   struct sighting *seen);
 int sighting_open(struct spawner *spawner, const struct task *task, const struct mapped_file *file,

@@ -63,6 +63,7 @@ int engine_new(struct engine **engine, const struct engine_options *options, str
 
 int engine_start(struct engine *engine, struct error *error)
 {
+    engine->all_known_ns = engine->feed_read_ns = monotonic_ns();
     discovery_sweep(engine);
     int failure = pthread_create(&engine->thread, NULL, loop_run, engine);
     if (failure)

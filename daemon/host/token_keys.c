@@ -1,5 +1,5 @@
-/* A key is a file, and removing it, or the folder of keys, revokes its tokens. Each is also held open, so that the keys
- * can be written again when the whole state folder is deleted. */
+/* A key is a file, and removing it, or the folder of keys, revokes its tokens. The first keys are also held open, so
+ * that they can be written again when the whole state folder is deleted. */
 #include "daemon/host/token_keys.h"
 
 #include "daemon/host/state_folder.h"
@@ -17,6 +17,10 @@
 
 #define KEYS "tokens"
 #define DELETION_NS NS_PER_S /* the longest that deleting the folder with its keys is taken to last */
+
+enum {
+    MAX_HELD_KEYS = 64 /* and root's. One user can command thousands of uids, and each key takes a descriptor. */
+};
 
 struct token_keys {
     pthread_mutex_t lock;
@@ -53,6 +57,12 @@ static int hold_file(struct token_keys *keys, uint32_t uid)
     return result;
 }
 
+static void let_go_if_too_many(struct token_keys *keys, uint32_t uid)
+{
+    if (uid != 0 && keys->fd_by_uid.count > MAX_HELD_KEYS + (held_fd(keys, 0) >= 0))
+        hold(keys, uid, -1);
+}
+
 static void forget_all(struct token_keys *keys)
 {
     MAP_FOREACH (entry, &keys->fd_by_uid)
@@ -67,8 +77,11 @@ static void use_folder(struct token_keys *keys, int folder_fd)
     close_at_scope_end(&keys->folder_fd);
     keys->folder_fd = folder_fd;
     struct dirent **entries = NULL;
-    for (int i = scandirat(folder_fd, ".", &entries, NULL, NULL); i-- > 0; free(entries[i]))
-        hold_file(keys, (uint32_t)strtoul(entries[i]->d_name, NULL, 10));
+    for (int i = scandirat(folder_fd, ".", &entries, NULL, NULL); i-- > 0; free(entries[i])) {
+        uint32_t uid = strtoul(entries[i]->d_name, NULL, 10);
+        hold_file(keys, uid);
+        let_go_if_too_many(keys, uid);
+    }
     free(entries);
 }
 
@@ -219,6 +232,7 @@ int token_keys_find(struct token_keys *keys, uint32_t uid, struct token_key *key
 {
     pthread_mutex_lock(&keys->lock);
     int result = find_key(keys, uid, mend(keys, NULL) == 0, key);
+    let_go_if_too_many(keys, uid);
     pthread_mutex_unlock(&keys->lock);
     return result;
 }
@@ -237,6 +251,7 @@ int token_keys_find_or_make(struct token_keys *keys, uint32_t uid, struct token_
     int result = find_key(keys, uid, !trouble, key);
     if (result == -ENOENT && !trouble)
         result = make_key(keys, uid, key);
+    let_go_if_too_many(keys, uid);
     if (result < 0)
         result = trouble ?: fail_to_keep(keys->state.path, result, error);
     pthread_mutex_unlock(&keys->lock);

@@ -23,7 +23,7 @@ struct binary *binary_new(struct spawner *spawner, struct account *account, stru
     if (cog_build_is_vm(&facts->build))
         binary->vm_facts = xmemdup(facts, sizeof *facts);
     binary->descriptors = (struct charge){account, RESOURCE_DESCRIPTORS, 0};
-    charge_set(&binary->descriptors, 1 + (files.debug_fd >= 0) + (files.shared_fd >= 0));
+    charge_set(&binary->descriptors, 1 + (files.debug_fd >= 0) + (files.shared_fd >= 0) + files.reader.is_set);
     binary->bytes = (struct charge){account, RESOURCE_NAME_BYTES, 0};
     charge_set(&binary->bytes, sizeof *binary + strlen(binary->path) + (binary->vm_facts ? sizeof *facts : 0));
     return binary;
@@ -47,6 +47,8 @@ void binary_release(struct binary *binary)
     close_at_scope_end(&binary->fd);
     close_at_scope_end(&binary->debug_fd);
     close_at_scope_end(&binary->shared_fd);
+    if (binary->reader.is_set)
+        close_at_scope_end(&binary->reader.user_namespace);
     charge_set(&binary->descriptors, 0);
     charge_set(&binary->bytes, 0);
     free(binary->path);

@@ -28,7 +28,7 @@ struct spawner {
     u64 started_ns;
     size_t unanswered;
     u64 waits_since_ns; /* for the next answer */
-    int status;         /* of the last start of the process, or its last answer */
+    int status;         /* its last answer, or why there has been none since it ended */
 };
 
 static int start_process(struct spawner *spawner)
@@ -40,13 +40,13 @@ static int start_process(struct spawner *spawner)
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int other_end = ends[1];
 
-    /* Standard error may be a terminal or a log, and is no place for a parser to write. */
+    /* Standard error may be a terminal or a log, and is no place for a parser to write. The other descriptors are
+     * left to the exec, since posix_spawn() would wait while they are closed, and closing a user's file can block. */
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, other_end, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     char *arguments[] = {(char *)spawner_name, NULL};
     int failure = posix_spawn(&spawner->pid, PROC_OWN_PROGRAM, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -76,15 +76,16 @@ static void take_answers(struct spawner *spawner)
     }
     if (size < 0 && errno == EAGAIN)
         return;
-    log_warning("the ELF parser (pid %d) has ended, and is started again", spawner->pid);
+    if (spawner->status == 0)
+        log_warning("the ELF parser (pid %d) has ended, and is started again", spawner->pid);
     end_process(spawner);
     spawner->status = spawner->status ?: -EPIPE;
 }
 
 /* `socket` is the parser's, or -1 to hear only whether the spawner answers. */
-static int ask(struct spawner *spawner, int socket)
+static int ask(struct spawner *spawner, struct reader reader, int socket)
 {
-    int status = packet_send(spawner->socket, NULL, 0, &socket, 1);
+    int status = packet_send(spawner->socket, &reader, sizeof reader, &socket, 1);
     if (status == 0 && spawner->unanswered++ == 0)
         spawner->waits_since_ns = monotonic_ns();
     return status;
@@ -96,7 +97,7 @@ static u64 tend(struct spawner *spawner)
     if (spawner->socket >= 0)
         take_answers(spawner);
     if (spawner->socket < 0 && monotonic_ns() > spawner->started_ns + RESTART_INTERVAL_NS)
-        spawner->status = start_process(spawner);
+        spawner->status = start_process(spawner) ?: spawner->status;
     u64 silent_ns = spawner->socket >= 0 && spawner->unanswered ? monotonic_ns() - spawner->waits_since_ns : 0;
     if (silent_ns > REPLACE_AFTER_NS)
         kill(spawner->pid, SIGKILL);
@@ -120,7 +121,7 @@ int spawner_check(struct spawner *spawner, struct error *error)
         result = error_set(error, -EHOSTDOWN, "the ELF parser (pid %d) has not answered for %llu s", spawner->pid,
                            silent_ns / NS_PER_S);
     if (spawner->socket >= 0 && !spawner->unanswered)
-        ask(spawner, -1);
+        ask(spawner, (struct reader){0}, -1);
     pthread_mutex_unlock(&spawner->lock);
     return result;
 }
@@ -147,26 +148,27 @@ void spawner_free(struct spawner *spawner)
     free(spawner);
 }
 
-static int start_parser(struct spawner *spawner, const struct parser_start *start, const int *fds, size_t fd_count)
+static int start_parser(struct spawner *spawner, struct parser_files files, bool only_opens)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return -errno;
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int parser_end = ends[1];
-    int status = packet_send(own_end, start, sizeof *start, fds, fd_count);
+    int fds[] = {files.fd, files.debug_fd, files.shared_fd, files.reader.is_set ? files.reader.user_namespace : -1};
+    struct parser_start start = {only_opens, files.reader};
+    int status = packet_send(own_end, &start, sizeof start, fds, COUNT_OF(fds));
     if (status < 0)
         return status;
     pthread_mutex_lock(&spawner->lock);
-    status = tend(spawner) > STALL_NS || spawner->socket < 0 ? -EHOSTDOWN : ask(spawner, parser_end);
+    status = tend(spawner) > STALL_NS || spawner->socket < 0 ? -EHOSTDOWN : ask(spawner, files.reader, parser_end);
     pthread_mutex_unlock(&spawner->lock);
     return status < 0 ? status : take_fd(&own_end);
 }
 
 int spawner_start_parser(struct spawner *spawner, struct parser_files files)
 {
-    int fds[] = {files.fd, files.debug_fd, files.shared_fd};
-    return start_parser(spawner, &(struct parser_start){.reader = files.reader}, fds, COUNT_OF(fds));
+    return start_parser(spawner, files, false);
 }
 
 static bool is_readable_before(int socket, u64 deadline_ns)
@@ -176,21 +178,18 @@ static bool is_readable_before(int socket, u64 deadline_ns)
                                                            (int)((deadline_ns - now_ns) / NS_PER_MS))) > 0;
 }
 
-int spawner_open_as(struct spawner *spawner, struct reader reader, int user_namespace, int handle, struct stat *file)
+int spawner_stat_as(struct spawner *spawner, struct reader reader, int handle, struct stat *file)
 {
-    int fds[] = {handle, user_namespace};
-    AUTO_CLOSE int opener = start_parser(spawner, &(struct parser_start){true, reader}, fds, COUNT_OF(fds));
+    AUTO_CLOSE int opener = start_parser(spawner, (struct parser_files){handle, -1, -1, reader}, true);
     if (opener < 0)
         return opener;
     if (!is_readable_before(opener, monotonic_ns() + ANSWER_LIMIT_NS))
         return -ETIMEDOUT;
     struct opened_reply reply;
-    AUTO_CLOSE int fd = -1;
-    ssize_t size = packet_receive(opener, &reply, sizeof reply, &fd, 1);
-    if (size != sizeof reply)
-        return size < 0 ? (int)size : -EPROTO;
+    if (packet_receive(opener, &reply, sizeof reply, NULL, 0) != sizeof reply)
+        return -EPIPE;
     *file = reply.file;
-    return reply.status < 0 ? reply.status : take_fd(&fd);
+    return reply.status;
 }
 
 int parser_send(int parser, enum parser_operation operation, u64 address)

@@ -26,9 +26,9 @@ int spawner_check(struct spawner *spawner, struct error *error);
  * socket ends the parser. It never waits. */
 int spawner_start_parser(struct spawner *spawner, struct parser_files files);
 
-/* Opens a file that only its own user may, as on their FUSE mount. `handle` is an O_PATH descriptor, and
- * `user_namespace` may be -1. Returns a descriptor, on which fstat() would fail, or a negative errno. */
-int spawner_open_as(struct spawner *spawner, struct reader reader, int user_namespace, int handle, struct stat *file);
+/* For a file that only its own user may open, as on their FUSE mount. `handle` is an O_PATH descriptor. Fails with a
+ * negative errno if that user cannot read it either. */
+int spawner_stat_as(struct spawner *spawner, struct reader reader, int handle, struct stat *file);
 
 int parser_send(int parser, enum parser_operation operation, u64 address);
 

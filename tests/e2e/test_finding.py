@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from support import on_fuse
 from support.paths import built
 from support.processes import only_child, thread_files, wait_until
-from support.subjects import Real
+from support.subjects import Real, check_stand_in
 from support.uprobes import has_uprobe
 
 
@@ -25,21 +26,35 @@ def served(file, options, *namespaces):
     return ["unshare", *namespaces, "--mount", sys.executable, "-B", on_fuse.__file__, file, options]
 
 
+def served_for(user, file):
+    return [*served(file, f"user_id={user.uid},group_id={user.gid}"),
+            "setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"]
+
+
 @pytest.fixture
 def busy_image(make_image):
     return make_image(Real.SOURCE)
 
 
 def test_a_vm_on_its_users_fuse_mount_is_sampled(shared_daemon, real_vm, busy_image, spawn, user):
-    as_user = ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"]
-    vm = spawn([*served(real_vm.core, f"user_id={user.uid},group_id={user.gid}"), *as_user,
-                *real_vm.bare_command(busy_image)]).wait_for("ready")
+    vm = spawn([*served_for(user, real_vm.core), *real_vm.bare_command(busy_image)]).wait_for("ready")
     with pytest.raises(PermissionError):
         Path(f"/proc/{vm.pid}/root{real_vm.core}").stat()
     Real.check(shared_daemon.sample(vm.pid))
     assert "Main>>main" in shared_daemon.ctl("dump", "-p", vm.pid, user=user).stdout
     # Setting one would let the user's server hold up every fork on the host.
     assert real_vm.is_pharo or not has_uprobe(vm.pid, real_vm.core)
+
+
+def test_a_users_stuck_fuse_mount_holds_up_neither_a_new_parser_nor_the_daemons_end(
+        daemon, stand_in, start_stand_in, spawn, public, user):
+    program, stuck = shutil.copy(stand_in, public.new_folder() / "program"), user.home / "stuck"
+    vm = spawn([*served_for(user, program), program], env={"STUCK_WHILE": stuck}).wait_for("ready")
+    daemon.sample(vm.pid, 10)
+    stuck.touch()
+    os.kill(only_child(daemon.pid), signal.SIGKILL)
+    check_stand_in(daemon.sample(start_stand_in().pid))
+    assert daemon.stop() == 0
 
 
 def test_a_vm_on_a_fuse_mount_of_a_user_namespace_is_sampled(shared_daemon, any_real_vm, busy_image, spawn):

@@ -6,13 +6,15 @@ import re
 import resource
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from support.daemon import Recording
 from support.health import HEALING_SECONDS, check_failing, failing_parts
-from support.processes import cpu_seconds, pause, run, wait_until
+from support.processes import cpu_seconds, let_run, pause, run, wait_until
+from support.stalls import opening_blocks
 from support.subjects import Real, check_stand_in
 
 
@@ -87,6 +89,33 @@ def test_a_parser_that_is_killed_is_started_again_without_privileges(daemon, new
 
     status = wait_until(status_of_a_parser, "a parser")
     assert "Uid:\t65534\t65534\t65534" in status and "CapPrm:\t" + "0" * 16 in status
+
+
+def test_a_parser_that_ends_at_each_start_never_counts_as_well(start_daemon, public):
+    libraries = public.new_folder()
+    daemon = start_daemon(env={"LD_LIBRARY_PATH": libraries})
+    (libraries / "libseccomp.so.2").write_text("half of an upgrade")
+    os.kill(spawner_of(daemon), signal.SIGKILL)
+    heal(lambda: failing_parts(daemon), "its end to be noticed")
+    # It is started once a second.
+    for _ in range(25):
+        assert failing_parts(daemon) == ["parser"]
+        time.sleep(0.1)
+    (libraries / "libseccomp.so.2").unlink()
+    heal(lambda: not failing_parts(daemon), "the parser to start")
+
+
+def test_time_from_before_the_daemon_is_not_called_lost(start_daemon, new_program, spawn, user):
+    program = new_program()
+    vm = spawn([program], user=user).wait_for("ready")
+    let_run(vm.pid, 0.5)
+    pause(vm.pid)
+    with opening_blocks([program]):
+        daemon = start_daemon()
+    wait_for_status(daemon, vm.pid, "sampled")
+    os.kill(vm.pid, signal.SIGCONT)
+    daemon.sample(vm.pid, 1)
+    assert entry_of(daemon, vm.pid)["samples"]["lost"] == 0
 
 
 def test_a_file_whose_parser_got_no_answer_is_read_again(daemon, new_program, spawn, user):

@@ -4,9 +4,10 @@ import os
 import shutil
 import signal
 import time
+from types import SimpleNamespace
 
 from support.folded import Folded
-from support.processes import let_run, pause
+from support.processes import let_run, pause, run
 
 
 def mint(http):
@@ -80,3 +81,13 @@ def test_tokens_and_history_outlive_their_folder(start_daemon, start_stand_in, p
     (second.state_dir / f"tokens/{user.uid}.key").mkdir()
     reply = second.tcp.get("/api/v1/vms", headers={"Authorization": f"Bearer {late}"})
     assert reply.status == 503 and "cannot read the key" in reply.text
+
+
+def test_the_keys_of_many_users_take_few_descriptors(start_daemon):
+    daemon = start_daemon(listen=True)
+    users = [SimpleNamespace(uid=uid, gid=uid) for uid in range(200_000, 200_100)]
+    tokens = [daemon.http_as(user).post("/api/v1/tokens").ok().json()["token"] for user in users]
+    for token in tokens:
+        daemon.tcp.get("/api/v1/recordings", headers={"Authorization": f"Bearer {token}"}).ok()
+    held = run(["find", f"/proc/{daemon.pid}/fd", "-lname", "*.key"], check=False).stdout
+    assert len(held.splitlines()) == 64

@@ -4,6 +4,7 @@
 #include "daemon/symbolize/parser/file.h"
 #include "daemon/symbolize/parser/packets.h"
 #include "daemon/symbolize/parser/sandbox.h"
+#include "util/map.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,10 +12,13 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 
 enum {
-    IDLE_LIMIT_S = 30
+    IDLE_LIMIT_S = 30,
+    /* A file server that does not answer can keep a parser from ending, even by SIGKILL. */
+    MAX_PARSERS_OF_READER = 64,
 };
 
 const char spawner_name[] = "st-spy-parser";
@@ -76,14 +80,6 @@ static void answer_requests(const int fds[MAX_PASSED_FDS])
     }
 }
 
-static void answer_with_open_file(int handle)
-{
-    struct opened_reply reply = {0};
-    int fd = proc_reopen_if_regular(handle, &reply.file);
-    reply.status = fd < 0 ? fd : 0;
-    packet_send(parser_socket, &reply, sizeof reply, &fd, 1);
-}
-
 static void run_parser(void)
 {
     struct parser_start start;
@@ -92,10 +88,14 @@ static void run_parser(void)
     bool is_abandoned = poll(&(struct pollfd){.fd = parser_socket}, 1, 0) > 0;
     if (is_abandoned || !start_timers() ||
         packet_receive(parser_socket, &start, sizeof start, fds, COUNT_OF(fds)) != sizeof start ||
-        !sandbox_become(start.reader, start.only_opens ? fds[1] : -1))
+        !sandbox_become(start.reader, fds[3]))
         return;
+    struct opened_reply opened = {0};
+    if (start.reader.is_set)
+        fds[0] = proc_reopen_if_regular(fds[0], &opened.file);
+    opened.status = fds[0] < 0 ? fds[0] : 0;
     if (start.only_opens)
-        answer_with_open_file(fds[0]);
+        packet_send(parser_socket, &opened, sizeof opened, NULL, 0);
     else if (sandbox_close())
         answer_requests(fds);
 }
@@ -103,31 +103,51 @@ static void run_parser(void)
 static void reset_signals(void)
 {
     /* A terminal or a service manager signals the whole group. These processes end with the daemon, not before it. */
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* The spawner never holds a user's file, since even closing one can block. */
-static int fork_parser(void)
+static struct map key_by_pid, count_by_key;
+
+static void count_ended_parsers(void)
 {
-    ssize_t size = packet_receive(STDIN_FILENO, NULL, 0, &parser_socket, 1);
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        u64 key = map_put(&key_by_pid, pid, 0);
+        map_put(&count_by_key, key, map_get(&count_by_key, key) - 1);
+    }
+}
+
+/* The spawner never holds a user's file, since even closing one can block. After a failure it forks also for a packet
+ * without a socket, to show whether that works again. */
+static int fork_parser(bool has_failed)
+{
+    struct reader reader = {0};
+    ssize_t size = packet_receive(STDIN_FILENO, &reader, sizeof reader, &parser_socket, 1);
     if (size == -EPIPE)
         _exit(0);
-    if (parser_socket < 0)
-        return (int)size;
+    AUTO_CLOSE int socket = parser_socket;
+    count_ended_parsers();
+    /* A user's stuck mount does not keep their other files from being parsed. */
+    u64 key = 1 + reader.is_set + 2ULL * reader.uid;
+    if (size < 0 || (socket < 0 && !has_failed) ||
+        (socket >= 0 && map_get(&count_by_key, key) >= MAX_PARSERS_OF_READER))
+        return size < 0 ? (int)size : 0;
     pid_t pid = fork();
     if (pid == 0) {
         close(STDIN_FILENO);
         run_parser();
         _exit(0);
     }
-    int status = pid < 0 ? -errno : 0;
-    close(parser_socket);
-    return status;
+    if (pid < 0)
+        return -errno;
+    map_put(&key_by_pid, pid, key);
+    map_put(&count_by_key, key, map_get(&count_by_key, key) + 1);
+    return 0;
 }
 
 /* The C library passes main()'s arguments to constructors too. */
@@ -135,10 +155,11 @@ __attribute__((constructor)) static void become_spawner(int argc, char **argv)
 {
     if (argc != 1 || strcmp(argv[0], spawner_name) != 0)
         return;
+    close_range(STDERR_FILENO + 1, ~0U, 0);
     prctl(PR_SET_NAME, spawner_name);
     reset_signals();
     int status = sandbox_prepare();
     for (bool is_ready = status == 0; write(STDIN_FILENO, &status, sizeof status) > 0 && is_ready;)
-        status = fork_parser();
+        status = fork_parser(status < 0);
     _exit(1);
 }

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 enum {
-    MAX_PASSED_FDS = 3
+    MAX_PASSED_FDS = 4
 };
 
 /* Never waits. Those of `fds` that are -1 arrive as -1. Returns 0 or a negative errno. */

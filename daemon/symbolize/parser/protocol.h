@@ -7,22 +7,23 @@
 
 #include <sys/stat.h>
 
-/* The user that a parser runs as. */
+/* On whose behalf a parser runs. */
 struct reader {
-    bool is_set; /* else it is nobody */
     u32 uid, gid;
+    /* If not set, the parser runs as nobody. If set, only that user may open the file, and the daemon holds just an
+     * O_PATH descriptor: closing an open file would wait for the user's file server. */
+    bool is_set;
+    int user_namespace; /* with `is_set`, a descriptor or -1 */
 };
 
 /* The first packet that a parser gets. */
 struct parser_start {
-    /* If not, the packet carries a file, its debug file and the file that holds their shared DWARF, and requests
-     * follow. If so, it carries an O_PATH descriptor and a user namespace, and the one reply is a struct opened_reply.
-     */
+    /* The packet carries a file, its debug file, the file of their shared DWARF, and the reader's user namespace. With
+     * `only_opens` the one reply is a struct opened_reply; otherwise requests follow. */
     bool only_opens;
     struct reader reader;
 };
 
-/* It carries the open file, if `status` is 0. */
 struct opened_reply {
     int status;
     struct stat file;

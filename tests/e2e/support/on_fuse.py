@@ -1,6 +1,7 @@
 """Runs a command while one file is served through FUSE, as an AppImage's are.
 
 Usage: on_fuse.py FILE OPTIONS COMMAND...    (in a mount namespace of its own; OPTIONS has user_id and group_id)
+While the file that $STUCK_WHILE names exists, closing the served file does not return.
 """
 
 import ctypes
@@ -22,6 +23,8 @@ def serve(device, content):
         request = os.read(device, 1 << 20)
         _, operation, unique = struct.unpack_from("<IIQ", request)
         body = answers.get(operation)
+        if operation == FLUSH and os.path.exists(os.environ.get("STUCK_WHILE", "")):
+            continue
         if operation == READ:
             _, offset, size = struct.unpack_from("<QQI", request, HEADER_BYTES)
             body = content[offset:offset + size]
