@@ -115,7 +115,11 @@ static void advance(struct api_stream *stream, int wake_fd)
 static int explain_refusal(const struct api_stream *stream, long status, struct error *error)
 {
     AUTO_JSON cJSON *reply = json_parse_clean(stream->body.data);
-    int code = status == 404 ? -ENOENT : status == 422 ? -ENOEXEC : status == 429 ? -EDQUOT : -EREMOTEIO;
+    int code = status == 404   ? -ENOENT
+               : status == 422 ? -ENOEXEC
+               : status == 429 ? -EDQUOT
+               : status == 503 ? -EAGAIN
+                               : -EREMOTEIO;
     if (*json_text(reply, "error"))
         return error_set(error, code, "%s", json_text(reply, "error"));
     return error_set(error, -EPROTO, "%s answers with HTTP status %ld; is it an st-spyd?", stream->connection->name,

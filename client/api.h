@@ -1,7 +1,7 @@
 /* Requests to the daemon's HTTP API, one at a time.
  *
- * A refusal gives the daemon's own message, with -ENOENT for 404, -ENOEXEC for 422, -EDQUOT for 429 and -EREMOTEIO
- * for the others.
+ * A refusal gives the daemon's own message, with -ENOENT for 404, -ENOEXEC for 422, -EDQUOT for 429, -EAGAIN for
+ * 503 and -EREMOTEIO for the others.
  * A request that a signal cuts short gives -EINTR. */
 #pragma once
 

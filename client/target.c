@@ -86,6 +86,22 @@ int target_parse_required(struct target *target, const struct arguments *argumen
     return result;
 }
 
+int target_list_vms(struct connection *connection, const struct buffer *query, cJSON **vms, struct error *error)
+{
+    int result = api_call(connection, "GET", "vms", query, vms, error);
+    const char *note;
+    for (size_t i = 0; result == 0 && (note = api_header(connection, "St-Spy-Note", i)); i++)
+        log_warning("%s", note);
+    return result;
+}
+
+bool target_warn_of_missing(const struct target *target, struct connection *connection)
+{
+    struct error ignored;
+    return !target->pid && !target->vm_id && target_list_vms(connection, NULL, NULL, &ignored) == 0 &&
+           api_header(connection, "St-Spy-Note", 0);
+}
+
 bool range_is_given(const struct arguments *arguments)
 {
     return arguments_have(arguments, "last") || arguments_have(arguments, "from") || arguments_have(arguments, "to");

@@ -88,6 +88,9 @@ int gzip_expand(struct buffer *out, const void *bytes, size_t size, size_t limit
         progress->produced += sizeof block - stream.avail_out;
         if (out)
             buffer_append(out, block, sizeof block - stream.avail_out);
+        /* Tapes and some archivers pad a file with zeros. */
+        for (; status == Z_STREAM_END && stream.avail_in > 0 && *stream.next_in == 0; stream.avail_in--)
+            stream.next_in++;
         if (status == Z_STREAM_END && stream.avail_in > 0)
             status = inflateReset(&stream);
     }

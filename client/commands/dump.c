@@ -143,7 +143,7 @@ static int run(const struct arguments *arguments)
     AUTO_CONNECTION struct connection connection = {0};
     AUTO_JSON cJSON *vms = NULL, *dumps = cJSON_CreateArray();
     if (connection_open(&connection, arguments, is_past ? RESIDENT_DAEMON : ANY_DAEMON, &error) < 0 ||
-        api_call(&connection, "GET", "vms", &query, &vms, &error) < 0)
+        target_list_vms(&connection, &query, &vms, &error) < 0)
         return command_failed(&error);
     if (cJSON_GetArraySize(vms) == 0 && is_past) {
         error_set(&error, -ENOENT, "no VM in history matches; 'st-spyctl list --past' shows them");

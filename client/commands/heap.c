@@ -79,7 +79,7 @@ static void print_heap(const cJSON *heap, bool is_growth, uint32_t rows)
 static int find_one_vm(struct connection *connection, const struct buffer *target, char **path, struct error *error)
 {
     AUTO_JSON cJSON *vms = NULL;
-    int result = api_call(connection, "GET", "vms", target, &vms, error);
+    int result = target_list_vms(connection, target, &vms, error);
     if (result < 0)
         return result;
     int count = cJSON_GetArraySize(vms);

@@ -66,7 +66,7 @@ static int run(const struct arguments *arguments)
     AUTO_CONNECTION struct connection connection = {0};
     AUTO_JSON cJSON *vms = NULL;
     if (connection_open(&connection, arguments, with_past ? RESIDENT_DAEMON : ANY_DAEMON, &error) < 0 ||
-        api_call(&connection, "GET", "vms", &query, &vms, &error) < 0)
+        target_list_vms(&connection, &query, &vms, &error) < 0)
         return command_failed(&error);
 
     if (arguments_have(arguments, "json"))
@@ -76,9 +76,6 @@ static int run(const struct arguments *arguments)
     else
         log_info("no VM found%s",
                  geteuid() != 0 && connection.socket_path ? "; only root sees those of other users" : "");
-    const char *note;
-    for (size_t i = 0; (note = api_header(&connection, "St-Spy-Note", i)); i++)
-        log_warning("%s", note);
     return EXIT_SUCCESS;
 }
 

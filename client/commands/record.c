@@ -13,6 +13,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#define FAULT_PATIENCE_NS (60 * NS_PER_S)
+
 static const struct option_spec live_options[] = {
     {"duration", 'd', "DURATION", "from now: 30, 90s, 5m (default: until Ctrl-C or the VM's exit)"},
     {"rate", 'r', "HZ", "samples a second, up to 10000 (default: 997)"},
@@ -125,15 +127,20 @@ static void print_closing_line(struct job *job)
              header_number(job, "St-Spy-Incomplete"), more.data);
 }
 
-/* A recording cannot be taken again, so its download waits for as long as the daemon has too many. */
+/* A recording cannot be taken again, so its download waits for as long as the daemon has too many, and outlasts a short
+ * fault of the daemon. */
 static int fetch(struct job *job, const char *path, const struct buffer *query, FILE *out, struct error *error)
 {
+    uint64_t deadline_ns = monotonic_ns() + FAULT_PATIENCE_NS;
     for (bool has_told = false;; has_told = true) {
         int result = api_download(&job->connection, path, query, out, error);
-        if (result != -EDQUOT || range_is_given(job->arguments))
+        bool may_pass = result == -EDQUOT || (result == -EAGAIN && monotonic_ns() < deadline_ns);
+        if (!may_pass || range_is_given(job->arguments))
             return result;
-        if (!has_told)
+        if (!has_told && result == -EDQUOT)
             log_info("waiting for other downloads and queries to end, since the daemon runs only a few at once");
+        else if (!has_told)
+            log_info("%s; trying again for up to a minute", error->message);
         signals_sleep(500);
     }
 }
@@ -236,7 +243,7 @@ static bool has_running_vm(const cJSON *state)
     return false;
 }
 
-static void explain_ending(const struct job *job, const cJSON *state)
+static void explain_ending(struct job *job, const cJSON *state)
 {
     static const char *const why_none[] = {
         [PROFILE_CPU] = ": a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits",
@@ -249,9 +256,12 @@ static void explain_ending(const struct job *job, const cJSON *state)
                     "--rate, or with fewer recordings beside it");
     if (strcmp(reason, "target_ended") == 0)
         log_info("the VM has ended");
-    if (cJSON_GetArraySize(json_field(state, "vms")) == 0)
-        log_warning("%s, so the profile is empty",
-                    job->target.command ? "the command started no OpenSmalltalk VM" : "no VM matched");
+    bool has_vms = cJSON_GetArraySize(json_field(state, "vms")) > 0;
+    bool is_unsure = !(job->target.command && has_vms) && target_warn_of_missing(&job->target, &job->connection);
+    if (!has_vms)
+        log_warning("%s, so the profile is empty", is_unsure             ? "no VM was found"
+                                                   : job->target.command ? "the command started no OpenSmalltalk VM"
+                                                                         : "no VM matched");
     else if (!json_count(json_field(state, "samples"), "taken"))
         log_warning("no sample was taken%s", !samples_any_vm(state)  ? ""
                                              : has_running_vm(state) ? why_none[job->mode]

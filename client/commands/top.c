@@ -207,6 +207,8 @@ static int show(struct top *top)
     if (connection_open(&top->connection, top->arguments, ANY_DAEMON, &error) < 0)
         return command_failed(&error);
 
+    if (!top->target.command)
+        target_warn_of_missing(&top->target, &top->connection);
     bool wants_screen = !top->most_tables && !arguments_have(top->arguments, "plain") &&
                         !arguments_have(top->arguments, "json") && isatty(STDOUT_FILENO);
     if (top->target.command) {

@@ -182,7 +182,7 @@ static int parse(struct catalog *catalog, const struct task *task, const struct 
 {
     /* The process may have mapped another file there since it was looked at. */
     AUTO_CLOSE int fd = sighting_open(catalog->spawner, task, file, seen);
-    AUTO_CLOSE int user_namespace = seen->reader.user_namespace;
+    AUTO_CLOSE __attribute__((unused)) int user_namespace = seen->reader.user_namespace;
     struct key key = key_of(task, file, seen);
     AUTO_FREE struct elf_facts *facts = xcalloc(1, sizeof *facts);
     struct parser_files files = {fd, -1, -1, seen->reader};

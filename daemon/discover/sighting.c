@@ -58,7 +58,7 @@ int sighting_look(struct spawner *spawner, const struct task *task, const struct
     if (mapped_file_is_vdso(file))
         return 0;
     AUTO_CLOSE int fd = sight(spawner, task, file, stat_only, seen);
-    AUTO_CLOSE int user_namespace = take_fd(&seen->reader.user_namespace);
+    close_at_scope_end(&seen->reader.user_namespace);
     return fd < 0 ? fd : 0;
 }
 

@@ -22,7 +22,7 @@ bool image_set_path(struct vm *vm, const char *path)
     bool is_final = vm->image.is_loaded || (vm->info.status != VM_SAMPLED && path[0] == '/');
     if (!path[0] || !is_final || strcmp(vm->info.image, path) == 0)
         return false;
-    snprintf(vm->info.image, sizeof vm->info.image, "%s", path);
+    vm_info_rename_image(&vm->info, path);
     return true;
 }
 

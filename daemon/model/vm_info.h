@@ -31,6 +31,8 @@ struct sample_counts {
     uint64_t taken, lost, incomplete, truncated;
 };
 
+#define VM_NAME_END " // "
+
 /* All text is clean (util/text.h), and empty where it is unknown. */
 struct vm_info {
     char id[VM_ID_SIZE]; /* never all digits, never reused */
@@ -46,7 +48,8 @@ struct vm_info {
     bool is_stand_in; /* the test program that imitates Cog; `vm_version` says so too */
     char reason[320];
     char user[64];
-    char image[512]; /* a guess from the command line until the VM has loaded it */
+    char image[512];          /* a guess from the command line until the VM has loaded it */
+    char former_images[1024]; /* that guess and its other earlier names, while they fit; each ends in VM_NAME_END */
     char executable[512];
     char command_line[1024];
     char container[80];
@@ -57,5 +60,7 @@ struct vm_info {
     struct counter_reading counters; /* the latest */
     uint32_t payer;                  /* the uid whose account it is charged to; history does not keep it */
 };
+
+void vm_info_rename_image(struct vm_info *info, const char *path);
 
 const char *vm_status_name(enum vm_status status);

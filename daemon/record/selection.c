@@ -68,7 +68,7 @@ static bool ancestor_is_current(struct selection *selection, const struct vm_inf
 bool selection_wants(struct selection *selection, const struct vm_info *vm)
 {
     const struct target *target = &selection->target;
-    if (target->kind != TARGET_PID && target_names(target, vm, selection->daemon_labels))
+    if ((target->kind != TARGET_PID || !selection->ancestor) && target_names(target, vm, selection->daemon_labels))
         return true;
     if (!selection->ancestor || !caller_sees(&target->caller, vm->uid))
         return false;

@@ -6,8 +6,6 @@
 
 #include <fnmatch.h>
 
-#define IMAGE_ENDING ".image"
-
 void target_set_pid(struct target *target, uint32_t pid)
 {
     uint64_t pid_namespace = target->caller.pid_namespace;
@@ -28,41 +26,38 @@ void target_free(struct target *target)
     ARRAY_FREE(&target->images);
 }
 
-/* Whether `text` ends in `name`, which begins there with a word or with a part of a path. */
-static bool ends_in_name(const char *text, size_t length, const char *name, const char *borders)
+/* Whether `name` is the last parts of the path's first `length` bytes. */
+static bool ends_in(const char *path, size_t length, const char *name)
 {
-    size_t name_length = strlen(name);
-    if (name_length > length || strncmp(text + length - name_length, name, name_length) != 0)
-        return false;
-    return name_length == length || strchr(borders, text[length - name_length - 1]);
+    size_t rest = length - strlen(name);
+    return rest <= length && strncmp(path + rest, name, strlen(name)) == 0 && (rest == 0 || path[rest - 1] == '/');
 }
 
 /* People leave out the first folders, and the ending. */
-static bool is_short_for(const char *name, const char *text, size_t length, const char *borders)
+static bool is_short_for(const char *name, const char *path)
 {
-    size_t stem = length - strlen(IMAGE_ENDING);
-    bool has_ending = stem < length && strncmp(text + stem, IMAGE_ENDING, strlen(IMAGE_ENDING)) == 0;
+    const char *ending = strrchr(path, '.');
     name += strncmp(name, "./", 2) == 0 ? 2 : 0;
-    return ends_in_name(text, length, name, borders) || (has_ending && ends_in_name(text, stem, name, borders));
+    return ends_in(path, strlen(path), name) ||
+           (ending && strcmp(ending, ".image") == 0 && ends_in(path, ending - path, name));
 }
 
-/* The name that the VM was started with may be a link's, or have been changed by a "save as" since. */
-static bool was_started_with(const char *name, const char *command_line)
+/* A name is also taken literally, since it may hold brackets. */
+static bool path_matches(const char *pattern, const char *path)
 {
-    for (const char *end = command_line; (end = strstr(end, IMAGE_ENDING));) {
-        end += strlen(IMAGE_ENDING);
-        if (strchr(" ", end[end[0] == '/']))
-            return is_short_for(name, command_line, end - command_line, "/ ");
-    }
-    return false;
+    const char *slash = strrchr(path, '/');
+    return fnmatch(pattern, path, 0) == 0 || (slash && fnmatch(pattern, slash + 1, 0) == 0) ||
+           is_short_for(pattern, path);
 }
 
 static bool image_matches(const char *pattern, const struct vm_info *vm)
 {
-    const char *image = vm->image, *slash = strrchr(image, '/');
-    /* A name is also taken literally, since it may hold brackets. */
-    return fnmatch(pattern, image, 0) == 0 || (slash && fnmatch(pattern, slash + 1, 0) == 0) ||
-           is_short_for(pattern, image, strlen(image), "/") || was_started_with(pattern, vm->command_line);
+    for (const char *at = vm->former_images, *end; (end = strstr(at, VM_NAME_END)); at = end + strlen(VM_NAME_END)) {
+        AUTO_FREE char *former = xasprintf("%.*s", (int)(end - at), at);
+        if (path_matches(pattern, former))
+            return true;
+    }
+    return path_matches(pattern, vm->image);
 }
 
 bool target_names(const struct target *target, const struct vm_info *vm, const char *daemon_labels)

@@ -4,6 +4,7 @@
 #include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
 #include "daemon/model/labels.h"
+#include "daemon/record/selection.h"
 #include "util/clock.h"
 #include "util/timestamp.h"
 
@@ -113,6 +114,8 @@ int range_read_profile(struct request *request, const struct history_query *quer
     malloc_trim(0);
     account_give_back(request->account, RESOURCE_DECODERS);
 
+    if (result == -ENOENT && selection_check_examined(query->context, service->engine, &request->error) < 0)
+        return -EAGAIN;
     if (result == -ENOENT) {
         AUTO_FREE char *what = target_describe(query->context);
         return error_set(&request->error, -ENOENT,

@@ -151,7 +151,7 @@ static void describe_gaps(struct store *store, const struct history_query *query
     if (store_stoppage(store).state != HISTORY_OK && status.queued.samples)
         block_span_extend(&dropped, &status.queued);
     if (dropped.start_ns < query->to_ns && dropped.end_ns > query->from_ns)
-        add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it could not be stored.",
+        add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it are not in the store.",
                  dropped.samples);
 }
 

@@ -52,7 +52,7 @@ static const char triggers[] =
 /* Columns of `vms` that came after the first release. They may be NULL, so they need no new version. */
 static void add_later_columns(struct database *database)
 {
-    static const char *const columns[] = {"vm_family", "dialect"};
+    static const char *const columns[] = {"vm_family", "dialect", "former_images"};
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         AUTO_FREE char *addition = xasprintf("ALTER TABLE vms ADD COLUMN %s TEXT", columns[i]);
         if (!database_run(database, "SELECT count(*) FROM pragma_table_info('vms') WHERE name = ?",

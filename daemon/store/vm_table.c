@@ -28,6 +28,7 @@ enum {
     COLUMN(reason, info.reason)                                                                                        \
     COLUMN(user, info.user)                                                                                            \
     COLUMN(image, info.image)                                                                                          \
+    COLUMN(former_images, info.former_images)                                                                          \
     COLUMN(executable, info.executable)                                                                                \
     COLUMN(command_line, info.command_line)                                                                            \
     COLUMN(container, info.container)                                                                                  \

@@ -46,17 +46,21 @@ static void expand_all(struct profile *to, const struct profile *from, struct bi
                        struct expansion *expansions)
 {
     uint64_t deadline_ns = monotonic_ns() + TIME_LIMIT_NS;
+    const struct account *stalling = NULL; /* a user whose mount is stuck would take that long for each file */
     for (size_t first = 0; first < from->frames.count; first++) {
         const struct binary *binary = binaries[first];
         if (expansions[first].count)
             continue;
-        bool has_lines = binary && binary->has_dwarf;
+        bool has_lines = binary && binary->has_dwarf && !(stalling && binary->descriptors.account == stalling);
+        uint64_t start_ns = monotonic_ns();
         AUTO_CLOSE int parser = has_lines ? spawner_start_parser(binary->spawner, binary_files(binary)) : -1;
         for (size_t i = first; i < from->frames.count; i++) {
             int none = -1;
             if (binaries[i] == binary)
                 expand(to, from->frames.items[i], monotonic_ns() < deadline_ns ? &parser : &none, &expansions[i]);
         }
+        if (has_lines && parser < 0 && monotonic_ns() - start_ns >= PARSER_TIME_LIMIT_S * NS_PER_S)
+            stalling = binary->descriptors.account;
     }
 }
 

@@ -27,6 +27,7 @@ struct spawner {
     pid_t pid;
     u64 started_ns;
     size_t unanswered;
+    bool is_stalled;
     u64 waits_since_ns; /* for the next answer */
     int status;         /* its last answer, or why there has been none since it ended */
 };
@@ -99,6 +100,9 @@ static u64 tend(struct spawner *spawner)
     if (spawner->socket < 0 && monotonic_ns() > spawner->started_ns + RESTART_INTERVAL_NS)
         spawner->status = start_process(spawner) ?: spawner->status;
     u64 silent_ns = spawner->socket >= 0 && spawner->unanswered ? monotonic_ns() - spawner->waits_since_ns : 0;
+    if (silent_ns > STALL_NS && !spawner->is_stalled)
+        log_warning("the ELF parser (pid %d) does not answer, so new VMs have to wait", spawner->pid);
+    spawner->is_stalled = silent_ns > STALL_NS;
     if (silent_ns > REPLACE_AFTER_NS)
         kill(spawner->pid, SIGKILL);
     return silent_ns;

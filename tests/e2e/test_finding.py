@@ -87,7 +87,7 @@ def test_after_save_as_a_vm_has_its_new_name_and_answers_to_both(shared_daemon, 
     assert waiting.wait_for_samples(5).stop().count("Main>>count")
     vm.kill()
     wait_until(lambda: not entries(shared_daemon, image=new), "the VM to end")
-    for name in (image, new):
+    for name in (f"{image.parent}/Bef*", new):
         assert shared_daemon.record("--image", name, "--last", "5m").count("Main>>count")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Recording
+from support.folded import Folded
 from support.health import HEALING_SECONDS, check_failing, failing_parts
 from support.processes import cpu_seconds, let_run, pause, run, wait_until
 from support.stalls import opening_blocks
@@ -56,9 +57,13 @@ def test_a_vm_that_starts_while_the_parser_stalls_is_found_and_its_time_is_count
 
     wait_until(lambda: failing_parts(daemon), "the stall to be noticed")
     check_failing(daemon, "parser", rf"\(pid {parser}\) has not answered")
-    for command in (["list"], ["record", "-p", vm.pid, "-o", "-"], ["dump", "-p", vm.pid]):
+    for command in (["list"], ["record", "-p", vm.pid, "-o", "-"], ["record", "-p", vm.pid, "--last", "1m", "-o", "-"],
+                    ["record", "--all", "-d", 0.1, "-o", "-"], ["dump", "-p", vm.pid], ["dump", "--image", "New"],
+                    ["heap", "-p", vm.pid], ["top", "--all", "-n", 1]):
         complaint = daemon.ctl(*command, user=user, check=False).stderr
         assert re.search(rf"pid {vm.pid} could not be examined yet.*has not answered", complaint), complaint
+    complaint = daemon.ctl("record", "-o", "-", "--", new_program(), "--seconds", 0.1, user=user).stderr
+    assert "has not answered" in complaint and "started no" not in complaint
     assert daemon.http_as(other_user).get("/api/v1/status").json()["unexamined"] == {"count": 0, "processes": []}
     # The stall must outlast the time that one parser is given.
     wait_until(lambda: re.search(r"for ([7-9]|\d\d) s", daemon.ctl("status").stdout), "a long stall")
@@ -177,6 +182,25 @@ def test_vms_that_start_while_descriptors_run_out_are_found_whole(start_daemon, 
     assert failing_parts(daemon) == [] and {vm["user"] for vm in vms} == {"root"}
     for vm in vms[::5]:
         heal(lambda: daemon.profile(vm["pid"], 0.2, rate=5000).count("primitiveStandInChecksum", "stir"), "C frames")
+
+
+def test_a_known_vm_and_a_finished_recording_outlast_a_want_of_descriptors(daemon, start_stand_in, spawn, public):
+    vm, output = start_stand_in(), public.new_folder() / "profile.txt"
+    daemon.wait_for_vm(vm.pid)
+    client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-f", "raw", "-o", output)).wait_for("recording pid")
+    let_run(vm.pid, 0.3)
+    soft, hard = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    with contextlib.closing(daemon.http.connect()) as connection:
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, hard))
+        connection.request("GET", f"/api/v1/vms/{vm.pid}")
+        assert connection.getresponse().status == 200
+    client.send_signal(signal.SIGINT)
+    client.wait_for("trying again")
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (soft, hard))
+    assert client.wait(HEALING_SECONDS) == 0
+    assert Folded(output.read_text()).count("StandIn>>spin")
 
 
 def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, start_stand_in, user):

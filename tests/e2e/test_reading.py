@@ -76,6 +76,7 @@ def test_the_way_a_text_is_saved_changes_nothing(convert, text):
     assert Folded(expected).total
     for variant in ["\ufeff" + text, text.replace("\n", "\r\n"), text.replace("\n", "\r"), text.rstrip(),
                     "\n\n" + text.replace("\n", " \n\t\n"), text.encode("utf-16"), text.encode("latin-1"),
+                    gzip.compress(text.encode()) + bytes(512),
                     gzip.compress(text[:9].encode()) + gzip.compress(text[9:].encode())]:
         assert convert(variant) == expected, variant
 

@@ -80,10 +80,18 @@ static int list_vms(struct listing *listing, struct request *request, const stru
 }
 
 /* The reply is an array, so what it may lack is said in headers. */
-static void note_unexamined(struct request *request)
+static void note_unexamined(struct request *request, const struct target *target, bool is_empty)
 {
+    struct engine *engine = request->service->engine;
+    struct error reason;
+    if (is_empty && selection_check_examined(target, engine, &reason) < 0)
+        reply_header(request, "St-Spy-Note", "%s", reason.message);
+    if (target->kind == TARGET_PID || target->kind == TARGET_VM)
+        return;
+    if (engine_check_parser(engine, &reason) < 0 || engine_check_loop(engine, &reason) < 0)
+        reply_header(request, "St-Spy-Note", "new VMs may be missed: %s", reason.message);
     size_t count;
-    AUTO_FREE struct unexamined *first = selection_unexamined(request->service->engine, &request->caller, &count);
+    AUTO_FREE struct unexamined *first = selection_unexamined(engine, &request->caller, &count);
     for (size_t i = 0; i < count && i < MAX_NOTES; i++)
         reply_header(request, "St-Spy-Note", "pid %u could not be examined yet: %s", first[i].pid,
                      first[i].reason.message);
@@ -103,9 +111,10 @@ int route_get_vms(struct request *request)
     cJSON *array = cJSON_CreateArray();
     ARRAY_FOREACH (vm, &listing.vms)
         cJSON_AddItemToArray(array, json_of_vm(&vm->info, vm->daemon_labels, &request->caller));
+    bool is_empty = listing.vms.count == 0;
     ARRAY_FREE(&listing.vms);
     result = reply_json(request, 200, array);
-    note_unexamined(request);
+    note_unexamined(request, &target, is_empty);
     return result;
 }
 
