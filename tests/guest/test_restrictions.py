@@ -6,6 +6,7 @@ import programs
 
 CAP_SYS_ADMIN = 21
 NO_UPROBES = "no-uprobes = true"
+LOCKED_DOWN = "kernel lockdown is at 'confidentiality'"
 
 
 @pytest.fixture
@@ -70,10 +71,12 @@ def test_each_level_of_lockdown(guest, service, start):
     programs.check_busy(service.record(pid))
     assert "Main>>main" in service.ask(f"dump --pid {pid}").stdout
     assert "warning" not in service.log()
-    assert service.record(pid, options="--mode alloc").count("Main>>allocate")
-    result = service.ask(f"record --pid {pid} --mode wall --duration 1 --output -", check=False)
-    assert result.returncode and "kernel lockdown is at 'confidentiality'" in result.stderr, result
+    wall, alloc = (service.ask(f"record --pid {pid} --mode {mode} --duration 2 --format raw --output -", check=False)
+                   for mode in ("wall", "alloc"))
+    assert wall.returncode and LOCKED_DOWN in wall.stderr, wall
+    # Linux 6.12 still loads this program, and 6.1 does not.
+    assert (LOCKED_DOWN in alloc.stderr) if alloc.returncode else ("Main>>allocate" in alloc.stdout), alloc
 
-    assert "kernel lockdown is at 'confidentiality'" in service.refusal()
+    assert LOCKED_DOWN in service.refusal()
     guest.run("umount /sys/kernel/security")
-    assert "kernel lockdown is at 'confidentiality'" in service.refusal()
+    assert LOCKED_DOWN in service.refusal()
