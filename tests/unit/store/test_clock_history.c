@@ -21,8 +21,8 @@ static uint64_t fill(struct fixture *fixture)
 {
     clock_shifts->wall_ns = 0;
     struct clock_state fresh = {0};
-    clock_map_begin_era(&fresh.map, 0, (struct era){.start_ns = T0 - 2 * HOUR_NS});
-    clock_resume(&fresh, T0);
+    clock_map_begin_era(&fresh.map, 0, (struct era){.start_ns = T0});
+    clock_resume(&fresh, unix_ns());
     struct vm_info vm = workload_vm(1, ALICE, steady_ns() - 2 * HOUR_NS);
     reopen(fixture);
     feed(fixture, &vm, vm.started_ns, SAMPLES / RATE_HZ);
