@@ -111,6 +111,16 @@ function askForToken(refusal) {
     screen.querySelector("input")?.focus();
 }
 
+/** @param {import("./core/api.js").Status} status */
+function troublesOf({ history, health, unexamined }) {
+    const troubles = health.problems.filter(({ part }) => part !== "history").map(({ message }) => sentence(message));
+    if (history.message && history.state !== "off") troubles.push(`History: ${sentence(history.message)}`);
+    const [first] = unexamined.processes;
+    const others = unexamined.count > 1 ? ` and ${unexamined.count - 1} more` : "";
+    if (first) troubles.push(sentence(`VMs may be missing: pid ${first.pid}${others} could not be examined yet: ${first.reason}`));
+    return troubles;
+}
+
 async function poll() {
     clearTimeout(pollTimer);
     const token = getToken();
@@ -122,8 +132,7 @@ async function poll() {
         const vms = await requestJson("vms", { past: status.history.state === "off" ? "" : 1 }).catch(() => requestJson("vms"));
         if (token !== getToken()) return;
         daemon = { status, vms, token };
-        const { state, message } = status.history;
-        fill(banner, message && state !== "off" && warning(`History: ${sentence(message)}`));
+        fill(banner, ...troublesOf(status).map(warning));
     } catch (error) {
         if (hasStatus(error, 401)) return askForToken(`The daemon refused the token. ${sentence(error)}`);
         if (daemon) fill(banner, warning(`${sentence(error)} The page keeps trying.`));

@@ -1,7 +1,10 @@
 """The page, driven in Chromium against a real daemon and VM."""
 
 import json
+import os
 import re
+import shutil
+import signal
 import time
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from support.folded import Folded
 from support.page import SPEEDSCOPE_PROBES, drive, serving_the_page
 from support.paths import ROOT
-from support.processes import run, wait_until
+from support.processes import only_child, pause, run, wait_until
 
 
 @pytest.fixture
@@ -209,3 +212,14 @@ def test_without_the_npm_packages_the_page_is_left_out(tmp_path):
     result = run([ROOT / "web/assemble", tmp_path, tmp_path / "site", tmp_path / "stamp", tmp_path / "depfile"])
     assert "run scripts/setup" in result.stdout
     assert list((tmp_path / "site").iterdir()) == []
+
+
+def test_the_page_says_why_a_vm_may_be_missing(daemon, stand_in, spawn, public, cleanup):
+    parser = only_child(daemon.pid)
+    pause(parser)
+    cleanup.callback(os.kill, parser, signal.SIGCONT)
+    spawn([shutil.copy(stand_in, public.new_folder())]).wait_for("ready")
+    drive(daemon, "", """
+        await page.getByText(/^The ELF parser .* has not answered/).waitFor();
+        await page.getByText(/^VMs may be missing: pid .* has not answered/).waitFor();
+    """)

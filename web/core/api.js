@@ -9,6 +9,8 @@ import { load, store } from "./storage.js";
  *     container: string, labels: Record<string, string>, started: number, ended: number | null}} Vm
  * @typedef {{version: string, host: string, time: number, rate: number, formats: string[],
  *     history: {state: string, message: string, oldest: number | null},
+ *     health: {problems: {part: string, message: string}[]},
+ *     unexamined: {count: number, processes: {pid: number, reason: string}[]},
  *     limits: {rate: number, seconds: number}}} Status
  * @typedef {{from: number, to: number, mode: string, rate: number, samples: Counts, notes?: string[],
  *     frames: {name: string, kind: string}[], nodes: [parent: number, frame: number, own: number][]}} CallTree
