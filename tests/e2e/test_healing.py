@@ -14,7 +14,7 @@ import pytest
 from support.daemon import Recording
 from support.folded import Folded
 from support.health import HEALING_SECONDS, check_failing, failing_parts
-from support.processes import cpu_seconds, let_run, pause, run, wait_until
+from support.processes import cpu_seconds, let_run, pause, run, thread_files, wait_until
 from support.stalls import opening_blocks
 from support.subjects import Real, check_stand_in
 
@@ -32,8 +32,7 @@ def wait_for_status(daemon, pid, status):
 
 
 def children_of(pid):
-    return [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
-            for child in (task / "children").read_text().split()]
+    return [int(child) for text in thread_files(pid, "children").values() for child in text.split()]
 
 
 def spawner_of(daemon):
