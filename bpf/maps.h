@@ -79,7 +79,7 @@ _Static_assert(sizeof(struct record_header) == COG_HOST_HEADER_BYTES, "the walke
 /* A record is built where it is sent from: its body begins with the walker's result. */
 struct lane {
     u64 is_busy;
-    u64 serial; /* of the VM whose target the walker has */
+    u64 target_version; /* the serial of the VM whose target the walker has, above a bit for its `is_cog` */
     struct native_header native;
     u64 size, copy_from, copy_end;
     union {

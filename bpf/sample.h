@@ -45,9 +45,11 @@ static __always_inline void begin_record(struct lane *lane, const struct vm_slot
         .cpu = bpf_get_smp_processor_id(),
     };
     struct cog_walk *walk = &lane->walk;
-    if (lane->serial != lane->header.serial)
+    /* A VM gets its target late if its debug file comes late. The daemon sets `is_cog` after the target. */
+    u64 version = lane->header.serial << 1 | *(const volatile u8 *)&vm->is_cog;
+    if (lane->target_version != version)
         walk->target = vm->target;
-    lane->serial = lane->header.serial;
+    lane->target_version = version;
     walk->target.process_name_slot = vm->target.process_name_slot;
     walk->salt = vm->salt[kind];
     walk->time_ns = lane->header.time_ns;
@@ -78,7 +80,7 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
     struct cog_walk *walk = &lane->walk;
     if (cog_is_surely_vm_thread(walk))
         vm->smalltalk_tid = lane->header.tid;
-    if (!vm->is_cog || lane->header.tid != vm->smalltalk_tid)
+    if (!(lane->target_version & 1) || lane->header.tid != vm->smalltalk_tid)
         return;
     if (!cog_walk_locate(walk)) {
         /* Until Smalltalk starts, globals that the VM has not touched yet have no page. */

@@ -40,7 +40,7 @@ def test_a_vm_on_its_users_fuse_mount_is_sampled(shared_daemon, real_vm, busy_im
     vm = spawn([*served_for(user, real_vm.core), *real_vm.bare_command(busy_image)]).wait_for("ready")
     with pytest.raises(PermissionError):
         Path(f"/proc/{vm.pid}/root{real_vm.core}").stat()
-    Real.check(shared_daemon.sample(vm.pid))
+    Real.check_without_uprobes(shared_daemon.sample(vm.pid))
     assert "Main>>main" in shared_daemon.ctl("dump", "-p", vm.pid, user=user).stdout
     # Setting one would let the user's server hold up every fork on the host.
     assert real_vm.is_pharo or not has_uprobe(vm.pid, real_vm.core)
@@ -60,7 +60,7 @@ def test_a_users_stuck_fuse_mount_holds_up_neither_a_new_parser_nor_the_daemons_
 def test_a_vm_on_a_fuse_mount_of_a_user_namespace_is_sampled(shared_daemon, any_real_vm, busy_image, spawn):
     mount = served(any_real_vm.core, "user_id=0,group_id=0,allow_other", "--user", "--map-root-user")
     vm = spawn([*mount, *any_real_vm.bare_command(busy_image)]).wait_for("ready")
-    Real.check(shared_daemon.sample(vm.pid))
+    Real.check_without_uprobes(shared_daemon.sample(vm.pid))
 
 
 def test_after_save_as_a_vm_has_its_new_name_and_answers_to_both(shared_daemon, real_vm, make_image, spawn, public):
@@ -150,7 +150,7 @@ def test_a_vm_whose_first_thread_has_ended_is_found_under_one_id(shared_daemon, 
     late = start_daemon()
     assert [entry["id"] for entry in late.vms() if entry["pid"] == vm.pid] == [shared_daemon.wait_for_vm(vm.pid)["id"]]
     for daemon in (shared_daemon, late):
-        Real.check(daemon.sample(vm.pid))
+        Real.check_without_uprobes(daemon.sample(vm.pid))
         wait_until(lambda: "Main>>main" in daemon.ctl("dump", "-p", vm.pid, user=user, check=False).stdout,
                    "its user's dump", timeout=15)
 

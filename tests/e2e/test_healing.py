@@ -206,12 +206,16 @@ def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, s
     daemon = start_daemon(prefix=["prlimit", "--nofile=128"])
     http = daemon.http_as(user)
     vms = [start_stand_in("--nap", 100, user=user) for _ in range(20)]
-    (last,) = wait_until(lambda: [process for process in http.get("/api/v1/status").json()["unexamined"]["processes"]
-                                  if process["pid"] == vms[-1].pid], "the last to be refused")
-    assert "share of the daemon's open files" in last["reason"]
-    for vm in vms[:-1]:
-        vm.kill()
-    wait_for_status(daemon, vms[-1].pid, "sampled")
+
+    def refused():
+        processes = http.get("/api/v1/status").json()["unexamined"]["processes"]
+        return [process["pid"] for process in processes if "share of the daemon's open files" in process["reason"]]
+
+    waiting = wait_until(refused, "one to be refused")[0]
+    for vm in vms:
+        if vm.pid != waiting:
+            vm.kill()
+    wait_for_status(daemon, waiting, "sampled")
 
 
 def test_running_vms_take_up_a_debug_file(shared_daemon, real_vm, make_image, spawn, public):
@@ -224,15 +228,20 @@ def test_running_vms_take_up_a_debug_file(shared_daemon, real_vm, make_image, sp
     assert before["status"] == "native-only"
     recording = daemon.start_recording(vm=before["id"], rate=999).wait_for_samples(20)
 
+    def status_of_another():
+        """It is paused, so that the kernel programs see no other VM than the old one."""
+        pause(pid := spawn(command).wait_for("ready").pid)
+        return daemon.wait_for_vm(pid)["status"]
+
     installed = vm.core.parent / symbols.name
     installed.write_bytes(symbols.read_bytes()[:100_000])
-    assert daemon.wait_for_vm(spawn(command).wait_for("ready").pid)["status"] == "native-only"
+    assert status_of_another() == "native-only"
     installed.write_bytes(symbols.read_bytes())
-    assert daemon.wait_for_vm(spawn(command).wait_for("ready").pid)["status"] == "sampled"
+    assert status_of_another() == "sampled"
 
     wait_for_status(daemon, old.pid, "sampled")
     assert entry_of(daemon, old.pid)["id"] == before["id"]
-    Real.check(daemon.sample(old.pid))
+    Real.check_without_uprobes(daemon.sample(old.pid))
     assert recording.wait_for_samples(50).stop().count("Main>>main", "Main>>count")
     assert "Main>>main" in daemon.ctl("dump", "-p", old.pid).stdout
 

@@ -65,3 +65,8 @@ class Real:
         assert profile.count(*main, "Main>>count"), profile
         assert profile.count(*main, "Main>>allocate", "Behavior>>new:", "primitiveNewWithArg"), profile
         assert profile.share(*main) >= 0.9, profile
+
+    @classmethod
+    def check_without_uprobes(cls, profile):
+        """For a VM that has none, or may not have them yet: its compactions are then marked as incomplete."""
+        cls.check(profile.where(lambda stack: stack[0] != "[incomplete: heap compaction]"))
