@@ -4,6 +4,7 @@ import { setToken } from "./api.js";
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
     "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
+    "sort", "callers", "focus", "measure",
 ]);
 
 /** @typedef {Record<typeof KEYS[number], string>} View an absent key is "" */
