@@ -1,11 +1,14 @@
-// The frame of the page: it keeps the list of VMs fresh, and hands the view to the tab that shows it.
-import { getToken, hasStatus, requestJson, setToken } from "./core/api.js";
+// The frame of the page: it hands the view, and what is known of the daemon, to the tab that shows it.
+import { hasStatus } from "./core/api.js";
+import { daemon, poll, watchDaemon } from "./core/daemon.js";
 import { button, fill, h } from "./core/dom.js";
-import { copy, emptyState, errorState, loadingState, sentence, warning } from "./core/notices.js";
+import { copy, emptyState, errorState, loadingState, sentence } from "./core/notices.js";
+import { isTokenUntried, signOut } from "./core/session.js";
 import { findTarget, NO_TARGET } from "./core/target.js";
 import { followTheme, toggleTheme } from "./core/theme.js";
-import { moment, setDaemonTime } from "./core/time.js";
-import { go, linkTo, view, watchView } from "./core/view.js";
+import { moment } from "./core/time.js";
+import { followUrl, go, linkTo, onViewChange, view } from "./core/view.js";
+import { Banner } from "./parts/banner.js";
 import { heading } from "./parts/heading.js";
 import { Sidebar } from "./parts/sidebar.js";
 import { signIn } from "./parts/sign-in.js";
@@ -14,8 +17,6 @@ import { HistoryTab } from "./tabs/history.js";
 import { LiveTab } from "./tabs/live.js";
 import { ProcessesTab } from "./tabs/processes.js";
 import { RecordTab } from "./tabs/record.js";
-
-const POLL_MS = 4000;
 
 followTheme();
 
@@ -36,24 +37,19 @@ const copyLink = button("Copy link", () => {
     const fragment = historyTab.element.isConnected ? historyTab.permanentLink() : linkTo({});
     copy(new URL(fragment, location.href).href, "Copied a link to this view. It holds no token.");
 });
-const signOut = button("Sign out", () => {
-    setToken("");
-    location.reload();
-});
-const banner = h("div", { role: "status" });
+const leave = button("Sign out", signOut);
+const banner = new Banner();
 const title = h("div");
 const content = h("div");
-const main = h("main", { tabindex: -1 }, banner, title,
+const main = h("main", { tabindex: -1 }, banner.troubles, title,
     h("nav", { class: "tabs", "aria-label": "Views" }, ...tabs.map(({ link }) => link)), content);
-const workspace = h("div", { class: "workspace" }, sidebar.element, main);
+const workspace = h("div", { class: "workspace" }, banner.silence, sidebar.element, main);
 const screen = h("div");
 
-/** @type {{status: import("./core/api.js").Status, vms: import("./core/api.js").Vm[], token: string} | null} */
-let daemon = null;
 /** @type {import("./core/target.js").Tab | null} */
 let shownTab = null;
 let shownHeading = "";
-let pollTimer = 0;
+let shownNotice = "";
 
 /** @param {import("./core/target.js").Tab | null} tab */
 function switchTo(tab) {
@@ -65,9 +61,19 @@ function switchTo(tab) {
 
 /** @param {HTMLElement} element */
 function showScreen(element) {
-    copyLink.hidden = signOut.hidden = element !== workspace;
-    if (element !== workspace) switchTo(null);
+    copyLink.hidden = leave.hidden = host.hidden = reach.hidden = element !== workspace;
+    if (element === workspace) shownNotice = "";
+    else switchTo(null);
     if (!element.isConnected) fill(screen, element);
+}
+
+/** Takes the place of everything that is a user's. @param {string} key the same one leaves it, and what was typed in it @param {HTMLElement} notice */
+function showNotice(key, notice) {
+    if (key === shownNotice) return;
+    shownNotice = key;
+    document.title = "st-spy";
+    showScreen(notice);
+    notice.querySelector("input")?.focus();
 }
 
 /** @param {boolean} hasAny */
@@ -79,18 +85,19 @@ function noVms(hasAny) {
             "You see the VMs of the user who ran st-spyctl open; root sees all."));
 }
 
-function render() {
-    if (!daemon || daemon.token !== getToken()) return void poll();
-    const { status, vms } = daemon;
+/** @param {import("./core/daemon.js").Answer} answer */
+function showWorkspace({ status, vms }) {
     const target = findTarget(vms);
     const current = tabs.find(({ key }) => key === view.tab) ?? tabs[0];
     showScreen(workspace);
-    document.title = `${target.title} · ${current.title} · st-spy`;
-    host.textContent = status.host;
+    workspace.classList.toggle("stale", !!daemon.failure);
+    banner.show(status, daemon.failure);
+    document.title = `${daemon.failure ? "No answer · " : ""}${target.title} · ${current.title} · st-spy`;
+    host.textContent = `${status.uid ? vms[0]?.user ?? `uid ${status.uid}` : "root"}@${status.host}`;
     fill(reach, status.history.oldest !== null && `History since ${moment(status.history.oldest)}`);
     sidebar.show(vms);
     for (const { key, link } of tabs) {
-        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "" }));
+        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "", sort: "", callers: "" }));
         link.setAttribute("aria-current", `${key === current.key}`);
     }
     const headingKey = linkTo({}) +
@@ -104,45 +111,23 @@ function render() {
     else if (changed || !content.firstChild) fill(content, noVms(Object.keys(target.query)[0] !== "all"));
 }
 
-/** @param {string} refusal */
-function askForToken(refusal) {
-    daemon = null;
-    showScreen(signIn(refusal, poll));
-    screen.querySelector("input")?.focus();
-}
-
-/** @param {import("./core/api.js").Status} status */
-function troublesOf({ history, health, unexamined }) {
-    const troubles = health.problems.filter(({ part }) => part !== "history").map(({ message }) => sentence(message));
-    if (history.message && history.state !== "off") troubles.push(`History: ${sentence(history.message)}`);
-    const [first] = unexamined.processes;
-    const others = unexamined.count > 1 ? ` and ${unexamined.count - 1} more` : "";
-    if (first) troubles.push(sentence(`VMs may be missing: pid ${first.pid}${others} could not be examined yet: ${first.reason}`));
-    return troubles;
-}
-
-async function poll() {
-    clearTimeout(pollTimer);
-    const token = getToken();
-    if (!token) return askForToken("");
-    try {
-        const status = await requestJson("status");
-        setDaemonTime(status.time);
-        // The running VMs are worth showing also when history cannot be read.
-        const vms = await requestJson("vms", { past: status.history.state === "off" ? "" : 1 }).catch(() => requestJson("vms"));
-        if (token !== getToken()) return;
-        daemon = { status, vms, token };
-        fill(banner, ...troublesOf(status).map(warning));
-    } catch (error) {
-        if (hasStatus(error, 401)) return askForToken(`The daemon refused the token. ${sentence(error)}`);
-        if (daemon) fill(banner, warning(`${sentence(error)} The page keeps trying.`));
-        else showScreen(errorState("No connection to the daemon", error, poll));
-        return;
-    } finally {
-        clearTimeout(pollTimer);
-        if (!screen.querySelector(".sign-in") || daemon) pollTimer = setTimeout(() => document.hidden || poll(), POLL_MS);
+function render() {
+    const { answer, failure } = daemon;
+    if (hasStatus(failure, 401) && !isTokenUntried()) {
+        const refusal = failure?.message ? `The daemon refused the token. ${sentence(failure)}` : "";
+        showNotice(`sign in ${refusal}`, signIn(refusal, refresh));
+    } else if (answer && !isTokenUntried()) {
+        showWorkspace(answer);
+    } else if (failure && !hasStatus(failure, 401)) {
+        showNotice(failure.message, errorState("No connection to the daemon", `${sentence(failure)} The page keeps trying`, poll));
+    } else {
+        showNotice("connecting", loadingState("Connecting to the daemon…"));
     }
+}
+
+function refresh() {
     render();
+    if (isTokenUntried()) poll();
 }
 
 addEventListener("keydown", (event) => {
@@ -150,14 +135,16 @@ addEventListener("keydown", (event) => {
     event.preventDefault();
     /** @type {HTMLInputElement | null} */ (content.querySelector("input[type=search]"))?.select();
 });
-document.addEventListener("visibilitychange", () => !document.hidden && daemon && poll());
 
 document.body.append(
     button("Skip the list of VMs", () => main.focus(), { class: "skip" }),
     h("header", { class: "row" }, h("img", { src: "icon.svg", alt: "" }), h("strong", {}, "st-spy"), host,
         h("span", { class: "spacer" }), reach, copyLink,
-        button("", toggleTheme, { class: "theme", "aria-label": "Switch between light and dark", title: "Light or dark" }), signOut),
+        button("", toggleTheme, { class: "theme", "aria-label": "Switch between light and dark", title: "Light or dark" }), leave),
     screen);
-showScreen(loadingState("Connecting to the daemon…"));
-watchView(render);
-poll();
+followUrl();
+onViewChange(refresh);
+// Another tab has signed in or out.
+addEventListener("storage", refresh);
+watchDaemon(render);
+render();

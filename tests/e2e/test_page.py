@@ -202,7 +202,6 @@ def test_states_say_what_to_do_and_the_theme_switches(daemon, start_stand_in):
         await page.getByLabel("Grouping").selectOption("process");
         await page.locator(".state.error", { hasText: "check that st-spyd runs" }).waitFor();
         await page.context().setOffline(false);
-        await button("Try again").click();
         await frame("StandIn>>work").waitFor();
     """, expected=["401", "404", "ERR_INTERNET_DISCONNECTED"], pid=process.pid)
 

@@ -1,5 +1,5 @@
 // All that decides what the page shows lives in the URL's fragment, so a view can be reloaded, shared and gone back to.
-import { setToken } from "./api.js";
+import { offerToken } from "./session.js";
 
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
@@ -7,12 +7,20 @@ const KEYS = /** @type {const} */ ([
     "sort", "callers", "focus", "measure",
 ]);
 
+const SWITCHES = /** @type {const} */ (["inverted", "smalltalk", "viewer"]);
+const OFF = /^(0|false|no|off)$/i;
+
 /** @typedef {Record<typeof KEYS[number], string>} View an absent key is "" */
 /** @typedef {import("./time.js").Range} Range */
 
 export const view = /** @type {View} */ ({});
 
-let changed = () => {};
+/** @type {(() => void)[]} */
+const listeners = [];
+const changed = () => listeners.forEach((listener) => listener());
+
+/** @param {() => void} listener */
+export const onViewChange = (listener) => void listeners.push(listener);
 
 /** @param {Partial<View>} changes */
 export function linkTo(changes) {
@@ -24,15 +32,15 @@ export function linkTo(changes) {
 function read() {
     const parameters = new URLSearchParams(location.hash.slice(1));
     for (const key of KEYS) view[key] = parameters.get(key) ?? "";
+    for (const key of SWITCHES) view[key] = view[key] && !OFF.test(view[key]) ? "1" : "";
+    view.counters = OFF.test(view.counters) ? "0" : "";
     if (parameters.has("token")) {
-        setToken(parameters.get("token") ?? "");
+        offerToken(parameters.get("token") ?? "");
         history.replaceState(null, "", linkTo({}));
     }
 }
 
-/** @param {() => void} listener called at every change of the view */
-export function watchView(listener) {
-    changed = listener;
+export function followUrl() {
     read();
     addEventListener("hashchange", () => {
         read();

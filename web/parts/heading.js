@@ -9,6 +9,7 @@ import { linkTo, view } from "../core/view.js";
 /** @param {import("../core/api.js").Vm} vm */
 function factsOf(vm) {
     const life = vm.ended === null ? `running since ${moment(vm.started)}`
+        : vm.is_end_unknown ? `started ${moment(vm.started)}, last seen ${moment(vm.ended)}, and has ended`
         : `ran ${span({ from: vm.started, to: vm.ended })} (${duration(vm.ended - vm.started)})`;
     const version = vm.stand_in ? "stand-in, not a real VM" : vm.vm_version && `VM ${vm.vm_version}`;
     const kind = [vm.dialect && `${vm.dialect} image`, vm.vm_family && !vm.stand_in && `${vm.vm_family} VM`];

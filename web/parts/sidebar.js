@@ -31,7 +31,7 @@ function runEntry(vm) {
         h("span", {}, `pid ${vm.pid}`),
         h("small", { title: span({ from: vm.started, to: vm.ended ?? vm.started }) },
             vm.ended === null ? `since ${moment(vm.started).replace(/:\d\d$/, "")}`
-                : `until ${moment(vm.ended).replace(/:\d\d$/, "")}`));
+                : `${vm.is_end_unknown ? "last seen" : "until"} ${moment(vm.ended).replace(/:\d\d$/, "")}`));
 }
 
 export class Sidebar {

@@ -1,7 +1,7 @@
 // What shows until the page has a token that the daemon accepts.
-import { setToken } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { warning } from "../core/notices.js";
+import { offerToken } from "../core/session.js";
 
 /** @param {string} refusal why the last token would not do, or "" @param {() => void} done */
 export function signIn(refusal, done) {
@@ -11,7 +11,7 @@ export function signIn(refusal, done) {
     const submit = (event) => {
         event.preventDefault();
         const text = input.value.trim();
-        setToken(new URLSearchParams(text.split("#")[1]).get("token") ?? text);
+        offerToken(new URLSearchParams(text.split("#")[1]).get("token") ?? text);
         done();
     };
     return h("main", { class: "card sign-in" },

@@ -1,6 +1,7 @@
 // A table that sorts by any column and shows a page of rows at a time.
 import { button, fill, h } from "../core/dom.js";
 import { count } from "../core/format.js";
+import { adjust, onViewChange, view } from "../core/view.js";
 
 /**
  * @template Row
@@ -24,17 +25,25 @@ export function meter(text, share, kind = "") {
 /** @template Row */
 export class Table {
     element = h("div", { class: "table" });
-    sortedBy = "";
-    reversed = false;
     limit = PAGE;
+    sort = "";
+    redraw = () => {};
+
+    constructor() {
+        // Its owner redraws only for new rows.
+        onViewChange(() => view.sort !== this.sort && this.redraw());
+    }
 
     /**
-     * @param {Column<Row>[]} columns The first is the one to sort by, until another is chosen.
+     * @param {Column<Row>[]} columns The first is the one to sort by, unless the view names another.
      * @param {Row[]} rows
      */
     show(columns, rows) {
-        const sorting = columns.find((column) => column.title === this.sortedBy) ?? columns[0];
-        const rising = Boolean(sorting.isText) !== this.reversed;
+        this.sort = view.sort;
+        this.redraw = () => this.show(columns, rows);
+        const chosen = columns.find(({ title }) => view.sort === title || view.sort === `-${title}`);
+        const sorting = chosen ?? columns[0];
+        const rising = chosen ? view.sort === chosen.title : !!sorting.isText;
         const sorted = [...rows].sort((a, b) => {
             const [first, second] = [sorting.value(a), sorting.value(b)];
             return (first < second ? -1 : first > second ? 1 : 0) * (rising ? 1 : -1);
@@ -42,9 +51,8 @@ export class Table {
         /** @param {Column<Row>} column */
         const header = (column) => {
             const sort = () => {
-                this.reversed = column === sorting && !this.reversed;
-                this.sortedBy = column.title;
-                this.show(columns, rows);
+                const willRise = column === sorting ? !rising : column.isText;
+                adjust({ sort: `${willRise ? "" : "-"}${column.title}` });
             };
             const order = column === sorting && (rising ? "ascending" : "descending");
             return h("th", { scope: "col", class: column.isText ? "text" : "number", "aria-sort": order },
@@ -55,7 +63,7 @@ export class Table {
             h("tr", {}, ...columns.map((column) => h("td", { class: column.isText ? "text" : "number" }, column.cell(row))));
         const more = () => {
             this.limit *= 3;
-            this.show(columns, rows);
+            this.redraw();
         };
         fill(this.element,
             h("table", {}, h("thead", {}, h("tr", {}, ...columns.map(header))),
