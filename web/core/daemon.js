@@ -38,7 +38,8 @@ function withRemembered(running, status) {
 
 /** @param {import("./api.js").Status} status @returns {Promise<Vm[]>} */
 async function readVms(status) {
-    const options = { silence: SILENCE_SECONDS };
+    // The daemon may wait for a slow VM twice, 3 s each time.
+    const options = { silence: 2 * SILENCE_SECONDS };
     // The running VMs are worth showing also when history cannot be read.
     const all = status.history.state !== "off" && await requestJson("vms", { past: 1 }, options).catch(() => null);
     return all || withRemembered(await requestJson("vms", {}, options), status);

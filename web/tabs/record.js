@@ -1,14 +1,14 @@
 // A recording from now on, of CPU time at a higher rate than history has, of wall time, or of allocations.
-import { hasStatus, Loader, request, requestJson } from "../core/api.js";
+import { hasStatus, isPassing, Loader, patiently, pause, request, requestJson } from "../core/api.js";
 import { button, fill, h, segmented } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
-import { emptyState, errorState, sentence, toast, warning } from "../core/notices.js";
-import { go, view } from "../core/view.js";
+import { emptyState, errorState, sentence, warning } from "../core/notices.js";
+import { adjust, encodeRange, go, onViewChange, view } from "../core/view.js";
 import { ProfilePanel } from "../profile/panel.js";
 import { notRunning } from "./which-vm.js";
 
-/** @typedef {{id: string, state: string, stop_reason: string, mode: string, elapsed: number, seconds: number | null,
- *     samples: import("../core/api.js").Counts}} Recording */
+/** @typedef {{id: string, state: string, stop_reason: string, mode: string, every_process: boolean, rate: number,
+ *     started: number, elapsed: number, seconds: number | null, samples: import("../core/api.js").Counts}} Recording */
 
 const POLL_MS = 300;
 /** The daemon discards a recording that nobody has asked about for a minute. */
@@ -45,58 +45,100 @@ const chosenMode = () => (Object.hasOwn(MODES, view.mode) ? view.mode : "cpu");
 /** @param {string} id */
 const pathOf = (id) => `recordings/${encodeURIComponent(id)}`;
 
+/** In wall mode, By Process changes what is sampled. In the others it only groups. @param {string} mode @param {boolean} byProcess */
+const kindOf = (mode, byProcess) => (mode === "wall" && byProcess ? "every Process" : mode);
+
+const targetKey = () => JSON.stringify([view.vm, view.pid, view.image, view.label]);
+
 export class RecordTab {
     /** @type {import("../core/target.js").Context | null} */
     context = null;
     loader = new Loader();
-    /** The id of the recording whose profile is ready. */
-    finished = "";
-    /** The id of the one that this page started, and so may discard. */
-    started = "";
-    /** Of the finished one. */
-    recordedMode = "cpu";
+    /** The view's recording, as the daemon last described it. @type {Recording | null} */
+    recording = null;
+    /** The id of the target's last finished recording of each kind. The controls lead back to it. @type {Map<string, string>} */
+    kept = new Map();
+    keptFor = "";
+    /** The ids of those that this page started, and so may discard. @type {Set<string>} */
+    own = new Set();
+    wantsStop = false;
+    causeOfLoss = "";
+    /** The count of answered polls at which `problem` is out of date. */
+    problemEndsAt = Infinity;
+
     panel = new ProfilePanel();
-    mode = segmented("Mode", Object.entries(MODES).map(([mode, { title }]) => [mode, title]), (mode) => go({ mode }));
-    byProcess = h("input", { type: "checkbox", change: (event) => go({ by: event.target.checked ? "process" : "", zoom: "" }) });
+    mode = segmented("Mode", Object.entries(MODES).map(([mode, { title }]) => [mode, title]), (mode) => this.choose(mode));
+    byProcess = h("input", { type: "checkbox", change: () => this.choose(chosenMode()) });
     seconds = h("input", { type: "number", value: 10, min: 1, required: true });
     rate = h("input", { type: "number", value: 997, min: 1, required: true });
     start = h("button", { class: "primary" }, "Start recording");
-    stop = button("Stop now", () => request(`${pathOf(view.recording)}/stop`, {}, { method: "POST" })
-        .catch((error) => toast(sentence(error), 10)), { hidden: true });
-    bar = h("progress", { hidden: true, "aria-label": "Recording" });
-    progress = h("span", { class: "muted" });
+    stop = button("Stop now", () => (this.wantsStop = true), { hidden: true });
+    bar = h("progress", { class: "live", hidden: true, "aria-label": "Recording" });
+    progress = h("span", { class: "muted live" });
     rateLabel = h("label", {}, "at", this.rate, "Hz");
     settings = h("fieldset", { class: "row" }, this.mode.element, h("label", {}, this.byProcess, "By Process"),
         h("label", {}, "Record for", this.seconds, "seconds"), this.rateLabel);
     form = h("form", { class: "card row toolbar record", submit: (event) => this.begin(event) },
         this.settings, this.start, this.stop, this.bar, this.progress);
+    problem = h("div", { role: "alert" });
+    remarks = h("div");
     result = h("div", { class: "stack" });
-    element = h("div", { class: "stack" }, this.form, this.result);
+    element = h("div", { class: "stack" }, this.form, this.problem, this.remarks, this.result);
 
     constructor() {
-        setInterval(() => view.recording && view.recording === this.finished && request(pathOf(this.finished)).catch(() => {
-            this.finished = "";
-            this.loader.cancel();
-        }), KEEP_ALIVE_MS);
+        setInterval(() => this.keepAlive(), KEEP_ALIVE_MS);
+        onViewChange(() => {
+            if (this.keptFor !== targetKey()) this.kept.clear();
+            if (!view.recording && this.loader.busy) this.loader.cancel();
+        });
+    }
+
+    keepAlive() {
+        for (const id of this.kept.values()) {
+            request(pathOf(id)).catch((error) => {
+                if (!hasStatus(error, 404)) return;
+                for (const [kind, each] of this.kept) if (each === id) this.kept.delete(kind);
+                if (id === view.recording) this.showLoss();
+            });
+        }
+    }
+
+    /** The profile under the controls is always of the kind that they show. @param {string} mode */
+    choose(mode) {
+        const { checked } = this.byProcess;
+        const by = checked ? "process" : view.by === "process" ? "" : view.by;
+        fill(this.problem);
+        go({ mode, by, zoom: "", recording: this.kept.get(kindOf(mode, checked)) ?? "" });
+    }
+
+    /** @param {Recording} recording */
+    keep({ id, mode, every_process: everyProcess }) {
+        const kind = kindOf(mode, everyProcess);
+        const replaced = this.kept.get(kind) ?? "";
+        // It expires by itself if this fails.
+        if (replaced !== id && this.own.delete(replaced)) request(pathOf(replaced), {}, { method: "DELETE" }).catch(() => {});
+        this.kept.set(kind, id);
+        this.keptFor = targetKey();
     }
 
     /** @param {Event} event */
     async begin(event) {
         event.preventDefault();
         if (!this.context) return;
+        const target = targetKey();
         const query = {
             ...this.context.target.query, mode: chosenMode(), seconds: this.seconds.value,
             rate: this.rate.disabled ? "" : this.rate.value, by: this.byProcess.checked ? "process" : "",
         };
         this.start.disabled = true;
+        fill(this.problem);
         try {
             const { id } = await requestJson("recordings", query, { method: "POST" });
-            // It expires by itself if this fails.
-            if (this.started) request(pathOf(this.started), {}, { method: "DELETE" }).catch(() => {});
-            this.started = id;
-            go({ recording: id, zoom: "", search: "" });
+            this.own.add(id);
+            if (target === targetKey()) go({ recording: id, zoom: "", search: "" });
         } catch (error) {
-            this.showState(errorState("The recording did not start", error, () => this.form.requestSubmit()));
+            fill(this.problem, warning(`The recording did not start. ${sentence(error)}`));
+            this.problemEndsAt = hasStatus(error, 0) ? Loader.answers + 1 : isPassing(error) ? Loader.answers + 5 : Infinity;
         }
         this.start.disabled = false;
     }
@@ -117,28 +159,63 @@ export class RecordTab {
         fill(this.progress, recording && `${duration(Math.floor(recording.elapsed))} · ${plural(recording.samples.taken, "sample")}`);
     }
 
+    /** A link, a reload or Back can bring up a recording that the controls did not make. @param {Recording} recording */
+    setControlsTo(recording) {
+        if (recording.seconds) this.seconds.value = `${Math.ceil(recording.seconds)}`;
+        if (recording.mode !== "alloc") this.rate.value = `${recording.rate}`;
+    }
+
     /** @param {string} id @param {AbortSignal} signal */
     async follow(id, signal) {
-        fill(this.result);
         for (;;) {
             /** @type {Recording} */
-            const recording = await requestJson(pathOf(id), {}, { signal });
+            const recording = await patiently(() => this.wantsStop
+                ? requestJson(`${pathOf(id)}/stop`, {}, { method: "POST", signal }) : requestJson(pathOf(id), {}, { signal }), signal);
+            if (!this.recording) this.setControlsTo(recording);
+            this.recording = recording;
             this.showProgress(recording.state === "recording" ? recording : null);
-            if (recording.state !== "recording") {
-                const early = EARLY_ENDS[recording.stop_reason];
-                this.finished = id;
-                this.recordedMode = recording.mode;
-                fill(this.result, early && warning(early), this.panel.element);
-                return this.showProfile();
-            }
-            await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+            this.showMode();
+            if (recording.state !== "recording") break;
+            await pause(POLL_MS, signal);
         }
+        this.keep(this.recording);
+        fill(this.remarks, this.recording.stop_reason in EARLY_ENDS && warning(EARLY_ENDS[this.recording.stop_reason]));
+        fill(this.result, this.panel.element);
+        this.showProfile();
+    }
+
+    showMode() {
+        const { recording } = this;
+        if (this.element.isConnected && recording?.id === view.recording && recording.mode !== chosenMode()) adjust({ mode: recording.mode });
+        const mode = chosenMode();
+        this.mode.set(mode);
+        this.byProcess.checked = recording?.mode === "wall" ? recording.every_process : view.by === "process";
+        this.rateLabel.hidden = this.rate.disabled = mode === "alloc";
     }
 
     showProfile() {
-        if (!this.context || !view.recording || view.recording !== this.finished) return;
-        const whenEmpty = () => emptyState("No samples", `${MODES[this.recordedMode].whenEmpty} Record again while it works.`);
-        this.panel.show({ prefix: `${pathOf(this.finished)}/`, query: {}, baseline: null, whenEmpty }, this.context);
+        const { context, recording } = this;
+        if (!context || !recording || recording.state === "recording" || !this.element.isConnected) return;
+        /** @param {string} _which @param {string[]} notes */
+        const whenEmpty = (_which, notes = []) => emptyState("No samples",
+            notes.length ? notes.map(sentence).join(" ") : `${MODES[recording.mode].whenEmpty} Record again while it works.`);
+        this.panel.show({ prefix: `${pathOf(recording.id)}/`, query: {}, baseline: null, whenEmpty }, context);
+    }
+
+    /** The daemon has no recording with the view's id. Its next status may tell why. */
+    showLoss() {
+        const { recording, context } = this;
+        const hasRestarted = (context?.status.started ?? 0) > (recording?.started ?? Infinity);
+        const cause = hasRestarted ? "The daemon was restarted, and no recording outlives it." : "The daemon no longer has this recording.";
+        if (cause === this.causeOfLoss) return;
+        this.causeOfLoss = cause;
+        if (this.panel.element.parentNode)
+            return fill(this.remarks, warning(`${cause} What is shown stays, but it cannot be regrouped or downloaded.`));
+        const hasHistory = context?.status.history.state !== "off";
+        const range = recording ? encodeRange({ from: recording.started, to: recording.started + recording.elapsed + 1 }) : "";
+        this.showState(emptyState("This recording is gone",
+            `${cause} ${hasHistory ? "History has CPU time, at a lower rate." : "Record again."}`,
+            hasHistory && button("Show the history", () => go({ tab: "", recording: "", range, baseline: "" }), { class: "primary" })));
     }
 
     /** @param {import("../core/target.js").Context} context */
@@ -146,28 +223,32 @@ export class RecordTab {
         this.context = context;
         const { status, target } = context;
         const id = view.recording;
+        if (id !== this.recording?.id) this.recording = null;
+        if (Loader.answers >= this.problemEndsAt) fill(this.problem);
         this.form.hidden = !id && !target.running.length;
         this.seconds.max = `${status.limits.seconds}`;
         this.rate.max = `${status.limits.rate}`;
+        this.showMode();
         const mode = chosenMode();
-        this.mode.set(mode);
-        this.byProcess.checked = view.by === "process";
-        this.rateLabel.hidden = this.rate.disabled = mode === "alloc";
         const retry = () => {
             this.loader.cancel();
             this.show(context);
         };
-        this.loader.run(id || [target.running.length > 0, mode], async (signal) => {
+        this.loader.run(id || [target.running.length > 0, mode, view.callers], async (signal) => {
+            this.wantsStop = false;
+            this.causeOfLoss = "";
             this.showProgress(null);
+            fill(this.remarks);
+            fill(this.result);
             if (id) return this.follow(id, signal);
-            this.showState(!target.running.length ? notRunning() : emptyState(MODES[mode].purpose,
-                `${MODES[mode].about} Start recording, then make the image do the slow thing.`));
+            const step = view.callers ? `Start recording to see what calls ${view.callers}.` : "Start recording, then make the image do the slow thing.";
+            this.showState(!target.running.length ? notRunning() : emptyState(MODES[mode].purpose, `${MODES[mode].about} ${step}`));
         }, (error) => {
             this.showProgress(null);
-            this.showState(hasStatus(error, 404)
-                ? emptyState("This recording is gone", "A recording is kept only while a page shows it. Record again, or find that time in the history.")
-                : errorState("The recording could not be read", error, retry));
+            if (hasStatus(error, 404)) this.showLoss();
+            else this.showState(errorState("The recording could not be read", error, retry));
         });
+        if (this.causeOfLoss) this.showLoss();
         this.showProfile();
     }
 
