@@ -1,16 +1,30 @@
-// The other half of browser.py: reads a job from standard input and prints the script's result as JSON.
+// The other half of browser.py. The two exchange lines of JSON: a job, any calls of the test's functions, and a result.
 import assert from "node:assert/strict";
-import { json } from "node:stream/consumers";
-import { chromium } from "playwright-core";
+import { createInterface } from "node:readline";
+import { chromium, firefox } from "playwright-core";
 
 const AsyncFunction = (async () => {}).constructor;
-const job = await json(process.stdin);
-const browser = await chromium.launch({ executablePath: job.chromium, args: ["--disable-gpu", "--disable-quic"] });
+const input = createInterface({ input: process.stdin });
+const lines = input[Symbol.asyncIterator]();
+const receive = async () => JSON.parse((await lines.next()).value);
+const send = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
+
+const job = await receive();
+for (const name of job.functions) {
+    job.args[name] = (...values) => {
+        send({ call: name, values });
+        return receive();
+    };
+}
+// This channel speaks WebDriver BiDi, and so needs no patched Firefox.
+const browser = await (job.browser === "firefox" ? firefox.launch({ executablePath: job.executable, channel: "moz-firefox" })
+    : chromium.launch({ executablePath: job.executable, args: ["--disable-gpu", "--disable-quic"] }));
 try {
-    const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+    const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
+    const page = await context.newPage();
     const problems = [];
     page.on("pageerror", (error) => problems.push(`uncaught in the page: ${error.stack ?? error}`));
-    await page.route(
+    await context.route(
         (url) => url.protocol.startsWith("http") && !["127.0.0.1", "localhost"].includes(url.hostname),
         (route) => {
             problems.push(`the page asked for ${route.request().url()}`);
@@ -20,7 +34,8 @@ try {
     await page.goto(job.url);
     const result = await AsyncFunction("page", "assert", "args", job.script)(page, assert, job.args);
     assert.deepEqual(problems, []);
-    process.stdout.write(JSON.stringify(result ?? null));
+    send({ result: result ?? null });
 } finally {
+    input.close();
     await browser.close();
 }

@@ -1,25 +1,53 @@
-"""Drives the system's Chromium through playwright-core."""
+"""Drives the system's Chromium or Firefox through playwright-core."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from support.paths import ROOT
-from support.processes import run
+from support.processes import Process
+
+COMMANDS = {"chromium": "chromium", "firefox": "firefox-esr"}
+LONGEST_SECONDS = 240
 
 
-def browse(url, script, **args):
+def browse(url, script, browser=None, **args):
     """Opens a URL or file, and runs `script` as the body of an async function; returns what that returns.
 
-    The script sees Playwright's `page`, Node's strict `assert`, and `args`. An uncaught error in the page fails the
-    test, and so does a request to anywhere but loopback.
+    The script sees Playwright's `page`, Node's strict `assert`, and `args`. It can await those of them that are
+    functions, to do something on the host in mid-script. An uncaught error in the page fails the test, and so does a
+    request to anywhere but loopback.
     """
-    chromium = os.environ.get("STSPY_CHROMIUM") or shutil.which("chromium")
-    if not chromium or not (ROOT / "node_modules/playwright-core").exists():
-        pytest.skip("NO BROWSER: Chromium or playwright-core is missing: run scripts/setup test")
-    job = {"chromium": chromium, "url": url.as_uri() if isinstance(url, Path) else url, "script": script, "args": args}
-    result = run(["node", Path(__file__).with_name("browser.mjs")], input=json.dumps(job, default=str), timeout=180)
-    return json.loads(result.stdout)
+    browser = browser or os.environ.get("STSPY_BROWSER", "chromium")
+    executable = os.environ.get(f"STSPY_{browser.upper()}") or shutil.which(COMMANDS[browser])
+    if not executable or not (ROOT / "node_modules/playwright-core").exists():
+        pytest.skip(f"NO BROWSER: {browser} or playwright-core is missing: run scripts/setup test")
+    job = {"browser": browser, "executable": executable, "url": url.as_uri() if isinstance(url, Path) else url,
+           "script": script, "args": args, "functions": [name for name, value in args.items() if callable(value)]}
+    node = Process(["node", Path(__file__).with_name("browser.mjs")], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def send(message):
+        node.stdin.write(json.dumps(message, default=str).encode() + b"\n")
+        node.stdin.flush()
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(node.close)
+        # At SIGINT, Playwright ends the browser, which has a process group of its own.
+        stack.callback(node.wait, LONGEST_SECONDS)
+        stack.callback(node.send_signal, signal.SIGINT)
+        watchdog = threading.Timer(LONGEST_SECONDS, node.send_signal, [signal.SIGINT])
+        stack.callback(watchdog.cancel)
+        watchdog.start()
+        send(job)
+        for message in map(json.loads, node.stdout):
+            if "call" in message:
+                send(args[message["call"]](*message["values"]))
+        assert node.wait() == 0, node.output()
+        return message["result"]

@@ -10,7 +10,7 @@ import pytest
 from support.folded import Folded
 from support.http import Http
 from support.paths import DAEMON_BUILD, built
-from support.processes import PATIENCE, Process, free_port, let_run, only_child, run, wait_until
+from support.processes import PATIENCE, Process, free_port, let_run, only_child, pause, run, wait_until
 from support.users import require_root
 
 
@@ -59,9 +59,10 @@ class Daemon:
         self.http = Http(self.socket)
         self.tcp = Http(self.port) if listen else None
         program = public.copy(program or built("st-spyd", DAEMON_BUILD))
-        self.process = Process([*prefix, program, "--socket", self.socket,
-                                "--state-dir", self.state_dir,
-                                "--listen", f"127.0.0.1:{self.port}" if listen else "off", *arguments], **options)
+        command = [*prefix, program, "--socket", self.socket, "--state-dir", self.state_dir,
+                   "--listen", f"127.0.0.1:{self.port}" if listen else "off", *arguments]
+        self._start = lambda: Process(command, **options)
+        self.process = self._start()
         self._stopped = False
 
     @property
@@ -137,6 +138,19 @@ class Daemon:
             for number in (signal.SIGCONT, signal_number):
                 os.kill(self.pid, number)
         return self.process.wait(PATIENCE)
+
+    def start_again(self):
+        """After stop(), on the same socket, port and state folder."""
+        self.close()
+        self.process = self._start()
+        self._stopped = False
+        self.wait_until_ready()
+
+    def freeze(self):
+        pause(self.pid)
+
+    def thaw(self):
+        os.kill(self.pid, signal.SIGCONT)
 
     def close(self):
         """Fails the test if the daemon crashed, hung or had a data race."""

@@ -1,4 +1,4 @@
-"""The daemon's page in Chromium."""
+"""The daemon's page in a browser."""
 
 import pytest
 
