@@ -35,6 +35,7 @@ struct profile *profile_new_like(const struct profile *model)
     profile->sample_type = profile_text(profile, model->sample_type);
     profile->start_ns = model->start_ns;
     profile->end_ns = model->end_ns;
+    profile->unobserved_ns = model->unobserved_ns;
     profile->host = profile_text(profile, model->host);
     ARRAY_FOREACH (label, &model->labels)
         profile_add_label(profile, label->key, label->value);

@@ -124,6 +124,7 @@ struct profile {
     bool is_cpu_time;        /* the microseconds of PROFILE_WALL are CPU time, which came with no rate */
     const char *sample_type; /* pprof's name for what was counted, or NULL */
     uint64_t start_ns, end_ns;
+    uint64_t unobserved_ns; /* the part of that time of which history knows nothing */
     const char *host;
     ARRAY(struct profile_label) labels;
     ARRAY(struct profile_frame) frames;

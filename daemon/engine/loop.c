@@ -160,6 +160,10 @@ static void step(struct engine *engine)
     sampler_drain(engine->sampler);
     tend_vms(engine, now_ns);
     set_pace(engine, now_ns, users_end_turn(engine));
+    ARRAY_FOREACH (sink, &engine->sinks) {
+        if ((*sink)->on_step)
+            (*sink)->on_step(*sink, now_ns + engine->steady_offset_ns);
+    }
 
     start_due_work(engine, now_ns);
     handle_messages(engine);

@@ -217,6 +217,7 @@ static void deliver_losses(struct engine *engine, struct vm *vm, enum measure me
 
     struct sample sample = pipeline_lost(engine, vm);
     sample.time_ns -= measure == MEASURE_WAIT_NS ? amount : 0;
+    sample.lost_since_ns = later_of(vm->last_record_ns, engine->stepped_ns) + engine->steady_offset_ns;
     sample.is_over_share = paused > 0;
     deliver_sample(engine, vm, &sample, measure, sample.time_ns - engine->steady_offset_ns, amount);
 }
@@ -232,6 +233,7 @@ void pipeline_deliver_untimed(struct engine *engine, struct vm *vm, struct cpu_m
     uint64_t cpu_ns = later_of(proc_cpu_ns(vm->info.pid), since.cpu_ns) - since.cpu_ns;
     count_lost(vm, LOST_BEFORE_TIMERS, cpu_ns / vm->wanted_period_ns);
     struct sample sample = pipeline_lost(engine, vm);
+    sample.lost_since_ns = since.time_ns + engine->steady_offset_ns;
     deliver_spread(vm, &sample, since.time_ns, cpu_ns);
 }
 
@@ -270,6 +272,7 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     struct ring_record record;
     if (!ring_record_parse(&record, bytes, size))
         return;
+    vm->last_record_ns = header->time_ns;
     /* The VM may have run in code that it mapped since the code feed was last read. */
     if (record.native && header->time_ns > engine->feed_read_ns)
         discovery_read_feed(engine);

@@ -39,6 +39,8 @@ struct sample {
     uint32_t frame_count;
     uint64_t time_ns; /* steady time; for a wait, its start */
     uint64_t weight;  /* in the unit of the sink's mode: samples at its own rate, microseconds or bytes */
+    /* If not 0, it stands for samples that were lost at unknown moments between this steady time and `time_ns`. */
+    uint64_t lost_since_ns;
     struct profile_track track;
     uint16_t cpu;
     uint16_t flags;     /* enum sample_flag */

@@ -31,6 +31,8 @@ struct sink {
      * called once the VM has passed to a user whom the viewer may not see. */
     void (*on_vm)(struct sink *sink, const struct vm_info *vm);
     void (*on_sample)(struct sink *sink, const struct sample *sample);
+    /* The loop has read the samples up to that steady time. It does so at least once a second, unless it is held up. */
+    void (*on_step)(struct sink *sink, uint64_t time_ns);
     /* `vm->counters` has a new reading. That happens about every `counters_interval_ns`, or every second if that is 0;
      * less often with many VMs. */
     void (*on_counters)(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last);
