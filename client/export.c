@@ -11,6 +11,7 @@ const struct option_spec export_options[] = {
     {"format", 'f', "FORMAT", "default: by the file's ending, else flamegraph"},
     {"by", 0, "KEYS", "split by any of vm, thread, process and cpu, with commas"},
     {"threads", 't', NULL, "the same as --by thread"},
+    {"merge-lanes", 0, NULL, "one lane for all VMs and threads, in the formats that have lanes"},
     {"full-filenames", 0, NULL, "show the whole paths of sources and libraries"},
     {"nolineno", 0, NULL, "leave out line numbers"},
     {0},
@@ -22,6 +23,7 @@ const struct option_spec filter_options[] = {
     {"keep", 0, "PATTERN", "only such frames"},
     {"hide", 0, "PATTERN", "leave out such frames; their time goes to their callers"},
     {"smalltalk-only", 0, NULL, "only Smalltalk frames"},
+    {"hide-native", 0, NULL, "leave out native frames, but not markers such as [scavenge] and [waiting]"},
     {"fold-recursion", 0, NULL, "show one turn of each recursion"},
     {"invert", 0, NULL, "start stacks at their innermost frames"},
     {0},
@@ -30,6 +32,7 @@ const struct option_spec filter_options[] = {
 static int parse_filter(struct profile_filter *filter, const struct arguments *arguments, struct error *error)
 {
     filter->smalltalk_only = arguments_have(arguments, "smalltalk-only");
+    filter->hide_native = arguments_have(arguments, "hide-native");
     filter->fold_recursion = arguments_have(arguments, "fold-recursion");
     filter->invert = arguments_have(arguments, "invert");
     ARRAY_FOREACH (option, &arguments->options) {
@@ -46,6 +49,7 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
 {
     *export = (struct export){
         .path = arguments_value(arguments, "output"),
+        .options.merge_lanes = arguments_have(arguments, "merge-lanes"),
         .options.full_filenames = arguments_have(arguments, "full-filenames"),
         .options.no_line_numbers = arguments_have(arguments, "nolineno") || arguments_have(arguments, "function"),
     };
@@ -73,6 +77,7 @@ void export_add_to_query(const struct export *export, struct buffer *query)
         buffer_printf(&keys, "%s%s", i ? "," : "", group_key_name(export->options.by.keys[i]));
     query_add(query, "format", export->format->name);
     query_add(query, "by", keys.data);
+    query_add(query, "merge_lanes", export->options.merge_lanes ? "1" : NULL);
     query_add(query, "full_filenames", export->options.full_filenames ? "1" : NULL);
     query_add(query, "nolineno", export->options.no_line_numbers ? "1" : NULL);
 
@@ -80,6 +85,7 @@ void export_add_to_query(const struct export *export, struct buffer *query)
     for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++)
         query_add(query, filter_pattern_name(which), *filter->patterns[which] ? filter->patterns[which] : NULL);
     query_add(query, "smalltalk_only", filter->smalltalk_only ? "1" : NULL);
+    query_add(query, "hide_native", filter->hide_native ? "1" : NULL);
     query_add(query, "fold_recursion", filter->fold_recursion ? "1" : NULL);
     query_add(query, "invert", filter->invert ? "1" : NULL);
 }

@@ -37,9 +37,9 @@ static void weigh_side(struct diff *diff, enum diff_side side, const uint32_t *n
 }
 
 static int add_side(struct diff *diff, enum diff_side side, const struct profile *original, const char *name,
-                    const struct profile_filter *filter, struct error *error)
+                    const struct format_options *options, struct error *error)
 {
-    struct profile *filtered = filter_apply(filter, original);
+    struct profile *filtered = filter_apply(&options->filter, &options->by, original);
     const struct profile *profile = filtered ? filtered : original;
     AUTO_FREE char *facts = profile_describe(profile);
     diff->descriptions[side] = xasprintf("%s: %s · %s", side_titles[side], profile_text(diff->both, name), facts);
@@ -76,7 +76,7 @@ int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDE
     *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0)};
     size_t ends[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
-        if (add_side(diff, side, profiles[side], names[side], &options->filter, error) < 0) {
+        if (add_side(diff, side, profiles[side], names[side], options, error) < 0) {
             diff_free(diff);
             return -ENODATA;
         }

@@ -1,23 +1,41 @@
 #include "profile/filter.h"
 
 #include "profile/invert.h"
+#include "profile/native.h"
 #include "profile/summary.h"
+#include "util/map.h"
 
 #include <errno.h>
 
 /* The most frames in one turn of a recursion that is folded. */
 #define LONGEST_CYCLE 32
 
+/* What a frame is, or what a stack holds. */
+enum trait {
+    TRAIT_FOCUSED = 1 << 0,
+    TRAIT_IGNORED = 1 << 1,
+    TRAIT_NATIVE = 1 << 2,
+    TRAIT_NOT_NATIVE = 1 << 3, /* a group is neither */
+};
+
 /* What a frame of the source becomes. */
 struct frame_fate {
     uint32_t id;
+    uint8_t traits;
     bool is_shown;
-    bool is_focused, is_ignored;
 };
 
 struct stack_fate {
     uint32_t id;
-    bool is_focused, is_ignored;
+    uint8_t traits;
+};
+
+struct judge {
+    const struct profile_filter *filter;
+    const struct group_keys *by;
+    const struct profile *source;
+    struct pattern patterns[FILTER_PATTERN_COUNT];
+    struct map roots; /* by track and CPU: their traits + 1 */
 };
 
 const char *filter_pattern_name(enum filter_pattern which)
@@ -40,37 +58,46 @@ int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which,
 }
 
 /* What is missing from a stack stays marked, unless it is hidden by name. */
-static bool is_shown(const struct profile_filter *filter, const struct pattern *patterns,
-                     const struct profile_frame *frame)
+static bool is_shown(const struct judge *judge, const struct profile_frame *frame)
 {
-    if (pattern_matches(&patterns[FILTER_HIDE], frame->name))
+    const struct profile_filter *filter = judge->filter;
+    if (pattern_matches(&judge->patterns[FILTER_HIDE], frame->name))
         return false;
     if (frame->kind == FRAME_MISSING || frame->kind == FRAME_GROUP)
         return true;
-    if (filter->smalltalk_only && frame->kind != FRAME_SMALLTALK)
+    if ((filter->smalltalk_only && frame->kind != FRAME_SMALLTALK) || (filter->hide_native && frame_is_native(frame)))
         return false;
-    return !*filter->patterns[FILTER_KEEP] || pattern_matches(&patterns[FILTER_KEEP], frame->name);
+    return !*filter->patterns[FILTER_KEEP] || pattern_matches(&judge->patterns[FILTER_KEEP], frame->name);
 }
 
-static struct frame_fate *judge_frames(const struct profile_filter *filter, const struct profile *source,
-                                       struct profile *result)
+static uint8_t traits_of_name(const struct judge *judge, const char *name)
 {
-    struct pattern patterns[FILTER_PATTERN_COUNT];
-    for (size_t i = 0; i < FILTER_PATTERN_COUNT; i++)
-        pattern_parse(&patterns[i], *filter->patterns[i] ? filter->patterns[i] : NULL, NULL);
-    struct frame_fate *fates = xcalloc(source->frames.count + 1, sizeof *fates);
-    for (size_t i = 0; i < source->frames.count; i++) {
-        const struct profile_frame *frame = &source->frames.items[i];
-        fates[i] = (struct frame_fate){
-            .id = profile_frame_id(result, frame),
-            .is_shown = is_shown(filter, patterns, frame),
-            .is_focused = pattern_matches(&patterns[FILTER_FOCUS], frame->name),
-            .is_ignored = pattern_matches(&patterns[FILTER_IGNORE], frame->name),
-        };
+    return (pattern_matches(&judge->patterns[FILTER_FOCUS], name) ? TRAIT_FOCUSED : 0) |
+           (pattern_matches(&judge->patterns[FILTER_IGNORE], name) ? TRAIT_IGNORED : 0);
+}
+
+static uint8_t traits_of_roots(struct judge *judge, const struct profile_sample *sample)
+{
+    uint64_t key = (uint64_t)sample->track << 16 | sample->cpu, found = map_get(&judge->roots, key);
+    if (found)
+        return found - 1;
+    uint8_t traits = 0;
+    for (uint32_t i = 0; i < judge->by->count; i++) {
+        AUTO_BUFFER struct buffer name = {0};
+        group_append_name(&name, judge->by->keys[i], group_track_of(judge->source, sample), sample->cpu);
+        traits |= traits_of_name(judge, name.data);
     }
-    for (size_t i = 0; i < FILTER_PATTERN_COUNT; i++)
-        pattern_free(&patterns[i]);
-    return fates;
+    map_put(&judge->roots, key, traits + 1);
+    return traits;
+}
+
+static struct frame_fate judge_frame(const struct judge *judge, const struct profile_frame *frame,
+                                     struct profile *result)
+{
+    uint8_t code = frame->kind == FRAME_GROUP ? 0 : frame_is_native(frame) ? TRAIT_NATIVE : TRAIT_NOT_NATIVE;
+    return (struct frame_fate){.id = profile_frame_id(result, frame),
+                               .traits = code | traits_of_name(judge, frame->name),
+                               .is_shown = is_shown(judge, frame)};
 }
 
 /* Where `frame` completes a run that repeats the one just before it, the result is the end of that earlier run.
@@ -91,31 +118,60 @@ static uint32_t call_folded(struct profile *profile, uint32_t parent, uint32_t f
     return profile_stack_id(profile, parent, frame);
 }
 
-static struct profile *select_frames(const struct profile_filter *filter, const struct profile *source)
+/* Returns an array to free(), by the source's stacks. */
+static struct stack_fate *judge_stacks(const struct judge *judge, struct profile *result)
 {
-    struct profile *result = profile_new_without_samples(source);
-    AUTO_FREE struct frame_fate *frames = judge_frames(filter, source, result);
-    AUTO_FREE struct stack_fate *stacks = xcalloc(source->stacks.count, sizeof *stacks);
-    stacks[PROFILE_EMPTY_STACK].is_focused = !*filter->patterns[FILTER_FOCUS];
+    const struct profile *source = judge->source;
+    AUTO_FREE struct frame_fate *frames = xcalloc(source->frames.count + 1, sizeof *frames);
+    for (size_t i = 0; i < source->frames.count; i++)
+        frames[i] = judge_frame(judge, &source->frames.items[i], result);
+
+    struct stack_fate *stacks = xcalloc(source->stacks.count, sizeof *stacks);
+    stacks[PROFILE_EMPTY_STACK].traits = *judge->filter->patterns[FILTER_FOCUS] ? 0 : TRAIT_FOCUSED;
     for (size_t i = 1; i < source->stacks.count; i++) {
         const struct frame_fate *frame = &frames[source->stacks.items[i].frame];
         struct stack_fate *stack = &stacks[i];
         *stack = stacks[source->stacks.items[i].parent];
-        stack->is_focused |= frame->is_focused;
-        stack->is_ignored |= frame->is_ignored;
+        stack->traits |= frame->traits;
         if (frame->is_shown)
-            stack->id = (filter->fold_recursion ? call_folded : profile_stack_id)(result, stack->id, frame->id);
+            stack->id = (judge->filter->fold_recursion ? call_folded : profile_stack_id)(result, stack->id, frame->id);
     }
+    return stacks;
+}
 
+/* A stack of which nothing is left gets a frame that says why, so that the total stays. */
+static void copy_samples(struct judge *judge, struct profile *result)
+{
+    AUTO_FREE struct stack_fate *stacks = judge_stacks(judge, result);
     const struct profile_frame hidden_frame = {.name = NAME_OF_HIDDEN, .kind = FRAME_MISSING};
     uint32_t hidden = profile_stack_id(result, PROFILE_EMPTY_STACK, profile_frame_id(result, &hidden_frame));
-    ARRAY_FOREACH (original, &source->samples) {
+    struct frame_fate native = judge_frame(judge, activity_frame_named(NAME_OF_NATIVE), result);
+    bool names_native = judge->filter->hide_native && native.is_shown;
+
+    ARRAY_FOREACH (original, &judge->source->samples) {
         struct profile_sample sample = *original;
-        const struct stack_fate *stack = &stacks[sample.stack];
-        sample.stack = stack->id || !sample.stack ? stack->id : hidden;
-        if (stack->is_focused && !stack->is_ignored)
-            profile_add_sample(result, &sample);
+        struct stack_fate stack = stacks[sample.stack];
+        uint8_t traits = stack.traits | traits_of_roots(judge, original);
+        if (!(traits & TRAIT_FOCUSED) || (traits & TRAIT_IGNORED))
+            continue;
+        if (names_native && (traits & TRAIT_NATIVE) && !(traits & TRAIT_NOT_NATIVE))
+            stack.id = profile_stack_id(result, stack.id, native.id);
+        sample.stack = stack.id || !sample.stack ? stack.id : hidden;
+        profile_add_sample(result, &sample);
     }
+}
+
+static struct profile *select_frames(const struct profile_filter *filter, const struct group_keys *by,
+                                     const struct profile *source)
+{
+    struct judge judge = {.filter = filter, .by = by, .source = source};
+    for (size_t i = 0; i < FILTER_PATTERN_COUNT; i++)
+        pattern_parse(&judge.patterns[i], *filter->patterns[i] ? filter->patterns[i] : NULL, NULL);
+    struct profile *result = profile_new_without_samples(source);
+    copy_samples(&judge, result);
+    for (size_t i = 0; i < FILTER_PATTERN_COUNT; i++)
+        pattern_free(&judge.patterns[i]);
+    map_free(&judge.roots);
     return result;
 }
 
@@ -125,17 +181,19 @@ static void describe(const struct profile_filter *filter, struct buffer *flags)
         if (*filter->patterns[which])
             buffer_printf(flags, " --%s '%s'", filter_pattern_name(which), filter->patterns[which]);
     }
-    buffer_printf(flags, "%s%s%s", filter->smalltalk_only ? " --smalltalk-only" : "",
-                  filter->fold_recursion ? " --fold-recursion" : "", filter->invert ? " --invert" : "");
+    buffer_printf(flags, "%s%s%s%s", filter->smalltalk_only ? " --smalltalk-only" : "",
+                  filter->hide_native ? " --hide-native" : "", filter->fold_recursion ? " --fold-recursion" : "",
+                  filter->invert ? " --invert" : "");
 }
 
-struct profile *filter_apply(const struct profile_filter *filter, const struct profile *profile)
+struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
+                             const struct profile *profile)
 {
     AUTO_BUFFER struct buffer flags = {0};
     describe(filter, &flags);
     if (flags.size == 0)
         return NULL;
-    struct profile *result = select_frames(filter, profile);
+    struct profile *result = select_frames(filter, by, profile);
     if (result->samples.count == profile->samples.count)
         profile_add_note(result, "Filtered with%s.", flags.data);
     else

@@ -1,11 +1,10 @@
 /* The filters that every output can pass through. They apply in the order of the fields. */
 #pragma once
 
+#include "profile/group.h"
 #include "profile/pattern.h"
 #include "profile/profile.h"
 #include "util/frame_names.h"
-
-/* Stands for a stack of which a filter left nothing, so that the total stays. */
 
 enum filter_pattern {
     FILTER_FOCUS,  /* only the samples with such a frame */
@@ -18,7 +17,7 @@ enum filter_pattern {
 /* A zeroed one changes nothing. It holds its texts, so it may be copied and kept. */
 struct profile_filter {
     char patterns[FILTER_PATTERN_COUNT][PATTERN_MAX_SIZE + 1];
-    bool smalltalk_only, fold_recursion, invert;
+    bool smalltalk_only, hide_native, fold_recursion, invert;
 };
 
 /* focus, ignore, keep, hide */
@@ -27,5 +26,7 @@ const char *filter_pattern_name(enum filter_pattern which);
 /* Adds `text` as another alternative. Returns 0 or -EINVAL. */
 int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which, const char *text, struct error *error);
 
-/* A new profile, with a note of what was done to it; or NULL where the filter would change nothing. */
-struct profile *filter_apply(const struct profile_filter *filter, const struct profile *profile);
+/* A new profile, with a note of what was done to it; or NULL where the filter would change nothing. `focus` and
+ * `ignore` also see the roots that `by` will add. */
+struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
+                             const struct profile *profile);

@@ -2,6 +2,8 @@
 
 #include "profile/formats/writers.h"
 #include "profile/merge.h"
+#include "profile/roots.h"
+#include "profile/summary.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -63,11 +65,19 @@ int format_write(const struct format *format, const struct profile *profile, con
                  FILE *out, struct error *error)
 {
     /* A report needs the stacks both ways up, so it filters for itself. */
-    struct profile *filtered = format->write == text_write ? NULL : filter_apply(&options->filter, profile);
+    struct profile *filtered =
+        format->write == text_write ? NULL : filter_apply(&options->filter, &options->by, profile);
     if (profile->decimals && !format->has_fractions) {
         struct profile *rounded = profile_rounded(filtered ? filtered : profile);
         profile_free(filtered);
         filtered = rounded;
+    }
+    if (options->merge_lanes && format->needs_sample_times) {
+        struct profile *rooted = profile_with_roots(filtered ? filtered : profile, &options->by);
+        profile_add_note(rooted, "The lanes are merged: samples of the same moment follow one another, and delay "
+                                 "the later ones.");
+        profile_free(filtered);
+        filtered = rooted;
     }
     errno = 0;
     format->write(filtered ? filtered : profile, options, out);

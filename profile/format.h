@@ -13,6 +13,7 @@ struct format_options {
     struct group_keys by;
     bool full_filenames; /* whole paths of sources and libraries, not their last part */
     bool no_line_numbers;
+    bool merge_lanes;  /* one lane, in which the keys of `by` are root frames */
     const char *title; /* NULL names the profile after its VMs */
     struct profile_filter filter;
 };
@@ -22,7 +23,7 @@ struct format {
     const char *endings[4]; /* with the dot; the first is the one for a new file; ends at NULL */
     const char *content_type;
     const char *summary;     /* a few words for --help */
-    bool needs_sample_times; /* it has a timeline, so samples must not be merged before it is written */
+    bool needs_sample_times; /* it has lanes in time, so samples must not be merged before it is written */
     bool has_fractions;      /* of samples; the other formats get them rounded */
     void (*write)(const struct profile *profile, const struct format_options *options, FILE *out);
 };

@@ -211,7 +211,7 @@ int report_write(const struct profile *profile, const struct format_options *opt
 {
     struct profile_filter upright = options->filter;
     upright.invert = false;
-    struct profile *filtered = filter_apply(&upright, profile);
+    struct profile *filtered = filter_apply(&upright, &options->by, profile);
     struct reporter reporter = {.out = out, .profile = filtered ? filtered : profile, .options = report};
     call_tree_build(&reporter.tree, reporter.profile, &options->by);
     reporter.whole = reporter.tree.nodes.items[CALL_TREE_TOP].total;

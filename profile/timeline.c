@@ -15,7 +15,8 @@
 struct builder {
     struct timeline *timeline;
     const struct profile *profile;
-    bool by_process, by_cpu, split_lines;
+    const struct format_options *options;
+    bool by_cpu, split_lines;
     uint32_t *shown_frames, *shown_stacks; /* by the profile's ids: index + 1, or 0 until needed */
     struct map frames, stacks;
     struct map lanes_by_track, lanes_by_name;
@@ -75,7 +76,7 @@ static uint32_t find_lane(struct builder *builder, const struct profile_track *t
     AUTO_BUFFER struct buffer name = {0}, vm_name = {0};
     group_append_name(&name, GROUP_THREAD, track, cpu);
     for (enum group_key key = GROUP_PROCESS; key <= GROUP_CPU; key++) {
-        if (key == GROUP_PROCESS ? builder->by_process : builder->by_cpu) {
+        if (key == GROUP_PROCESS ? timeline->is_by_process : builder->by_cpu) {
             buffer_append_text(&name, ", ");
             group_append_name(&name, key, track, cpu);
         }
@@ -95,8 +96,26 @@ static uint32_t find_lane(struct builder *builder, const struct profile_track *t
     return timeline->lanes.count - 1;
 }
 
+static struct timeline_lane *merged_lane(struct builder *builder)
+{
+    struct timeline *timeline = builder->timeline;
+    if (timeline->lanes.count > 0)
+        return timeline->lanes.items;
+    size_t count;
+    AUTO_FREE const struct profile_track **vms = profile_vms(builder->profile, &count);
+    if (count == 1)
+        timeline->merged_track =
+            (struct profile_track){.vm_id = vms[0]->vm_id, .image = vms[0]->image, .pid = vms[0]->pid};
+    ARRAY_PUSH(&timeline->lanes, (struct timeline_lane){.track = &timeline->merged_track,
+                                                        .vm_name = profile_title(builder->profile, builder->options),
+                                                        .name = xstrdup("all threads")});
+    return timeline->lanes.items;
+}
+
 static struct timeline_lane *lane_of(struct builder *builder, const struct profile_sample *sample)
 {
+    if (builder->timeline->is_merged)
+        return merged_lane(builder);
     uint64_t key = (uint64_t)sample->track << 16 | sample->cpu, found = map_get(&builder->lanes_by_track, key);
     if (!found) {
         found = find_lane(builder, group_track_of(builder->profile, sample), sample->cpu) + 1;
@@ -179,23 +198,24 @@ static int compare_lanes(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-void timeline_build(struct timeline *timeline, const struct profile *profile, const struct group_keys *by,
+void timeline_build(struct timeline *timeline, const struct profile *profile, const struct format_options *options,
                     bool split_lines)
 {
-    *timeline = (struct timeline){.origin_ns = profile->start_ns};
+    *timeline = (struct timeline){.origin_ns = profile->start_ns, .is_merged = options->merge_lanes};
+    /* Processes that wait do so at the same time, and would not fit on one lane. */
+    timeline->is_by_process =
+        !timeline->is_merged && (group_keys_have(&options->by, GROUP_PROCESS) || profile->mode == PROFILE_WALL);
     ARRAY_PUSH(&timeline->stacks, (struct timeline_stack){0});
     struct builder builder = {
         .timeline = timeline,
         .profile = profile,
-        /* Processes that wait do so at the same time, and would not fit on one lane. */
-        .by_process = group_keys_have(by, GROUP_PROCESS) || profile->mode == PROFILE_WALL,
-        .by_cpu = group_keys_have(by, GROUP_CPU),
+        .options = options,
+        .by_cpu = group_keys_have(&options->by, GROUP_CPU),
         .split_lines = split_lines,
         .shown_frames = xcalloc(profile->frames.count + 1, sizeof(uint32_t)),
         .shown_stacks = xcalloc(profile->stacks.count, sizeof(uint32_t)),
     };
     builder.shown_stacks[PROFILE_EMPTY_STACK] = 1;
-    timeline->is_by_process = builder.by_process;
 
     ARRAY_FOREACH (sample, &profile->samples) {
         if (sample->weight == 0)

@@ -1,8 +1,9 @@
 /* A profile's samples in the order of time, for the formats that have a time axis.
  *
- * There is a lane for each thread of each VM; the keys `process` and `cpu` of --by split lanes further. Within a lane
- * spans never overlap, whatever order the samples came in, and each lasts exactly as long as its weight says. Frames
- * that would be shown alike are one frame. It borrows the profile's texts. */
+ * There is a lane for each thread of each VM; the keys `process` and `cpu` of --by split lanes further, and
+ * --merge-lanes makes one of all. Within a lane spans never overlap, whatever order the samples came in, and each lasts
+ * exactly as long as its weight says. Frames that would be shown alike are one frame. It borrows the profile's texts.
+ */
 #pragma once
 
 #include "profile/format.h"
@@ -30,14 +31,15 @@ struct timeline {
     uint64_t origin_ns;   /* Unix time */
     uint64_t duration_ns; /* to the end of the last span */
     bool has_times;       /* otherwise spans just follow one another */
-    bool is_by_process;
+    bool is_by_process, is_merged;
+    struct profile_track merged_track; /* the merged lane's: its VM, if the profile has only one */
     ARRAY(const struct profile_frame *) frames;
     ARRAY(struct timeline_stack) stacks;
     ARRAY(struct timeline_lane) lanes; /* the heaviest first */
 };
 
 /* With `split_lines`, frames that differ in file or line stay apart. */
-void timeline_build(struct timeline *timeline, const struct profile *profile, const struct group_keys *by,
+void timeline_build(struct timeline *timeline, const struct profile *profile, const struct format_options *options,
                     bool split_lines);
 void timeline_free(struct timeline *timeline);
 

@@ -4,7 +4,8 @@
 #include "client/viewer.h"
 
 static const struct option_spec view_options[] = {
-    {"by", 0, "KEYS", "split the lanes by process or cpu"},
+    {"by", 0, "KEYS", "split the lanes by process or cpu; with --merge-lanes, also by vm or thread"},
+    {"merge-lanes", 0, NULL, "one lane for all VMs and threads"},
     {0},
 };
 

@@ -24,6 +24,7 @@ static int parse_filter(struct profile_filter *filter, const struct parameters *
             return -EINVAL;
     }
     if (parameter_flag(parameters, "smalltalk_only", &filter->smalltalk_only, error) < 0 ||
+        parameter_flag(parameters, "hide_native", &filter->hide_native, error) < 0 ||
         parameter_flag(parameters, "fold_recursion", &filter->fold_recursion, error) < 0)
         return -EINVAL;
     return parameter_flag(parameters, "invert", &filter->invert, error);
@@ -39,6 +40,7 @@ int download_parse(struct download *download, struct request *request, const str
     *download = (struct download){.format = format};
     if (!format || (by && group_keys_parse(&download->options.by, by, error) < 0) ||
         parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
+        parameter_flag(parameters, "merge_lanes", &download->options.merge_lanes, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
     return parse_filter(&download->options.filter, parameters, error);

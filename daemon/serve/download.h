@@ -6,8 +6,8 @@
 #include "daemon/serve/target_parameters.h"
 #include "profile/format.h"
 
-#define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only fold_recursion invert"
-#define DOWNLOAD_PARAMETERS "format by full_filenames nolineno " FILTER_PARAMETERS
+#define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only hide_native fold_recursion invert"
+#define DOWNLOAD_PARAMETERS "format by full_filenames nolineno merge_lanes " FILTER_PARAMETERS
 
 struct download {
     const struct format *format;

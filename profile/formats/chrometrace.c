@@ -143,7 +143,7 @@ static void write_counters(FILE *out, const struct profile *profile, const struc
 void chrometrace_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct timeline timeline;
-    timeline_build(&timeline, profile, &options->by, false);
+    timeline_build(&timeline, profile, options, false);
     struct writer writer = {.out = out};
     ARRAY_FOREACH (frame, &timeline.frames) {
         AUTO_FREE char *name = quote_json((*frame)->name);

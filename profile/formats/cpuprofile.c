@@ -111,7 +111,7 @@ static uint64_t write_samples(const struct writer *writer, const struct profile 
 void cpuprofile_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
     struct writer writer = {.out = out};
-    timeline_build(&writer.timeline, profile, &options->by, false);
+    timeline_build(&writer.timeline, profile, options, false);
     build_nodes(&writer);
 
     fputs("{\"nodes\":[", out);

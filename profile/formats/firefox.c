@@ -175,7 +175,7 @@ static void make_room_for_counters(struct timeline *timeline, const struct profi
         uint64_t end_ns = counter->points.count ? counter->points.items[counter->points.count - 1].time_ns : 0;
         if (timeline->origin_ns && end_ns > timeline->origin_ns + timeline->duration_ns)
             timeline->duration_ns = end_ns - timeline->origin_ns;
-        if (map_put(&threads, hash_word((uintptr_t)track->vm_id, track->tid), 1))
+        if (timeline->is_merged || map_put(&threads, hash_word((uintptr_t)track->vm_id, track->tid), 1))
             continue;
         AUTO_BUFFER struct buffer vm_name = {0};
         group_append_name(&vm_name, GROUP_VM, track, PROFILE_NO_CPU);
@@ -190,7 +190,7 @@ void firefox_write(const struct profile *profile, const struct format_options *o
 {
     static const struct profile_track nobody;
     struct firefox_writer writer = {.out = out, .profile = profile, .options = options};
-    timeline_build(&writer.timeline, profile, &options->by, !options->no_line_numbers);
+    timeline_build(&writer.timeline, profile, options, !options->no_line_numbers);
     make_room_for_counters(&writer.timeline, profile);
     /* The profiler refuses a file with no thread. */
     if (writer.timeline.lanes.count == 0)

@@ -1,5 +1,6 @@
 /* Markers and counters: the profile's own, and those that its samples imply. Each says which it is. */
 #include "profile/formats/firefox.h"
+#include "profile/native.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/frame_names.h"
@@ -36,7 +37,7 @@ static bool is_activity(const struct profile_frame *frame)
 {
     if (frame->kind == FRAME_VM)
         return strcmp(frame->name, NAME_OF_JIT_COMPILE) == 0 || strcmp(frame->name, NAME_OF_CODE_COMPACTION) == 0;
-    return frame->kind == FRAME_GC && frame->name[0] == '[';
+    return frame->kind == FRAME_GC && !frame_is_native(frame);
 }
 
 uint32_t *firefox_find_activities(const struct timeline *timeline)
@@ -81,7 +82,7 @@ static void select_markers(struct marker_list *markers, const struct firefox_wri
         struct profile_marker shown = *marker;
         shown.start_ns = since_origin(writer, marker->start_ns);
         shown.end_ns = since_origin(writer, marker->end_ns);
-        if (is_same_vm(track, thread) && track->tid == thread->tid)
+        if (writer->timeline.is_merged || (is_same_vm(track, thread) && track->tid == thread->tid))
             ARRAY_PUSH(&markers->all, shown);
     }
 }
@@ -150,7 +151,11 @@ static void write_counter(struct firefox_writer *writer, const struct profile_co
     FILE *out = writer->out;
     const struct counter_point *points = counter->points.items;
     size_t count = counter->points.count;
-    begin_counter(writer, counter->name, &styles[counter->unit], lane, count);
+    const struct profile_track *vm = &writer->profile->tracks.items[counter->track];
+    AUTO_FREE char *name = is_same_vm(vm, writer->timeline.lanes.items[lane].track)
+                               ? xstrdup(counter->name)
+                               : xasprintf("%s (pid %u)", counter->name, vm->pid);
+    begin_counter(writer, name, &styles[counter->unit], lane, count);
     FIREFOX_COLUMN(out, "time", i, count, firefox_write_ms(out, since_origin(writer, points[i].time_ns)));
     FIREFOX_COLUMN(out, "count", i, count,
                    fprintf(out, "%" PRId64, (int64_t)(points[i].value - (i ? points[i - 1].value : 0))));
@@ -195,10 +200,11 @@ void firefox_write_counters(struct firefox_writer *writer)
         const struct profile_track *vm = timeline->lanes.items[lane].track;
         if (map_put(&seen_vms, vm->vm_id ? (uintptr_t)vm->vm_id : vm->pid, 1))
             continue;
-        if (profile->mode == PROFILE_CPU && profile_is_timed(profile) && timeline->has_times)
+        /* A merged lane delays what ran at the same time, so it cannot tell how much CPU was used when. */
+        if (profile->mode == PROFILE_CPU && profile_is_timed(profile) && timeline->has_times && !timeline->is_merged)
             write_cpu_counter(writer, lane);
         ARRAY_FOREACH (counter, &profile->counters) {
-            if (is_same_vm(&profile->tracks.items[counter->track], vm))
+            if (timeline->is_merged || is_same_vm(&profile->tracks.items[counter->track], vm))
                 write_counter(writer, counter, lane);
         }
     }

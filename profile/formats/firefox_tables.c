@@ -1,5 +1,6 @@
 /* The tables of stacks, frames and functions that all threads share. */
 #include "profile/formats/firefox.h"
+#include "profile/native.h"
 #include "profile/summary.h"
 #include "util/quote.h"
 
@@ -75,6 +76,11 @@ static void write_frames(const struct firefox_writer *writer, const struct table
     fputc('}', out);
 }
 
+static bool is_label(const struct profile_frame *frame)
+{
+    return frame->kind != FRAME_SMALLTALK && !frame_is_native(frame);
+}
+
 /* Smalltalk counts as script, so the profiler's choice between script and native frames works. */
 static void write_functions(struct firefox_writer *writer, struct tables *tables)
 {
@@ -84,7 +90,7 @@ static void write_functions(struct firefox_writer *writer, struct tables *tables
     fprintf(out, ",\n\"funcTable\":{\"length\":%zu", count);
     FIREFOX_COLUMN(out, "name", i, count, write_index(out, &writer->strings, frames[i]->name, "0"));
     FIREFOX_COLUMN(out, "isJS", i, count, fputs(frames[i]->kind == FRAME_SMALLTALK ? "true" : "false", out));
-    FIREFOX_COLUMN(out, "relevantForJS", i, count, fputs(frames[i]->name[0] == '[' ? "true" : "false", out));
+    FIREFOX_COLUMN(out, "relevantForJS", i, count, fputs(is_label(frames[i]) ? "true" : "false", out));
     FIREFOX_COLUMN(out, "resource", i, count,
                    write_index(out, &tables->libraries, shown_path(frames[i]->library, writer->options), "-1"));
     FIREFOX_COLUMN(out, "source", i, count,

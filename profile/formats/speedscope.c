@@ -181,7 +181,7 @@ void speedscope_write(const struct profile *profile, const struct format_options
 {
     struct writer writer = {.out = out, .profile = profile};
     const struct timeline *timeline = &writer.timeline;
-    timeline_build(&writer.timeline, profile, &options->by, !options->no_line_numbers);
+    timeline_build(&writer.timeline, profile, options, !options->no_line_numbers);
 
     AUTO_FREE char *title = profile_title(profile, options);
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","

@@ -1,6 +1,7 @@
 #include "profile/readers/reading.h"
 
 #include "profile/merge.h"
+#include "profile/native.h"
 #include "profile/read.h"
 #include "profile/summary.h"
 #include "util/clock.h"
@@ -56,11 +57,10 @@ enum frame_kind guess_frame_kind(const char *name)
         enum frame_kind kind;
     } markers[] =
         {
-            {NAME_OF_SCAVENGE, FRAME_GC},        {NAME_OF_FULL_GC, FRAME_GC},   {NAME_OF_JIT_COMPILE, FRAME_VM},
-            {NAME_OF_CODE_COMPACTION, FRAME_VM}, {NAME_OF_IDLE, FRAME_VM},      {NAME_OF_THREADED_CALL, FRAME_VM},
-            {NAME_OF_WAITING_FOR_CPU, FRAME_VM}, {NAME_OF_RUNNING, FRAME_VM},   {NAME_OF_RUNNABLE, FRAME_VM},
-            {NAME_OF_WAITING, FRAME_VM},         {NAME_OF_SUSPENDED, FRAME_VM}, {NAME_OF_JIT, FRAME_VM},
-            {NAME_OF_TRUNCATED, FRAME_MISSING},  {NAME_OF_LOST, FRAME_MISSING}, {NAME_OF_HIDDEN, FRAME_MISSING},
+            {NAME_OF_JIT, FRAME_VM},
+            {NAME_OF_TRUNCATED, FRAME_MISSING},
+            {NAME_OF_LOST, FRAME_MISSING},
+            {NAME_OF_HIDDEN, FRAME_MISSING},
         },
       globs[] = {
           {GENERATED_CODE_PREFIX "*", FRAME_VM},  {"\\" NAME_OF_INCOMPLETE("*"), FRAME_MISSING},
@@ -69,6 +69,9 @@ enum frame_kind guess_frame_kind(const char *name)
           {"No Smalltalk Process", FRAME_GROUP},  {"CPU #*", FRAME_GROUP},
           {"CPU unknown", FRAME_GROUP},
       };
+    const struct profile_frame *activity = activity_frame_named(name);
+    if (activity)
+        return activity->kind;
     for (size_t i = 0; i < COUNT_OF(markers); i++) {
         if (name[0] == markers[i].name[0] && strcmp(name, markers[i].name) == 0)
             return markers[i].kind;

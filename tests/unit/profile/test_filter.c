@@ -84,10 +84,12 @@ TEST(tallies_match_a_plain_count_whether_folded_or_not)
         for (name = 0; name < COUNT_OF(names); name++)
             total[name] += strstr(stack.data, names[name]) ? weight : 0;
     }
-    struct profile *versions[] = {profile, filter_apply(&(struct profile_filter){.fold_recursion = true}, profile)};
+    static const struct group_keys no_keys;
+    struct profile *versions[] = {profile,
+                                  filter_apply(&(struct profile_filter){.fold_recursion = true}, &no_keys, profile)};
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         struct call_tree tree;
-        call_tree_build(&tree, versions[i], &(struct group_keys){0});
+        call_tree_build(&tree, versions[i], &no_keys);
         for (size_t name = 0; name < COUNT_OF(names); name++) {
             assert_int_equal(weight_of(&tree, tally_own, names[name]), own[name]);
             assert_int_equal(weight_of(&tree, tally_total, names[name]), total[name]);
