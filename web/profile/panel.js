@@ -22,19 +22,23 @@ import { unitOf } from "./units.js";
  * @property {string} prefix what comes before "calltree" and "profile" in the routes
  * @property {Query} query
  * @property {Query | null} baseline
- * @property {(which: "range" | "baseline") => HTMLElement} whenEmpty
+ * @property {(which: "range" | "baseline", notes: string[]) => HTMLElement} whenEmpty
+ *     `notes` are the daemon's words on the empty profile, or its reason for having none. The caller shows them.
  */
 
 const LONG_TRUNK = 8;
 const GROUPS = [["", "No grouping"], ["process", "By Process"], ["vm", "By VM"], ["thread", "By thread"], ["cpu", "By CPU"]];
 
-/** @param {string} path @param {Query} query @param {AbortSignal} signal @returns {Promise<CallTree | null>} null if empty */
+/**
+ * @param {string} path @param {Query} query @param {AbortSignal} signal
+ * @returns {Promise<{tree: CallTree | null, notes: string[]}>} no tree if it is empty
+ */
 async function fetchTree(path, query, signal) {
     try {
         const tree = await requestJson(path, query, { signal });
-        return totalWeight(tree) ? tree : null;
+        return { tree: totalWeight(tree) ? tree : null, notes: tree.notes ?? [] };
     } catch (error) {
-        if (hasStatus(error, 404) && "from" in query) return null;
+        if (hasStatus(error, 404) && "from" in query) return { tree: null, notes: [/** @type {Error} */ (error).message] };
         throw error;
     }
 }
@@ -105,10 +109,11 @@ export class ProfilePanel {
             if (!this.data && !this.isEmpty) this.showState(loadingState("Reading the samples…"));
             const [after, before] = await Promise.all(
                 [query, baseline].map((each) => each && fetchTree(`${prefix}calltree`, { ...each, by }, signal)));
-            this.isEmpty = !after || (!!baseline && !before);
+            this.isEmpty = !after?.tree || (!!before && !before.tree);
             this.model = null;
-            if (after && !this.isEmpty) this.data = { profile: after, baseline: before };
-            else this.showState(source.whenEmpty(after ? "baseline" : "range"));
+            if (!after?.tree) this.showState(source.whenEmpty("range", after?.notes ?? []));
+            else if (before && !before.tree) this.showState(source.whenEmpty("baseline", before.notes));
+            else this.data = { profile: after.tree, baseline: before && before.tree };
         }, (error) => this.showState(errorState("The profile could not be read", error, retry))).then(redraw);
         if (this.loader.busy) redraw();
     }
