@@ -18,6 +18,8 @@ struct dump_reply {
     struct dump dump;
     bool is_from_history;
     uint64_t previous_ns, next_ns;
+    bool is_kept;
+    struct error refusal; /* a note on why history did not keep it */
 };
 
 static void write_time(FILE *out, const char *name, uint64_t time_ns)
@@ -77,12 +79,17 @@ static int write_reply(FILE *out, void *context)
         fputs(",\"from_history\":true", out);
         write_time(out, "previous", reply->previous_ns);
         write_time(out, "next", reply->next_ns);
+    } else {
+        fprintf(out, ",\"kept\":%s", reply->is_kept ? "true" : "false");
     }
     fprintf(out, ",\"left_out\":{\"processes\":%u,\"maybe_terminated\":%u,\"may_be_more\":%s},\"truncated\":%u",
             dump->left_out.alive, dump->left_out.maybe_alive, dump_may_lack_more(dump) ? "true" : "false",
             dump_count_truncated(dump));
     fputs(",\"notes\":[", out);
-    dump_list_notes(dump, write_note, &(struct note_list){out, ""});
+    struct note_list notes = {out, ""};
+    dump_list_notes(dump, write_note, &notes);
+    if (*reply->refusal.message)
+        write_note(&notes, reply->refusal.message);
     fputs("],\"processes\":[", out);
     for (size_t i = 0; i < dump->processes.count && !ferror(out); i++) {
         fputs(i ? "," : "", out);
@@ -98,6 +105,21 @@ static void free_reply(void *reply)
     free(reply);
 }
 
+static void keep(struct dump_reply *reply, const struct request *request, const struct inspection *inspection)
+{
+    /* Root's reads go on when a VM changes hands, and its former owner must not get what they found. */
+    struct vm_info vm = reply->vm;
+    if (request->caller.uid != vm.uid && !task_has_stamp(inspection->vm.handle->task, &inspection->vm.stamp))
+        vm.uid = 0;
+    /* History keeps whole milliseconds, and the reply must give the same time. */
+    reply->dump.time_ns -= reply->dump.time_ns % NS_PER_MS;
+    struct error error;
+    reply->is_kept =
+        history_add_asked_dump(request->service->history, request->caller.uid, &vm, &reply->dump, &error) == 0;
+    if (!reply->is_kept)
+        error_set(&reply->refusal, 0, "History did not keep this dump: %s.", error.message);
+}
+
 static int dump_now(struct dump_reply *reply, struct request *request)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
@@ -109,6 +131,8 @@ static int dump_now(struct dump_reply *reply, struct request *request)
     struct cog_process_finder *finder = cog_process_finder_new();
     result = dump_take(&reply->dump, &inspection, finder, &request->error);
     cog_process_finder_free(finder);
+    if (result == 0 && request->service->history)
+        keep(reply, request, &inspection);
     return result;
 }
 
@@ -130,10 +154,16 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     if (result == -ENOENT) {
         AUTO_FREE char *what = target_describe(target);
         return error_set(&request->error, -ENOENT,
-                         "history has no dump of a %s; it takes one every --dump-interval, a minute by default", what);
+                         "history has no dump of a %s; it keeps those that are asked for, and takes one every "
+                         "--dump-interval, a minute by default",
+                         what);
     }
     if (result == 0)
-        *reply = (struct dump_reply){found.vm, 0, found.dump, true, found.previous_ns, found.next_ns};
+        *reply = (struct dump_reply){.vm = found.vm,
+                                     .dump = found.dump,
+                                     .is_from_history = true,
+                                     .previous_ns = found.previous_ns,
+                                     .next_ns = found.next_ns};
     return result;
 }
 
