@@ -105,7 +105,7 @@ static int parse_dump_interval(struct options *options, void *field, const char 
     options->dump_interval_ns = 0;
     if (strcasecmp(text, "off") == 0 || parse_period(options, field, text, error) == 0)
         return 0;
-    return error_set(error, -EINVAL, "%s; 'off' keeps no dumps", error->message);
+    return error_set(error, -EINVAL, "%s; 'off' keeps only the dumps that are asked for", error->message);
 }
 
 enum use {

@@ -86,14 +86,34 @@ static int collect_dumps(struct connection *connection, const cJSON *vms, const 
     return failures;
 }
 
+/* Names the last dump of the target's VM that ended last, if history has one. */
+static void point_to_history(struct connection *connection, struct buffer *query)
+{
+    AUTO_JSON cJSON *vms = NULL, *dump = NULL;
+    AUTO_BUFFER struct buffer latest = {0};
+    query_add(query, "past", "1");
+    query_add(&latest, "at", "now");
+    if (api_call(connection, "GET", "vms", query, &vms, NULL) < 0)
+        return;
+    const cJSON *last = NULL, *vm;
+    cJSON_ArrayForEach (vm, vms)
+        last = json_ns(vm, "ended") > json_ns(last, "ended") ? vm : last;
+    AUTO_FREE char *path = xasprintf("vms/%s/dump", json_text(last, "id"));
+    if (last && api_call(connection, "GET", path, &latest, &dump, NULL) == 0)
+        log_info("pid %.0f has ended; 'st-spyctl dump --vm %s --at now' prints its last dump, of %s",
+                 json_number(last, "pid"), json_text(last, "id"), timestamp_format(json_ns(dump, "time")).text);
+}
+
 /* Asked for one pid, the daemon says whether it is absent or is no VM. */
-static int explain_absence(struct connection *connection, const struct target *target)
+static int explain_absence(struct connection *connection, const struct target *target, struct buffer *query)
 {
     struct error error;
     AUTO_FREE char *path = xasprintf("vms/%u", target->pid);
     if (!target->pid || api_call(connection, "GET", path, NULL, NULL, &error) == 0)
         error_set(&error, -ENOENT, "no running VM matches; 'st-spyctl list' shows them");
-    return command_failed(&error);
+    int status = command_failed(&error);
+    point_to_history(connection, query);
+    return status;
 }
 
 static bool ran_at(const cJSON *vm, uint64_t at_ns)
@@ -150,7 +170,7 @@ static int run(const struct arguments *arguments)
         return command_failed(&error);
     }
     if (cJSON_GetArraySize(vms) == 0)
-        return explain_absence(&connection, &target);
+        return explain_absence(&connection, &target, &query);
     if (is_past)
         keep_vms_of_time(vms, at_ns);
 

@@ -28,12 +28,12 @@ static void load_data(struct database *database, int64_t segment, uint64_t seque
 static int64_t find_open_segment(const struct store *store, struct database *database, int64_t vm, uint32_t uid,
                                  uint64_t time_ns)
 {
-    return (int64_t)database_run(database,
-                                 "SELECT row * (uid = ?2 AND end_ns <= ?3 AND ?3 < start_ns + ?4 AND bytes < ?5)"
-                                 " FROM segments WHERE vm = ?1 AND kind = ?6 ORDER BY row DESC LIMIT 1",
-                                 SQL_VALUES(SQL_INT(vm), SQL_INT(uid), SQL_INT(time_ns),
-                                            SQL_INT(store->segment_span_ns),
-                                            SQL_INT(store->room.limit_bytes / MIN_SEGMENTS), SQL_INT(SEGMENT_DUMPS)));
+    return (int64_t)database_run(
+        database,
+        "SELECT row * (uid = ?2 AND end_ns <= ?3 AND ?3 < start_ns + ?4 AND bytes < ?5)"
+        " FROM segments WHERE vm = ?1 AND kind = ?6 AND level = ?7 ORDER BY row DESC LIMIT 1",
+        SQL_VALUES(SQL_INT(vm), SQL_INT(uid), SQL_INT(time_ns), SQL_INT(store->segment_span_ns),
+                   SQL_INT(store->room.limit_bytes / MIN_SEGMENTS), SQL_INT(SEGMENT_DUMPS), SQL_INT(LEVEL_COARSE)));
 }
 
 static bool are_equal(const struct buffer *a, const struct buffer *b)
@@ -94,20 +94,34 @@ struct place {
 #define SELECT_PLACE                                                                                                   \
     "SELECT segments.row, sequence, blocks.start_ns FROM segments CROSS JOIN blocks ON segment = segments.row"         \
     " WHERE vm = ?1 AND kind = ?2 AND (?3 OR uid = ?4) AND segments.end_ns > ?5 AND segments.start_ns < ?6"            \
-    " AND blocks.start_ns >= ?5 AND blocks.start_ns < ?6 "
+    " AND blocks.start_ns >= ?5 AND blocks.start_ns < ?6 AND level = ?7 "
 
-/* The VM's last or first dump within the range. */
-static struct place find_place(struct database *database, int64_t vm, struct history_query range, bool wants_last)
+static struct place select_place(struct database *database, const char *sql, int64_t vm, struct history_query range,
+                                 enum segment_level level)
 {
     AUTO_ROWS sqlite3_stmt *rows =
-        database_query(database,
-                       wants_last ? SELECT_PLACE "ORDER BY segments.row DESC, sequence DESC LIMIT 1"
-                                  : SELECT_PLACE "ORDER BY segments.row, sequence LIMIT 1",
+        database_query(database, sql,
                        SQL_VALUES(SQL_INT(vm), SQL_INT(SEGMENT_DUMPS), SQL_INT(range.uid == ALL_USERS),
-                                  SQL_INT(range.uid), SQL_INT(range.from_ns), SQL_INT(range.to_ns)));
+                                  SQL_INT(range.uid), SQL_INT(range.from_ns), SQL_INT(range.to_ns), SQL_INT(level)));
     if (!database_next(database, rows))
         return (struct place){0};
     return (struct place){vm, sqlite3_column_int64(rows, 0), column_number(rows, 1), column_number(rows, 2)};
+}
+
+/* The VM's last or first dump within the range. Periodic dumps are many, and were written in order; asked ones are
+ * neither. */
+static struct place find_place(struct database *database, int64_t vm, struct history_query range, bool wants_last)
+{
+    struct place periodic = select_place(database,
+                                         wants_last ? SELECT_PLACE "ORDER BY segments.row DESC, sequence DESC LIMIT 1"
+                                                    : SELECT_PLACE "ORDER BY segments.row, sequence LIMIT 1",
+                                         vm, range, LEVEL_COARSE);
+    struct place asked = select_place(database,
+                                      wants_last ? SELECT_PLACE "ORDER BY blocks.start_ns DESC LIMIT 1"
+                                                 : SELECT_PLACE "ORDER BY blocks.start_ns LIMIT 1",
+                                      vm, range, LEVEL_ASKED_DUMPS);
+    bool is_asked_better = wants_last ? asked.time_ns >= periodic.time_ns : asked.time_ns <= periodic.time_ns;
+    return asked.time_ns && (is_asked_better || !periodic.time_ns) ? asked : periodic;
 }
 
 static struct place last_before(struct database *database, int64_t vm, struct history_query range, uint64_t time_ns)

@@ -11,6 +11,9 @@
 
 /* This leaves time for the engine's batching and one store_shrink(), so that a sample is on disk within 10 s. */
 #define FLUSH_DELAY_NS (8 * NS_PER_S)
+#define REST_FOR_EACH_WRITE 19
+/* A disk that stalls once must not hold up a user's dumps for minutes afterwards. */
+#define LONGEST_REST_NS (2 * NS_PER_S)
 
 struct history {
     struct sink sink; /* first, so that a callback can cast it */
@@ -22,6 +25,7 @@ struct history {
     pthread_cond_t changed;
     _Atomic uint64_t flush_due_ns; /* monotonic; 0 while nothing waits */
     bool is_closing;
+    struct map rested_ns; /* by uid, monotonic: when that user's next asked dump may be written */
 };
 
 static void schedule_flush(struct history *history, bool is_urgent)
@@ -164,6 +168,7 @@ void history_close(struct history *history)
     if (history->has_thread)
         pthread_join(history->thread, NULL);
     store_close(history->store);
+    map_free(&history->rested_ns);
     pthread_cond_destroy(&history->changed);
     pthread_mutex_destroy(&history->lock);
     free(history);
@@ -222,6 +227,32 @@ void history_add_dump(struct history *history, const struct vm_info *vm, const s
     if (!store_add_dump(history->store, vm, dump) && store_flush(history->store))
         store_add_dump(history->store, vm, dump);
     schedule_flush(history, false); /* the thread shrinks the store after a flush */
+}
+
+/* Lengthens the user's rest, and returns what is left of it. */
+static uint64_t add_rest(struct history *history, uint32_t uid, uint64_t ns)
+{
+    pthread_mutex_lock(&history->lock);
+    uint64_t now_ns = monotonic_ns(), rested_ns = map_get(&history->rested_ns, uid);
+    uint64_t left_ns = (rested_ns > now_ns ? rested_ns - now_ns : 0) + ns;
+    left_ns = left_ns < LONGEST_REST_NS ? left_ns : LONGEST_REST_NS;
+    map_put(&history->rested_ns, uid, now_ns + left_ns);
+    pthread_mutex_unlock(&history->lock);
+    return left_ns;
+}
+
+int history_add_asked_dump(struct history *history, uint32_t asker, const struct vm_info *vm, const struct dump *dump,
+                           struct error *error)
+{
+    struct timespec rest = timespec_of(add_rest(history, asker, 0));
+    nanosleep(&rest, NULL);
+    uint64_t locked_ns = 0;
+    int result = history_check(history, error) ?: store_add_asked_dump(history->store, vm, dump, &locked_ns, error);
+    if (result == -ENOENT && store_flush(history->store))
+        result = store_add_asked_dump(history->store, vm, dump, &locked_ns, error);
+    add_rest(history, asker, REST_FOR_EACH_WRITE * locked_ns);
+    /* After a write that failed, the store can tell the cause and the cure. */
+    return result < 0 ? history_check(history, error) ?: result : 0;
 }
 
 int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,

@@ -104,6 +104,10 @@ void history_timeline_free(struct history_timeline *timeline);
 
 /* Stores the dump at once, so the call waits for the disk. */
 void history_add_dump(struct history *history, const struct vm_info *vm, const struct dump *dump);
+/* The same for one that `asker` asked for. It outlasts the others. The call also waits until the asker has held the
+ * store for no more than a twentieth of the time. */
+int history_add_asked_dump(struct history *history, uint32_t asker, const struct vm_info *vm, const struct dump *dump,
+                           struct error *error);
 
 struct history_dump {
     struct vm_info vm;

@@ -9,6 +9,7 @@ enum segment_level {
     LEVEL_MINUTES,
     LEVEL_COARSE, /* ten minutes, with rare stacks thinned */
     LEVEL_COUNT,
+    LEVEL_ASKED_DUMPS = 10, /* not on the way from fine to coarse: see asked_dumps.c */
 };
 
 /* Returns false if `blocks` are damaged; `merged` then holds what came before the damage. */

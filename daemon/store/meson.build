@@ -1,5 +1,6 @@
 store_sources = files(
   'activity.c',
+  'asked_dumps.c',
   'block.c',
   'clock_table.c',
   'counter_table.c',

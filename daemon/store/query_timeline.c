@@ -171,8 +171,9 @@ static void add_dumps(struct database *database, const struct axis *axis, struct
         database, "SELECT start_ns FROM blocks WHERE segment = ? ORDER BY sequence", SQL_VALUES(SQL_INT(segment->row)));
     while (database_next(database, rows)) {
         uint64_t time_ns = column_number(rows, 0), index = bucket_from(axis, time_ns);
-        if (time_ns >= axis->edges_ns[0] && index < axis->count)
-            buckets[index].dump_ns = clock_map_to_unix(axis->clock, time_ns);
+        uint64_t dump_ns = clock_map_to_unix(axis->clock, time_ns);
+        if (time_ns >= axis->edges_ns[0] && index < axis->count && dump_ns > buckets[index].dump_ns)
+            buckets[index].dump_ns = dump_ns;
     }
 }
 

@@ -1,6 +1,7 @@
 /* Decides what is merged or dropped, and when. Room is always taken from the user who has the most, so nobody falls
  * below an equal share because of another. Within that user's part, exact samples keep up to a half and minute windows
- * up to a quarter; the oldest move on to the next level, and only the coarsest are dropped. */
+ * up to a quarter; the oldest move on to the next level, and only the coarsest are dropped. Dumps that were asked for
+ * keep up to an eighth, whatever their age. */
 #include "daemon/store/counter_table.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/store.h"
@@ -9,7 +10,7 @@
 
 struct user_usage {
     uint32_t uid;
-    uint64_t level_bytes[LEVEL_COUNT], vm_bytes;
+    uint64_t level_bytes[LEVEL_COUNT], asked_bytes, vm_bytes;
 };
 
 struct step {
@@ -75,7 +76,8 @@ static struct user_usage read_usage(struct database *database, uint32_t uid)
         database_query(database, "SELECT level, bytes FROM usage WHERE uid = ?", SQL_VALUES(SQL_INT(uid)));
     while (database_next(database, rows)) {
         uint64_t level = column_number(rows, 0);
-        *(level < LEVEL_COUNT ? &usage.level_bytes[level] : &usage.vm_bytes) += column_number(rows, 1);
+        uint64_t *others = level == LEVEL_ASKED_DUMPS ? &usage.asked_bytes : &usage.vm_bytes;
+        *(level < LEVEL_COUNT ? &usage.level_bytes[level] : others) += column_number(rows, 1);
     }
     return usage;
 }
@@ -99,11 +101,15 @@ static struct step step_for_user(struct database *database, const struct user_us
 {
     const uint64_t *bytes = usage->level_bytes;
     uint64_t segment_bytes = bytes[LEVEL_EXACT] + bytes[LEVEL_MINUTES] + bytes[LEVEL_COARSE];
+    if (usage->asked_bytes > (usage->asked_bytes + segment_bytes + usage->vm_bytes) / 8)
+        return (struct step){.action = STEP_DROP_SEGMENT, .row = store_least_needed_dump(database, usage->uid)};
     /* Where VMs come and go and leave few samples, merging would not help. */
     if (usage->vm_bytes > segment_bytes) {
         uint64_t row =
-            database_run(database, "SELECT row FROM vms WHERE ended_ns > 0 AND uid = ? ORDER BY ended_ns LIMIT 1",
-                         SQL_VALUES(SQL_INT(usage->uid)));
+            database_run(database,
+                         "SELECT row FROM vms WHERE ended_ns > 0 AND uid = ?1 AND row NOT IN"
+                         " (SELECT vm FROM segments WHERE uid = ?1 AND level = ?2) ORDER BY ended_ns LIMIT 1",
+                         SQL_VALUES(SQL_INT(usage->uid), SQL_INT(LEVEL_ASKED_DUMPS)));
         if (row)
             return (struct step){.action = STEP_DROP_VM, .row = (int64_t)row};
     }

@@ -71,6 +71,10 @@ int store_dump(struct store *store, const struct history_query *query, uint64_t 
 
 /* Writes at once. The VM must have been flushed. Returns whether it is stored. */
 bool store_add_dump(struct store *store, const struct vm_info *vm, const struct dump *dump);
+/* The same for one that someone asked for, with -ENOENT if the VM is not flushed. `locked_ns` is how long it kept
+ * others from the store. */
+int store_add_asked_dump(struct store *store, const struct vm_info *info, const struct dump *dump, uint64_t *locked_ns,
+                         struct error *error);
 
 /* The status includes what is not yet flushed. Samples before `from_ns` count as expired. */
 void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status);
@@ -91,6 +95,9 @@ bool store_free_one(struct store *store);
 void store_mend_files(struct store *store);
 struct room store_measure_room(struct store *store);
 uint64_t store_used_bytes(struct database *database);
+/* The segment of the user's asked dump that is to go first: of the VM that has the most, the one whose neighbours lie
+ * closest together. */
+int64_t store_least_needed_dump(struct database *database, uint32_t uid);
 /* If a VM still adds to the segment in `row`, ends it and writes the rest. */
 void store_finish_segment(struct store *store, int64_t row);
 

@@ -205,8 +205,7 @@ def test_dumps_from_history_outlive_the_vm(daemon, any_real_vm, cuis_command, sp
 def test_without_dumps_in_history_the_page_offers_the_present(start_daemon, public, start_stand_in):
     daemon = serving_the_page(start_daemon, public, "--dump-interval", "off")
     vm = daemon.wait_for_vm(start_stand_in("--nap", 10).pid)
-    drive(daemon, f"vm={vm['id']}&tab=processes", """
-        await button("From history").click();
+    drive(daemon, f"vm={vm['id']}&tab=processes&at={int(time.time())}", """
         await page.getByText("--dump-interval").waitFor();
         await button("Show the Processes now").click();
         await page.locator(".process").first().waitFor();
