@@ -39,8 +39,6 @@ struct sample {
     uint32_t frame_count;
     uint64_t time_ns; /* steady time; for a wait, its start */
     uint64_t weight;  /* in the unit of the sink's mode: samples at its own rate, microseconds or bytes */
-    /* If not 0, it stands for samples that were lost at unknown moments between this steady time and `time_ns`. */
-    uint64_t lost_since_ns;
     struct profile_track track;
     uint16_t cpu;
     uint16_t flags;     /* enum sample_flag */
@@ -48,4 +46,6 @@ struct sample {
     /* For each frame, a serial of the stack that ends in it: equal serials mean equal frames and addresses. NULL unless
      * several of the VM's sinks set `takes_stack_serials`. */
     const uint64_t *stack_serials;
+    /* If not 0, it stands for samples that were lost at unknown moments between this steady time and `time_ns`. */
+    uint64_t lost_since_ns;
 };

@@ -83,8 +83,7 @@ void scripted_engine_sample(struct engine *engine, const char *vm_id, uint32_t d
         frames[i] = (struct sample_frame){.serial = 1, .frame = &frame};
     pthread_mutex_lock(&engine->lock);
     const struct vm_info *vm = &engine->vms.items[index_of(engine, vm_id)];
-    struct sample sample = {
-        vm, frames, depth, unix_ns(), 1, .track = {.vm_id = vm->id, .pid = vm->pid}, .flags = flags};
+    struct sample sample = {vm, frames, depth, unix_ns(), 1, {.vm_id = vm->id, .pid = vm->pid}, 0, .flags = flags};
     ARRAY_FOREACH (sink, &engine->sinks) {
         if (is_wanted(engine, *sink, vm_id))
             (*sink)->on_sample(*sink, &sample);
