@@ -1,4 +1,5 @@
 // The daemon's HTTP API, as docs/api.md describes it.
+import { now } from "./time.js";
 
 /**
  * @typedef {Record<string, string | number>} Query
@@ -37,6 +38,9 @@ const SILENCE_LIMIT_SECONDS = 90;
 const RETRY_MS = 1000;
 
 let acceptedToken = "";
+
+/** When a request last succeeded. */
+export let lastAnswered = 0;
 
 /** @param {string} token */
 export const useToken = (token) => void (acceptedToken = token);
@@ -97,7 +101,10 @@ export async function request(path, query = {}, { token = acceptedToken, silence
     );
     const headers = { Authorization: `Bearer ${encodeURI(token)}` };
     const reply = await fetchWhole(`api/v1/${path}?${parameters}`, { ...options, headers, cache: "no-store" }, silence);
-    if (reply.ok) return reply;
+    if (reply.ok) {
+        lastAnswered = now();
+        return reply;
+    }
     const body = await reply.json().catch(() => null);
     // The daemon explains its errors. These come from a proxy that cannot reach it.
     if (!body?.error && reply.status >= 502) throw unreachable();

@@ -1,5 +1,5 @@
 // What is wrong with the daemon, or with the way to it.
-import { hasStatus } from "../core/api.js";
+import { hasStatus, lastAnswered } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { sentence, warning } from "../core/notices.js";
 import { moment } from "../core/time.js";
@@ -16,10 +16,12 @@ function troublesOf({ history, health, unexamined }) {
     return troubles;
 }
 
-/** @param {Status} status the last that came @param {Error} failure */
-function describeSilence(status, failure) {
-    const cause = hasStatus(failure, 0) ? "Check that st-spyd runs, and any tunnel that leads to it." : sentence(failure);
-    return [`No answer from the daemon since ${moment(status.time)}.`, ` Nothing here is newer. ${cause} The page keeps trying.`];
+/** @param {Error} failure */
+function describeFailure(failure) {
+    const [headline, advice] = hasStatus(failure, 0)
+        ? [`No answer from the daemon since ${moment(lastAnswered)}.`, "Check that st-spyd runs, and any tunnel that leads to it."]
+        : ["The daemon’s status cannot be read.", sentence(failure)];
+    return [headline, ` What you see may be out of date. ${advice} The page keeps trying.`];
 }
 
 export class Banner {
@@ -29,7 +31,7 @@ export class Banner {
 
     /** @param {Status} status @param {Error | null} failure of the last poll */
     show(status, failure) {
-        const [headline, rest] = failure ? describeSilence(status, failure) : [];
+        const [headline, rest] = failure ? describeFailure(failure) : [];
         const troubles = troublesOf(status);
         // A screen reader says it again at every change.
         const key = JSON.stringify([headline, rest, troubles]);

@@ -11,9 +11,9 @@ function factsOf(vm) {
     const life = vm.ended === null ? `running since ${moment(vm.started)}`
         : vm.is_end_unknown ? `started ${moment(vm.started)}, last seen ${moment(vm.ended)}, and has ended`
         : `ran ${span({ from: vm.started, to: vm.ended })} (${duration(vm.ended - vm.started)})`;
-    const version = vm.stand_in ? "stand-in, not a real VM" : vm.vm_version && `VM ${vm.vm_version}`;
     const kind = [vm.dialect && `${vm.dialect} image`, vm.vm_family && !vm.stand_in && `${vm.vm_family} VM`];
-    return [`pid ${vm.pid}`, vm.user, life, ...kind, version, vm.container && `container ${vm.container.slice(0, 12)}`];
+    return [`pid ${vm.pid}`, vm.user, life, ...kind, vm.stand_in && "stand-in, not a real VM",
+        vm.container && `container ${vm.container.slice(0, 12)}`];
 }
 
 /** @param {import("../core/target.js").Target} target */
@@ -25,7 +25,8 @@ export function heading({ title, vms, running }) {
     return [
         h("div", { class: "row title" },
             h("h1", { title: only ? `${only.image}\n${only.command_line}` : view.image }, title),
-            h("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
+            h("span", { class: "muted" }, facts.filter(Boolean).join(" · "),
+                only && !only.stand_in && only.vm_version && h("span", { class: "version" }, ` · ${only.vm_version}`)),
             ...labels.map((label) => h("a", {
                 class: "chip", href: linkTo({ ...NO_TARGET, label }), title: "Every VM with this label", "data-key": label,
             }, label))),

@@ -41,8 +41,16 @@ export class Sidebar {
     unfolded = new Set();
     drawn = "";
     filter = searchBox("Filter VMs", () => this.draw());
-    list = h("div", { class: "entries" });
-    element = h("nav", { class: "sidebar", "aria-label": "VMs" }, this.filter, this.list);
+    list = h("div", { class: "entries", click: (event) => event.target.closest("a") && this.setOpen(false) });
+    /** It shows only on a narrow screen. @type {HTMLButtonElement} */
+    opener = button("", () => this.setOpen(this.opener.getAttribute("aria-expanded") !== "true"),
+        { class: "pick-vm", "aria-expanded": "false" });
+    element = h("nav", { class: "sidebar", "aria-label": "VMs" }, this.opener, this.filter, this.list);
+
+    /** @param {boolean} isOpen */
+    setOpen(isOpen) {
+        this.opener.setAttribute("aria-expanded", `${isOpen}`);
+    }
 
     /** @param {Vm[]} vms */
     show(vms) {
@@ -94,6 +102,7 @@ export class Sidebar {
             ...members.slice(0, MOST_IMAGES).map((runs) => this.drawGroup(runs)),
             members.length > MOST_IMAGES && h("p", {}, `${members.length - MOST_IMAGES} more images. Filter to find one.`),
         ];
+        this.opener.textContent = `Choose a VM (${running} running)`;
         fill(this.list,
             entry({}, "image", h("strong", {}, "All VMs"), h("small", {}, `${running} running`)),
             ...section("Running", groups.filter((runs) => runs[0].ended === null)),

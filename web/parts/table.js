@@ -65,6 +65,7 @@ export class Table {
             this.limit *= 3;
             this.redraw();
         };
+        this.element.style.setProperty("--numbers", `${columns.filter((column) => !column.isText).length}`);
         fill(this.element,
             h("table", {}, h("thead", {}, h("tr", {}, ...columns.map(header))),
                 h("tbody", {}, ...sorted.slice(0, this.limit).map(line))),
