@@ -25,6 +25,7 @@ const struct option_spec filter_options[] = {
     {"smalltalk-only", 0, NULL, "only Smalltalk frames"},
     {"hide-native", 0, NULL, "leave out native frames, but not markers such as [scavenge] and [waiting]"},
     {"fold-recursion", 0, NULL, "show one turn of each recursion"},
+    {"skip-shared-callers", 0, NULL, "one frame for the long chain of callers that 80% of the samples share"},
     {"invert", 0, NULL, "start stacks at their innermost frames"},
     {0},
 };
@@ -34,6 +35,7 @@ static int parse_filter(struct profile_filter *filter, const struct arguments *a
     filter->smalltalk_only = arguments_have(arguments, "smalltalk-only");
     filter->hide_native = arguments_have(arguments, "hide-native");
     filter->fold_recursion = arguments_have(arguments, "fold-recursion");
+    filter->skip_shared_callers = arguments_have(arguments, "skip-shared-callers");
     filter->invert = arguments_have(arguments, "invert");
     ARRAY_FOREACH (option, &arguments->options) {
         for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++) {
@@ -87,6 +89,7 @@ void export_add_to_query(const struct export *export, struct buffer *query)
     query_add(query, "smalltalk_only", filter->smalltalk_only ? "1" : NULL);
     query_add(query, "hide_native", filter->hide_native ? "1" : NULL);
     query_add(query, "fold_recursion", filter->fold_recursion ? "1" : NULL);
+    query_add(query, "skip_shared_callers", filter->skip_shared_callers ? "1" : NULL);
     query_add(query, "invert", filter->invert ? "1" : NULL);
 }
 

@@ -37,9 +37,9 @@ static void weigh_side(struct diff *diff, enum diff_side side, const uint32_t *n
 }
 
 static int add_side(struct diff *diff, enum diff_side side, const struct profile *original, const char *name,
-                    const struct format_options *options, struct error *error)
+                    const struct profile_filter *filter, const struct group_keys *by, struct error *error)
 {
-    struct profile *filtered = filter_apply(&options->filter, &options->by, original);
+    struct profile *filtered = filter_apply(filter, by, original);
     const struct profile *profile = filtered ? filtered : original;
     AUTO_FREE char *facts = profile_describe(profile);
     diff->descriptions[side] = xasprintf("%s: %s · %s", side_titles[side], profile_text(diff->both, name), facts);
@@ -74,13 +74,24 @@ int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDE
                          "one profile's weights are '%.60s' and the other's '%.60s'; choose one with --sample-type",
                          before_type, after_type);
     *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0)};
+    /* If each side skipped a chain of its own, the frames that are in only one of the two would seem new or gone. */
+    struct profile_filter of_each = options->filter, of_both = {0};
+    if (of_each.skip_shared_callers) {
+        of_both = (struct profile_filter){.skip_shared_callers = true, .invert = of_each.invert};
+        of_each.skip_shared_callers = of_each.invert = false;
+    }
     size_t ends[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
-        if (add_side(diff, side, profiles[side], names[side], options, error) < 0) {
+        if (add_side(diff, side, profiles[side], names[side], &of_each, &options->by, error) < 0) {
             diff_free(diff);
             return -ENODATA;
         }
         ends[side] = diff->both->samples.count;
+    }
+    struct profile *skipped = filter_apply(&of_both, &options->by, diff->both);
+    if (skipped) {
+        profile_free(diff->both);
+        diff->both = skipped;
     }
 
     AUTO_FREE uint32_t *nodes = xcalloc(ends[DIFF_AFTER], sizeof *nodes);
@@ -139,6 +150,7 @@ void diff_write_table(const struct diff *diff, uint32_t rows, FILE *out)
 {
     fprintf(out, "%s\n%s\n", diff->descriptions[DIFF_BEFORE], diff->descriptions[DIFF_AFTER]);
     report_write_notes(diff->both, out);
+    fputs("Note: Frames are ranked by share, not by time: a share also grows when the rest gets faster.\n", out);
     write_changes(diff, "By the change in own share, in percentage points", tally_own, rows, out);
     write_changes(diff, "By the change in total share, with recursion counted once", tally_total, rows, out);
 }

@@ -2,6 +2,7 @@
 
 #include "profile/invert.h"
 #include "profile/native.h"
+#include "profile/shared_callers.h"
 #include "profile/summary.h"
 #include "util/map.h"
 
@@ -181,9 +182,9 @@ static void describe(const struct profile_filter *filter, struct buffer *flags)
         if (*filter->patterns[which])
             buffer_printf(flags, " --%s '%s'", filter_pattern_name(which), filter->patterns[which]);
     }
-    buffer_printf(flags, "%s%s%s%s", filter->smalltalk_only ? " --smalltalk-only" : "",
+    buffer_printf(flags, "%s%s%s%s%s", filter->smalltalk_only ? " --smalltalk-only" : "",
                   filter->hide_native ? " --hide-native" : "", filter->fold_recursion ? " --fold-recursion" : "",
-                  filter->invert ? " --invert" : "");
+                  filter->skip_shared_callers ? " --skip-shared-callers" : "", filter->invert ? " --invert" : "");
 }
 
 struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
@@ -200,9 +201,21 @@ struct profile *filter_apply(const struct profile_filter *filter, const struct g
         profile_add_note(result, "Filtered with%s, from %s %s.", flags.data,
                          weight_count_format(profile, profile_summarize(profile).total).text,
                          profile_unit_name(profile->mode));
+    if (filter->skip_shared_callers)
+        shared_callers_skip(result);
     if (!filter->invert)
         return result;
     struct profile *inverted = profile_inverted(result);
     profile_free(result);
     return inverted;
+}
+
+uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, const struct profile *profile)
+{
+    if (!*filter->patterns[FILTER_FOCUS] && !*filter->patterns[FILTER_IGNORE])
+        return profile_summarize(profile).total;
+    struct profile *selected = select_frames(filter, by, profile);
+    uint64_t total = profile_summarize(selected).total;
+    profile_free(selected);
+    return total;
 }

@@ -17,7 +17,7 @@ enum filter_pattern {
 /* A zeroed one changes nothing. It holds its texts, so it may be copied and kept. */
 struct profile_filter {
     char patterns[FILTER_PATTERN_COUNT][PATTERN_MAX_SIZE + 1];
-    bool smalltalk_only, hide_native, fold_recursion, invert;
+    bool smalltalk_only, hide_native, fold_recursion, skip_shared_callers, invert;
 };
 
 /* focus, ignore, keep, hide */
@@ -30,3 +30,6 @@ int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which,
  * `ignore` also see the roots that `by` will add. */
 struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
                              const struct profile *profile);
+
+/* The sum of the weights that `focus` and `ignore` leave. The other filters keep every sample. */
+uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, const struct profile *profile);

@@ -17,6 +17,7 @@ profile_sources = files(
   'readers/speedscope.c',
   'report.c',
   'roots.c',
+  'shared_callers.c',
   'summary.c',
   'tally.c',
   'timeline.c',

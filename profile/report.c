@@ -2,6 +2,7 @@
 
 #include "profile/formats/writers.h"
 #include "profile/invert.h"
+#include "profile/shared_callers.h"
 #include "profile/summary.h"
 #include "profile/tally.h"
 #include "util/duration.h"
@@ -147,6 +148,8 @@ static void write_overview(const struct reporter *reporter, const struct format_
     write_columns(reporter, title, "total", options->filter.invert ? "as root" : "own");
     if (!options->filter.invert) {
         write_tree(reporter, &reporter->tree);
+        if (reporter->options->shared_callers)
+            *reporter->options->shared_callers = shared_callers_count(reporter->profile);
         return;
     }
     struct profile *inverted = profile_inverted(reporter->profile);
@@ -238,6 +241,6 @@ int report_write(const struct profile *profile, const struct format_options *opt
 
 void text_write(const struct profile *profile, const struct format_options *options, FILE *out)
 {
-    const struct report_options report = {REPORT_DEFAULT_ROWS, REPORT_DEFAULT_LEAST_SHARE, NULL};
+    const struct report_options report = {.rows = REPORT_DEFAULT_ROWS, .least_share = REPORT_DEFAULT_LEAST_SHARE};
     report_write(profile, options, &report, out, NULL);
 }

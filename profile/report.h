@@ -8,9 +8,10 @@
 #define REPORT_DEFAULT_LEAST_SHARE 0.01
 
 struct report_options {
-    uint32_t rows;      /* of each table */
-    double least_share; /* of the branches that the tree shows, from 0 to 1 */
-    const char *method; /* a name or a pattern: its callers and callees replace the tables and the tree */
+    uint32_t rows;            /* of each table */
+    double least_share;       /* of the branches that the tree shows, from 0 to 1 */
+    const char *method;       /* a name or a pattern: its callers and callees replace the tables and the tree */
+    uint32_t *shared_callers; /* if set, gets the number of callers at the top of the tree that could be skipped */
 };
 
 /* Applies the options' filter; `invert` turns the tree alone. Returns 0, or writes nothing and fails where `method`

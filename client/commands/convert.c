@@ -28,6 +28,16 @@ static void log_notes(const struct job *job)
         log_warning("%s has only whole samples, so their fractions are rounded; speedscope keeps them", format);
 }
 
+static void log_closing_line(const struct job *job, const char *path)
+{
+    const struct profile *profile = job->profile;
+    uint64_t total = profile_summarize(profile).total;
+    uint64_t left = filter_total(&job->export.options.filter, &job->export.options.by, profile);
+    log_info("wrote %s (%s) from %s %s%s%s", path, job->export.format->name, weight_count_format(profile, total).text,
+             profile_unit_name(profile->mode), left == total ? "" : ", of which the filters leave ",
+             left == total ? "" : weight_count_format(profile, left).text);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct job job = {0};
@@ -45,9 +55,7 @@ static int run(const struct arguments *arguments)
     if (result == 0)
         log_notes(&job);
     if (result == 0 && strcmp(path, "-") != 0)
-        log_info("wrote %s (%s) from %s %s", path, job.export.format->name,
-                 weight_count_format(job.profile, profile_summarize(job.profile).total).text,
-                 profile_unit_name(job.profile->mode));
+        log_closing_line(&job, path);
     profile_free(job.profile);
     return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
 }

@@ -49,8 +49,9 @@ static int write_report(void *context, FILE *out, struct error *error)
 
 static int run(const struct arguments *arguments)
 {
-    struct job job = {
-        .report = {REPORT_DEFAULT_ROWS, REPORT_DEFAULT_LEAST_SHARE, arguments_value(arguments, "method")}};
+    uint32_t shared_callers = 0;
+    struct job job = {.report = {REPORT_DEFAULT_ROWS, REPORT_DEFAULT_LEAST_SHARE, arguments_value(arguments, "method"),
+                                 &shared_callers}};
     struct error error;
     if (inputs_check(arguments, &error) < 0 || export_parse(&job.export, arguments, &error) < 0 ||
         check_ending(job.export.path, &error) < 0 ||
@@ -62,6 +63,8 @@ static int run(const struct arguments *arguments)
     AUTO_FREE char *title = inputs_title(job.profile, arguments);
     job.export.options.title = title;
     int result = write_result(job.export.path, write_report, &job, &error);
+    if (result == 0 && shared_callers)
+        log_info("most samples share their first %u callers; --skip-shared-callers leaves those out", shared_callers);
     profile_free(job.profile);
     return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
 }
@@ -74,7 +77,7 @@ const struct command report_command = {
     .options = {report_options, input_options, sample_type_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl report shop.pprof\n"
-                           "  st-spyctl report shop.pprof --smalltalk-only --fold-recursion\n"
+                           "  st-spyctl report shop.pprof --hide-native --fold-recursion --skip-shared-callers\n"
                            "  st-spyctl report monday.folded tuesday.folded --method 'Order>>total'\n",
     .run = run,
 };

@@ -25,6 +25,7 @@ static int parse_filter(struct profile_filter *filter, const struct parameters *
     }
     if (parameter_flag(parameters, "smalltalk_only", &filter->smalltalk_only, error) < 0 ||
         parameter_flag(parameters, "hide_native", &filter->hide_native, error) < 0 ||
+        parameter_flag(parameters, "skip_shared_callers", &filter->skip_shared_callers, error) < 0 ||
         parameter_flag(parameters, "fold_recursion", &filter->fold_recursion, error) < 0)
         return -EINVAL;
     return parameter_flag(parameters, "invert", &filter->invert, error);
@@ -67,14 +68,25 @@ static void add_time_header(struct request *request, const char *name, uint64_t 
     reply_header(request, name, "%llu.%03llu", ns / NS_PER_S, ns % NS_PER_S / NS_PER_MS);
 }
 
-static void add_headers(struct request *request, const struct profile *profile, const struct format *format)
+/* The other counts are those of what was sampled, which is more than a filtered file holds. */
+static void add_totals(struct request *request, const struct profile *profile, const struct format_options *options)
 {
+    uint64_t total = profile_summarize(profile).total, left = filter_total(&options->filter, &options->by, profile);
+    reply_header(request, "St-Spy-Total", "%" PRIu64, total);
+    reply_header(request, "St-Spy-Filtered-Total", "%" PRIu64, left);
+    if (left != total)
+        reply_header(request, "St-Spy-Note", "The filters leave %s of %s %s.", count_format(left).text,
+                     count_format(total).text, profile_unit_name(profile->mode));
+}
+
+static void add_headers(struct request *request, const struct profile *profile, const struct download *download)
+{
+    const struct format *format = download->format;
     struct sample_counts counts = sample_counts_of(profile);
     reply_header(request, "St-Spy-Samples", "%" PRIu64, counts.taken);
     reply_header(request, "St-Spy-Lost", "%" PRIu64, counts.lost);
     reply_header(request, "St-Spy-Incomplete", "%" PRIu64, counts.incomplete);
     reply_header(request, "St-Spy-Truncated", "%" PRIu64, counts.truncated);
-    reply_header(request, "St-Spy-Total", "%" PRIu64, profile_summarize(profile).total);
     reply_header(request, "St-Spy-Unit", "%s", profile_unit_name(profile->mode));
     reply_header(request, "St-Spy-Rate", "%u", profile->rate_hz);
     add_time_header(request, "St-Spy-From", profile->start_ns);
@@ -83,6 +95,7 @@ static void add_headers(struct request *request, const struct profile *profile, 
         if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
             reply_header(request, "St-Spy-Note", "%s", label->value);
     }
+    add_totals(request, profile, &download->options);
     if (!format->endings[0])
         return;
     char start[32];
@@ -97,7 +110,7 @@ static int send_transfer(struct request *request, const struct transfer *transfe
                                   xmemdup(transfer, sizeof *transfer)};
     int result = reply_stream(request, &stream);
     if (result == 0)
-        add_headers(request, transfer->profile, transfer->download.format);
+        add_headers(request, transfer->profile, &transfer->download);
     return result;
 }
 

@@ -6,7 +6,7 @@
 #include "daemon/serve/target_parameters.h"
 #include "profile/format.h"
 
-#define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only hide_native fold_recursion invert"
+#define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only hide_native fold_recursion skip_shared_callers invert"
 #define DOWNLOAD_PARAMETERS "format by full_filenames nolineno merge_lanes " FILTER_PARAMETERS
 
 struct download {

@@ -3,6 +3,7 @@
 #include "profile/merge.h"
 #include "profile/native.h"
 #include "profile/read.h"
+#include "profile/shared_callers.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/frame_names.h"
@@ -67,7 +68,7 @@ enum frame_kind guess_frame_kind(const char *name)
           {"VM *(pid *)", FRAME_GROUP},           {"Thread *(tid *)", FRAME_GROUP},
           {"Process *(priority *)", FRAME_GROUP}, {"Process \\[not read]", FRAME_GROUP},
           {"No Smalltalk Process", FRAME_GROUP},  {"CPU #*", FRAME_GROUP},
-          {"CPU unknown", FRAME_GROUP},
+          {"CPU unknown", FRAME_GROUP},           {"\\[*" SHARED_CALLERS_SUFFIX, FRAME_GROUP},
       };
     const struct profile_frame *activity = activity_frame_named(name);
     if (activity)

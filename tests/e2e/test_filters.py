@@ -105,7 +105,8 @@ def test_focus_and_ignore_see_the_roots_of_by(ctl):
     assert section(ctl("report", "lanes", *words).stdout, "By own") == ["100.0% 230 100.0% 230  M>>hot"]
     assert ctl("diff", "lanes", "lanes", *words).stdout.count("· 230 samples at 100 Hz") == 2
     for format_name in ("pprof", "speedscope"):
-        ctl("convert", "lanes", *words, "-f", format_name, "-o", "saved")
+        closing_line = ctl("convert", "lanes", *words, "-f", format_name, "-o", "saved").stderr
+        assert "from 430 samples, of which the filters leave 230" in closing_line
         assert as_raw(ctl, "saved").stacks == {("M>>main", "M>>hot"): 230}
 
 
@@ -141,6 +142,12 @@ def test_the_daemon_merges_lanes_that_overlap_in_time_and_filters(daemon, start_
                            hide_native=1).ok().json()
     assert sum(node[2] for node in tree["nodes"]) == expected.total
     assert "stir" in expected.frames and "stir" not in [frame["name"] for frame in tree["frames"]]
+
+    reply = daemon.http.get(f"{path}/profile", format="raw", by="vm", ignore=f"(pid {vms[1].pid})").ok()
+    assert int(reply.headers["St-Spy-Filtered-Total"]) == Folded(reply.text).total < whole.total
+    assert int(reply.headers["St-Spy-Total"]) == whole.total
+    focused = daemon.ctl("record", "--label", label, "-d", 0.3, "--focus", "checksum", "-f", "raw", "-o", "-")
+    assert f"The filters leave {Folded(focused.stdout).total:,} of " in focused.stderr
 
     words = ["record", "--label", label, "-d", 0.3, "--merge-lanes", "--hide-native", "-f", "speedscope", "-o", "-"]
     recorded = json.loads(daemon.ctl(*words).stdout)
