@@ -1,4 +1,2 @@
-// The libraries that index.html loads as classic scripts.
+// The library that index.html loads as a classic script.
 declare const uPlot: typeof import("uplot");
-declare const d3: { select(element: Element): any; timerFlush(): void };
-declare const flamegraph: { default(): any };

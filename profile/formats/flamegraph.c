@@ -1,7 +1,8 @@
 /* One self-contained SVG, with the roots at the top.
  *
  * It holds the tree twice. The picture, of a fixed width, is what shows where scripts do not run. The data also has
- * the frames that are too narrow to see, and flamegraph.js draws from it, so that zoom and search find them. */
+ * the frames that are too narrow to see, and flamegraph.js draws from it, so that zoom and search find them.
+ * The picture follows the rules of web/flamegraph/, and a test holds it equal to what the script draws. */
 #include "profile/call_tree.h"
 #include "profile/formats/flamegraph_assets.h"
 #include "profile/formats/flamegraph_header.h"
@@ -13,17 +14,18 @@
 #include <inttypes.h>
 
 enum {
-    ROW_HEIGHT = 18,
+    ROW_HEIGHT = 19,
     FOOTER_HEIGHT = 40,
     TEXT_INSET = 4,
     FEWEST_CHARACTERS = 3,
+    FEWEST_OF_CLASS = 3,
     MOST_DRAWN_FRAMES = 15000,
     MOST_DATA_FRAMES = 300000,
     GRAPH_WIDTH = FLAMEGRAPH_WIDTH - 2 * FLAMEGRAPH_MARGIN,
-    NARROWEST_PARTS = 2 * GRAPH_WIDTH, /* half a pixel */
 };
 
 #define CHARACTER_WIDTH 6.65
+#define LEAST_PIXELS 0.5
 
 struct writer {
     FILE *out;
@@ -40,30 +42,45 @@ static const struct profile_frame *frame_of(const struct call_node *node)
     return node->frame ? node->frame : &all;
 }
 
+static int compare_widest_first(const void *left, const void *right)
+{
+    const struct call_node *a = *(const struct call_node *const *)left, *b = *(const struct call_node *const *)right;
+    return a->total != b->total ? (a->total > b->total ? -1 : 1) : strcmp(a->frame->name, b->frame->name);
+}
+
 static uint64_t *find_starts(const struct call_tree *tree)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint64_t *starts = xcalloc(tree->nodes.count, sizeof *starts);
+    ARRAY(const struct call_node *) callees = {0};
     for (size_t parent = 0; parent < tree->nodes.count; parent++) {
+        callees.count = 0;
+        for (uint32_t child = nodes[parent].first_child; child; child = nodes[child].next_sibling)
+            ARRAY_PUSH(&callees, &nodes[child]);
+        if (callees.count > 1)
+            qsort(callees.items, callees.count, sizeof(const struct call_node *), compare_widest_first);
         uint64_t start = starts[parent];
-        for (uint32_t child = nodes[parent].first_child; child; child = nodes[child].next_sibling) {
-            starts[child] = start;
-            start += nodes[child].total;
+        ARRAY_FOREACH (callee, &callees) {
+            starts[*callee - nodes] = start;
+            start += (*callee)->total;
         }
     }
+    ARRAY_FREE(&callees);
     return starts;
 }
 
 /* The least weight, from `least` up, that leaves at most `most` frames, or else just those of full width. */
-static uint64_t find_threshold(const struct call_tree *tree, uint64_t least, size_t most)
+static uint64_t find_threshold(const struct call_tree *tree, double least, size_t most)
 {
     uint64_t total = tree->nodes.items[CALL_TREE_TOP].total;
-    for (least = least ? least : 1;; least *= 2) {
+    for (;;) {
+        uint64_t threshold = (uint64_t)least + ((double)(uint64_t)least < least);
         size_t count = 0;
         ARRAY_FOREACH (node, &tree->nodes)
-            count += node->total >= least;
-        if (count <= most || least > total / 2)
-            return least;
+            count += node->total >= threshold;
+        if (count <= most || threshold > total / 2)
+            return threshold;
+        least *= 2;
     }
 }
 
@@ -75,27 +92,62 @@ static uint32_t next_wide_node(const struct call_tree *tree, uint32_t node, uint
     return node;
 }
 
-static void write_label(FILE *out, const char *name, size_t room)
+/* In a font of fixed width, the characters of East Asian scripts and emoji take two columns. */
+static int columns_of(const char *character)
 {
-    size_t characters = 0, cut = 0;
-    for (size_t at = 0; name[at] && characters <= room; at++) {
-        if ((name[at] & 0xC0) != 0x80 && characters++ < room)
-            cut = at;
+    const unsigned char *bytes = (const unsigned char *)character;
+    if (bytes[0] < 0xE0 || bytes[0] >= 0xF0 || !bytes[1])
+        return bytes[0] >= 0xF0 ? 2 : 1;
+    unsigned code = (bytes[0] & 0x0Fu) << 12 | (bytes[1] & 0x3Fu) << 6 | (bytes[2] & 0x3Fu);
+    bool is_wide =
+        (code >= 0x1100 && code <= 0x115F) || (code >= 0x2E80 && code <= 0xD7A3) || (code >= 0xFF00 && code <= 0xFF60);
+    return is_wide ? 2 : 1;
+}
+
+struct fit {
+    int size;  /* in bytes, of the longest start that fits */
+    int spare; /* in columns; negative if not all fits */
+};
+
+static struct fit start_of(const char *text, int room)
+{
+    int size = 0;
+    for (; text[size]; size++) {
+        room -= (text[size] & 0xC0) == 0x80 ? 0 : columns_of(text + size);
+        if (room < 0)
+            break;
     }
-    AUTO_FREE char *label = characters <= room ? xstrdup(name) : xasprintf("%.*s…", (int)cut, name);
-    quote_write_xml(out, label);
+    return (struct fit){size, room};
+}
+
+/* Where a method's name does not fit, its selector says more than its class. */
+static char *shorten(const char *name, int room)
+{
+    if (start_of(name, room).spare >= 0)
+        return xstrdup(name);
+    const char *selector = strstr(name, ">>") ?: name;
+    int spare = start_of(selector, room - 1).spare;
+    if (spare >= FEWEST_OF_CLASS)
+        return xasprintf("%.*s…%s", start_of(name, spare).size, name, selector);
+    return xasprintf("%.*s…", start_of(name, room - 1).size, name);
+}
+
+static uint64_t weight_of(const struct writer *writer, enum diff_side side, uint32_t id)
+{
+    return writer->diff->sides[side].nodes.items[id].total;
 }
 
 static double share_of(const struct writer *writer, enum diff_side side, uint32_t id)
 {
-    return diff_percent((int64_t)writer->diff->sides[side].nodes.items[id].total);
+    return diff_percent((int64_t)weight_of(writer, side, id));
 }
 
 static unsigned colour_of(const struct writer *writer, uint32_t id)
 {
     if (!writer->diff)
         return flamegraph_colour(frame_of(&writer->tree->nodes.items[id]));
-    return flamegraph_change_colour(share_of(writer, DIFF_BEFORE, id), share_of(writer, DIFF_AFTER, id));
+    return flamegraph_change_colour((double)weight_of(writer, DIFF_BEFORE, id),
+                                    (double)weight_of(writer, DIFF_AFTER, id));
 }
 
 static void draw_frame(const struct writer *writer, uint32_t id)
@@ -120,8 +172,9 @@ static void draw_frame(const struct writer *writer, uint32_t id)
             width > 2 ? width - 1 : width, ROW_HEIGHT - 1, colour_of(writer, id));
     double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
     if (room >= FEWEST_CHARACTERS) {
-        fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", x + TEXT_INSET, y + ROW_HEIGHT - 5.5);
-        write_label(out, frame->name, (size_t)room);
+        fprintf(out, "<text x=\"%.1f\" y=\"%u\">", x + TEXT_INSET, y + ROW_HEIGHT - 6);
+        AUTO_FREE char *label = shorten(frame->name, (int)room);
+        quote_write_xml(out, label);
         fputs("</text>", out);
     }
     fputs("</g>\n", out);
@@ -133,7 +186,7 @@ static void write_json_in_xml(FILE *out, const char *text)
     quote_write_xml(out, quoted);
 }
 
-/* [name, kind, colour, where it is defined] */
+/* [name, kind, where it is defined] */
 static void write_symbol(const struct writer *writer, const struct call_node *node)
 {
     const struct profile_frame *frame = frame_of(node);
@@ -147,7 +200,7 @@ static void write_symbol(const struct writer *writer, const struct call_node *no
         buffer_printf(&place, "%s%s", place.size ? " in " : "", shown_path(frame->library, writer->options));
     fputc('[', writer->out);
     write_json_in_xml(writer->out, frame->name);
-    fprintf(writer->out, ",\"%s\",\"#%06x\",", frame_kind_name(frame->kind), flamegraph_colour(frame));
+    fprintf(writer->out, ",\"%s\",", frame_kind_name(frame->kind));
     write_json_in_xml(writer->out, place.data);
     fputc(']', writer->out);
 }
@@ -160,10 +213,9 @@ static void write_data(const struct writer *writer, unsigned top)
     uint64_t threshold = find_threshold(tree, 1, MOST_DATA_FRAMES);
     fprintf(out,
             "<metadata id=\"data\">{\"unit\":\"%s\",\"rate\":%u,\"one\":%" PRIu64 ",\"threshold\":%" PRIu64
-            ",\"top\":%u,\"margin\":%d,"
-            "\"row\":%d,\"nodes\":[",
+            ",\"top\":%u,\"margin\":%d,\"nodes\":[",
             profile_unit_name(writer->profile->mode), writer->profile->rate_hz, profile_weight_of_one(writer->profile),
-            threshold, top, FLAMEGRAPH_MARGIN, ROW_HEIGHT);
+            threshold, top, FLAMEGRAPH_MARGIN);
 
     struct map symbol_numbers = {0};
     ARRAY(const struct call_node *) symbols = {0};
@@ -175,12 +227,11 @@ static void write_data(const struct writer *writer, unsigned top)
             ARRAY_PUSH(&symbols, node);
             map_put(&symbol_numbers, key, symbols.count);
         }
-        fprintf(out, "%s[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, id ? "," : "",
-                map_get(&symbol_numbers, key) - 1, node->depth, writer->starts[id], node->total, node->self,
-                node->interpreted);
+        fprintf(out, "%s[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64, id ? "," : "",
+                map_get(&symbol_numbers, key) - 1, node->depth, node->total, node->self, node->interpreted);
         if (writer->diff)
-            fprintf(out, ",%.2f,%.2f,%u", share_of(writer, DIFF_BEFORE, id), share_of(writer, DIFF_AFTER, id),
-                    colour_of(writer, id));
+            fprintf(out, ",%" PRIu64 ",%" PRIu64, weight_of(writer, DIFF_BEFORE, id),
+                    weight_of(writer, DIFF_AFTER, id));
         fputc(']', out);
     } while ((id = next_wide_node(tree, id, threshold)) != CALL_TREE_TOP);
 
@@ -207,7 +258,7 @@ static void write_svg(struct writer writer, const char *title)
     const struct call_tree *tree = writer.tree;
     writer.starts = find_starts(tree);
     uint64_t total = tree->nodes.items[CALL_TREE_TOP].total;
-    uint64_t threshold = find_threshold(tree, total / NARROWEST_PARTS, MOST_DRAWN_FRAMES);
+    uint64_t threshold = find_threshold(tree, (double)total * LEAST_PIXELS / GRAPH_WIDTH, MOST_DRAWN_FRAMES);
     unsigned rows = 1, top = flamegraph_header_height(profile, writer.diff);
     ARRAY_FOREACH (node, &tree->nodes)
         rows = node->total >= threshold && node->depth >= rows ? node->depth + 1 : rows;
@@ -225,7 +276,7 @@ static void write_svg(struct writer writer, const char *title)
           "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n",
           out);
 
-    fprintf(out, "<g id=\"frames\" transform=\"translate(0 %u)\">\n", top);
+    fprintf(out, "<g id=\"frames\" class=\"flames\" transform=\"translate(0 %u)\">\n", top);
     if (total > 0) {
         uint32_t id = CALL_TREE_TOP;
         do
@@ -238,7 +289,7 @@ static void write_svg(struct writer writer, const char *title)
     flamegraph_write_header(profile, tree, writer.diff, title, out);
     if (total > 0) {
         write_data(&writer, top);
-        fputs("<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script>\n", out);
+        fputs("<script><![CDATA[\n\"use strict\";\n{\n" FLAMEGRAPH_JS "}\n]]></script>\n", out);
     }
     fputs("</svg>\n", out);
 

@@ -10,15 +10,15 @@ enum {
     LINE_HEIGHT = 18,
     LEGEND_HEIGHT = 40,
     SHADES = 16,
-    UNCHANGED_COLOUR = 0xe2e2e2,
-    GROWN_COLOUR = 0xff6555,
-    SHRUNK_COLOUR = 0x559bff,
+    UNCHANGED_COLOUR = 0xe3e3e6,
+    GROWN_COLOUR = 0xf4655c,
+    SHRUNK_COLOUR = 0x5a9cf2,
 };
 
 #define LEGEND_CHARACTER_WIDTH 6.7
 #define SWATCH "<rect y=\"-10\" width=\"12\" height=\"12\" rx=\"3\" fill=\"#%06x\"/>"
 
-/* Shades run from one colour to the other. All are light enough for dark text. */
+/* As in web/flamegraph/colours.js. Shades run from one colour to the other. All are light enough for dark text. */
 static const struct {
     unsigned from, to;
 } kinds[FRAME_KIND_COUNT] = {

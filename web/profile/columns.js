@@ -1,53 +1,62 @@
 // The columns of a profile's table.
 import { button, h } from "../core/dom.js";
-import { percent, points } from "../core/format.js";
-import { go } from "../core/view.js";
+import { percent } from "../core/format.js";
+import { go, view } from "../core/view.js";
 import { meter } from "../parts/table.js";
+import { showCallers } from "./callers.js";
 import { frameColour, swatch } from "./colours.js";
+import { focusOn, patternOfName } from "./focus.js";
 
 /** @typedef {import("./tree.js").Row} Row */
 /** @typedef {import("../parts/table.js").Column<Row>} Column */
+/** @typedef {{title: string, key: "own" | "total", before: "ownBefore" | "totalBefore", hint: string}} Figure */
 
 /** Marks one method in the flamegraph. @param {string} name */
 export const findInGraph = (name) => go({ show: "", search: `"${name}"`, zoom: "" });
 
-/** @type {Column} */
-const NAME = {
-    title: "Method",
-    isText: true,
-    value: (row) => row.name,
-    cell: (row) => h("span", { class: "name" }, swatch(frameColour(row)),
-        button(row.name, () => findInGraph(row.name), { class: "plain", title: "Show in the flamegraph", "data-key": `row ${row.name}` })),
-};
+/**
+ * The style sheet writes its word, so that text copied from the table has only names and numbers.
+ * @param {string} word @param {string} label @param {() => void} click
+ */
+const action = (word, label, click) =>
+    button("", click, { class: "link action", "data-word": word, "aria-label": label, title: label, "data-key": label });
 
-const OWN_HINT = "In the method itself";
-const TOTAL_HINT = "In the method and all that it calls, with recursion counted once";
+/** @param {Row} row */
+const nameCell = (row) => h("span", { class: "name" }, swatch(frameColour(row)),
+    button(row.name, () => findInGraph(row.name), { class: "plain", title: "Show in the flamegraph", "data-key": `row ${row.name}` }),
+    row.kind !== "group" && action("Callers", `Callers of ${row.name}`, () => showCallers(row.name)),
+    action("Focus", `Only the samples with ${row.name}`, () => focusOn(patternOfName(row.name))));
 
-/** @param {import("./units.js").Unit} unit @returns {Column[]} */
-export function profileColumns(unit) {
-    /** @type {(title: string, key: "own" | "total", hint: string) => Column[]} */
-    const pair = (title, key, hint) => [
+/** @type {Figure} */
+const OWN = { title: "Own", key: "own", before: "ownBefore", hint: "In the method itself" };
+/** @type {Figure} */
+const TOTAL = { title: "Total", key: "total", before: "totalBefore", hint: "In the method and all that it calls, with recursion counted once" };
+/** @type {Figure} */
+const CALLS = { ...TOTAL, hint: "In the method and all that it calls, when this caller called it" };
+
+/** @param {import("./model.js").Model} model @returns {Column[]} */
+export function columnsOf({ baseline, measure, unit, whole }) {
+    /** @param {Figure} figure @returns {Column[]} */
+    const alone = ({ title, key, hint }) => [
         { title, hint, value: (row) => row[key], cell: (row) => meter(percent(row[key]), row[key]) },
         { title: `${title} ${unit.noun}`, hint, value: (row) => row[key], cell: (row) => unit.amount(row[key]) },
     ];
-    return [...pair("Own", "own", OWN_HINT), ...pair("Total", "total", TOTAL_HINT), NAME];
-}
-
-/** @returns {Column[]} */
-export function comparisonColumns() {
-    /** @type {(title: string, key: "own" | "total", before: "ownBefore" | "totalBefore", hint: string) => Column[]} */
-    const triple = (title, key, before, hint) => [
+    /** @param {Figure} figure @returns {Column[]} */
+    const compared = ({ title, key, before, hint }) => [
         {
             title: `${title} change`,
-            hint: "In percentage points. Sorts by size, whether up or down.",
+            hint: `${measure.about} Sorts by size, whether up or down.`,
             value: (row) => Math.abs(row[key] - row[before]),
             cell(row) {
                 const change = row[key] - row[before];
-                return meter(points(change), Math.abs(change), change > 0 ? "more" : "less");
+                return meter(measure.change(change), Math.abs(change) / whole, change > 0 ? "more" : "less");
             },
         },
-        { title: `${title} baseline`, hint, value: (row) => row[before], cell: (row) => percent(row[before]) },
-        { title, hint, value: (row) => row[key], cell: (row) => percent(row[key]) },
+        { title: `${title} baseline`, hint, value: (row) => row[before], cell: (row) => measure.value(row[before]) },
+        { title, hint, value: (row) => row[key], cell: (row) => measure.value(row[key]) },
     ];
-    return [...triple("Own", "own", "ownBefore", OWN_HINT), ...triple("Total", "total", "totalBefore", TOTAL_HINT), NAME];
+    return [
+        ...(view.callers ? [CALLS] : [OWN, TOTAL]).flatMap(baseline ? compared : alone),
+        { title: view.callers ? "Caller" : "Method", isText: true, value: (row) => row.name, cell: nameCell },
+    ];
 }

@@ -2,9 +2,10 @@
 import { Loader, request } from "../core/api.js";
 import { button, fill, h } from "../core/dom.js";
 import { errorState, loadingState, sentence, toast } from "../core/notices.js";
+import { span } from "../core/time.js";
 import { go, view } from "../core/view.js";
 
-/** @typedef {{path: string, query: import("../core/api.js").Query, title: string}} Download */
+/** @typedef {{path: string, query: import("../core/api.js").Query, title: string, contents: string[]}} Download */
 
 /** The daemon says which formats there are. One that is not described here is still offered. @type {Record<string, string>} */
 const DESCRIPTIONS = {
@@ -17,6 +18,32 @@ const DESCRIPTIONS = {
     pprof: "for go tool pprof",
     text: "a report to read",
 };
+
+/** @param {(string | false)[]} parts */
+const listed = (parts) => new Intl.ListFormat("en").format(parts.filter((part) => part !== false));
+
+/**
+ * A download holds the samples and the stacks that the page shows. `contents` says so, and names what no file can hold.
+ * @param {string} prefix
+ * @param {import("./reading.js").Reading} reading
+ * @param {string} targetTitle
+ * @returns {Download}
+ */
+export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
+    const isGraph = view.show !== "table";
+    const isInverted = isGraph && !!view.inverted && !view.callers;
+    const applied = listed([!!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping"]);
+    const leftOut = listed([
+        !!baseline && "the baseline", !!view.callers && "the view of callers", !!view.search && "the search", isGraph && !!view.zoom && "the zoom",
+    ]);
+    const contents = [
+        `The file holds all of ${span(profile)}${applied && `, with ${applied}`}.`,
+        isInverted ? "Its stacks are inverted, so a viewer’s “self” time is that of the outermost frames." : "",
+        leftOut && `It leaves out ${leftOut}.`,
+    ].filter(Boolean);
+    // A viewer shows one lane at a time, and so would show one run of a VM that restarted.
+    return { path: `${prefix}profile`, query: { ...query, invert: isInverted ? 1 : "", merge_lanes: 1 }, title: targetTitle, contents };
+}
 
 /** A link cannot carry the token, so the file passes through memory. @param {Download} download @param {string} format */
 async function save({ path, query }, format) {
@@ -38,13 +65,15 @@ export class Exporter {
     download = null;
     loader = new Loader();
     blobUrl = "";
-    formats = h("div", { class: "options" });
+    formats = h("div", { class: "formats" });
+    contents = h("p", { class: "contents" });
     summary = h("summary", { class: "button" }, "Download");
-    menu = h("details", { class: "menu" }, this.summary, this.formats);
+    menu = h("details", { class: "menu" }, this.summary, h("div", { class: "options" }, this.contents, this.formats));
     title = h("strong");
+    viewed = h("span", { class: "muted" });
     stage = h("div", { class: "stage" });
-    dialog = h("dialog", { class: "viewer", "aria-label": "speedscope", close: () => view.viewer && go({ viewer: "" }) },
-        h("div", { class: "row" }, button("← Back to st-spy", () => go({ viewer: "" })), this.title), this.stage);
+    dialog = h("dialog", { class: "viewer", "aria-label": "speedscope", close: () => view.viewer && this.download && go({ viewer: "" }) },
+        h("div", { class: "row" }, button("← Back to st-spy", () => go({ viewer: "" })), this.title, this.viewed), this.stage);
     element = h("div", { class: "row" }, this.menu, button("Open in speedscope", () => go({ viewer: "1" })), this.dialog);
 
     constructor() {
@@ -63,6 +92,7 @@ export class Exporter {
     show(download, formats) {
         this.download = download;
         this.element.inert = !download;
+        this.contents.textContent = this.viewed.textContent = download?.contents.join(" ") ?? "";
         if (this.formats.childElementCount !== formats.length) {
             fill(this.formats, ...formats.map((format) => {
                 const click = () => {
@@ -73,7 +103,7 @@ export class Exporter {
             }));
         }
         if (view.viewer && download) this.openViewer(download);
-        else if (!view.viewer) this.closeViewer();
+        else this.closeViewer();
     }
 
     /** @param {Download} download */
@@ -84,7 +114,7 @@ export class Exporter {
             this.loader.cancel();
             this.openViewer(download);
         };
-        this.loader.run(download, async (signal) => {
+        this.loader.run([download.path, download.query], async (signal) => {
             fill(this.stage, loadingState("Preparing the profile for speedscope…"));
             const reply = await request(download.path, { ...download.query, format: "speedscope" }, { signal });
             URL.revokeObjectURL(this.blobUrl);

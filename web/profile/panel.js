@@ -1,54 +1,46 @@
 // One profile, or two compared, as a flamegraph or a table.
-import { hasStatus, Loader, requestJson } from "../core/api.js";
+import { isPassing, Loader } from "../core/api.js";
 import { button, fill, h, press, searchBox, segmented, setValue } from "../core/dom.js";
-import { matcher, percent } from "../core/format.js";
-import { emptyState, errorState, loadingState } from "../core/notices.js";
+import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
 import { span } from "../core/time.js";
 import { adjust, go, view } from "../core/view.js";
+import { outermostMatches, sharedCallers } from "../flamegraph/layout.js";
+import { searchAmong } from "../flamegraph/search.js";
 import { Table } from "../parts/table.js";
+import { CallersHeading, noSuchMethod, showCallers } from "./callers.js";
 import { changeColour, frameColour } from "./colours.js";
-import { comparisonColumns, profileColumns } from "./columns.js";
-import { Exporter } from "./export.js";
+import { columnsOf } from "./columns.js";
+import { downloadOf, Exporter } from "./export.js";
 import { Flamegraph } from "./flamegraph.js";
-import { describeFrame, legend, summary } from "./summary.js";
-import { addressOf, buildTree, endOfTrunk, findAddress, flatten, invert, matchedShare, totalWeight } from "./tree.js";
-import { unitOf } from "./units.js";
+import { FocusBar, focusOn, nothingInFocus, patternOfName, patternOfSearch } from "./focus.js";
+import { SHARE, TIME } from "./measure.js";
+import { buildModel, modelKey } from "./model.js";
+import { filters, read } from "./reading.js";
+import { describeFrame, describeWeight, legend, summary } from "./summary.js";
+import { addressOf, findAddress } from "./tree.js";
 
 /**
- * @typedef {import("../core/api.js").CallTree} CallTree
- * @typedef {import("../core/api.js").Query} Query
+ * @typedef {import("./model.js").Model} Model
+ * @typedef {import("./reading.js").Source} Source
  * @typedef {import("./tree.js").TreeNode} TreeNode
- * @typedef {object} Source
- * @property {string} prefix what comes before "calltree" and "profile" in the routes
- * @property {Query} query
- * @property {Query | null} baseline
- * @property {(which: "range" | "baseline", notes: string[]) => HTMLElement} whenEmpty
- *     `notes` are the daemon's words on the empty profile, or its reason for having none. The caller shows them.
  */
 
-const LONG_TRUNK = 8;
 const GROUPS = [["", "No grouping"], ["process", "By Process"], ["vm", "By VM"], ["thread", "By thread"], ["cpu", "By CPU"]];
 
-/**
- * @param {string} path @param {Query} query @param {AbortSignal} signal
- * @returns {Promise<{tree: CallTree | null, notes: string[]}>} no tree if it is empty
- */
-async function fetchTree(path, query, signal) {
-    try {
-        const tree = await requestJson(path, query, { signal });
-        return { tree: totalWeight(tree) ? tree : null, notes: tree.notes ?? [] };
-    } catch (error) {
-        if (hasStatus(error, 404) && "from" in query) return { tree: null, notes: [/** @type {Error} */ (error).message] };
-        throw error;
-    }
+/** What the controls ask for. It stays the same where a window that follows the clock has only moved on. @param {Source} source */
+function questionOf({ prefix, query, baseline }) {
+    const asked = view.range || view.window ? query : { ...query, from: view.last, to: "" };
+    return JSON.stringify([prefix, asked, baseline, filters()]);
 }
 
 export class ProfilePanel {
     loader = new Loader();
-    /** @type {{profile: CallTree, baseline: CallTree | null} | null} */
-    data = null;
-    /** What follows from the data. @type {{key: string, upright: TreeNode, root: TreeNode, rows: import("./tree.js").Row[]} | null} */
-    model = null;
+    /** The one that the profile, or the state in its place, answers. */
+    question = "";
+    /** @type {import("./reading.js").Reading | null} */
+    reading = null;
+    /** @type {{key: string, model: Model} | null} */
+    built = null;
     isEmpty = false;
     drawn = "";
 
@@ -68,12 +60,17 @@ export class ProfilePanel {
         ...GROUPS.map(([value, text]) => h("option", { value }, text)));
     search = searchBox("Search methods", (search) => adjust({ search }));
     matched = h("span", { class: "matched", role: "status" });
-    resetZoom = button("Reset zoom", () => go({ zoom: "" }), { class: "link" });
-    skipTrunk = h("span");
+    focusBar = new FocusBar();
+    measure = segmented("Compare by", [["", "Share"], ["time", "Time"]], (measure) => go({ measure }));
+    aboutMeasure = h("span", { class: "muted" });
+    measureBar = h("div", { class: "row setting" }, h("strong", {}, "Compare by"), this.measure.element, this.aboutMeasure);
+    notUpdated = h("div", { class: "not-updated", role: "status" });
     summary = h("div", { class: "summary" });
+    callers = new CallersHeading();
     legend = h("div", { class: "row legend" });
+    offers = h("div", { class: "row offers" });
     graphView = h("div", {},
-        h("div", { class: "row caption" }, this.legend, h("span", { class: "spacer" }), this.skipTrunk, this.resetZoom,
+        h("div", { class: "row caption" }, this.legend, h("span", { class: "spacer" }), this.offers,
             h("span", { class: "hint pointer" }, "Click a frame to zoom"),
             h("span", { class: "hint keys", id: "flamegraph-keys" }, "Arrows move · Enter zooms · Esc resets")),
         this.graph.element);
@@ -81,40 +78,42 @@ export class ProfilePanel {
     element = h("section", { class: "card profile", "aria-label": "Profile" },
         h("div", { class: "row toolbar sticky" }, this.display.element, this.inverted, this.smalltalk, this.by,
             h("div", { class: "search" }, this.search, this.matched), this.exporter.element),
-        this.summary, this.body);
+        this.focusBar.element, this.measureBar, this.notUpdated, this.summary, this.callers.element, this.body);
 
     /** @param {Source} source @param {import("../core/target.js").Context} context */
     show(source, context) {
-        this.display.set(view.show === "table" ? "table" : "");
-        this.inverted.disabled = view.show === "table";
-        press(this.inverted, !!view.inverted);
-        press(this.smalltalk, !!view.smalltalk);
-        setValue(this.by, view.by);
-        setValue(this.search, view.search);
-
-        const { prefix, query, baseline } = source;
-        const { by } = view;
+        this.showControls(source.baseline !== null);
+        const question = questionOf(source);
         const redraw = () => {
-            const profile = !this.loader.busy && this.data?.profile;
-            const title = profile ? `${context.target.title} · ${span(profile)}` : "";
+            const { reading } = this;
             this.element.setAttribute("aria-busy", `${this.loader.busy}`);
-            this.exporter.show(profile ? { path: `${prefix}profile`, query: { ...query, by }, title } : null, context.status.formats);
-            if (profile) this.draw();
+            this.exporter.show(reading && downloadOf(source.prefix, reading, context.target.title), context.status.formats);
+            if (reading) this.draw(reading);
+            if (!this.loader.busy) this.element.style.minHeight = "";
         };
         const retry = () => {
+            this.question = "";
             this.loader.cancel();
             this.show(source, context);
         };
-        this.loader.run([prefix, query, baseline, by], async (signal) => {
-            if (!this.data && !this.isEmpty) this.showState(loadingState("Reading the samples…"));
-            const [after, before] = await Promise.all(
-                [query, baseline].map((each) => each && fetchTree(`${prefix}calltree`, { ...each, by }, signal)));
-            this.isEmpty = !after?.tree || (!!before && !before.tree);
-            this.model = null;
-            if (!after?.tree) this.showState(source.whenEmpty("range", after?.notes ?? []));
-            else if (before && !before.tree) this.showState(source.whenEmpty("baseline", before.notes));
-            else this.data = { profile: after.tree, baseline: before && before.tree };
-        }, (error) => this.showState(errorState("The profile could not be read", error, retry))).then(redraw);
+        this.loader.run([source.prefix, source.query, source.baseline, filters()], async (signal) => {
+            if (question !== this.question) {
+                // The page would jump if it shrank meanwhile.
+                this.element.style.minHeight = this.element.offsetHeight ? `${Math.min(this.element.offsetHeight, innerHeight)}px` : "";
+                this.showState(loadingState("Reading the samples…"));
+            }
+            this.question = question;
+            const result = await read(source, signal);
+            this.isEmpty = "empty" in result;
+            if ("empty" in result)
+                return this.showState(result.isFilteredOut ? nothingInFocus(result) : source.whenEmpty(result.empty, result.notes));
+            this.reading = result;
+            this.built = null;
+            fill(this.notUpdated);
+        }, (error) => {
+            if (!this.reading || !isPassing(error)) return this.showState(errorState("The profile could not be read", error, retry));
+            fill(this.notUpdated, warning(`This is still the profile of ${span(this.reading.profile)}, as it was read before. ${sentence(error)}`));
+        }).then(redraw);
         if (this.loader.busy) redraw();
     }
 
@@ -123,64 +122,106 @@ export class ProfilePanel {
         this.exporter.closeViewer();
     }
 
+    /** @param {boolean} comparing */
+    showControls(comparing) {
+        this.display.set(view.show === "table" ? "table" : "");
+        this.inverted.disabled = view.show === "table" || !!view.callers;
+        press(this.inverted, !!view.inverted && !this.inverted.disabled);
+        press(this.smalltalk, !!view.smalltalk);
+        setValue(this.by, view.by);
+        setValue(this.search, view.search);
+        this.focusBar.show();
+        this.measureBar.hidden = !comparing;
+        this.measure.set(view.measure === "time" ? "time" : "");
+        this.aboutMeasure.textContent = (view.measure === "time" ? TIME : SHARE).about;
+        if (!this.reading) this.callers.show("");
+    }
+
     /** @param {HTMLElement} state */
     showState(state) {
-        this.data = null;
-        fill(this.summary);
-        fill(this.matched);
+        this.reading = this.built = null;
+        for (const element of [this.notUpdated, this.summary, this.matched]) fill(element);
+        this.callers.show("");
         fill(this.body, state);
     }
 
-    /** @param {NonNullable<ProfilePanel["data"]>} data */
-    buildModel({ profile, baseline }) {
-        const key = `${view.smalltalk}/${view.inverted}`;
-        if (this.model?.key === key) return this.model;
-        const upright = buildTree(profile, baseline, !!view.smalltalk);
-        const rows = flatten(upright);
-        fill(this.summary, ...summary(profile, baseline, rows));
-        fill(this.legend, ...legend(rows, baseline !== null));
+    /** @param {import("./reading.js").Reading} reading */
+    modelOf(reading) {
+        if (this.built?.key === modelKey()) return this.built.model;
+        const model = buildModel(reading);
+        this.built = { key: modelKey(), model };
+        fill(this.summary, ...summary(model));
+        fill(this.legend, ...legend(model));
+        const method = view.callers && model.root;
+        this.callers.show(method ? `Total ${describeWeight(model, method.total, method.totalBefore)}` : "");
         this.drawn = "";
-        return (this.model = { key, upright, root: view.inverted ? invert(upright) : upright, rows });
+        return model;
     }
 
-    draw() {
-        if (!this.data) return;
-        const { profile, baseline } = this.data;
-        const { upright, root, rows } = this.buildModel(this.data);
+    /** @param {import("./reading.js").Reading} reading */
+    draw(reading) {
+        const model = this.modelOf(reading);
         const key = JSON.stringify([view.show, view.search, view.zoom]);
         if (key === this.drawn) return;
         this.drawn = key;
 
-        const unit = unitOf(profile);
-        const test = matcher(view.search);
-        const found = view.search ? rows.filter((row) => test(row.name)) : rows;
-        const names = new Set(found.map((row) => row.name));
-        const matches = view.search ? (/** @type {string} */ name) => names.has(name) : null;
-        const share = matches && matchedShare(upright, matches);
-        fill(this.matched, share && (found.length === 0 ? "No match"
-            : `${baseline ? `${percent(share.totalBefore)} → ` : ""}${percent(share.total)}`));
-        this.matched.title = `The share of the ${unit.noun} under a matching frame`;
+        const names = model.rows.map((row) => row.name);
+        const search = searchAmong(view.search, names);
+        const found = new Set(view.search ? names.filter(search.matches) : names);
+        this.showMatched(model, found, search.isPattern);
+        if (!model.root) fill(this.body, noSuchMethod());
+        else if (view.show === "table") this.drawTable(model, view.callers ? model.root.children() : model.rows, found);
+        else this.drawGraph(model, model.root, found);
+    }
 
-        if (view.show === "table") {
-            this.table.show(baseline ? comparisonColumns() : profileColumns(unit), found);
-            fill(this.body, found.length ? this.table.element : emptyState("No method matches",
-                "Search for a part of a name, or a regular expression.", button("Clear the search", () => go({ search: "" }))));
-            return;
-        }
+    /** @param {Model} model @param {Set<string>} found @param {boolean} isPattern */
+    showMatched({ upright, baseline, measure, unit }, found, isPattern) {
+        const nodes = view.search ? outermostMatches(upright, (node) => found.has(node.name)) : [];
+        /** @param {"total" | "totalBefore"} key */
+        const sum = (key) => measure.value(nodes.reduce((weight, node) => weight + node[key], 0));
+        fill(this.matched, !!view.search && (nodes.length === 0 ? "No match" : `${baseline ? `${sum("totalBefore")} → ` : ""}${sum("total")}`));
+        this.matched.classList.toggle("as-pattern", isPattern && nodes.length > 0);
+        this.matched.title = `The profile’s ${unit.noun} under a matching frame.` +
+            (isPattern ? " No name contains the text, so it is read as a regular expression." : "");
+    }
+
+    /** @param {Model} model @param {import("./tree.js").Row[]} all @param {Set<string>} found */
+    drawTable(model, all, found) {
+        const rows = all.filter((row) => found.has(row.name));
+        this.table.show(columnsOf(model), rows);
+        fill(this.body, rows.length ? this.table.element
+            : all.length ? emptyState("No method matches", "Search for a part of a name, or a regular expression.",
+                button("Clear the search", () => go({ search: "" })))
+            : emptyState("No callers", "It is the outermost frame of every sample that holds it."));
+    }
+
+    /** @param {Model} model @param {TreeNode} root @param {Set<string>} found */
+    drawGraph(model, root, found) {
         if (this.graphView.parentNode !== this.body) fill(this.body, this.graphView);
-        const focus = findAddress(root, view.zoom);
-        this.resetZoom.hidden = focus === root;
-        const fork = endOfTrunk(focus);
-        const skip = () => {
-            go({ zoom: addressOf(fork) });
-            this.graph.canvas.focus({ preventScroll: true });
-        };
-        fill(this.skipTrunk, fork.depth - focus.depth >= LONG_TRUNK &&
-            button(`Skip ${fork.depth - focus.depth} shared callers`, skip, { class: "link" }));
+        const zoomed = findAddress(root, view.zoom);
+        this.showOffers(zoomed, view.search ? patternOfSearch(view.search, [...found]) : "");
         this.graph.show({
-            focus,
-            colour: baseline ? changeColour : frameColour,
-            describe: (node) => describeFrame(node, unit, baseline !== null, root !== upright),
-        }, matches);
+            zoomed,
+            colour: model.baseline ? (node) => changeColour(node.totalBefore, node.total) : frameColour,
+            describe: (node) => describeFrame(model, node),
+            matches: view.search ? (node) => found.has(node.name) && (node !== root || !!view.callers) : null,
+        });
+    }
+
+    /** The next steps from what is zoomed or searched. @param {TreeNode} zoomed @param {string} patternOfMatches */
+    showOffers(zoomed, patternOfMatches) {
+        /** @type {(label: string, step: () => void) => HTMLElement} */
+        const offer = (label, step) => button(label, () => {
+            step();
+            this.graph.canvas.focus({ preventScroll: true });
+        }, { class: "link", "data-key": label });
+        const shared = sharedCallers(zoomed);
+        const isZoomed = zoomed.parent !== null;
+        fill(this.offers,
+            shared && offer(shared.offer, () => go({ zoom: addressOf(shared.last) })),
+            isZoomed && zoomed.kind !== "group" && offer("Callers of this frame", () => showCallers(zoomed.name)),
+            patternOfMatches ? offer("Focus on the matches", () => focusOn(patternOfMatches))
+                : isZoomed && offer("Focus on this frame", () => focusOn(patternOfName(zoomed.name))),
+            isZoomed && offer("Reset zoom", () => go({ zoom: "" })));
     }
 }

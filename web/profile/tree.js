@@ -1,13 +1,17 @@
 // The call tree of one profile, or of two that are compared. Nothing here recurses: a stack may be thousands deep.
-import { hash } from "../core/format.js";
+import { hash } from "../flamegraph/colours.js";
+import { pathTo, widestFirst } from "../flamegraph/layout.js";
 
 /**
- * Weights are shares of all samples, which is what scales two profiles to equal totals.
+ * Weights are in the measure of measure.js.
  * @typedef {{own: number, total: number, ownBefore: number, totalBefore: number}} Weights
  * @typedef {{name: string, kind: string}} Frame
  * @typedef {Frame & Weights} Row
  * @typedef {import("../core/api.js").CallTree} CallTree
  */
+
+/** As in the daemon's trees, a kernel function and its namesake in user space are distinct. @param {Frame} frame */
+const keyOf = ({ name, kind }) => (kind === "kernel" ? `${name}\n` : name);
 
 export class TreeNode {
     own = 0;
@@ -16,10 +20,13 @@ export class TreeNode {
     totalBefore = 0;
     /** @type {Map<string, TreeNode> | null} */
     byName = null;
+    /** @type {TreeNode[] | null} */
+    sorted = null;
     /**
-     * In an inverted tree, the stacks that pass through here and have yet to be shared out among the children. A whole
-     * inverted tree would be many times larger than the upright one, so only what is looked at gets built.
-     * @type {{leaf: TreeNode, at: TreeNode}[] | null}
+     * In a tree whose children are callers, the stacks that pass through here and have yet to be shared out among the
+     * children: each has the own weights of `leaf`, goes on with the upright node `at`, and ends below `top`. The whole
+     * tree would be many times larger than the upright one, so only what is looked at gets built.
+     * @type {{leaf: TreeNode, at: TreeNode, top: TreeNode}[] | null}
      */
     pending = null;
 
@@ -40,37 +47,27 @@ export class TreeNode {
     /** @param {Frame} frame */
     child(frame) {
         this.byName ??= new Map();
-        let child = this.byName.get(frame.name);
-        if (!child) this.byName.set(frame.name, (child = new TreeNode(frame, this)));
+        let child = this.byName.get(keyOf(frame));
+        if (!child) this.byName.set(keyOf(frame), (child = new TreeNode(frame, this)));
         return child;
     }
 
-    /** The widest first. @returns {TreeNode[]} */
-    children() {
-        for (const { leaf, at } of this.pending ?? []) {
-            if (!at.parent) continue;
-            const child = this.child(at);
-            child.total += leaf.own;
-            child.totalBefore += leaf.ownBefore;
-            (child.pending ??= []).push({ leaf, at: at.parent });
-        }
-        this.pending = null;
-        return [...(this.byName?.values() ?? [])].sort((a, b) => b.width - a.width || (a.name < b.name ? -1 : 1));
+    /** @param {TreeNode} leaf @param {TreeNode} at @param {TreeNode} top */
+    addStack(leaf, at, top) {
+        this.total += leaf.own;
+        this.totalBefore += leaf.ownBefore;
+        if (at !== top) (this.pending ??= []).push({ leaf, at, top });
     }
 
-    /** From the root to here. */
-    path() {
-        const path = [];
-        for (let /** @type {TreeNode | null} */ node = this; node; node = node.parent) path.push(node);
-        return path.reverse();
+    /** The order is kept, so this is for when the tree is complete. @returns {TreeNode[]} */
+    children() {
+        for (const { leaf, at, top } of this.pending ?? []) this.child(at).addStack(leaf, at.parent ?? top, top);
+        this.pending = null;
+        return (this.sorted ??= [...(this.byName?.values() ?? [])].sort(widestFirst));
     }
 }
 
-const TRUNK_SHARE = 0.8;
 const ROOT = { name: "all", kind: "group" };
-
-/** Markers such as [scavenge] count as Smalltalk: they say what the image made the VM do. @param {Frame} frame */
-const isNative = ({ name, kind }) => kind !== "smalltalk" && kind !== "group" && !name.startsWith("[");
 
 /**
  * Calls `enter` for each node, callers first, and `leave` after its callees. False from `enter` skips both.
@@ -85,7 +82,7 @@ function walk(root, enter, leave = () => {}) {
             leave(top.node);
         } else if (enter(top.node) !== false) {
             stack.push({ node: top.node, entered: true });
-            for (const node of top.node.children().reverse()) stack.push({ node, entered: false });
+            for (const node of [...top.node.children()].reverse()) stack.push({ node, entered: false });
         }
     }
 }
@@ -96,42 +93,70 @@ export const totalWeight = (profile) => profile.nodes.reduce((sum, node) => sum 
 /**
  * @param {CallTree} profile
  * @param {CallTree | null} baseline
- * @param {boolean} smalltalkOnly gives the time of native frames to the method that called them
+ * @param {(profile: CallTree) => number} divisor by which a profile's weights become the measure's
  */
-export function buildTree(profile, baseline, smalltalkOnly) {
+export function buildTree(profile, baseline, divisor) {
     const root = new TreeNode(ROOT, null);
-    /** @type {(source: CallTree, own: "own" | "ownBefore") => void} */
-    const add = (source, own) => {
-        const total = totalWeight(source);
+    /** @type {(source: CallTree, own: "own" | "ownBefore", total: "total" | "totalBefore") => void} */
+    const add = (source, own, total) => {
+        const unit = divisor(source);
+        // Whole numbers are summed, so that equal weights stay equal.
+        const totals = source.nodes.map(([, , weight]) => weight);
+        for (let index = totals.length - 1; index >= 0; index--) if (source.nodes[index][0] >= 0) totals[source.nodes[index][0]] += totals[index];
         /** @type {TreeNode[]} */
         const nodes = [];
-        for (const [parent, frameIndex, weight] of source.nodes) {
-            const caller = nodes[parent] ?? root;
-            const frame = source.frames[frameIndex];
-            const node = smalltalkOnly && isNative(frame) ? caller : caller.child(frame);
-            (node === root && weight ? root.child({ name: "[native code]", kind: "vm" }) : node)[own] += weight / total;
-            nodes.push(node);
-        }
+        source.nodes.forEach(([parent, frame, weight], index) => {
+            const node = (nodes[index] = (nodes[parent] ?? root).child(source.frames[frame]));
+            node[own] += weight / unit;
+            node[total] += totals[index] / unit;
+        });
+        root[total] = totalWeight(source) / unit;
     };
-    add(profile, "own");
-    if (baseline) add(baseline, "ownBefore");
-    walk(root, () => {}, (node) => {
-        node.total += node.own;
-        node.totalBefore += node.ownBefore;
-        if (!node.parent) return;
-        node.parent.total += node.total;
-        node.parent.totalBefore += node.totalBefore;
-    });
+    add(profile, "own", "total");
+    if (baseline) add(baseline, "ownBefore", "totalBefore");
     return root;
 }
 
-/** The tree whose roots are the innermost frames, and whose children are callers. @param {TreeNode} root */
+/**
+ * The tree that starts at the innermost frames, and whose children are callers. Groups stay on top, as in the daemon's.
+ * @param {TreeNode} root
+ */
 export function invert(root) {
-    const inverted = Object.assign(new TreeNode(ROOT, null), { total: root.total, totalBefore: root.totalBefore });
-    /** @type {NonNullable<TreeNode["pending"]>} */
-    const pending = (inverted.pending = []);
-    walk(root, (node) => void (node.own + node.ownBefore > 0 && pending.push({ leaf: node, at: node })));
+    /** The groups above the node that is visited, each with its copy. @type {[upright: TreeNode, copy: TreeNode][]} */
+    const groups = [];
+    const inverted = new TreeNode(ROOT, null);
+    walk(root, (node) => {
+        const [top, copy] = groups.at(-1) ?? [];
+        if (!top || !copy || node.kind === "group")
+            groups.push([node, Object.assign(copy?.child(node) ?? inverted, { total: node.total, totalBefore: node.totalBefore })]);
+        else if (node.own + node.ownBefore > 0) (copy.pending ??= []).push({ leaf: node, at: node, top });
+    }, (node) => void (node.kind === "group" && groups.pop()));
     return inverted;
+}
+
+/**
+ * The tree of a method's callers, over all samples that hold it. A sample counts once, from the method's innermost
+ * call outwards. Calls of the method by itself are passed over, since they would scatter the callers that are sought.
+ * @param {TreeNode} root
+ * @param {string} name
+ * @returns {TreeNode | null} null if no frame has that name
+ */
+export function callersOf(root, name) {
+    /** @type {TreeNode | null} */
+    let method = null;
+    /** The caller of each call of the method above the node that is visited. @type {TreeNode[]} */
+    const callers = [];
+    /** @param {TreeNode | null} node */
+    const isMethod = (node) => node !== root && node?.name === name;
+    walk(root, (node) => {
+        if (isMethod(node)) {
+            method ??= new TreeNode(node, null);
+            callers.push((isMethod(node.parent) ? callers.at(-1) : node.parent) ?? root);
+        }
+        const caller = callers.at(-1);
+        if (caller && node.own + node.ownBefore > 0) method?.addStack(node, caller, root);
+    }, (node) => void (isMethod(node) && callers.pop()));
+    return method;
 }
 
 /** One row a name. A recursive method's total counts each sample once. @param {TreeNode} root */
@@ -139,9 +164,9 @@ export function flatten(root) {
     /** @type {Map<string, Row & {open: number}>} */
     const rows = new Map();
     /** @param {TreeNode} node */
-    const rowOf = ({ name, kind }) => {
-        const row = rows.get(name) ?? { name, kind, own: 0, total: 0, ownBefore: 0, totalBefore: 0, open: 0 };
-        rows.set(name, row);
+    const rowOf = (node) => {
+        const row = rows.get(keyOf(node)) ?? { name: node.name, kind: node.kind, own: 0, total: 0, ownBefore: 0, totalBefore: 0, open: 0 };
+        rows.set(keyOf(node), row);
         return row;
     };
     walk(root, (node) => {
@@ -156,32 +181,9 @@ export function flatten(root) {
     return /** @type {Row[]} */ ([...rows.values()]);
 }
 
-/** The shares of the samples that have a matching frame. @param {TreeNode} root @param {(name: string) => boolean} matches */
-export function matchedShare(root, matches) {
-    const share = { total: 0, totalBefore: 0 };
-    walk(root, (node) => {
-        if (node === root || !matches(node.name)) return true;
-        share.total += node.total;
-        share.totalBefore += node.totalBefore;
-        return false;
-    });
-    return share;
-}
-
-/**
- * The last frame of the chain that nearly all samples below `node` share. An image's start-up and event loop can fill
- * a screen before anything branches.
- * @param {TreeNode} node
- */
-export function endOfTrunk(node) {
-    const least = node.width * TRUNK_SHARE;
-    for (let next; (next = node.children()[0]) && next.width >= least; ) node = next;
-    return node;
-}
-
 /** A short name for a node's path, which finds it again in any profile that has that stack. @param {TreeNode} node */
 export function addressOf(node) {
-    const digest = node.path().reduce((sum, each) => hash(`${each.name}\n`, sum), 0);
+    const digest = pathTo(node).reduce((sum, each) => hash(`${each.name}\n`, sum), 0);
     return node.parent ? `${node.depth}.${digest.toString(36)}` : "";
 }
 
