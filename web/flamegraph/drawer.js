@@ -65,6 +65,8 @@ export class Drawer {
             this.explain(nodeAt(event), clientX, clientY);
         });
         layer.addEventListener("pointerleave", () => this.explain(undefined, 0, 0));
+        // Scrolling brings another frame under the pointer without a move.
+        layer.addEventListener("pointerout", () => this.cursor || this.explain(undefined, 0, 0));
     }
 
     /** @param {Scene<N>} scene @param {number} left @param {number} width @returns {number} the height */

@@ -46,7 +46,7 @@ export class FocusBar {
     });
     element = h("div", { class: "row setting focus" }, h("strong", {}, "Focus"), this.pattern,
         button("Remove focus", () => go({ focus: "", zoom: "" })),
-        h("span", { class: "muted" }, "Only the samples that hold such a frame count."));
+        h("span", { class: "muted" }, "Samples without such a frame are left out."));
 
     show() {
         this.element.hidden = !view.focus;
