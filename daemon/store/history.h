@@ -63,8 +63,9 @@ int history_vms(struct history *history, const struct history_query *query, stru
                 struct error *error);
 
 enum history_detail {
-    HISTORY_TOTALS, /* samples that differ only in time are one, with time 0: for formats with no time axis */
-    HISTORY_TIMED,  /* samples keep their times, and the profile has the VMs' counters */
+    HISTORY_TOTALS,          /* samples that differ only in time are one, with time 0: for formats with no time axis */
+    HISTORY_TIMED,           /* samples keep their times, and the profile has the VMs' counters */
+    HISTORY_TIMED_OR_TOTALS, /* timed, unless that needs more thinning: the numbers are always those of the totals */
 };
 
 /* A profile of the range, with no samples if there are none; -ENOENT if no VM that the query accepts ran in it.

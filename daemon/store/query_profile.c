@@ -188,10 +188,12 @@ static int build(struct store *store, uint64_t *generation, const struct segment
         rate_hz = segment->rate_hz > rate_hz ? segment->rate_hz : rate_hz;
     struct estimate range = estimate_range(segments, query);
 
+    bool may_drop_times = detail == HISTORY_TIMED_OR_TOTALS;
+    enum history_detail tried = may_drop_times ? HISTORY_TIMED : detail;
     for (uint64_t stride = at_most_max_stride(range.bytes / MAX_UNTHINNED_BYTES); stride < MAX_STRIDE;) {
         struct attempt attempt = {
             .query = query,
-            .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = detail},
+            .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = tried},
             .thinner = {.stride = stride},
         };
         int result = read_segments(store, generation, segments, &attempt, error);
@@ -201,6 +203,8 @@ static int build(struct store *store, uint64_t *generation, const struct segment
             store_note_damaged_samples(store);
         if (result == 0 && !is_full) {
             describe(&attempt, profile);
+            if (may_drop_times && tried == HISTORY_TOTALS)
+                add_note(profile, "The range holds too much to keep the order of its samples. A shorter range has it.");
             describe_gaps(store, query, profile);
             *built = profile;
             return 0;
@@ -208,6 +212,10 @@ static int build(struct store *store, uint64_t *generation, const struct segment
         profile_free(profile);
         if (result < 0)
             return result;
+        if (may_drop_times && tried == HISTORY_TIMED) {
+            tried = HISTORY_TOTALS;
+            continue;
+        }
         /* The margin is for the rest of the range being more varied than its start. */
         const double margin = 1.5;
         double times_too_many = range.samples / (double)(attempt.samples_read + 1);
@@ -229,7 +237,7 @@ int store_profile(struct store *store, const struct history_query *query, enum h
                            "history has no such VM in that range; `st-spyctl list --past` shows those that it has");
     if (result == 0)
         result = build(store, &generation, &segments, query, detail, profile, error);
-    if (result == 0 && detail == HISTORY_TIMED &&
+    if (result == 0 && detail != HISTORY_TOTALS &&
         (result = store_add_counters(store, &generation, &segments, query, *profile, error)) < 0)
         profile_free(*profile);
     segments_free(&segments);

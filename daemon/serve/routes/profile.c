@@ -35,6 +35,14 @@ static int check_history_parameters(struct request *request, const struct target
     return 0;
 }
 
+/* Lanes are merged to see the numbers of the whole range, so those matter more than the order of the samples. */
+static enum history_detail detail_for(const struct download *download)
+{
+    if (!download->format->needs_sample_times)
+        return HISTORY_TOTALS;
+    return download->options.merge_lanes ? HISTORY_TIMED_OR_TOTALS : HISTORY_TIMED;
+}
+
 static int send_past(struct request *request, const struct target *target, const struct download *download)
 {
     struct history_query query;
@@ -47,8 +55,7 @@ static int send_past(struct request *request, const struct target *target, const
         return result;
 
     struct profile *profile;
-    enum history_detail detail = download->format->needs_sample_times ? HISTORY_TIMED : HISTORY_TOTALS;
-    result = range_read_profile(request, &query, detail, &profile);
+    result = range_read_profile(request, &query, detail_for(download), &profile);
     return result < 0 ? result : download_profile(download, request, profile);
 }
 

@@ -215,6 +215,33 @@ STORE_TEST(too_many_stacks_are_thinned_with_totals_kept)
     profile_free(profile);
 }
 
+STORE_TEST(a_long_range_can_give_up_its_times_to_keep_its_numbers)
+{
+    struct vm_info vm = workload_vm(1, ALICE, T0);
+    struct sample sample;
+    reopen(fixture);
+    fixture->expected = profile_new(PROFILE_CPU, RATE_HZ);
+    for (uint64_t i = 0; i < BUILDER_MAX_SAMPLES + 1000; i++) {
+        if (i % 999 == 0) {
+            store_flush(fixture->store);
+            sample = workload_sample(fixture->workload, &vm, T0);
+        }
+        sample.time_ns = T0 + i * PERIOD_NS;
+        intake_add_sample(fixture->store->intake, &sample);
+        add_to_profile(fixture->expected, &sample);
+    }
+    store_flush(fixture->store);
+    struct profile *timed = query(fixture, ALICE, 0, UINT64_MAX, HISTORY_TIMED);
+    struct profile *brief = query(fixture, ALICE, T0, T0 + MINUTE_NS, HISTORY_TIMED_OR_TOTALS);
+    struct profile *whole = query(fixture, ALICE, 0, UINT64_MAX, HISTORY_TIMED_OR_TOTALS);
+    assert_true(has_note(timed, "drawn at random"));
+    assert_int_equal(brief->samples.count, 60 * RATE_HZ);
+    assert_true(has_note(whole, "order of its samples") && !has_note(whole, "drawn at random"));
+    assert_same_samples(whole, fixture->expected, COMPARE_STACKS);
+    profile_free(timed);
+    profile_free(brief);
+}
+
 STORE_TEST(the_timeline_adds_up_at_every_width)
 {
     struct vm_info brief = workload_vm(1, ALICE, T0), busy = workload_vm(2, ALICE, T0);
@@ -270,6 +297,7 @@ int main(void)
         WITH_FIXTURE(past_vms_keep_all_that_was_known),
         WITH_FIXTURE(samples_of_another_rate_are_scaled),
         WITH_FIXTURE(too_many_stacks_are_thinned_with_totals_kept),
+        WITH_FIXTURE(a_long_range_can_give_up_its_times_to_keep_its_numbers),
         WITH_FIXTURE(the_timeline_adds_up_at_every_width),
         WITH_FIXTURE(the_timeline_sums_the_vms_past_its_limit),
     };
