@@ -82,7 +82,7 @@ def test_the_svg_and_the_page_search_and_draw_alike(start_daemon, public, start_
             const frames = () => tab.$$eval("g.frame", (all) => all.map((each) =>
                 [each.getAttribute("name"), each.getAttribute("class"), each.firstChild.getAttribute("fill")]));
             seen.whole = await frames();
-            await tab.getByRole("button", { name: "Skip 12 shared callers" }).click();
+            await tab.getByRole("button", { name: "Skip 11 shared callers" }).click();
             seen.skipped = await frames();
             assert.equal(await tab.getByRole("button", { name: /^Skip \\d/ }).count(), 0);
             return seen;
@@ -103,6 +103,8 @@ def test_the_svg_and_the_page_search_and_draw_alike(start_daemon, public, start_
     assert [name for name, classes, _ in in_svg["whole"] if "match" in classes] == ["SmallInteger>>*"]
     assert [name for name, *_ in in_svg["skipped"][:8]] == [
         "all", "… 8 callers", *(f"World>>step{index}" for index in range(8, 12)), "Shop>>total", "Cart>>add:"]
+    skipped = run([st_spyctl, "convert", tmp_path / "0.folded", "--skip-shared-callers", "-f", "raw", "-o", "-"]).stdout
+    assert "[11 shared callers];World>>step11;Shop>>total" in skipped, "the client counts as the buttons do"
 
 
 def test_the_svg_skips_a_long_chain_only_and_searches_both_sides_of_a_comparison(st_spyctl, tmp_path):

@@ -6,6 +6,7 @@
  * What the rules need of a tree's node. Its parent and children are of its own type.
  * @typedef {object} Branch
  * @property {string} name
+ * @property {string} kind
  * @property {any} parent null at the root
  * @property {number} depth
  * @property {number} width its weight, in any unit
@@ -22,7 +23,7 @@ const LEAST_PIXELS = 0.5;
 const MOST_FRAMES = 15000;
 const CALLERS_SHOWN = 3;
 const SHARED_BY = 0.8;
-const FEWEST_SHARED = 8;
+const FEWEST_SKIPPED = 7;
 const FEWEST_OF_CLASS = 3;
 const WIDE_CHARACTER = /[\u1100-\u115f\u2e80-\ud7a3\uff00-\uff60\u{10000}-\u{10ffff}]/u;
 
@@ -114,13 +115,14 @@ export function outermostMatches(root, matches) {
 
 /**
  * An image's start-up and event loop can fill a screen before anything branches. This is the end of the chain that
- * nearly all samples below `top` share, if it is long enough to be in the way.
+ * nearly all samples below `top` share, if it is long enough to be in the way. The count is that of
+ * profile/shared_callers.c: the last frame stays, and neither a group nor a mark for what is missing is a caller.
  * @template {Branch} N
  * @param {N} top
  */
 export function sharedCallers(top) {
     let last = top;
     for (let next; (next = last.children()[0]) && next.width >= top.width * SHARED_BY; ) last = next;
-    const count = last.depth - top.depth;
-    return count >= FEWEST_SHARED ? { last, offer: `Skip ${count} shared callers` } : null;
+    const count = pathTo(last).slice(top.depth + 1, -1).filter(({ kind }) => kind !== "group" && kind !== "missing").length;
+    return count >= FEWEST_SKIPPED ? { last, offer: `Skip ${count} shared callers` } : null;
 }
