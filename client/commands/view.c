@@ -2,6 +2,7 @@
 #include "client/export.h"
 #include "client/inputs.h"
 #include "client/viewer.h"
+#include "profile/summary.h"
 
 static const struct option_spec view_options[] = {
     {"by", 0, "KEYS", "split the lanes by process or cpu; with --merge-lanes, also by vm or thread"},
@@ -19,6 +20,10 @@ static int load(struct viewer *viewer, const struct arguments *arguments, struct
     AUTO_FREE char *title = inputs_title(profile, arguments);
     options.title = title;
     result = format_write(viewer->format, profile, &options, viewer->profile, error);
+    size_t vm_count;
+    free(profile_vms(profile, &vm_count));
+    if (vm_count > 1 && !options.merge_lanes)
+        log_info("the viewer shows one of the %zu VMs at a time; --merge-lanes adds them up", vm_count);
     profile_free(profile);
     return result;
 }

@@ -61,7 +61,9 @@ def test_firefox_has_one_thread_of_merged_lanes(ctl, tmp_path):
 
 
 def test_view_merges_lanes(ctl, spawn, tmp_path):
-    viewer, link = start_viewer(spawn, [built("st-spyctl"), "view", tmp_path / "lanes", "--merge-lanes"])
+    command = [built("st-spyctl"), "view", tmp_path / "lanes"]
+    assert "one of the 2 VMs at a time; --merge-lanes" in start_viewer(spawn, command)[0].output()
+    viewer, link = start_viewer(spawn, [*command, "--merge-lanes"])
     assert sandwich_rows(link)["M>>main"][0] == "4.30s"
     viewer.send_signal(signal.SIGINT)
     assert viewer.wait(10) == 0
@@ -153,3 +155,20 @@ def test_the_daemon_merges_lanes_that_overlap_in_time_and_filters(daemon, start_
     recorded = json.loads(daemon.ctl(*words).stdout)
     assert len(recorded["profiles"]) == 1
     assert all(method_of(frame["name"]) or frame["name"][0] == "[" for frame in recorded["shared"]["frames"])
+
+
+def test_a_real_process_is_chosen_by_its_name_and_keeps_its_state(real_vm, script_command, daemon, spawn, tmp_path):
+    vm = spawn(script_command(real_vm, """Smalltalk at: #Gate put: Semaphore new.
+        [(Smalltalk at: #Gate) wait] newProcess name: 'gatekeeper'; priority: 45; resume.
+        [[Array new: 1000] repeat] newProcess name: 'grinder'; priority: 30; resume.
+        say value: 'ready'.
+        Semaphore new wait"""), cwd=tmp_path).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    recording = daemon.start_recording(pid=vm.pid, mode="wall", by="process").wait_for_samples(500)
+    whole = recording.stop(by="process")
+    vm.close()
+    for name, state in (("gatekeeper", "[waiting]"), ("grinder", "[running]")):
+        shown = recording.stop(by="process", focus=name, hide_native=1)
+        assert shown.total == whole.where(lambda stack: stack[0].startswith(f"Process {name} ")).total
+        assert shown.count(state) > 0
+        assert all(method_of(frame) or frame[0] == "[" for stack in shown.stacks for frame in stack[1:])
