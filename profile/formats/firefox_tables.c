@@ -76,9 +76,9 @@ static void write_frames(const struct firefox_writer *writer, const struct table
     fputc('}', out);
 }
 
-static bool is_label(const struct profile_frame *frame)
+static bool stays_beside_script(const struct profile_frame *frame)
 {
-    return frame->kind != FRAME_SMALLTALK && !frame_is_native(frame);
+    return frame->kind == FRAME_GROUP || (frame->name[0] == '[' && !frame_is_native(frame));
 }
 
 /* Smalltalk counts as script, so the profiler's choice between script and native frames works. */
@@ -90,7 +90,7 @@ static void write_functions(struct firefox_writer *writer, struct tables *tables
     fprintf(out, ",\n\"funcTable\":{\"length\":%zu", count);
     FIREFOX_COLUMN(out, "name", i, count, write_index(out, &writer->strings, frames[i]->name, "0"));
     FIREFOX_COLUMN(out, "isJS", i, count, fputs(frames[i]->kind == FRAME_SMALLTALK ? "true" : "false", out));
-    FIREFOX_COLUMN(out, "relevantForJS", i, count, fputs(is_label(frames[i]) ? "true" : "false", out));
+    FIREFOX_COLUMN(out, "relevantForJS", i, count, fputs(stays_beside_script(frames[i]) ? "true" : "false", out));
     FIREFOX_COLUMN(out, "resource", i, count,
                    write_index(out, &tables->libraries, shown_path(frames[i]->library, writer->options), "-1"));
     FIREFOX_COLUMN(out, "source", i, count,
