@@ -104,30 +104,94 @@ static int describe_profile(const struct service *service, const struct history_
     return result;
 }
 
-int range_read_profile(struct request *request, const struct history_query *query, enum history_detail detail,
-                       struct profile **profile)
+/* A time that the daemon did not see is an answer, even though history has no VM in it. */
+static bool may_hide_a_run(const struct gaps *gaps)
+{
+    ARRAY_FOREACH (gap, &gaps->all) {
+        if (gap->reason != GAP_BEFORE && gap->reason != GAP_EXPIRED)
+            return true;
+    }
+    return false;
+}
+
+static bool has_ever_run(const struct service *service, const struct history_query *query)
+{
+    struct history_query ever = *query;
+    ever.from_ns = ever.to_ns = 0;
+    AUTO_FREE struct history_vm *vms = NULL;
+    size_t count;
+    return history_vms(service->history, &ever, &vms, &count, NULL) == 0 && count > 0;
+}
+
+/* For a range in which history has none of the VMs. */
+static int read_absence(struct request *request, const struct history_query *query, const struct gaps *gaps,
+                        struct profile **profile)
 {
     const struct service *service = request->service;
+    if (selection_check_examined(query->context, service->engine, &request->error) < 0)
+        return -EAGAIN;
+    if (may_hide_a_run(gaps) && has_ever_run(service, query)) {
+        *profile = profile_new(PROFILE_CPU, service->rate_hz);
+        (*profile)->end_ns = query->to_ns < steady_ns() ? query->to_ns : steady_ns();
+        (*profile)->start_ns = query->from_ns ?: 1;
+        return 0;
+    }
+    AUTO_FREE char *what = target_describe(query->context);
+    AUTO_FREE char *note = NULL;
+    bool ends_in_gap =
+        gaps->all.count && gaps->all.items[gaps->all.count - 1].span.end_ns + NS_PER_MS > clock_to_unix(query->to_ns);
+    for (enum gap_reason reason = 0; (ends_in_gap || may_hide_a_run(gaps)) && !note && reason < GAP_REASON_COUNT;
+         reason++)
+        note = gaps_describe(gaps, reason);
+    return error_set(&request->error, -ENOENT,
+                     "history has no %s in that time; 'st-spyctl list --past' shows when each VM ran, and "
+                     "'st-spyctl status' how far back history reaches%s%s",
+                     what, note ? ". " : "", note ?: "");
+}
+
+static int read_samples(struct request *request, const struct history_query *query, enum history_detail detail,
+                        const struct gaps *gaps, struct profile **profile)
+{
     if (!account_take(request->account, RESOURCE_DECODERS, LIMIT_DECODER_WAIT_SECONDS * NS_PER_S))
         return error_set(&request->error, -EDQUOT, "history is busy with other queries; try again shortly");
-    int result = history_profile(service->history, query, detail, profile, &request->error);
+    int result = history_profile(request->service->history, query, detail, profile, &request->error);
     malloc_trim(0);
     account_give_back(request->account, RESOURCE_DECODERS);
+    if (result == -ENOENT)
+        return read_absence(request, query, gaps, profile);
+    return result >= 0 || result == -E2BIG ? result : -EIO;
+}
 
-    if (result == -ENOENT && selection_check_examined(query->context, service->engine, &request->error) < 0)
-        return -EAGAIN;
-    if (result == -ENOENT) {
-        AUTO_FREE char *what = target_describe(query->context);
-        return error_set(&request->error, -ENOENT,
-                         "history has no %s in that time; 'st-spyctl list --past' shows when each VM ran, and "
-                         "'st-spyctl status' how far back history reaches",
-                         what);
+static void note_gaps(struct profile *profile, const struct gaps *gaps)
+{
+    profile->unobserved_ns = gaps_unobserved_ns(gaps, (struct span){profile->start_ns, profile->end_ns});
+    for (enum gap_reason reason = 0; reason < GAP_REASON_COUNT; reason++) {
+        /* Where the retention has cut the profile, it has a note of its own. */
+        bool is_told = reason == GAP_EXPIRED && gaps_last_end_ns(gaps, reason) <= profile->start_ns;
+        AUTO_FREE char *note = is_told ? NULL : gaps_describe(gaps, reason);
+        if (note)
+            profile_add_label(profile, PROFILE_NOTE_KEY, note);
     }
-    if (result < 0)
-        return result == -E2BIG ? result : -EIO;
+}
+
+int range_read_profile(struct request *request, const struct target *target, enum history_detail detail,
+                       struct profile **profile)
+{
+    struct time_range steady, wall;
+    int result = parse_range(&steady, &wall, &request->parameters, unix_ns(), &request->error);
+    if (result < 0 || (result = range_begin_reading(request)) < 0)
+        return result;
+    struct history_query query = query_of(&steady, target), asked = query_of(&wall, target);
+    AUTO_GAPS struct gaps gaps = {0};
+    if (history_gaps(request->service->history, &asked, &gaps, &request->error) < 0)
+        return -EIO;
+    if ((result = read_samples(request, &query, detail, &gaps, profile)) < 0)
+        return result;
+
     AUTO_FREE struct clock_state *clock = clock_copy();
     clock_map_date_profile(&clock->map, *profile);
-    if (describe_profile(service, query, *profile, &request->error) == 0)
+    note_gaps(*profile, &gaps);
+    if (describe_profile(request->service, &query, *profile, &request->error) == 0)
         return 0;
     profile_free(*profile);
     return -EIO;

@@ -21,7 +21,7 @@ int range_parse_in_unix_time(struct history_query *query, const struct parameter
 /* Fails if history is off. Otherwise counts the request among the caller's queries, and brings history up to now. */
 int range_begin_reading(struct request *request);
 
-/* As history_profile(), but within LIMIT_DECODERS, in Unix time, and with the host and the labels filled in. Call
- * range_begin_reading() first. */
-int range_read_profile(struct request *request, const struct history_query *query, enum history_detail detail,
+/* The profile of the request's range: as history_profile(), but within LIMIT_DECODERS, in Unix time, and with the host,
+ * the labels and notes on its gaps. It calls range_begin_reading(). */
+int range_read_profile(struct request *request, const struct target *target, enum history_detail detail,
                        struct profile **profile);

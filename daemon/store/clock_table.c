@@ -1,8 +1,5 @@
 #include "daemon/store/clock_table.h"
 
-/* Past this, which is in the year 2116, a time or an offset is damage, and sums of them could overflow. */
-#define MAX_TIME_NS (INT64_MAX / 2)
-
 /* The first release lacks these tables, and passes over them. They are made here, and not with the others, so that its
  * store can be read on a full disk. */
 static const char tables[] =
@@ -35,7 +32,7 @@ static void load(struct database *database, struct clock_state *clock)
         database_query(database,
                        "SELECT start_ns, end_ns, offset_ns, follows_pause FROM eras WHERE start_ns BETWEEN 0 AND ?1"
                        " AND end_ns BETWEEN 0 AND ?1 AND offset_ns BETWEEN -?1 AND ?1 ORDER BY rowid",
-                       SQL_VALUES(SQL_INT(MAX_TIME_NS)));
+                       SQL_VALUES(SQL_INT(MAX_STORED_TIME_NS)));
     for (uint64_t end_ns = 0; database_next(database, rows); end_ns = column_number(rows, 1))
         clock_map_begin_era(&clock->map, end_ns,
                             (struct era){.start_ns = column_number(rows, 0),
@@ -50,15 +47,15 @@ static uint64_t last_moment(struct database *database)
         database,
         "SELECT max(time_ns) FROM (SELECT seen_ns AS time_ns FROM vms UNION ALL SELECT end_ns FROM"
         " (SELECT end_ns FROM segments ORDER BY start_ns DESC LIMIT 4096)) WHERE time_ns BETWEEN 0 AND ?",
-        SQL_VALUES(SQL_INT(MAX_TIME_NS)));
+        SQL_VALUES(SQL_INT(MAX_STORED_TIME_NS)));
 }
 
-void clock_table_resume(struct database *database)
+uint64_t clock_table_resume(struct database *database, uint64_t watched_ns)
 {
     AUTO_FREE struct clock_state *clock = xcalloc(1, sizeof *clock);
     if (database_run(database, "SELECT count(*) FROM sqlite_schema WHERE name = 'eras'", SQL_NO_VALUES))
         load(database, clock);
-    uint64_t last_ns = last_moment(database);
+    uint64_t last_ns = later_of(last_moment(database), watched_ns);
     /* The first release stored Unix time. */
     if (!clock->map.count && last_ns) {
         uint64_t first_ns = database_run(database, "SELECT min(started_ns) FROM vms", SQL_NO_VALUES);
@@ -67,4 +64,5 @@ void clock_table_resume(struct database *database)
     }
     if (clock->map.count)
         clock_resume(clock, last_ns);
+    return clock->map.eras[0].start_ns;
 }

@@ -3,6 +3,7 @@
 #include "daemon/store/clock_table.h"
 #include "daemon/store/counter_table.h"
 #include "daemon/store/store.h"
+#include "daemon/store/watch_table.h"
 
 /* A small write may work where samples would not, so it ends a failure only when that has not recurred for this long.
  */
@@ -32,8 +33,10 @@ static bool write_batch(struct store *store, struct batch *batch)
     uint64_t clock = clock_revision();
     /* While no VM runs, only this write shows that a failure is over. */
     bool has_failed = store->failure.state != HISTORY_OK;
-    if (clock != store->saved_clock || has_failed)
+    if (clock != store->saved_clock || has_failed) {
         clock_table_save(database);
+        store->saved_watch = 0;
+    }
     ARRAY_FOREACH (item, &batch->vms) {
         write_vm(store, item);
         has_samples |= item->blocks.all.count > 0;
@@ -87,8 +90,25 @@ static uint64_t make_room(struct store *store)
     }
 }
 
+static bool write_watch(struct store *store, uint64_t generation, const struct watch_state *watch)
+{
+    struct database *database = store_lock(store, &generation);
+    if (watch->until_ns && watch->revision > store->saved_watch) {
+        database_begin(database);
+        watch_table_save(database, watch, !store->saved_watch || watch->gaps_revision > store->saved_watch);
+        store->saved_watch = database_end(database) ? watch->revision : store->saved_watch;
+    }
+    return store_unlock(store, NULL) == 0;
+}
+
 bool store_flush(struct store *store)
 {
+    /* The watch vouches for the samples up to its time, so it is taken before them and written after them. */
+    uint64_t generation = 0;
+    store_lock(store, &generation);
+    struct watch_state watch = watch_copy(&store->watch);
+    store_unlock(store, NULL);
+
     /* What comes in meanwhile must not keep a flush going for ever. */
     uint64_t waiting = intake_waiting_bytes(store->intake);
     bool is_committed = true, has_more = true;
@@ -100,5 +120,7 @@ bool store_flush(struct store *store)
         store_unlock(store, NULL);
         offered += bytes;
     }
+    is_committed = is_committed && write_watch(store, generation, &watch);
+    ARRAY_FREE(&watch.gaps);
     return is_committed;
 }

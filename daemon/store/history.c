@@ -1,4 +1,5 @@
-/* Gives the store a sink, a clock and a thread. The thread sleeps without a timer until the sink is given something. */
+/* Gives the store a sink, a clock and a thread. The thread sleeps without a timer until the sink is given something,
+ * or the watch (watch.h) is due. */
 #include "daemon/store/history.h"
 
 #include "daemon/host/clock.h"
@@ -15,11 +16,16 @@
 /* A disk that stalls once must not hold up a user's dumps for minutes afterwards. */
 #define LONGEST_REST_NS (2 * NS_PER_S)
 
+/* Lost samples are spread in parts of this length, or in fewer and longer ones. */
+#define LOST_PART_NS (100 * NS_PER_MS)
+#define MAX_LOST_PARTS 4096
+
 struct history {
     struct sink sink; /* first, so that a callback can cast it */
     struct store *store;
     pthread_t thread;
     bool has_thread;
+    bool has_stepped; /* only the engine's loop uses it */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -54,10 +60,41 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     schedule_flush(history, intake_note_vm(history->store->intake, vm));
 }
 
+static uint64_t steady_join_of(const struct sink *sink)
+{
+    return sink->joined_ns + (steady_ns() - monotonic_ns());
+}
+
+/* As one sample, all that a frozen daemon has lost would read as an idle time and then a burst on many cores. */
+static bool add_spread(struct history *history, const struct sample *lost)
+{
+    uint64_t since_ns = later_of(lost->lost_since_ns, steady_join_of(&history->sink));
+    uint64_t length_ns = span_length((struct span){since_ns, lost->time_ns}), count = length_ns / LOST_PART_NS;
+    count = count < 1 ? 1 : count < MAX_LOST_PARTS ? count : MAX_LOST_PARTS;
+    bool is_urgent = false;
+    for (uint64_t i = 0; i < count; i++) {
+        struct sample part = *lost;
+        part.time_ns -= length_ns / count * (count - 1 - i);
+        part.weight = lost->weight * (i + 1) / count - lost->weight * i / count;
+        is_urgent |= part.weight && intake_add_sample(history->store->intake, &part);
+    }
+    return is_urgent;
+}
+
 static void on_sample(struct sink *sink, const struct sample *sample)
 {
     struct history *history = (struct history *)sink;
-    schedule_flush(history, intake_add_sample(history->store->intake, sample));
+    schedule_flush(history, sample->lost_since_ns ? add_spread(history, sample)
+                                                  : intake_add_sample(history->store->intake, sample));
+}
+
+static void on_step(struct sink *sink, uint64_t time_ns)
+{
+    struct history *history = (struct history *)sink;
+    bool is_due = !history->has_stepped && watch_step(&history->store->watch, steady_join_of(sink));
+    history->has_stepped = true;
+    if (watch_step(&history->store->watch, time_ns) || is_due)
+        schedule_flush(history, true);
 }
 
 static void on_counters(struct sink *sink, const struct vm_info *vm, const struct cog_last_collection *last)
@@ -135,6 +172,7 @@ int history_open(struct history **opened, const struct history_options *options,
                                   .wants = wants_every_vm,
                                   .on_vm = on_vm,
                                   .on_sample = on_sample,
+                                  .on_step = on_step,
                                   .on_counters = on_counters};
     history->store = store;
     pthread_mutex_init(&history->lock, NULL);
@@ -212,6 +250,12 @@ int history_profile(struct history *history, const struct history_query *query, 
         profile_add_label(*profile, HISTORY_NOTE, note);
     }
     return result;
+}
+
+int history_gaps(struct history *history, const struct history_query *query, struct gaps *gaps, struct error *error)
+{
+    prepare(history, query);
+    return store_gaps(history->store, query, gaps, error);
 }
 
 int history_timeline(struct history *history, const struct history_query *query, uint32_t max_buckets,

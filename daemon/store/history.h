@@ -5,9 +5,9 @@
  * leaves out its end. */
 #pragma once
 
-#include "daemon/model/counters/bucket.h"
 #include "daemon/model/dump.h"
 #include "daemon/model/sink.h"
+#include "daemon/store/gaps.h"
 #include "profile/summary.h"
 
 enum {
@@ -44,6 +44,7 @@ void history_close(struct history *history);
 struct history_vm {
     /* As last seen. For a VM that an earlier daemon left running, `ended_ns` is when that daemon last heard of it. */
     struct vm_info info;
+    bool is_end_unknown;                     /* it is such a VM */
     char daemon_labels[HISTORY_LABELS_SIZE]; /* of the daemon that saw it last */
     uint64_t first_ns, last_ns;              /* the span of its stored samples; 0 if it has none */
     uint64_t samples;
@@ -77,10 +78,15 @@ enum history_detail {
 int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
                     struct profile **profile, struct error *error);
 
+/* The gaps within the range and before now, for the VMs that the query accepts. The range is in Unix time. */
+int history_gaps(struct history *history, const struct history_query *query, struct gaps *gaps, struct error *error);
+
 struct history_bucket {
-    float cpu_seconds, gc_seconds; /* `gc_seconds` is part of `cpu_seconds` */
-    struct counter_bucket counters;
-    uint64_t dump_ns; /* of its last dump, or 0 */
+    double cpu_seconds, gc_seconds; /* `gc_seconds` is part of `cpu_seconds` */
+    /* Each counter's figure (counters/figures.h) times its duration: for a running total, how much it grew. */
+    double integrals[COUNTER_COUNT];
+    float known_s[COUNTER_COUNT]; /* for how long it is known of at least one VM */
+    uint64_t dump_ns;             /* of its last dump, or 0 */
 };
 
 struct history_series {
@@ -95,6 +101,9 @@ struct history_timeline {
     uint64_t start_ns, bucket_ns;
     uint32_t bucket_count;
     ARRAY(struct history_series) series; /* the VMs that have samples or counters in the range, the busiest first */
+    struct history_bucket *sums;         /* of all series */
+    struct history_bucket range;         /* the sums over exactly the range, whatever the buckets are */
+    struct gaps gaps;                    /* within the buckets */
 };
 
 /* At most `max_buckets` (2 to HISTORY_MAX_BUCKETS). The buckets are round on the wall clock, so here the range and the

@@ -41,16 +41,18 @@ struct indexed_vm {
 struct intake {
     pthread_mutex_t lock;
     struct segment_limits limits;
+    struct watch *watch;
     ARRAY(struct indexed_vm) vms;
     size_t queued_bytes, ended_vms;
     struct map dropped_by_uid; /* a struct block_span each */
 };
 
-struct intake *intake_new(const struct segment_limits *limits)
+struct intake *intake_new(const struct segment_limits *limits, struct watch *watch)
 {
     struct intake *intake = xcalloc(1, sizeof *intake);
     pthread_mutex_init(&intake->lock, NULL);
     intake->limits = *limits;
+    intake->watch = watch;
     return intake;
 }
 
@@ -69,6 +71,7 @@ static void count_dropped(struct intake *intake, uint32_t uid, const struct bloc
         block_span_extend(dropped, span);
     else
         map_put_pointer(&intake->dropped_by_uid, uid, xmemdup(span, sizeof *span));
+    watch_add_gap(intake->watch, (struct watch_gap){{span->start_ns, span->end_ns}, GAP_UNSTORED, uid});
 }
 
 /* Returns whether any block was lost. */

@@ -4,6 +4,7 @@
 
 #include "daemon/model/sample.h"
 #include "daemon/store/block.h"
+#include "daemon/store/watch.h"
 
 enum {
     /* Past this many bytes, a VM's samples are dropped unless it has less than INTAKE_VM_RESERVE queued. */
@@ -19,7 +20,8 @@ struct segment_limits {
     uint64_t time_unit_ns, span_ns, entries, bytes;
 };
 
-struct intake *intake_new(const struct segment_limits *limits);
+/* It tells the watch of the samples that it drops. */
+struct intake *intake_new(const struct segment_limits *limits, struct watch *watch);
 void intake_free(struct intake *intake);
 
 /* For the segments that are open, too. */

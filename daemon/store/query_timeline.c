@@ -1,5 +1,7 @@
-/* The timeline. For CPU and counters, buckets of a minute or more need one row for each segment, so a week is quick. */
+/* The timeline. Where a range holds much, buckets of a minute or more are made from one row for each segment, so a
+ * week is quick. */
 #include "daemon/host/clock.h"
+#include "daemon/model/counters/figures.h"
 #include "daemon/store/counter_table.h"
 #include "daemon/store/store.h"
 
@@ -7,6 +9,9 @@
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define DAY_NS (86400 * NS_PER_S)
+
+/* Up to this much time in segments, of all VMs together, a range is read by the second. */
+#define MAX_DETAILED_NS (4 * DAY_NS)
 
 struct vm_load {
     int64_t row;
@@ -16,9 +21,15 @@ struct vm_load {
 /* Where the buckets lie in steady time. One in a time that the wall clock skipped is empty. */
 struct axis {
     const struct clock_map *clock;
-    uint64_t bucket_ns;
     uint32_t count;
     uint64_t *edges_ns; /* count + 1 */
+    bool is_detailed;
+};
+
+/* The buckets of one or more VMs while they are being filled. */
+struct tally {
+    struct history_bucket *buckets;
+    struct spans known[COUNTER_COUNT];
 };
 
 /* The first bucket that ends after that time, or `count`. */
@@ -35,11 +46,42 @@ static uint32_t bucket_from(const struct axis *axis, uint64_t time_ns)
     return low;
 }
 
-/* The part of a span that lies in a bucket. It is empty if it does not end after it starts. */
-static struct block_span part_in(const struct axis *axis, uint32_t index, uint64_t start_ns, uint64_t end_ns)
+static struct span part_in(const struct axis *axis, uint32_t index, struct span span)
 {
-    uint64_t edge_ns = axis->edges_ns[index + 1];
-    return (struct block_span){later_of(start_ns, axis->edges_ns[index]), end_ns < edge_ns ? end_ns : edge_ns, 0};
+    return span_overlap(span, (struct span){axis->edges_ns[index], axis->edges_ns[index + 1]});
+}
+
+/* Whether the bucket exists, and starts before the span ends. */
+static bool reaches(const struct axis *axis, uint32_t index, struct span span)
+{
+    return index < axis->count && axis->edges_ns[index] < span.end_ns;
+}
+
+static struct span span_of(const struct segment *segment)
+{
+    return (struct span){segment->span.start_ns, segment->span.end_ns};
+}
+
+static struct span extent_of(const struct axis *axis)
+{
+    return (struct span){axis->edges_ns[0], axis->edges_ns[axis->count]};
+}
+
+static bool is_detail_affordable(const struct axis *axis, const struct segments *segments)
+{
+    uint64_t sum_ns = 0;
+    ARRAY_FOREACH (segment, &segments->all)
+        sum_ns += segment->level == LEVEL_EXACT ? span_length(span_overlap(span_of(segment), extent_of(axis))) : 0;
+    ARRAY_FOREACH (segment, &segments->counters)
+        sum_ns += segment->level == LEVEL_EXACT ? span_length(span_overlap(span_of(segment), extent_of(axis))) : 0;
+    return sum_ns <= MAX_DETAILED_NS;
+}
+
+/* The ends of the axis need not be round, so a segment that they cut is always read by the second. */
+static bool is_read_by_minute(const struct axis *axis, const struct segment *segment)
+{
+    bool is_cut = span_length(span_overlap(span_of(segment), extent_of(axis))) < span_length(span_of(segment));
+    return segment->level != LEVEL_EXACT || (!axis->is_detailed && !is_cut);
 }
 
 static uint64_t buckets_needed(const struct history_query *query, uint64_t bucket_ns)
@@ -113,58 +155,61 @@ static void make_series(struct database *database, const struct segments *segmen
 static void add_slot(const struct axis *axis, struct history_bucket *buckets, const struct segment *segment,
                      const struct activity_slot *slot, uint64_t slot_ns)
 {
-    uint64_t start_ns = slot->index * slot_ns, end_ns = start_ns + slot_ns;
-    start_ns = start_ns > segment->span.start_ns ? start_ns : segment->span.start_ns;
-    end_ns = end_ns < segment->span.end_ns ? end_ns : segment->span.end_ns;
-    for (uint32_t index = bucket_from(axis, start_ns);
-         start_ns < end_ns && index < axis->count && axis->edges_ns[index] < end_ns; index++) {
-        struct block_span part = part_in(axis, index, start_ns, end_ns);
+    struct span span =
+        span_overlap((struct span){slot->index * slot_ns, (slot->index + 1) * slot_ns}, span_of(segment));
+    if (!span_length(span))
+        return;
+    for (uint32_t index = bucket_from(axis, span.start_ns); reaches(axis, index, span); index++) {
         double seconds_a_sample =
-            (double)(part.end_ns - part.start_ns) / (double)(end_ns - start_ns) / segment->rate_hz;
-        buckets[index].cpu_seconds += (float)(seconds_a_sample * (double)slot->samples);
-        buckets[index].gc_seconds += (float)(seconds_a_sample * (double)slot->gc_samples);
+            (double)span_length(part_in(axis, index, span)) / (double)span_length(span) / segment->rate_hz;
+        buckets[index].cpu_seconds += seconds_a_sample * (double)slot->samples;
+        buckets[index].gc_seconds += seconds_a_sample * (double)slot->gc_samples;
     }
 }
 
-static void add_segment(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+static void add_samples(struct database *database, const struct axis *axis, struct tally *tally,
                         const struct segment *segment)
 {
     struct activity activity = {0};
-    uint64_t slot_ns = axis->bucket_ns < MINUTE_NS && segment->level == LEVEL_EXACT ? NS_PER_S : MINUTE_NS;
+    uint64_t slot_ns = is_read_by_minute(axis, segment) ? MINUTE_NS : NS_PER_S;
+    /* A second that an end of the axis cuts may have samples in the block beyond that end. */
+    struct span extent = extent_of(axis);
     if (slot_ns == MINUTE_NS)
         segment_table_load_minutes(database, segment->row, &activity);
     else
-        segment_table_load_seconds(database, segment->row, axis->edges_ns[0], axis->edges_ns[axis->count], &activity);
+        segment_table_load_seconds(database, segment->row, extent.start_ns - extent.start_ns % NS_PER_S,
+                                   extent.end_ns + NS_PER_S, &activity);
     ARRAY_FOREACH (slot, &activity.slots)
-        add_slot(axis, buckets, segment, slot, slot_ns);
+        add_slot(axis, tally->buckets, segment, slot, slot_ns);
     ARRAY_FREE(&activity.slots);
 }
 
-static void add_interval(const struct axis *axis, struct history_bucket *buckets, const struct counter_reading *before,
-                         const struct counter_reading *after)
-{
-    struct counter_figures figures = counter_figures_between(before, after);
-    for (uint32_t index = bucket_from(axis, before->time_ns);
-         index < axis->count && axis->edges_ns[index] < after->time_ns; index++) {
-        struct block_span part = part_in(axis, index, before->time_ns, after->time_ns);
-        if (part.start_ns < part.end_ns)
-            counter_bucket_add(&buckets[index].counters, &figures,
-                               (double)(part.start_ns - axis->edges_ns[index]) / NS_PER_S,
-                               (double)(part.end_ns - axis->edges_ns[index]) / NS_PER_S);
-    }
-}
-
-static void add_counters(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+static void add_counters(struct database *database, const struct axis *axis, struct tally *tally,
                          const struct segment *segment)
 {
     struct readings readings = {0};
-    counter_table_load(database, segment, axis->bucket_ns >= MINUTE_NS, &readings);
-    for (size_t i = 1; i < readings.all.count; i++)
-        add_interval(axis, buckets, &readings.all.items[i - 1], &readings.all.items[i]);
+    counter_table_load(database, segment, is_read_by_minute(axis, segment), &readings);
+    struct span known[COUNTER_COUNT] = {0};
+    for (size_t i = 1; i < readings.all.count; i++) {
+        const struct counter_reading *before = &readings.all.items[i - 1], *after = before + 1;
+        struct counter_figures figures = counter_figures_between(before, after);
+        struct span span = {before->time_ns, after->time_ns};
+        for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+            if (figures.known >> counter & 1)
+                known[counter] = (struct span){known[counter].start_ns ?: span.start_ns, span.end_ns};
+        }
+        for (uint32_t index = bucket_from(axis, span.start_ns); reaches(axis, index, span); index++) {
+            double seconds = (double)span_length(part_in(axis, index, span)) / NS_PER_S;
+            for (int counter = 0; counter < COUNTER_COUNT; counter++)
+                tally->buckets[index].integrals[counter] += figures.values[counter] * seconds;
+        }
+    }
+    for (int counter = 0; counter < COUNTER_COUNT; counter++)
+        spans_add(&tally->known[counter], known[counter]);
     ARRAY_FREE(&readings.all);
 }
 
-static void add_dumps(struct database *database, const struct axis *axis, struct history_bucket *buckets,
+static void add_dumps(struct database *database, const struct axis *axis, struct tally *tally,
                       const struct segment *segment)
 {
     AUTO_ROWS sqlite3_stmt *rows = database_query(
@@ -172,16 +217,18 @@ static void add_dumps(struct database *database, const struct axis *axis, struct
     while (database_next(database, rows)) {
         uint64_t time_ns = column_number(rows, 0), index = bucket_from(axis, time_ns);
         uint64_t dump_ns = clock_map_to_unix(axis->clock, time_ns);
-        if (time_ns >= axis->edges_ns[0] && index < axis->count && dump_ns > buckets[index].dump_ns)
-            buckets[index].dump_ns = dump_ns;
+        if (time_ns >= axis->edges_ns[0] && index < axis->count && dump_ns > tally->buckets[index].dump_ns)
+            tally->buckets[index].dump_ns = dump_ns;
     }
 }
 
 static bool has_counters(const struct history_series *series, uint32_t bucket_count)
 {
     for (uint32_t i = 0; i < bucket_count; i++) {
-        if (series->buckets[i].counters.known)
-            return true;
+        for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+            if (series->buckets[i].known_s[counter] > 0)
+                return true;
+        }
     }
     return false;
 }
@@ -214,6 +261,88 @@ static void order_series(struct history_timeline *timeline)
     }
 }
 
+static void join_tally(const struct axis *axis, struct tally *sum, const struct tally *added)
+{
+    for (uint32_t i = 0; i < axis->count; i++) {
+        sum->buckets[i].cpu_seconds += added->buckets[i].cpu_seconds;
+        sum->buckets[i].gc_seconds += added->buckets[i].gc_seconds;
+        for (int counter = 0; counter < COUNTER_COUNT; counter++)
+            sum->buckets[i].integrals[counter] += added->buckets[i].integrals[counter];
+    }
+    for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+        ARRAY_FOREACH (span, &added->known[counter].all)
+            spans_add(&sum->known[counter], *span);
+    }
+}
+
+/* A moment counts once, however many VMs ran. So a mean sums the VMs that ran side by side, and averages those that ran
+ * one after another. */
+static void finish_tally(const struct axis *axis, struct tally *tally)
+{
+    for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+        spans_tidy(&tally->known[counter]);
+        ARRAY_FOREACH (span, &tally->known[counter].all) {
+            for (uint32_t index = bucket_from(axis, span->start_ns); reaches(axis, index, *span); index++)
+                tally->buckets[index].known_s[counter] += (float)span_length(part_in(axis, index, *span)) / NS_PER_S;
+        }
+        spans_free(&tally->known[counter]);
+    }
+}
+
+/* Each segment goes into the tally whose index + 1 `tally_by_vm` has for its VM; without that map, into the first. */
+static int add_segments(struct store *store, uint64_t *generation, const struct axis *axis,
+                        const struct segments *segments, struct tally *tallies, const struct map *tally_by_vm,
+                        struct error *error)
+{
+    const struct {
+        const struct segment *segments;
+        size_t count;
+        __typeof__(add_samples) *add;
+    } kinds[] = {{segments->all.items, segments->all.count, add_samples},
+                 {segments->counters.items, segments->counters.count, add_counters},
+                 {segments->dumps.items, tally_by_vm ? segments->dumps.count : 0, add_dumps}};
+    int result = 0;
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        for (size_t i = 0; result == 0 && i < kinds[kind].count; i++) {
+            const struct segment *segment = &kinds[kind].segments[i];
+            size_t place = tally_by_vm ? map_get(tally_by_vm, segment->vm) : 1;
+            if (!place || !span_length(span_overlap(span_of(segment), extent_of(axis))))
+                continue;
+            kinds[kind].add(store_lock(store, generation), axis, &tallies[place - 1], segment);
+            result = store_unlock(store, error);
+        }
+    }
+    return result;
+}
+
+static int fill_series(struct store *store, uint64_t *generation, const struct axis *axis,
+                       const struct segments *segments, struct history_timeline *timeline, struct error *error)
+{
+    struct map series_by_vm = {0};
+    make_series(store_lock(store, generation), segments, timeline, &series_by_vm);
+    int result = store_unlock(store, error);
+    AUTO_FREE struct tally *tallies = xcalloc(timeline->series.count + 1, sizeof *tallies);
+    for (size_t i = 0; i < timeline->series.count; i++)
+        tallies[i].buckets = timeline->series.items[i].buckets;
+    result = result ?: add_segments(store, generation, axis, segments, tallies, &series_by_vm, error);
+    map_free(&series_by_vm);
+
+    struct tally sums = {.buckets = timeline->sums = xcalloc(axis->count, sizeof *timeline->sums)};
+    for (size_t i = 0; i < timeline->series.count; i++) {
+        join_tally(axis, &sums, &tallies[i]);
+        finish_tally(axis, &tallies[i]);
+    }
+    finish_tally(axis, &sums);
+    order_series(timeline);
+    return result;
+}
+
+/* As in a profile, what is past the retention is left out, even while it is still on disk. */
+static uint64_t edge_at(const struct clock_map *clock, uint64_t unix_ns, uint64_t cutoff_ns)
+{
+    return later_of(clock_map_from_unix(clock, unix_ns), cutoff_ns);
+}
+
 int store_timeline(struct store *store, const struct history_query *query, uint32_t max_buckets,
                    struct history_timeline *timeline, struct error *error)
 {
@@ -226,41 +355,33 @@ int store_timeline(struct store *store, const struct history_query *query, uint3
     timeline->bucket_count = buckets_needed(query, timeline->bucket_ns);
     timeline->start_ns = query->from_ns - query->from_ns % timeline->bucket_ns;
     AUTO_FREE struct clock_state *clock = clock_copy();
+    uint64_t cutoff_ns = watch_cutoff_ns(&store->watch);
     AUTO_FREE uint64_t *edges_ns = xcalloc(timeline->bucket_count + 1, sizeof *edges_ns);
     for (uint32_t i = 0; i <= timeline->bucket_count; i++)
-        edges_ns[i] = clock_map_from_unix(&clock->map, timeline->start_ns + i * timeline->bucket_ns);
-    struct axis axis = {&clock->map, timeline->bucket_ns, timeline->bucket_count, edges_ns};
+        edges_ns[i] = edge_at(&clock->map, timeline->start_ns + i * timeline->bucket_ns, cutoff_ns);
+    uint64_t ends_ns[] = {edge_at(&clock->map, query->from_ns, cutoff_ns),
+                          edge_at(&clock->map, query->to_ns, cutoff_ns)};
+    struct axis buckets = {&clock->map, timeline->bucket_count, edges_ns, false};
+    struct axis range = {&clock->map, 1, ends_ns, false};
+
     struct history_query whole_buckets = *query;
     whole_buckets.from_ns = edges_ns[0];
-    whole_buckets.to_ns = edges_ns[axis.count];
-
+    whole_buckets.to_ns = edges_ns[buckets.count];
     uint64_t generation = 0;
     struct segments segments;
-    struct map series_by_vm = {0};
-    struct database *database = store_lock(store, &generation);
-    segment_table_select(database, &whole_buckets, &segments);
-    make_series(database, &segments, timeline, &series_by_vm);
+    segment_table_select(store_lock(store, &generation), &whole_buckets, &segments);
     int result = store_unlock(store, error);
-    const struct {
-        const struct segment *segments;
-        size_t count;
-        __typeof__(add_segment) *add;
-    } kinds[] = {{segments.all.items, segments.all.count, add_segment},
-                 {segments.counters.items, segments.counters.count, add_counters},
-                 {segments.dumps.items, segments.dumps.count, add_dumps}};
-    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
-        for (size_t i = 0; result == 0 && i < kinds[kind].count; i++) {
-            const struct segment *segment = &kinds[kind].segments[i];
-            size_t place = map_get(&series_by_vm, segment->vm);
-            if (!place)
-                continue;
-            kinds[kind].add(store_lock(store, &generation), &axis, timeline->series.items[place - 1].buckets, segment);
-            result = store_unlock(store, error);
-        }
-    }
-    map_free(&series_by_vm);
+    buckets.is_detailed = timeline->bucket_ns < MINUTE_NS || is_detail_affordable(&buckets, &segments);
+    range.is_detailed = is_detail_affordable(&range, &segments);
+    struct tally in_range = {.buckets = &timeline->range};
+    result = result ?: fill_series(store, &generation, &buckets, &segments, timeline, error);
+    result = result ?: add_segments(store, &generation, &range, &segments, &in_range, NULL, error);
+    finish_tally(&range, &in_range);
     segments_free(&segments);
-    order_series(timeline);
+
+    whole_buckets.from_ns = timeline->start_ns;
+    whole_buckets.to_ns = timeline->start_ns + timeline->bucket_count * timeline->bucket_ns;
+    result = result ?: store_gaps(store, &whole_buckets, &timeline->gaps, error);
     if (result < 0)
         history_timeline_free(timeline);
     return result;
@@ -271,4 +392,7 @@ void history_timeline_free(struct history_timeline *timeline)
     ARRAY_FOREACH (series, &timeline->series)
         free(series->buckets);
     ARRAY_FREE(&timeline->series);
+    free(timeline->sums);
+    timeline->sums = NULL;
+    gaps_free(&timeline->gaps);
 }

@@ -58,6 +58,7 @@ static uint64_t expire_one(struct database *database, uint64_t cutoff_ns)
 /* Deleting changes pages too, so it goes in parts that fit into the log. */
 void store_expire(struct store *store, uint64_t cutoff_ns)
 {
+    watch_expire(&store->watch, cutoff_ns);
     for (uint64_t bytes = 1; bytes;) {
         struct database *database = store_lock(store, NULL);
         database_begin(database);
@@ -159,9 +160,24 @@ static int merge_counters(struct store *store, uint64_t *generation, const struc
     return store_unlock(store, NULL);
 }
 
+/* The span of the samples that the step drops. */
+static struct watch_gap gap_left_by(struct database *database, const struct step *step)
+{
+    AUTO_ROWS sqlite3_stmt *row = database_query(
+        database,
+        step->action == STEP_DROP_VM ? "SELECT min(start_ns), max(end_ns), uid FROM segments WHERE vm = ? AND kind = 0"
+                                       " AND uid = (SELECT uid FROM vms WHERE vms.row = segments.vm)"
+                                     : "SELECT start_ns, end_ns, uid FROM segments WHERE row = ? AND kind = 0",
+        SQL_VALUES(SQL_INT(step->row)));
+    if (!database_next(database, row))
+        return (struct watch_gap){0};
+    return (struct watch_gap){{column_number(row, 0), column_number(row, 1)}, GAP_DROPPED, column_number(row, 2)};
+}
+
 static int drop(struct store *store, uint64_t *generation, const struct step *step)
 {
     struct database *database = store_lock(store, generation);
+    struct watch_gap gap = gap_left_by(database, step);
     database_begin(database);
     if (step->action == STEP_DROP_SEGMENT) {
         uint64_t vm =
@@ -173,7 +189,8 @@ static int drop(struct store *store, uint64_t *generation, const struct step *st
     } else {
         database_run(database, "DELETE FROM vms WHERE row = ?", SQL_VALUES(SQL_INT(step->row)));
     }
-    database_end(database);
+    if (database_end(database))
+        watch_add_gap(&store->watch, gap);
     return store_unlock(store, NULL);
 }
 

@@ -105,6 +105,16 @@ void segment_table_select(struct database *database, const struct history_query 
     map_free(&is_accepted);
 }
 
+uint64_t segment_table_last_end(struct database *database, uint32_t uid, struct span span)
+{
+    /* A sample's time is rounded down, so one from just after the span may seem to lie in it. */
+    return database_run(database,
+                        "SELECT max(end_ns) FROM segments WHERE start_ns BETWEEN ?1 - ?3 AND ?2 AND end_ns < ?2"
+                        " AND kind IN (0, 1) AND (?4 OR uid = ?5)",
+                        SQL_VALUES(SQL_INT(span.start_ns), SQL_INT(span.end_ns - NS_PER_MS),
+                                   SQL_INT(2 * SEGMENT_MAX_SPAN_NS), SQL_INT(uid == ALL_USERS), SQL_INT(uid)));
+}
+
 void segment_table_load(struct database *database, int64_t row, uint64_t to_ns, struct packed_blocks *blocks)
 {
     *blocks = (struct packed_blocks){0};

@@ -50,6 +50,9 @@ bool segment_table_append(struct database *database, struct block_packer *packer
 /* Finds the segments that overlap the query's range, sorted by their start. */
 void segment_table_select(struct database *database, const struct history_query *query, struct segments *found);
 
+/* The latest end of the user's samples and counters that is within the span, or else an earlier time. */
+uint64_t segment_table_last_end(struct database *database, uint32_t uid, struct span span);
+
 /* The blocks from the first to the last one that starts before `to_ns`. */
 void segment_table_load(struct database *database, int64_t row, uint64_t to_ns, struct packed_blocks *blocks);
 

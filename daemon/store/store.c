@@ -2,6 +2,7 @@
 
 #include "daemon/store/clock_table.h"
 #include "daemon/store/segment_table.h"
+#include "daemon/store/watch_table.h"
 #include "util/text.h"
 
 #include <errno.h>
@@ -30,8 +31,9 @@ static void forget_database(struct store *store)
 {
     database_close(&store->database);
     intake_restart(store->intake);
+    watch_restart(&store->watch);
     store->generation++;
-    store->saved_clock = 0;
+    store->saved_clock = store->saved_watch = 0;
 }
 
 static bool set_aside(struct store *store, const char *cause)
@@ -203,10 +205,23 @@ static void free_store(struct store *store)
     store_file_close(&store->database);
     store_file_release(&store->file);
     intake_free(store->intake);
+    watch_destroy(&store->watch);
     block_packer_free(store->packer);
     pthread_mutex_destroy(&store->lock);
     pthread_mutex_destroy(&store->stoppage_lock);
     free(store);
+}
+
+static void resume(struct store *store, struct database *database)
+{
+    struct watch_state *watch = &store->watch.state;
+    watch_table_load(database, &store->watch);
+    uint64_t begun_ns = clock_table_resume(database, watch->until_ns);
+    /* A store that earlier daemons used without a watch does not say when they ran, and nor does an unreadable one. */
+    if (!watch->until_ns) {
+        watch->begun_ns = watch->until_ns = database->connection && !database->failure.code ? begun_ns : 1;
+        watch->ending = GAP_UNKNOWN;
+    }
 }
 
 int store_open(struct store **opened, const struct history_options *options, struct error *error)
@@ -216,7 +231,8 @@ int store_open(struct store **opened, const struct history_options *options, str
         return result;
     struct segment_limits limits = segment_limits_for(options);
     struct store *store = xcalloc(1, sizeof *store);
-    store->intake = intake_new(&limits);
+    watch_init(&store->watch);
+    store->intake = intake_new(&limits, &store->watch);
     store->rate_hz = options->rate_hz;
     store->retention_ns = options->retention_ns;
     store->max_bytes = options->max_bytes;
@@ -235,7 +251,7 @@ int store_open(struct store **opened, const struct history_options *options, str
         free_store(store);
         return result;
     }
-    clock_table_resume(store_lock(store, NULL));
+    resume(store, store_lock(store, NULL));
     bool is_moved_out = store_file_is_removed(&store->file, &store->database);
     store_unlock(store, NULL);
     while (is_moved_out && store_shrink(store))
@@ -250,6 +266,7 @@ void store_close(struct store *store)
     if (!store)
         return;
     intake_end_segment(store->intake, 0);
+    watch_stop(&store->watch);
     store_flush(store);
     free_store(store);
 }

@@ -7,11 +7,13 @@
 #include "daemon/store/history.h"
 #include "daemon/store/intake.h"
 #include "daemon/store/store_file.h"
+#include "daemon/store/watch.h"
 
 #include <pthread.h>
 
 struct store {
     struct intake *intake; /* history.c adds the samples here */
+    struct watch watch;    /* and the engine's steps here */
     uint32_t rate_hz;
     uint64_t retention_ns, max_bytes, segment_span_ns;
     char labels[HISTORY_LABELS_SIZE];
@@ -24,6 +26,7 @@ struct store {
     struct room room;    /* as last measured */
     bool has_ended_old_vms, has_told_of_disk;
     uint64_t saved_clock; /* the clock_revision() that the database has, or 0 */
+    uint64_t saved_watch; /* likewise, the watch's revision */
     /* A failure lasts until a write works, and a misplacement until the files are in their folder again. Damage is
      * shown for the rest of the run. */
     struct store_trouble {
@@ -65,6 +68,8 @@ int store_profile(struct store *store, const struct history_query *query, enum h
                   struct profile **profile, struct error *error);
 int store_timeline(struct store *store, const struct history_query *query, uint32_t max_buckets,
                    struct history_timeline *timeline, struct error *error);
+
+int store_gaps(struct store *store, const struct history_query *query, struct gaps *gaps, struct error *error);
 
 int store_dump(struct store *store, const struct history_query *query, uint64_t at_ns, struct history_dump *found,
                struct error *error);

@@ -48,7 +48,7 @@ enum {
 #define READ_NUMBER(column, field) vm->field = column_number(rows, next++);
 #define READ_TEXT(column, field) column_copy_text(rows, next++, vm->field, sizeof vm->field);
 
-#define SELECT_VMS "SELECT row, " ALL_COLUMNS(NAME) "ancestors FROM vms "
+#define SELECT_VMS "SELECT row, " ALL_COLUMNS(NAME) "ancestors, seen_ns FROM vms "
 
 void vm_table_write(struct database *database, const struct vm_info *info, const char *daemon_labels, uint64_t now_ns)
 {
@@ -81,6 +81,8 @@ static void read_vm(sqlite3_stmt *rows, struct history_vm *vm)
     TEXT_COLUMNS(READ_TEXT)
     if (vm->info.status > VM_UNSUPPORTED)
         vm->info.status = VM_UNSUPPORTED;
+    /* A VM that was seen to end is written afterwards. The end that vm_table_end_all() gives is never before that. */
+    vm->is_end_unknown = vm->info.ended_ns && vm->info.ended_ns >= column_number(rows, next + 1);
     const char *ancestors = (const char *)sqlite3_column_text(rows, next) ?: "";
     for (char *end; *ancestors && vm->info.ancestor_count < VM_MAX_ANCESTORS; ancestors = end)
         vm->info.ancestors[vm->info.ancestor_count++] = strtoul(ancestors, &end, 10);

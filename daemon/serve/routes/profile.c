@@ -2,7 +2,6 @@
 #include "daemon/serve/live.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/routes.h"
-#include "util/clock.h"
 
 #include <errno.h>
 
@@ -45,17 +44,11 @@ static enum history_detail detail_for(const struct download *download)
 
 static int send_past(struct request *request, const struct target *target, const struct download *download)
 {
-    struct history_query query;
     int result = check_history_parameters(request, target);
-    if (result == 0)
-        result = range_parse(&query, &request->parameters, target, unix_ns(), &request->error);
-    if (result == 0)
-        result = range_begin_reading(request);
     if (result < 0)
         return result;
-
     struct profile *profile;
-    result = range_read_profile(request, &query, detail_for(download), &profile);
+    result = range_read_profile(request, target, detail_for(download), &profile);
     return result < 0 ? result : download_profile(download, request, profile);
 }
 

@@ -1,3 +1,4 @@
+#include "daemon/model/counters/figures.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
@@ -8,6 +9,7 @@
 
 enum {
     DEFAULT_POINTS = 300,
+    MAX_GAPS_LISTED = 1000,
 };
 
 /* The arrays are added as raw text, since a hundred VMs' numbers would make a great many cJSON nodes. */
@@ -28,6 +30,16 @@ static void add_cores(cJSON *json, const struct history_timeline *timeline, cons
     cJSON_AddRawToObject(json, "gc", gc.data);
 }
 
+static void append_figure(struct buffer *text, double value)
+{
+    buffer_printf(text, value < 10000 ? "%.4g" : "%.0f", value);
+}
+
+static double mean_while_known(const struct history_bucket *bucket, enum counter counter)
+{
+    return counter_in_unit(counter, bucket->integrals[counter] / bucket->known_s[counter]);
+}
+
 static void add_counters(cJSON *json, const struct history_timeline *timeline, const struct history_bucket *buckets)
 {
     cJSON *counters = cJSON_AddObjectToObject(json, "counters");
@@ -37,13 +49,13 @@ static void add_counters(cJSON *json, const struct history_timeline *timeline, c
         bool has_any = false;
         for (uint32_t i = 0; i < timeline->bucket_count; i++) {
             buffer_append_text(&values, i ? "," : "[");
-            bool is_known = buckets[i].counters.known >> counter & 1;
-            double value =
-                is_known ? counter_in_unit(counter, counter_bucket_value(&buckets[i].counters, counter, step)) : 0;
+            bool is_known = buckets[i].known_s[counter] > 0;
             if (!is_known)
                 buffer_append_text(&values, "null");
+            else if (counter_is_level(counter))
+                append_figure(&values, mean_while_known(&buckets[i], counter));
             else
-                buffer_printf(&values, value < 10000 ? "%.4g" : "%.0f", value);
+                append_figure(&values, counter_in_unit(counter, buckets[i].integrals[counter] / step));
             has_any |= is_known;
         }
         buffer_append_text(&values, "]");
@@ -65,7 +77,81 @@ static void add_dumps(cJSON *json, const struct history_timeline *timeline, cons
     cJSON_AddRawToObject(json, "dumps", times.data);
 }
 
-static cJSON *json_of_timeline(const struct history_timeline *timeline)
+static uint64_t observed_ns(const struct history_timeline *timeline, struct span span, uint64_t now_ns)
+{
+    span = span_overlap(span, (struct span){0, now_ns});
+    return span_length(span) - gaps_unobserved_ns(&timeline->gaps, span);
+}
+
+static void add_observed(cJSON *json, const struct history_timeline *timeline, uint64_t now_ns)
+{
+    AUTO_BUFFER struct buffer seconds = {0};
+    for (uint32_t i = 0; i < timeline->bucket_count; i++) {
+        uint64_t start_ns = timeline->start_ns + i * timeline->bucket_ns;
+        uint64_t ms =
+            observed_ns(timeline, (struct span){start_ns, start_ns + timeline->bucket_ns}, now_ns) / NS_PER_MS;
+        buffer_printf(&seconds, "%s%.12g", i ? "," : "[", (double)ms / 1000);
+    }
+    buffer_append_text(&seconds, "]");
+    cJSON_AddRawToObject(json, "observed", seconds.data);
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a < b) - (a > b);
+}
+
+/* Where there are too many gaps to list, this is the length of the longest that is left out. */
+static uint64_t longest_unlisted_ns(const struct gaps *gaps)
+{
+    if (gaps->all.count <= MAX_GAPS_LISTED)
+        return 0;
+    AUTO_FREE uint64_t *lengths = xcalloc(gaps->all.count, sizeof *lengths);
+    for (size_t i = 0; i < gaps->all.count; i++)
+        lengths[i] = span_length(gaps->all.items[i].span);
+    qsort(lengths, gaps->all.count, sizeof *lengths, compare_lengths);
+    return lengths[MAX_GAPS_LISTED];
+}
+
+static void add_gaps(cJSON *json, const struct gaps *gaps)
+{
+    cJSON *array = cJSON_AddArrayToObject(json, "gaps");
+    uint64_t unlisted_ns = longest_unlisted_ns(gaps);
+    ARRAY_FOREACH (gap, &gaps->all) {
+        if (span_length(gap->span) <= unlisted_ns)
+            continue;
+        cJSON *entry = json_append_object(array);
+        json_add_duration(entry, "from", gap->span.start_ns);
+        json_add_duration(entry, "to", gap->span.end_ns);
+        cJSON_AddStringToObject(entry, "reason", gap_reason_name(gap->reason));
+        cJSON_AddBoolToObject(entry, "partial", gap->is_partial);
+    }
+}
+
+static void add_figure(cJSON *json, const char *name, bool is_known, double value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    append_figure(&text, value);
+    cJSON_AddRawToObject(json, name, is_known ? text.data : "null");
+}
+
+static void add_means(cJSON *json, const struct history_timeline *timeline, struct span range, uint64_t now_ns)
+{
+    cJSON *means = cJSON_AddObjectToObject(json, "means");
+    uint64_t ns = observed_ns(timeline, range, now_ns);
+    double seconds = ns ? (double)ns / NS_PER_S : 1;
+    json_add_duration(means, "observed", ns);
+    add_figure(means, "cpu", ns >= NS_PER_MS, timeline->range.cpu_seconds / seconds);
+    add_figure(means, "gc", ns >= NS_PER_MS, timeline->range.gc_seconds / seconds);
+    cJSON *counters = cJSON_AddObjectToObject(means, "counters");
+    for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+        if (timeline->range.known_s[counter] > 0)
+            add_figure(counters, counter_name(counter), true, mean_while_known(&timeline->range, counter));
+    }
+}
+
+static cJSON *json_of_timeline(const struct history_timeline *timeline, struct span range, uint64_t now_ns)
 {
     cJSON *json = cJSON_CreateObject();
     json_add_duration(json, "from", timeline->start_ns);
@@ -77,7 +163,6 @@ static cJSON *json_of_timeline(const struct history_timeline *timeline)
         cJSON_AddItemToArray(times, cJSON_CreateNumber((double)seconds));
     }
 
-    AUTO_FREE struct history_bucket *sums = xcalloc(timeline->bucket_count + 1, sizeof *sums);
     cJSON *vms = cJSON_AddArrayToObject(json, "vms");
     ARRAY_FOREACH (series, &timeline->series) {
         cJSON *vm = json_append_object(vms);
@@ -87,14 +172,12 @@ static cJSON *json_of_timeline(const struct history_timeline *timeline)
         add_cores(vm, timeline, series->buckets);
         add_counters(vm, timeline, series->buckets);
         add_dumps(vm, timeline, series);
-        for (uint32_t i = 0; i < timeline->bucket_count; i++) {
-            sums[i].cpu_seconds += series->buckets[i].cpu_seconds;
-            sums[i].gc_seconds += series->buckets[i].gc_seconds;
-            counter_bucket_join(&sums[i].counters, &series->buckets[i].counters);
-        }
     }
-    add_cores(json, timeline, sums);
-    add_counters(json, timeline, sums);
+    add_cores(json, timeline, timeline->sums);
+    add_counters(json, timeline, timeline->sums);
+    add_observed(json, timeline, now_ns);
+    add_gaps(json, &timeline->gaps);
+    add_means(json, timeline, range, now_ns);
     return json;
 }
 
@@ -116,7 +199,7 @@ int route_get_timeline(struct request *request)
     struct history_timeline timeline;
     if (history_timeline(request->service->history, &query, points, &timeline, &request->error) < 0)
         return -EIO;
-    cJSON *json = json_of_timeline(&timeline);
+    cJSON *json = json_of_timeline(&timeline, (struct span){query.from_ns, query.to_ns}, unix_ns());
     history_timeline_free(&timeline);
     return reply_json(request, 200, json);
 }

@@ -1,5 +1,5 @@
 store_fixture = static_library('store_fixture', 'fixture.c', 'workload.c', dependencies: [store_dep, cmocka_dep])
-foreach name : ['asked_dumps', 'faults', 'format', 'history', 'kills', 'queries', 'removal', 'retention', 'room']
+foreach name : ['asked_dumps', 'faults', 'format', 'gaps', 'history', 'kills', 'queries', 'removal', 'retention', 'room']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
