@@ -4,9 +4,10 @@ import { fill, h, onWidthChange } from "../core/dom.js";
 import { themeColour } from "../core/theme.js";
 import { clock, day } from "../core/time.js";
 import { swatch } from "../profile/colours.js";
+import { valuesOf } from "./activity.js";
 
 /**
- * @typedef {import("../core/api.js").Activity} Activity
+ * @typedef {import("./activity.js").Activity} Activity
  * @typedef {import("../core/time.js").Range} Range
  * @typedef {{field: string, title: string, colour: string, hint?: string}} Series `colour` is one of the theme's
  * @typedef {object} PlotSpec
@@ -14,28 +15,16 @@ import { swatch } from "../profile/colours.js";
  * @property {boolean} [hasAxes] Without them, only the peak is labelled.
  * @property {number} leastTop the y axis reaches at least this high
  * @property {(value: number) => string} format
+ * @property {(value: number) => string} [formatTick] where the axis needs less than `format`
  * @property {Series[]} series
  */
 
-/** charts.css has these too. */
+/** timeline.css has these too. */
 const [Y_AXIS_WIDTH, TIME_AXIS_HEIGHT, RIGHT_PADDING] = [68, 24, 16];
 
 /** @param {unknown} _ @param {number[]} ticks @param {unknown} _axis @param {unknown} _space @param {number} step */
 function timeLabels(_, ticks, _axis, _space, step) {
     return ticks.map((time) => (clock(time) === "00:00:00" ? day(time) : clock(time).slice(0, step < 60 ? 8 : 5)));
-}
-
-/** One a step, and null where it is not known. @param {Activity} activity @param {string} field */
-function valuesOf(activity, field) {
-    const values = field === "cpu" || field === "gc" ? activity[field] : activity.counters?.[field];
-    return activity.times.map((_, index) => values?.[index] ?? null);
-}
-
-/** Of the steps that touch the range, and are known. @param {Activity} activity @param {string} field @param {Range} range */
-function meanOf(activity, field, { from, to }) {
-    const known = valuesOf(activity, field).flatMap((value, index) =>
-        (value !== null && activity.times[index] < to && activity.times[index] + activity.step > from ? [value] : []));
-    return known.length ? known.reduce((sum, value) => sum + value, 0) / known.length : null;
 }
 
 export class Plot {
@@ -44,6 +33,8 @@ export class Plot {
     canvas = h("div", { class: "plot" }, this.peak);
     element = h("div", { class: "track" }, this.figures, this.canvas);
     window = { from: 0, to: 1 };
+    /** For each series, one a step. @type {(number | null)[][]} */
+    values = [];
     isEmpty = true;
 
     /** @param {PlotSpec} spec @param {(time: number | null) => void} hover */
@@ -68,7 +59,7 @@ export class Plot {
             },
             axes: [
                 { ...axis, side: 0, space: 90, ...(spec.hasAxes ? { size: TIME_AXIS_HEIGHT, values: timeLabels } : { size: 0, values: () => [] }) },
-                { ...axis, show: !!spec.hasAxes, size: Y_AXIS_WIDTH, space: 24, values: (_, ticks) => ticks.map(spec.format) },
+                { ...axis, show: !!spec.hasAxes, size: Y_AXIS_WIDTH, space: 24, values: (_, ticks) => ticks.map(spec.formatTick ?? spec.format) },
             ],
             series: [{}, ...spec.series.map(({ colour }) => ({
                 stroke: () => themeColour(colour),
@@ -92,7 +83,7 @@ export class Plot {
     show(activity, window) {
         this.window = window;
         // A value holds for its whole step, also before a gap or the end, so it gets a point at either side.
-        const all = this.spec.series.map(({ field }) => valuesOf(activity, field));
+        const all = (this.values = this.spec.series.map(({ field }) => valuesOf(activity, field)));
         const times = activity.times.flatMap((time) => [time, time + activity.step * 0.999]);
         this.chart.setData([times, ...all.map((values) => values.flatMap((value) => [value, value]))]);
         const known = all.flat().filter((value) => value !== null);
@@ -101,12 +92,12 @@ export class Plot {
         this.peak.textContent = peak && !this.spec.hasAxes ? this.spec.format(peak) : "";
     }
 
-    /** @param {Activity | null} activity @param {Range} range */
-    showMeans(activity, range) {
-        fill(this.figures, ...this.spec.series.map(({ field, title, colour, hint }) => {
-            const mean = activity && meanOf(activity, field, range);
+    /** @param {(field: string, values: (number | null)[]) => number | null} figureOf */
+    showFigures(figureOf) {
+        fill(this.figures, ...this.spec.series.map(({ field, title, colour, hint }, index) => {
+            const figure = figureOf(field, this.values[index] ?? []);
             return h("div", { title: hint, "data-field": field }, swatch(`var(--${colour})`), title,
-                h("strong", {}, mean === null ? "–" : this.spec.format(mean)));
+                h("strong", {}, figure === null ? "–" : this.spec.format(figure)));
         }));
     }
 }

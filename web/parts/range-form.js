@@ -9,13 +9,14 @@ import { parseRange, stamp } from "../core/time.js";
 export class RangeForm {
     shown = "";
     length = h("span", { class: "muted" });
+    remark = h("span", { class: "remark" });
     problem = h("span", { class: "problem", role: "alert" });
 
     /** @param {string} name @param {HTMLElement} lead @param {(range: Range) => void} choose */
     constructor(name, lead, choose) {
         /** @param {string} end */
         const field = (end) => {
-            const input = h("input", { class: "time", "aria-label": `${name} ${end}`, spellcheck: "false",
+            const input = h("input", { class: "time", "aria-label": `${name} ${end}`, spellcheck: "false", autocapitalize: "off",
                 placeholder: end === "from" ? "03:00" : "now", title: "03:00, a date and a time, or Unix seconds" });
             input.addEventListener("focus", () => input.select());
             return input;
@@ -34,7 +35,7 @@ export class RangeForm {
             }
         };
         this.element = h("form", { class: "row range", submit },
-            lead, this.from, "–", this.to, h("button", {}, "Apply"), this.length, this.problem);
+            lead, this.from, h("span", { class: "dash" }, "–"), this.to, h("button", {}, "Apply"), this.length, this.remark, this.problem);
     }
 
     /** Leaves what is being typed alone, unless the range has changed. @param {Range} range */

@@ -1,12 +1,15 @@
 // The past: a timeline, and the profile of the range chosen on it.
-import { Loader, requestJson } from "../core/api.js";
+import { hasStatus, Loader, requestJson } from "../core/api.js";
+import { daemon } from "../core/daemon.js";
 import { button, fill, h, press, segmented } from "../core/dom.js";
-import { emptyState, errorState } from "../core/notices.js";
+import { sentence, toast, warning } from "../core/notices.js";
 import { moment, now, zoneName } from "../core/time.js";
-import { decodeRange, encodeRange, go, linkTo, view } from "../core/view.js";
+import { adjust, decodeRange, encodeRange, go, linkTo, view } from "../core/view.js";
 import { RangeForm } from "../parts/range-form.js";
+import { isTooOld, overlaps, ranIn, withoutRangesUnless } from "../parts/selection.js";
 import { Timeline } from "../parts/timeline.js";
 import { ProfilePanel } from "../profile/panel.js";
+import { noHistory, noSamples, notKeeping, unreadable } from "./history-states.js";
 import { contains, findWindow, lastSeconds, PRESETS, reframe } from "./window.js";
 
 /** @typedef {import("../core/time.js").Range} Range */
@@ -14,30 +17,29 @@ import { contains, findWindow, lastSeconds, PRESETS, reframe } from "./window.js
 
 const POINTS = 900;
 
-/** The daemon reads the counters once a second. */
-const COUNTERS_LAG = 1.2;
-
-/** The step that now falls in has only partly happened, and would look like a drop. @param {import("../core/api.js").Activity} activity */
-function withoutUnfinishedStep(activity) {
-    /** @param {number} end */
-    const stepsUntil = (end) => Math.max(1, activity.times.filter((time) => time + activity.step <= end).length);
-    const [steps, counted] = [stepsUntil(now()), stepsUntil(now() - COUNTERS_LAG)];
-    const counters = Object.entries(activity.counters ?? {}).map(([name, values]) => [name, values.slice(0, counted)]);
-    return { ...activity, times: activity.times.slice(0, steps), counters: Object.fromEntries(counters) };
-}
+/** The window has moved on by up to a poll since a range was chosen in it. @param {Range} window @param {Range} range */
+const shows = (window, range) => contains({ from: window.from - 5, to: window.to + 5 }, range);
 
 export class HistoryTab {
     /** @type {import("../core/target.js").Context | null} */
     context = null;
     loader = new Loader();
+    meansLoader = new Loader();
     window = lastSeconds(1);
+    /** Whose activity the timeline shows, and since when. */
+    drawn = { query: "", time: 0 };
     /** The window as it was when it was chosen: the timeline moves on, but a profile holds still while it is read. */
     held = { key: "", range: this.window };
+    /** A range that the user did not choose, but that a comparison needed. */
+    lentRange = "";
+    /** A range whose profile was still on the page when history let go of it. */
+    outlivedRange = "";
 
     panel = new ProfilePanel();
     timeline = new Timeline({
         preview: (name, range) => this.forms[name].show(range),
         choose: (name, range) => this.choose(name, range),
+        cancel: () => this.context && this.show(this.context),
     });
     pickers = { range: this.picker("range", "Range"), baseline: this.picker("baseline", "Baseline") };
     forms = {
@@ -45,40 +47,45 @@ export class HistoryTab {
         baseline: new RangeForm("Baseline", this.pickers.baseline, (range) => this.choose("baseline", range)),
     };
     presets = segmented("Show the last", PRESETS.map(([seconds, title]) => [`${seconds}`, title]), (last) => this.showLast(+last));
-    later = button("›", () => this.look(reframe(this.window, 1, 0.5)), { "aria-label": "Later", title: "Later" });
+    later = button("›", () => this.move(reframe(this.window, 1, 0.5)), { "aria-label": "Later", title: "Later" });
     zoomIn = button("Zoom to range", () => this.zoom());
-    clear = button("Clear", () => go({ range: "", baseline: "" }));
+    clear = button("Clear", () => this.clearRanges());
     refresh = button("Refresh", () => this.reload(), { title: "Bring the profile up to now" });
     compare = button("Compare", () => this.toggleComparison(), { title: "Compare the range with another" });
     counters = button("Counters", () => go({ counters: view.counters ? "" : "0" }), { title: "Plot the VM’s own counters" });
     processes = button("Processes then", () => go({ tab: "processes", at: `${(decodeRange(view.range) ?? this.window).to}`, search: "" }),
         { title: "Every Process and its stack, from the last dump before the range ends" });
-    problem = h("div");
+    problem = h("div", { class: "timeline-problem" });
+    notKeeping = notKeeping();
+    noHistory = noHistory();
     card = h("section", { class: "card when", "aria-label": "Timeline" },
         h("div", { class: "row toolbar" }, this.presets.element,
             h("div", { class: "segmented" },
-                button("‹", () => this.look(reframe(this.window, 1, -0.5)), { "aria-label": "Earlier", title: "Earlier" }),
+                button("‹", () => this.move(reframe(this.window, 1, -0.5)), { "aria-label": "Earlier", title: "Earlier" }),
                 button("−", () => this.look(reframe(this.window, 3)), { "aria-label": "Zoom out", title: "Zoom out" }), this.later),
             this.counters,
             h("span", { class: "hint pointer" }, "Drag to choose a range"),
             h("span", { class: "hint keys", id: "timeline-keys" }, "← → move the range · Shift resizes · Enter zooms · Esc clears"),
             h("span", { class: "spacer" }), h("span", { class: "muted zone" }, `Times in ${zoneName()}`), this.timeline.legend),
-        this.problem, this.timeline.element,
+        this.notKeeping, this.problem, this.timeline.element, this.timeline.gaps.legend,
         h("div", { class: "row ranges" }, h("div", {}, this.forms.range.element, this.forms.baseline.element),
-            h("div", { class: "row" }, this.refresh, this.zoomIn, this.clear, this.processes, this.compare)));
+            h("div", { class: "row actions" }, this.refresh, this.zoomIn, this.clear, this.processes, this.compare)));
     element = h("div", { class: "stack" });
 
     constructor() {
         this.timeline.element.addEventListener("dblclick", () => this.zoom());
         this.timeline.element.addEventListener("keydown", (event) => {
             if (event.key === "Enter") this.zoom();
-            else if (event.key === "Escape") this.clear.click();
+            else if (event.key === "Escape") this.clearRanges();
         });
     }
 
     /** @param {RangeName} name @param {string} title */
     picker(name, title) {
-        const change = () => this.activate(name);
+        const change = () => {
+            this.activate(name);
+            this.loadMeans();
+        };
         return h("label", { class: `picker ${name}`, title: "The one that dragging changes" },
             h("input", { type: "radio", change }), title);
     }
@@ -96,12 +103,24 @@ export class HistoryTab {
     choose(name, range) {
         const other = decodeRange(view[name === "range" ? "baseline" : "range"]) ?? range;
         const both = { from: Math.min(range.from, other.from), to: Math.max(range.to, other.to) };
-        const visible = contains({ from: this.window.from - 5, to: this.window.to + 5 }, range);
+        this.lentRange = name === "range" ? "" : view.range ? this.lentRange : encodeRange(this.held.range);
         go({
             range: view.range || encodeRange(this.held.range),
             [name]: encodeRange(range),
-            ...(visible ? {} : { last: "", window: encodeRange(reframe(both, other === range ? 3 : 1.2)) }),
+            ...(shows(this.window, range) ? {} : { last: "", window: encodeRange(reframe(both, other === range ? 3 : 1.2)) }),
         });
+    }
+
+    clearRanges() {
+        this.timeline.cancel();
+        go({ range: "", baseline: "" });
+    }
+
+    /** A range goes when the window leaves it, unless the user is on the way to a baseline for it. @param {Range} window */
+    move(window) {
+        const [range, baseline] = [view.range, view.baseline].map(decodeRange);
+        const stays = (range && overlaps(range, window)) || (baseline && (this.timeline.active === "baseline" || overlaps(baseline, window)));
+        go({ last: "", window: encodeRange(window), ...(stays ? {} : { range: "", baseline: "" }) });
     }
 
     /** @param {Range} window */
@@ -116,24 +135,38 @@ export class HistoryTab {
 
     /** @param {number} seconds */
     showLast(seconds) {
-        const range = decodeRange(view.range);
         this.held.key = "";
-        const outside = range && range.to <= lastSeconds(seconds).from;
-        go({ last: `${seconds}`, window: "", ...(outside ? { range: "", baseline: "" } : {}) });
+        go({ last: `${seconds}`, window: "", ...withoutRangesUnless((range) => shows(lastSeconds(seconds), range)) });
     }
 
-    /** The baseline starts as the time just before the range; without a range, as the first half of what is shown. */
+    /**
+     * The baseline starts as the time just before the range, or just after it if the VMs ran only then. Without a range,
+     * the two are the halves of what is shown.
+     */
     toggleComparison() {
-        if (view.baseline) return go({ baseline: "" });
+        if (view.baseline) return this.endComparison();
         const { from, to } = this.held.range;
         const range = decodeRange(view.range) ?? { from: Math.round((from + to) / 2), to };
-        go({ range: encodeRange(range), baseline: encodeRange({ from: 2 * range.from - range.to, to: range.from }) });
+        const before = { from: 2 * range.from - range.to, to: range.from };
+        const after = { from: range.to, to: Math.min(Math.floor(now()), 2 * range.to - range.from) };
+        const vms = this.context?.target.vms ?? [];
+        const baseline = !ranIn(vms, before) && after.to > after.from && ranIn(vms, after) ? after : before;
+        const both = { from: Math.min(range.from, baseline.from), to: Math.max(range.to, baseline.to) };
+        this.lentRange = view.range ? "" : encodeRange(range);
+        go({ range: encodeRange(range), baseline: encodeRange(baseline),
+            ...(overlaps(baseline, this.window) ? {} : { last: "", window: encodeRange(reframe(both, 1.2)) }) });
         this.activate("baseline");
+        this.loadMeans();
+    }
+
+    endComparison() {
+        go({ baseline: "", ...(view.range === this.lentRange ? { range: "" } : {}) });
     }
 
     reload() {
         this.held.key = "";
         this.loader.cancel();
+        this.meansLoader.cancel();
         this.panel.loader.cancel();
         if (this.context) this.show(this.context);
     }
@@ -143,26 +176,36 @@ export class HistoryTab {
         return linkTo({ last: "", window: encodeRange(view.range ? this.window : this.held.range) });
     }
 
-    /** @param {RangeName} which */
-    whenEmpty(which) {
-        const oldest = this.context?.status.history.oldest;
-        const reach = oldest ? ` History reaches back to ${moment(oldest)}.` : "";
-        return emptyState(which === "baseline" ? "No samples in the baseline" : "No samples in this range",
-            `The VM was idle, or did not run then. Drag over a part of the timeline that shows CPU use.${reach}`,
+    /** @param {RangeName} which @param {Range} range @param {string[]} notes @param {import("../core/target.js").Context} context */
+    whenEmpty(which, range, notes, context) {
+        return noSamples(which, range, notes, context,
+            which === "baseline" ? button("Stop comparing", () => this.endComparison())
+                : !!view.range && button("Clear the range", () => go({ range: "", baseline: "", window: "" })),
             view.last !== "86400" && button("Show the last 24 hours", () => this.showLast(86400)));
+    }
+
+    /** Takes out of the view what can no longer be shown. @returns {boolean} whether it did, and so was shown anew */
+    dropUseless() {
+        const range = decodeRange(view.range);
+        const hasLeft = !!range && view.range === this.outlivedRange && this.panel.isEmpty && !this.panel.loader.busy;
+        if (hasLeft) toast("The range is no longer in history, and was cleared.", 6);
+        else if (!view.baseline || (range && decodeRange(view.baseline))) return false;
+        this.outlivedRange = "";
+        adjust(hasLeft ? { range: "", baseline: "", window: "" } : { baseline: "" });
+        return true;
     }
 
     /** @param {import("../core/target.js").Context} context */
     show(context) {
         this.context = context;
-        if (context.status.history.state === "off") {
-            fill(this.element, h("div", { class: "card" }, emptyState("This daemon keeps no history",
-                "Start st-spyd without --no-history to look back in time. Until then, record from now on.",
-                button("Record", () => go({ tab: "record" }), { class: "primary" }))));
+        const { state } = context.status.history;
+        if (state === "off") {
+            if (!this.noHistory.parentNode) fill(this.element, this.noHistory);
             return;
         }
         if (!this.card.parentNode) fill(this.element, this.card, this.panel.element);
-        if (this.timeline.choosing) return;
+        this.notKeeping.hidden = state !== "disk_full" && state !== "failed";
+        if (this.timeline.choosing || this.dropUseless()) return;
 
         const { last, ...window } = findWindow(context);
         const { query } = context.target;
@@ -175,11 +218,13 @@ export class HistoryTab {
 
         this.showControls(last, range, baseline);
         this.loadActivity(query, window, last);
+        this.loadMeans();
+        const shown = range ?? this.held.range;
         this.panel.show({
             prefix: "",
-            query: { ...query, ...(range ?? this.held.range) },
+            query: { ...query, ...shown },
             baseline: baseline && { ...query, ...baseline },
-            whenEmpty: (which) => this.whenEmpty(which),
+            whenEmpty: (which, notes) => this.whenEmpty(which, (which === "baseline" && baseline) || shown, notes, context),
         }, context);
     }
 
@@ -188,6 +233,7 @@ export class HistoryTab {
         this.presets.set(`${last}`);
         this.later.disabled = this.window.to >= now() - 1;
         this.refresh.hidden = !last || !!range;
+        this.refresh.disabled = !!daemon.failure;
         this.zoomIn.hidden = this.clear.hidden = this.processes.hidden = !range;
         this.timeline.counters.hidden = !!view.counters;
         press(this.counters, !view.counters);
@@ -198,6 +244,13 @@ export class HistoryTab {
         if (baseline) this.forms.baseline.show(baseline);
         else this.activate("range");
         this.timeline.showRanges({ range, baseline });
+
+        const isOutlived = !!range && isTooOld(range) && Number(this.panel.reading?.query.from) === range.from;
+        if (isOutlived) this.outlivedRange = view.range;
+        /** @param {Range | null} each */
+        const where = (each) => (!each || overlaps(each, this.window) ? "" : each.to <= this.window.from ? "before the timeline" : "after the timeline");
+        this.forms.range.remark.textContent = isOutlived ? "no longer in history" : where(range);
+        this.forms.baseline.remark.textContent = where(baseline);
     }
 
     /** @param {import("../core/api.js").Query} query @param {Range} window @param {number | undefined} last */
@@ -205,17 +258,32 @@ export class HistoryTab {
         // A window that follows the clock is read again once it has moved by about a step.
         const inputs = last ? [last, Math.floor(window.to / Math.max(2, last / POINTS))] : window;
         this.loader.run([query, inputs], async (signal) => {
-            const activity = await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal });
-            this.timeline.showActivity(withoutUnfinishedStep(activity), window);
+            const time = now();
+            this.timeline.showActivity(await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal }), window);
+            this.drawn = { query: JSON.stringify(query), time };
             this.timeline.element.hidden = false;
             fill(this.problem);
         }, (error) => {
-            this.timeline.element.hidden = true;
-            fill(this.problem, errorState("The timeline could not be read", error, () => this.reload()));
+            const isKept = this.drawn.query === JSON.stringify(query);
+            this.timeline.element.hidden = !isKept;
+            const cause = hasStatus(error, 0) ? "The daemon does not answer." : sentence(error);
+            fill(this.problem, isKept ? warning(`This is the timeline as it was read at ${moment(this.drawn.time)}. ${cause}`)
+                : unreadable(error, hasStatus(error, 500), () => this.reload()));
         });
     }
 
+    loadMeans() {
+        const range = this.timeline.ranges[this.timeline.active];
+        const query = this.context?.target.query;
+        this.meansLoader.run([query, range], async (signal) => {
+            this.timeline.showMeans(null);
+            if (range) this.timeline.showMeans({ range, means: (await requestJson("timeline", { ...query, ...range, points: 2 }, { signal })).means });
+        }, () => this.timeline.showMeans(null));
+    }
+
     hide() {
+        this.context = null;
+        this.timeline.cancel();
         this.panel.hide();
     }
 }

@@ -1,4 +1,5 @@
 // The window of time that the timeline shows.
+import { daemon } from "../core/daemon.js";
 import { now } from "../core/time.js";
 import { decodeRange, view } from "../core/view.js";
 
@@ -14,8 +15,11 @@ const LONGEST = 366 * 86400;
 /** @param {Range} outer @param {Range} inner */
 export const contains = (outer, inner) => inner.from >= outer.from && inner.to <= outer.to;
 
+/** While the daemon does not answer, a window stops following the clock, and so keeps what it shows. */
+const present = () => (daemon.failure && daemon.answer ? daemon.answer.status.time : now());
+
 /** @param {number} seconds @returns {Range} */
-export const lastSeconds = (seconds) => ({ from: Math.ceil(now()) - seconds, to: Math.ceil(now()) });
+export const lastSeconds = (seconds) => ({ from: Math.ceil(present()) - seconds, to: Math.ceil(present()) });
 
 /** Scales a range about its middle and moves it by a share of its length, never past now. @param {Range} range */
 export function reframe({ from, to }, scale = 1, shift = 0) {
@@ -41,7 +45,7 @@ export function findWindow({ target, status }) {
             const life = { from: Math.floor(Math.min(end - 1, Math.max(start, end - LONGEST_DEFAULT))), to: Math.ceil(end) };
             return range && !contains(life, range) ? reframe(range, 3) : life;
         }
-        last = PRESETS.find(([seconds]) => seconds >= Math.min(now() - start, LONGEST_DEFAULT))?.[0] ?? LONGEST_DEFAULT;
+        last = PRESETS.find(([seconds]) => seconds >= Math.min(present() - start, LONGEST_DEFAULT))?.[0] ?? LONGEST_DEFAULT;
     }
-    return range && range.to <= now() - last ? reframe(range, 3) : { ...lastSeconds(last), last };
+    return range && range.to <= present() - last ? reframe(range, 3) : { ...lastSeconds(last), last };
 }
