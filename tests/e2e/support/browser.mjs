@@ -16,9 +16,10 @@ for (const name of job.functions) {
         return receive();
     };
 }
+const options = { executablePath: job.executable, downloadsPath: job.args.downloads };
 // This channel speaks WebDriver BiDi, and so needs no patched Firefox.
-const browser = await (job.browser === "firefox" ? firefox.launch({ executablePath: job.executable, channel: "moz-firefox" })
-    : chromium.launch({ executablePath: job.executable, args: ["--disable-gpu", "--disable-quic"] }));
+const browser = await (job.browser === "firefox" ? firefox.launch({ ...options, channel: "moz-firefox", headless: false })
+    : chromium.launch({ ...options, args: ["--disable-gpu", "--disable-quic"] }));
 try {
     const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
     const page = await context.newPage();

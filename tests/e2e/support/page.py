@@ -26,7 +26,7 @@ PRELUDE = """
 """
 
 # speedscope's protobuf library looks for Node's require() with an eval, and does without.
-SPEEDSCOPE_PROBES = [r"^CSP: /speedscope/index.html eval$"]
+SPEEDSCOPE_PROBES = [r"^CSP: /speedscope/index.html eval$", r"blocked a JavaScript eval .*'wasm-unsafe-eval'"]
 
 
 def serving_the_page(start_daemon, public, *flags):
