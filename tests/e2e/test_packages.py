@@ -192,9 +192,8 @@ def test_the_debs_copyright_has_the_licence_of_each_library_of_the_page(package,
     text = (tmp_path / "usr/share/doc/st-spy/copyright").read_text()
     modules = ROOT / "node_modules"
     licences = [ROOT / "LICENSE", modules / "speedscope/dist/release/source-code-pro.LICENSE.md",
-                *modules.glob("d3-*/LICENSE"), *(modules / name / "LICENSE" for name in ("speedscope", "uplot"))]
-    assert [path.parent.name for path in licences if path.read_text().strip() not in text] == ["d3-flame-graph"]
-    assert re.search(r"d3-flame-graph =+\s+See /usr/share/common-licenses/Apache-2.0", text)
+                *(modules / name / "LICENSE" for name in ("speedscope", "uplot"))]
+    assert [path.parent.name for path in licences if path.read_text().strip() not in text] == []
 
 
 def test_the_default_config_shows_every_setting(st_spyd):
