@@ -101,6 +101,17 @@ def test_downloads_and_the_viewer_hold_what_the_page_shows(daemon, start_stand_i
     assert "leaves out the search" in seen["inverted"]["contents"]
 
 
+def test_the_total_counts_lost_samples_as_every_download_does(daemon, idle_vm):
+    tree = calltree({"Main>>run": 90, "[lost]": 10}, START, 10)
+    tree["samples"].update(taken=90, lost=10)
+    facts = drive(daemon, "tab=processes", ANSWERS + """
+        await answer({ [args.tree.from]: args.tree });
+        await visit({ range: `${args.tree.from}-${args.tree.to}` });
+        return page.locator(".profile .facts").textContent();
+    """, tree=tree)
+    assert "100 samples at 100 Hz · 10 lost" in facts
+
+
 def test_callers_of_a_method_hold_all_of_its_samples_once(daemon, idle_vm):
     tree = calltree({
         "Main>>run;Cart>>add:;Set>>find:": 100,

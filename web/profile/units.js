@@ -27,5 +27,5 @@ export function unitOf(profile) {
             facts: [`${amount(1)} of wall time, summed over threads or Processes`, `${samples} in ${duration(elapsed)}`] };
     }
     return { noun: "time", amount, detail: (share) => `${amount(share)} · ${plural(Math.round(share * total), "sample")}`,
-        facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core`, `${samples} at ${profile.rate} Hz`] };
+        facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core`, `${plural(total, "sample")} at ${profile.rate} Hz`] };
 }
