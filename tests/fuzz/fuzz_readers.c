@@ -52,8 +52,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         assert(*error.message);
         return 0;
     }
-    struct format_options options = {
-        .filter = {.smalltalk_only = size & 1, .fold_recursion = size & 2, .invert = size & 4}};
+    struct format_options options = {.merge_lanes = size & 16,
+                                     .filter = {.smalltalk_only = size & 1,
+                                                .fold_recursion = size & 2,
+                                                .invert = size & 4,
+                                                .hide_native = size & 32,
+                                                .skip_shared_callers = size & 64}};
     if (size & 8)
         group_keys_parse(&options.by, "vm,thread,process,cpu", NULL);
     for (size_t i = 0; i < format_count; i++)
