@@ -84,7 +84,8 @@ def test_every_tab_fits_a_telephone(daemon, vm):
         await run.waitFor({ state: "hidden" });
         assert.ok((await page.getByRole("navigation", { name: "Views" }).boundingBox()).y < 200);
 
-        const beyondTheEdge = () => page.evaluate(() => [...document.querySelectorAll("a, button, input, select, td, th")]
+        const beyondTheEdge = () => page.evaluate(() =>
+            [...document.querySelectorAll("a, button, input, select, td, th")]
             .filter((element) => element.getBoundingClientRect().right > document.documentElement.clientWidth)
             .map((element) => element.textContent));
         const steps = [

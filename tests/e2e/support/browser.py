@@ -21,7 +21,8 @@ LONGEST_SECONDS = 240
 
 def _firefox_environment(stack):
     """speedscope needs WebGL, which Firefox has only on a display. Firefox also litters its home."""
-    display = Process(["Xvfb", "-displayfd", 1, "-nolisten", "tcp", "-screen", 0, "1400x1000x24"], stdout=subprocess.PIPE)
+    display = Process(["Xvfb", "-displayfd", 1, "-nolisten", "tcp", "-screen", 0, "1400x1000x24"],
+                      stdout=subprocess.PIPE)
     stack.callback(display.close)
     stack.callback(display.wait)
     stack.callback(display.terminate)
