@@ -74,7 +74,7 @@ def test_downloads_and_the_viewer_hold_what_the_page_shows(daemon, start_stand_i
         await button("Remove focus").click();
         await page.getByLabel("Search methods").fill("CHECK");
         await button("Focus on the matches").click();
-        assert.equal(inUrl("focus"), "check");
+        assert.equal(inUrl("focus"), "^StandIn>>checksum$");
         return seen;
     """, expected=SPEEDSCOPE_PROBES)
 
@@ -132,6 +132,10 @@ def test_callers_of_a_method_hold_all_of_its_samples_once(daemon, idle_vm):
         await frame("Log>>note:").click();
         await button("Callers of this frame").click();
         assert.deepEqual(await names(), ["Log>>note:", "Main>>run"]);
+
+        await visit({ range, search: "SET>>F" });
+        await button("Focus on the matches").click();
+        assert.equal(inUrl("focus"), "Set>>f");
 
         await visit({ range, callers: "Set>>find" });
         await page.getByText("No sample has a frame named Set>>find.").waitFor();

@@ -21,7 +21,8 @@ export const patternOfName = (name) => `^${plain(name)}$`;
 export function patternOfSearch(text, found) {
     const parts = found.map((name) => {
         const start = name.toLowerCase().indexOf(text.toLowerCase());
-        return start < 0 ? patternOfName(name) : plain(name.slice(start, start + text.length));
+        // A part could also match native frames, which the search did not see.
+        return start < 0 || view.smalltalk ? patternOfName(name) : plain(name.slice(start, start + text.length));
     });
     const pattern = [...new Set(parts)].join("|");
     return new Blob([pattern]).size <= LONGEST_PATTERN_BYTES ? pattern : "";
