@@ -13,6 +13,7 @@ static void write_summary(const struct profile *profile, FILE *out)
     cJSON *summary = cJSON_CreateObject();
     json_add_duration(summary, "from", profile->start_ns);
     json_add_duration(summary, "to", profile->end_ns);
+    json_add_duration(summary, "unobserved", profile->unobserved_ns);
     cJSON_AddStringToObject(summary, "mode", profile_mode_name(profile->mode));
     json_add_count(summary, "rate", profile->rate_hz);
     struct sample_counts counts = sample_counts_of(profile);

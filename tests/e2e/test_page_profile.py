@@ -161,7 +161,8 @@ def test_a_comparison_says_whether_share_or_time_grew(daemon, idle_vm):
 
     trees = {"before": tree(0, 40, 600, 400, notes=["the daemon was not running for 2 s"]),
              "slower": tree(1, 40, 600, 1400), "twice": tree(2, 40, 1200, 800),
-             "faster": tree(3, 40, 600, 100), "longer": tree(4, 80, 1200, 800)}
+             "faster": tree(3, 40, 600, 100), "longer": tree(4, 80, 1200, 800),
+             "half off": {**tree(5, 80, 600, 1400), "unobserved": 40}}
     drive(daemon, "tab=processes", ANSWERS + TABLE + """
         const span = ({ from, to }) => `${from}-${to}`;
         const compare = (name, measure) =>
@@ -183,7 +184,10 @@ def test_a_comparison_says_whether_share_or_time_grew(daemon, idle_vm):
         assert.equal(await grew(), "Grew most in own timeA>>a+150.0 ms/sB>>b+100.0 ms/s");
         await compare("longer", "time");
         assert.equal(await grew(), "No method’s own time grew.");
-        await page.getByText("for each second of a range").waitFor();
+        await page.getByText("for each observed second of a range").waitFor();
+        await compare("half off", "time");
+        assert.equal(await grew(), "Grew most in own timeB>>b+250.0 ms/s");
+        await page.getByText("20 s of CPU, 50.0% of a core in the 40 s observed").waitFor();
 
         await compare("slower", "time");
         assert.equal(await grew(), "Grew most in own timeB>>b+250.0 ms/s");

@@ -1,6 +1,7 @@
 // What the numbers of a tree are: shares of a profile, or in a comparison also time for each second of a range.
 import { percent, points, signed } from "../core/format.js";
 import { totalWeight } from "./tree.js";
+import { observedSeconds } from "./units.js";
 
 /**
  * @typedef {object} Measure
@@ -33,10 +34,10 @@ const timeChange = (change) => signed(Math.abs(change) < 0.00005 ? 0 : change, p
 /** Only history is compared, and its weights are samples of CPU time. @type {Measure} */
 export const TIME = {
     noun: "time",
-    divisor: (profile) => profile.rate * (profile.to - profile.from),
+    divisor: (profile) => profile.rate * observedSeconds(profile),
     value: perSecond,
     change: timeChange,
     changeWithUnit: timeChange,
-    about: "CPU time for each second of a range, so that ranges of unequal length compare. 1000 ms/s is one core.",
+    about: "CPU time for each observed second of a range, so that ranges of unequal length compare. 1000 ms/s is one core.",
     legend: ["Less time than in the baseline", "More time"],
 };

@@ -10,10 +10,16 @@ import { totalWeight } from "./tree.js";
  * @property {string[]} facts about the whole
  */
 
+/**
+ * A time in which the daemon was off is not known to be idle, so a mean leaves it out.
+ * @param {{from: number, to: number, unobserved?: number}} profile
+ */
+export const observedSeconds = ({ from, to, unobserved = 0 }) => (unobserved < to - from ? to - from - unobserved : to - from);
+
 /** @param {import("../core/api.js").CallTree} profile @returns {Unit} */
 export function unitOf(profile) {
     const total = totalWeight(profile);
-    const elapsed = profile.to - profile.from;
+    const elapsed = observedSeconds(profile);
     const samples = plural(profile.samples.taken, "sample");
     if (profile.mode === "alloc") {
         const amount = (/** @type {number} */ share) => bytes(share * total);
@@ -26,6 +32,7 @@ export function unitOf(profile) {
         return { noun: "time", amount, detail: amount,
             facts: [`${amount(1)} of wall time, summed over threads or Processes`, `${samples} in ${duration(elapsed)}`] };
     }
+    const observed = elapsed < profile.to - profile.from ? ` in the ${duration(elapsed)} observed` : "";
     return { noun: "time", amount, detail: (share) => `${amount(share)} · ${plural(Math.round(share * total), "sample")}`,
-        facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core`, `${plural(total, "sample")} at ${profile.rate} Hz`] };
+        facts: [`${amount(1)} of CPU, ${percent(seconds / elapsed)} of a core${observed}`, `${plural(total, "sample")} at ${profile.rate} Hz`] };
 }
