@@ -74,7 +74,7 @@ def test_downloads_and_the_viewer_hold_what_the_page_shows(daemon, start_stand_i
         await button("Remove focus").click();
         await page.getByLabel("Search methods").fill("CHECK");
         await button("Focus on the matches").click();
-        assert.equal(inUrl("focus"), "check");
+        assert.equal(inUrl("focus"), "^StandIn>>checksum$");
         return seen;
     """, expected=SPEEDSCOPE_PROBES)
 
@@ -144,6 +144,10 @@ def test_callers_of_a_method_hold_all_of_its_samples_once(daemon, idle_vm):
         await button("Callers of this frame").click();
         assert.deepEqual(await names(), ["Log>>note:", "Main>>run"]);
 
+        await visit({ range, search: "SET>>F" });
+        await button("Focus on the matches").click();
+        assert.equal(inUrl("focus"), "Set>>f");
+
         await visit({ range, callers: "Set>>find" });
         await page.getByText("No sample has a frame named Set>>find.").waitFor();
         await button("Show the whole profile").click();
@@ -157,7 +161,8 @@ def test_a_comparison_says_whether_share_or_time_grew(daemon, idle_vm):
 
     trees = {"before": tree(0, 40, 600, 400, notes=["the daemon was not running for 2 s"]),
              "slower": tree(1, 40, 600, 1400), "twice": tree(2, 40, 1200, 800),
-             "faster": tree(3, 40, 600, 100), "longer": tree(4, 80, 1200, 800)}
+             "faster": tree(3, 40, 600, 100), "longer": tree(4, 80, 1200, 800),
+             "half off": {**tree(5, 80, 600, 1400), "unobserved": 40}}
     drive(daemon, "tab=processes", ANSWERS + TABLE + """
         const span = ({ from, to }) => `${from}-${to}`;
         const compare = (name, measure) =>
@@ -179,7 +184,10 @@ def test_a_comparison_says_whether_share_or_time_grew(daemon, idle_vm):
         assert.equal(await grew(), "Grew most in own timeA>>a+150.0 ms/sB>>b+100.0 ms/s");
         await compare("longer", "time");
         assert.equal(await grew(), "No method’s own time grew.");
-        await page.getByText("for each second of a range").waitFor();
+        await page.getByText("for each observed second of a range").waitFor();
+        await compare("half off", "time");
+        assert.equal(await grew(), "Grew most in own timeB>>b+250.0 ms/s");
+        await page.getByText("20 s of CPU, 50.0% of a core in the 40 s observed").waitFor();
 
         await compare("slower", "time");
         assert.equal(await grew(), "Grew most in own timeB>>b+250.0 ms/s");
