@@ -10,7 +10,7 @@ enum {
     LINE_HEIGHT = 18,
     LEGEND_HEIGHT = 40,
     SHADES = 16,
-    UNCHANGED_COLOUR = 0xe3e3e6,
+    UNCHANGED_COLOUR = 0xe3e3e3,
     GROWN_COLOUR = 0xf4655c,
     SHRUNK_COLOUR = 0x5a9cf2,
 };

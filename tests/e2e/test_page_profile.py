@@ -191,7 +191,7 @@ def test_a_comparison_says_whether_share_or_time_grew(daemon, idle_vm):
 
         await compare("slower", "time");
         assert.equal(await grew(), "Grew most in own timeB>>b+250.0 ms/s");
-        assert.deepEqual([await fill("A>>a"), await fill("B>>b")], ["#e3e3e6", "#ee8c87"]);
+        assert.deepEqual([await fill("A>>a"), await fill("B>>b")], ["#e3e3e3", "#ee8c86"]);
         assert.match(await page.locator(".profile .legend").textContent(), /^Less time/);
         await frame("B>>b").hover();
         assert.match(await page.locator(".tooltip").textContent(),

@@ -12,7 +12,7 @@ export const KINDS = {
 };
 
 const SHADES = 16;
-const [SAME, MORE, LESS] = [0xe3e3e6, 0xf4655c, 0x5a9cf2];
+const [SAME, MORE, LESS] = [0xe3e3e3, 0xf4655c, 0x5a9cf2];
 const UTF8 = new TextEncoder();
 
 /** FNV-1a of the UTF-8 bytes. @param {string} text */
