@@ -1,10 +1,13 @@
 record_sources = files(
   'gatherer.c',
+  'notes.c',
+  'process_label.c',
   'process_notes.c',
   'recording.c',
   'recordings.c',
   'selection.c',
   'target.c',
+  'top.c',
   'top_counters.c',
   'top_table.c',
 )

@@ -20,39 +20,40 @@ void process_notes_add(struct process_notes *notes, const struct process_reading
     notes->may_lack_more |= reading->may_lack_more;
 }
 
-static void write_left_out(const struct process_notes *notes, struct profile *profile)
+static void list_left_out(const struct process_notes *notes, note_list *list)
 {
     if (notes->partial_readings)
-        profile_add_note(profile, "%s of %s readings left Processes out, as many as %s of %s. Their time is in [lost].",
-                         count_format(notes->partial_readings).text, count_format(notes->readings).text,
-                         count_format(notes->worst.left_out).text, count_format(notes->worst.processes).text);
+        NOTE_ADD(list, "%s of %s readings left Processes out, as many as %s of %s. Their time is in [lost].",
+                 count_format(notes->partial_readings).text, count_format(notes->readings).text,
+                 count_format(notes->worst.left_out).text, count_format(notes->worst.processes).text);
     if (notes->most_maybe_left_out)
-        profile_add_note(profile,
-                         "A reading left out Processes that may have terminated, as many as %s. Their time is counted "
-                         "only if an earlier reading showed them.",
-                         count_format(notes->most_maybe_left_out).text);
+        NOTE_ADD(list,
+                 "A reading left out Processes that may have terminated, as many as %s. Their time is counted "
+                 "only if an earlier reading showed them.",
+                 count_format(notes->most_maybe_left_out).text);
     if (notes->may_lack_more)
-        profile_add_note(
-            profile,
+        NOTE_ADD(
+            list,
             "For a time, no walk of a VM's heap had finished, so it may have had more Processes than are counted.");
 }
 
-void process_notes_write(const struct process_notes *notes, struct profile *profile)
+void process_notes_list(const struct process_notes *notes, bool has_stopped, note_list *list)
 {
     if (notes->longest_period_ns > NS_PER_S / PROCESS_READING_RATE_HZ)
-        profile_add_note(profile,
-                         "Processes that did not run were sampled at %.3g Hz, lowered for the cost of reading them; "
-                         "one sample stands for up to %s.",
-                         (double)notes->readings * NS_PER_S / (double)notes->periods_ns,
-                         duration_format(notes->longest_period_ns).text);
+        NOTE_ADD(list,
+                 "Processes that did not run were sampled at %.3g Hz, lowered for the cost of reading them; "
+                 "one sample stands for up to %s.",
+                 (double)notes->readings * NS_PER_S / (double)notes->periods_ns,
+                 duration_format(notes->longest_period_ns).text);
     else if (notes->readings)
-        profile_add_note(profile, "Processes that did not run were sampled at %d Hz.", PROCESS_READING_RATE_HZ);
+        NOTE_ADD(list, "Processes that did not run were sampled at %d Hz.", PROCESS_READING_RATE_HZ);
     else if (!notes->failure.message[0])
-        profile_add_note(profile, "It ended before the Processes of a VM were found, so only running ones show.");
-    write_left_out(notes, profile);
+        NOTE_ADD(list, "%s, so only running ones show.",
+                 has_stopped ? "It ended before the Processes of a VM were found"
+                             : "The Processes of a VM are still being looked for");
+    list_left_out(notes, list);
     if (notes->is_past_limit)
-        profile_add_note(profile,
-                         "A VM has more Processes, frames or names than one reading holds, so some are left out.");
+        NOTE_ADD(list, "A VM has more Processes, frames or names than one reading holds, so some are left out.");
     if (notes->failure.message[0])
-        profile_add_note(profile, "A VM shows only its running Process: %s.", notes->failure.message);
+        NOTE_ADD(list, "A VM shows only its running Process: %s.", notes->failure.message);
 }

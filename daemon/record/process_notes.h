@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/model/sink.h"
+#include "daemon/record/note_list.h"
 #include "util/log.h"
 
 /* A zeroed struct has no notes. */
@@ -15,4 +16,4 @@ struct process_notes {
 };
 
 void process_notes_add(struct process_notes *notes, const struct process_reading *reading);
-void process_notes_write(const struct process_notes *notes, struct profile *profile);
+void process_notes_list(const struct process_notes *notes, bool has_stopped, note_list *list);

@@ -6,7 +6,7 @@
 #include "daemon/model/labels.h"
 #include "daemon/model/sample_counts.h"
 #include "daemon/record/gatherer.h"
-#include "daemon/record/process_notes.h"
+#include "daemon/record/notes.h"
 #include "daemon/record/selection.h"
 #include "profile/summary.h"
 #include "util/clock.h"
@@ -37,11 +37,8 @@ struct recording {
     struct selection selection;
     struct gatherer *gatherer;
     struct counter_log counters;
-    struct process_notes process_notes;
     struct recording_progress progress;
-    bool is_over_share, has_lost_vm;
     struct charge bytes;
-    uint64_t full_ns; /* when its user's recordings came to hold too much, or 0 */
 };
 
 const char *stop_reason_name(enum stop_reason reason)
@@ -64,9 +61,9 @@ static void charge_growth(struct recording *recording)
 /* Call it with the lock, before anything is added. Once the answer is no, the recording's time has ended. */
 static bool has_room(struct recording *recording)
 {
-    if (!recording->full_ns && !account_has_room(recording->bytes.account, RESOURCE_RECORDED_BYTES))
-        recording->full_ns = steady_ns();
-    return !recording->full_ns;
+    if (!recording->progress.full_ns && !account_has_room(recording->bytes.account, RESOURCE_RECORDED_BYTES))
+        recording->progress.full_ns = steady_ns();
+    return !recording->progress.full_ns;
 }
 
 static bool wants(struct sink *sink, const struct vm_info *vm)
@@ -105,7 +102,7 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     bool is_visible = caller_sees(&recording->selection.target.caller, vm->uid);
     pthread_mutex_lock(&recording->lock);
     struct vm_info *known = find_vm(&recording->progress, vm->id);
-    recording->has_lost_vm |= known && !is_visible;
+    recording->progress.has_lost_vm |= known && !is_visible;
     if (known && is_visible)
         *known = *vm;
     else if (known)
@@ -140,7 +137,7 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     if (cut_to_time(&recording->progress, &sample) &&
         caller_sees(&recording->selection.target.caller, sample.vm->uid) && has_room(recording)) {
         gatherer_add(recording->gatherer, &sample);
-        recording->is_over_share |= sample.is_over_share;
+        recording->progress.is_over_share |= sample.is_over_share;
         sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
         recording->progress.total += sample.weight;
         charge_growth(recording);
@@ -181,7 +178,7 @@ static void on_process_reading(struct sink *sink, const struct process_reading *
 {
     struct recording *recording = (struct recording *)sink;
     pthread_mutex_lock(&recording->lock);
-    process_notes_add(&recording->process_notes, reading);
+    process_notes_add(&recording->progress.process_notes, reading);
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -209,6 +206,7 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->gatherer =
         gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
     recording->progress.options = *options;
+    recording->progress.is_launched = recording->selection.target.kind == TARGET_LAUNCHED;
     recording->sink = (struct sink){.mode = options->mode,
                                     .rate_hz = options->rate_hz,
                                     .viewer = recording_uid(recording),
@@ -254,6 +252,11 @@ const char *recording_id(const struct recording *recording)
     return recording->id;
 }
 
+const struct target *recording_target(const struct recording *recording)
+{
+    return &recording->selection.target;
+}
+
 uint32_t recording_uid(const struct recording *recording)
 {
     return recording->selection.target.caller.uid;
@@ -263,12 +266,12 @@ uint32_t recording_uid(const struct recording *recording)
 static uint64_t time_used(const struct recording *recording)
 {
     uint64_t started_ns = recording->progress.started_ns;
-    uint64_t elapsed = later_of(recording->full_ns ?: steady_ns(), started_ns) - started_ns;
+    uint64_t elapsed = later_of(recording->progress.full_ns ?: steady_ns(), started_ns) - started_ns;
     uint64_t duration = recording->progress.options.duration_ns;
     return duration && elapsed > duration ? duration : elapsed;
 }
 
-static bool is_stopped(struct recording *recording)
+bool recording_is_stopped(struct recording *recording)
 {
     pthread_mutex_lock(&recording->lock);
     bool stopped = recording->progress.stop_reason != NOT_STOPPED;
@@ -289,7 +292,7 @@ static bool target_has_ended(struct recording *recording)
 void recording_stop(struct recording *recording, enum stop_reason reason)
 {
     pthread_mutex_lock(&recording->stop_lock);
-    if (!is_stopped(recording)) {
+    if (!recording_is_stopped(recording)) {
         /* Leaving the engine takes a while, in which nothing is sampled. */
         pthread_mutex_lock(&recording->lock);
         uint64_t elapsed_ns = time_used(recording);
@@ -307,7 +310,7 @@ void recording_stop(struct recording *recording, enum stop_reason reason)
 
 bool recording_advance(struct recording *recording)
 {
-    if (is_stopped(recording))
+    if (recording_is_stopped(recording))
         return false;
     const struct recording_options *options = &recording->progress.options;
     pthread_mutex_lock(&recording->lock);
@@ -324,7 +327,7 @@ bool recording_advance(struct recording *recording)
         if (target_has_ended(recording))
             recording_stop(recording, STOP_TARGET_ENDED);
     }
-    return !is_stopped(recording);
+    return !recording_is_stopped(recording);
 }
 
 void recording_progress(struct recording *recording, struct recording_progress *progress)
@@ -357,19 +360,9 @@ static struct profile *finish_profile(struct recording *recording)
     pthread_mutex_lock(&recording->lock);
     counter_log_move(&recording->counters, profile);
     pthread_mutex_unlock(&recording->lock);
-    if (recording->progress.options.every_process && recording->progress.vms.count)
-        process_notes_write(&recording->process_notes, profile);
-    if (recording->is_over_share)
-        profile_add_note(profile, "Samples were lost because their user's VMs and recordings needed more than one "
-                                  "user's share of the daemon; lower the rate, or run fewer recordings at once.");
-    if (recording->has_lost_vm)
-        profile_add_note(profile, "A VM changed its user or stopped being dumpable, and the time in which it was not "
-                                  "yours is left out.");
-    if (recording->full_ns)
-        profile_add_note(
-            profile,
-            "It stopped early, because recordings hold too much memory (at most %d MiB a user, %d MiB in all).",
-            LIMIT_RECORDED_MIB_PER_USER, LIMIT_RECORDED_MIB);
+    AUTO_NOTES note_list notes = notes_of_recording(&recording->progress, &recording->selection.target.caller, 0);
+    ARRAY_FOREACH (note, &notes)
+        profile_add_note(profile, "%s", *note);
     profile->host = profile_text(profile, source->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;
@@ -384,7 +377,7 @@ static struct profile *finish_profile(struct recording *recording)
 
 const struct profile *recording_profile(struct recording *recording)
 {
-    if (!is_stopped(recording))
+    if (!recording_is_stopped(recording))
         return NULL;
     pthread_mutex_lock(&recording->profile_lock);
     if (!recording->profile)

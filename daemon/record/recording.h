@@ -3,8 +3,10 @@
  * Every function may be called from any thread. Start one through recordings.h, which keeps the limits. */
 #pragma once
 
+#include "daemon/record/process_notes.h"
 #include "daemon/record/source.h"
 #include "daemon/record/target.h"
+#include "profile/group.h"
 
 enum stop_reason {
     NOT_STOPPED,
@@ -20,6 +22,7 @@ struct recording_options {
     enum profile_mode mode;
     uint32_t rate_hz;
     uint64_t duration_ns; /* 0 for none */
+    struct group_keys by; /* as it was asked for; only `every_process` changes what is recorded */
     bool every_process;   /* in wall mode: also the Smalltalk Processes that do not run */
     bool without_sources; /* no lines or inlined calls, and so no wait for debug information */
     bool in_slices;       /* it is read with recording_take_slice(): no source lines, and no limit on its length */
@@ -28,8 +31,10 @@ struct recording_options {
 struct recording_progress {
     struct recording_options options;
     enum stop_reason stop_reason;
-    bool target_ended;
+    bool is_launched, target_ended, is_over_share, has_lost_vm;
     uint64_t started_ns, elapsed_ns;
+    uint64_t full_ns; /* when its user's recordings came to hold too much, or 0 */
+    struct process_notes process_notes;
     struct sample_counts counts;
     uint64_t total;            /* of the weights */
     ARRAY(struct vm_info) vms; /* past LIMIT_VMS, ended ones make room */
@@ -51,7 +56,9 @@ static inline void recording_unref_at_scope_end(struct recording **recording)
 #define AUTO_RECORDING __attribute__((cleanup(recording_unref_at_scope_end)))
 
 const char *recording_id(const struct recording *recording);
+const struct target *recording_target(const struct recording *recording);
 uint32_t recording_uid(const struct recording *recording);
+bool recording_is_stopped(struct recording *recording);
 /* Stops it if its time or its memory is up, or its target has ended. Returns whether it still runs. */
 bool recording_advance(struct recording *recording);
 /* The first reason stays. All that was sampled until now is in it afterwards. */

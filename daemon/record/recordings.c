@@ -12,12 +12,15 @@
 enum {
     TICK_MS = 200,
     TRIM_SECONDS = 20,
+    AMPLE_ROOM_PARTS = 4, /* a user has it while they hold a quarter of their share at most */
 };
 
 struct entry {
     struct recording *recording;
     enum recording_lifetime lifetime;
     uint64_t wanted_until_ns; /* monotonic: the last question about it, or the end of its duration */
+    struct top *top;          /* these two if it is KEPT_BY_POLLS */
+    char *key;
 };
 
 struct recordings {
@@ -39,20 +42,45 @@ struct tender {
     uint32_t uid;
 };
 
+static void release(const struct entry *entry)
+{
+    top_unref(entry->top);
+    free(entry->key);
+    recording_unref(entry->recording);
+}
+
+static bool has_ample_room(const struct account *account, enum resource resource)
+{
+    return account_has_room(account, resource) &&
+           account_used(account, resource) <= account_limit(account, resource)->per_user / AMPLE_ROOM_PARTS;
+}
+
+/* How long the recording is kept after it was last wanted. */
+static uint64_t patience_ns(const struct recordings *recordings, const struct entry *entry)
+{
+    if (entry->top)
+        return entry->top->options.delay_ns + SHARED_TOP_PATIENCE_SECONDS * NS_PER_S;
+    const struct account *account = account_of(recordings->source->accounts, recording_uid(entry->recording));
+    bool may_stay = recording_is_stopped(entry->recording) && has_ample_room(account, RESOURCE_RECORDINGS) &&
+                    has_ample_room(account, RESOURCE_RECORDED_BYTES);
+    return recordings->abandoned_after_ns * (may_stay ? STOPPED_PATIENCE_FACTOR : 1);
+}
+
 /* Called with the lock, which it lets go of while it waits for the engine. */
 static void look_after(struct recordings *recordings, const struct entry *entry)
 {
     struct recording *recording = recording_ref(entry->recording);
     bool is_abandoned =
-        entry->lifetime == KEPT_BY_ID && monotonic_ns() >= entry->wanted_until_ns + recordings->abandoned_after_ns;
+        entry->lifetime != KEPT_BY_REQUEST && monotonic_ns() >= entry->wanted_until_ns + patience_ns(recordings, entry);
+    bool is_top = entry->top != NULL;
     pthread_mutex_unlock(&recordings->lock);
 
-    if (is_abandoned) {
+    if (is_abandoned && !is_top)
         log_info("discarded recording %s, which nobody asked about any more", recording_id(recording));
+    if (is_abandoned)
         recordings_remove(recordings, recording);
-    } else {
+    else
         recording_advance(recording);
-    }
     recording_unref(recording);
     pthread_mutex_lock(&recordings->lock);
 }
@@ -143,7 +171,7 @@ void recordings_free(struct recordings *recordings)
     pthread_mutex_unlock(&recordings->lock);
     map_free(&recordings->tenders);
     ARRAY_FOREACH (entry, &recordings->entries)
-        recording_unref(entry->recording);
+        release(entry);
     ARRAY_FREE(&recordings->entries);
     free(recordings);
 }
@@ -173,8 +201,9 @@ int recordings_start(struct recordings *recordings, struct recording **recording
         return result;
     }
     pthread_mutex_lock(&recordings->lock);
-    ARRAY_PUSH(&recordings->entries,
-               (struct entry){recording_ref(*recording), lifetime, monotonic_ns() + options->duration_ns});
+    ARRAY_PUSH(&recordings->entries, (struct entry){.recording = recording_ref(*recording),
+                                                    .lifetime = lifetime,
+                                                    .wanted_until_ns = monotonic_ns() + options->duration_ns});
     result = start_tender(recordings, recording_uid(*recording), error);
     pthread_mutex_unlock(&recordings->lock);
     if (result < 0) {
@@ -204,6 +233,48 @@ struct recording *recordings_find(struct recordings *recordings, const char *id,
     }
     pthread_mutex_unlock(&recordings->lock);
     return found;
+}
+
+static bool is_top_of(const struct entry *entry, uint32_t uid)
+{
+    return entry->top && recording_uid(entry->recording) == uid;
+}
+
+struct top *recordings_find_top(struct recordings *recordings, uint32_t uid, const char *key)
+{
+    struct top *found = NULL;
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        if (!is_top_of(entry, uid) || strcmp(entry->key, key) != 0)
+            continue;
+        found = top_ref(entry->top);
+        /* One that has stopped must go, so that a later request can start afresh. */
+        if (!recording_is_stopped(entry->recording))
+            entry->wanted_until_ns = monotonic_ns();
+    }
+    pthread_mutex_unlock(&recordings->lock);
+    return found;
+}
+
+int recordings_share_top(struct recordings *recordings, struct top *top, const char *key, struct error *error)
+{
+    uint32_t uid = recording_uid(top->recording), count = 0;
+    struct entry *own = NULL;
+    int result = 0;
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_FOREACH (entry, &recordings->entries) {
+        own = entry->recording == top->recording ? entry : own;
+        count += is_top_of(entry, uid);
+        if (is_top_of(entry, uid) && strcmp(entry->key, key) == 0)
+            result = -EEXIST;
+    }
+    if (result == 0 && count >= MAX_SHARED_TOPS_PER_USER)
+        result = error_set(error, -EDQUOT, "too many different live tables at once (at most %d a user); close some",
+                           MAX_SHARED_TOPS_PER_USER);
+    if (result == 0 && own)
+        *own = (struct entry){own->recording, KEPT_BY_POLLS, monotonic_ns(), top_ref(top), xstrdup(key)};
+    pthread_mutex_unlock(&recordings->lock);
+    return result;
 }
 
 struct recording **recordings_list(struct recordings *recordings, const struct caller *caller, size_t *count)
@@ -236,13 +307,15 @@ void recordings_remove(struct recordings *recordings, struct recording *recordin
     size_t at = 0;
     while (at < recordings->entries.count && recordings->entries.items[at].recording != recording)
         at++;
-    bool is_listed = at < recordings->entries.count;
-    if (is_listed)
+    struct entry removed = {0};
+    if (at < recordings->entries.count) {
+        removed = recordings->entries.items[at];
         ARRAY_REMOVE(&recordings->entries, at);
+    }
     recordings->trim_until_ns = monotonic_ns() + TRIM_SECONDS * NS_PER_S;
     pthread_mutex_unlock(&recordings->lock);
-    if (is_listed) {
+    if (removed.recording) {
         account_give_back(account_of(recordings->source->accounts, recording_uid(recording)), RESOURCE_RECORDINGS);
-        recording_unref(recording);
+        release(&removed);
     }
 }

@@ -1,8 +1,11 @@
 /* Rows hold the sum over the window. Each slice remembers what it added, and takes that away when it is dropped. */
 #include "daemon/record/top_table.h"
 
+#include "daemon/model/marker_frames.h"
 #include "daemon/model/sample_counts.h"
+#include "daemon/record/process_label.h"
 #include "profile/summary.h"
+#include "util/clock.h"
 #include "util/frame_names.h"
 #include "util/map.h"
 
@@ -14,6 +17,8 @@ struct row {
     uint64_t key;
     uint64_t last_stack;      /* the last stack counted in its total, so that recursion counts once */
     struct top_amounts fresh; /* from the slice that is being added */
+    uint64_t reading_ns;      /* the last reading that found one of its Processes, and how many it found */
+    uint32_t in_reading;
 };
 
 struct contribution {
@@ -60,12 +65,14 @@ static bool has_room_for_row(const struct top_table *table, enum top_view view)
 
 static size_t bytes_of(const struct row *row)
 {
-    return allocation_bytes(sizeof *row) + allocation_bytes(strlen(row->shown.name) + 1);
+    return allocation_bytes(sizeof *row) + allocation_bytes(strlen(row->shown.name) + 1) +
+           (row->shown.origin ? allocation_bytes(strlen(row->shown.origin) + 1) : 0);
 }
 
 static void free_row(struct row *row)
 {
     free((char *)row->shown.name);
+    free((char *)row->shown.origin);
     free(row);
 }
 
@@ -85,16 +92,23 @@ void top_table_free(struct top_table *table)
     free(table);
 }
 
+/* A hash says more than an origin, which a stack that is cut lacks. */
+static const char *origin_as_key(const struct top_row *row)
+{
+    return row->origin && !row->process_id ? row->origin : "";
+}
+
 static bool is_same_row(const struct top_row *a, const struct top_row *b)
 {
     return a->kind == b->kind && a->process_id == b->process_id && a->priority == b->priority &&
-           strcmp(a->name, b->name) == 0 && strcmp(a->vm_id, b->vm_id) == 0;
+           strcmp(a->name, b->name) == 0 && strcmp(a->vm_id, b->vm_id) == 0 &&
+           strcmp(origin_as_key(a), origin_as_key(b)) == 0;
 }
 
 /* Returns NULL if the row is absent, and then leaves `*key` at a free key for it. */
 static struct row *find_row(const struct map *rows, const struct top_row *wanted, uint64_t *key)
 {
-    *key = hash_word(hash_text(hash_text(wanted->kind, wanted->name), wanted->vm_id),
+    *key = hash_word(hash_text(hash_text(hash_text(wanted->kind, wanted->name), wanted->vm_id), origin_as_key(wanted)),
                      (uint64_t)wanted->process_id << 32 | wanted->priority);
     struct row *row;
     while ((row = map_get_pointer(rows, *key)) && !is_same_row(&row->shown, wanted))
@@ -115,9 +129,15 @@ static struct row *row_for(struct top_table *table, enum top_view view, const st
     if (!row) {
         row = xmemdup(&(struct row){.shown = *wanted, .view = view, .key = key}, sizeof *row);
         row->shown.name = xstrdup(wanted->name);
+        row->shown.origin = NULL;
         map_put_pointer(rows, key, row);
         table->row_bytes += bytes_of(row);
         charge_growth(table);
+    }
+    if (wanted->origin && !row->shown.origin) {
+        table->row_bytes -= bytes_of(row);
+        row->shown.origin = xstrdup(wanted->origin);
+        table->row_bytes += bytes_of(row);
     }
     return row;
 }
@@ -153,17 +173,46 @@ struct frame_rows {
     struct row *method, *class;
 };
 
-/* Returns whether the collector was running. */
-static bool count_stack(struct top_table *table, const struct profile *slice, struct frame_rows *known, uint32_t stack,
-                        uint64_t weight)
+/* What a stack says about its Process. */
+struct stack_facts {
+    const char *origin;
+    enum cog_process_state state; /* COG_STATE_COUNT if it does not say */
+    bool is_gc;
+};
+
+static enum cog_process_state state_marked_by(const struct profile_frame *frame)
 {
-    bool has_method = false, has_class = false, is_gc = false;
+    enum cog_process_state state = 0;
+    while (state < COG_STATE_COUNT && strcmp(frame->name, process_state_frame(state).frame->name) != 0)
+        state++;
+    return state;
+}
+
+static const struct profile_frame *innermost_frame(const struct profile *slice, uint32_t stack)
+{
+    return &slice->frames.items[slice->stacks.items[stack].frame];
+}
+
+static struct stack_facts count_stack(struct top_table *table, const struct profile *slice, struct frame_rows *known,
+                                      uint32_t stack, uint64_t weight)
+{
+    struct stack_facts facts = {.state = COG_STATE_COUNT};
+    if (stack != PROFILE_EMPTY_STACK)
+        facts.state = state_marked_by(innermost_frame(slice, stack));
+    /* The time of a wait goes to the method that waits, and not to the marker of the state. */
+    if (facts.state != COG_STATE_COUNT && slice->stacks.items[stack].parent != PROFILE_EMPTY_STACK)
+        stack = slice->stacks.items[stack].parent;
+
+    const char *outermost[PROCESS_ORIGIN_DEPTH] = {0};
+    bool has_method = false, has_class = false;
     table->stacks_counted++;
     for (uint32_t at = stack; at != PROFILE_EMPTY_STACK; at = slice->stacks.items[at].parent) {
-        const struct profile_frame *frame = &slice->frames.items[slice->stacks.items[at].frame];
+        const struct profile_frame *frame = innermost_frame(slice, at);
         struct frame_rows *rows = &known[slice->stacks.items[at].frame];
         bool can_own = frame->kind == FRAME_SMALLTALK || is_marker(frame);
-        is_gc |= frame->kind == FRAME_GC;
+        facts.is_gc |= frame->kind == FRAME_GC;
+        memmove(outermost + 1, outermost, sizeof outermost - sizeof *outermost);
+        outermost[0] = frame->name;
         if (can_own || frame->kind == FRAME_MISSING) {
             rows->method = rows->method ? rows->method : method_row(table, frame);
             count_toward(table, rows->method, weight, can_own && !has_method);
@@ -176,8 +225,9 @@ static bool count_stack(struct top_table *table, const struct profile *slice, st
         }
     }
     if (!has_method && stack != PROFILE_EMPTY_STACK)
-        count_toward(table, method_row(table, &slice->frames.items[slice->stacks.items[stack].frame]), weight, true);
-    return is_gc;
+        count_toward(table, method_row(table, innermost_frame(slice, stack)), weight, true);
+    facts.origin = process_origin(outermost);
+    return facts;
 }
 
 static void add_amounts(struct top_amounts *sum, const struct top_amounts *added)
@@ -185,42 +235,75 @@ static void add_amounts(struct top_amounts *sum, const struct top_amounts *added
     sum->own += added->own;
     sum->total += added->total;
     sum->gc += added->gc;
+    for (int state = 0; state < COG_STATE_COUNT; state++)
+        sum->by_state[state] += added->by_state[state];
 }
 
-static void count_track(struct top_table *table, const struct profile_track *track, const struct top_amounts *amounts)
+/* The rows of one of the slice's tracks, once they have been looked up. */
+struct track_rows {
+    struct row *vm, *process;
+    const char *origin; /* for which `process` holds */
+};
+
+static void find_track_rows(struct top_table *table, struct track_rows *rows, const struct profile_track *track,
+                            const char *origin)
 {
+    bool has_name = track->process_name && *track->process_name;
+    origin = has_name || !track->priority ? NULL : origin;
+    if (rows->process && rows->origin == origin)
+        return;
     struct top_row wanted = {.name = "", .pid = track->pid};
     snprintf(wanted.vm_id, sizeof wanted.vm_id, "%s", track->vm_id ? track->vm_id : "");
-    add_amounts(&row_for(table, TOP_VMS, &wanted)->fresh, amounts);
+    rows->vm = row_for(table, TOP_VMS, &wanted);
 
-    const char *name = track->priority ? track->process_name : track->thread_name;
-    wanted.name = name ? name : "";
+    wanted.is_thread = !track->priority && !has_name;
+    wanted.name = (wanted.is_thread ? track->thread_name : track->process_name) ?: "";
     wanted.process_id = track->process_id;
     wanted.priority = track->priority;
-    add_amounts(&row_for(table, TOP_PROCESSES, &wanted)->fresh, amounts);
+    wanted.origin = rows->origin = origin;
+    rows->process = row_for(table, TOP_PROCESSES, &wanted);
+}
+
+/* The samples of one reading come one after another, and have the same time. */
+static void count_in_reading(struct row *row, uint64_t time_ns)
+{
+    row->in_reading = row->reading_ns == time_ns ? row->in_reading + 1 : 1;
+    row->reading_ns = time_ns;
+    row->shown.at_once = later_of(row->shown.at_once, row->in_reading);
 }
 
 /* Returns the weight of the samples that were taken in the collector. */
 static uint64_t count_samples(struct top_table *table, const struct profile *slice)
 {
     AUTO_FREE uint64_t *weights = xcalloc(slice->stacks.count, sizeof *weights);
-    AUTO_FREE bool *is_gc = xcalloc(slice->stacks.count, sizeof *is_gc);
+    AUTO_FREE struct stack_facts *by_stack = xcalloc(slice->stacks.count, sizeof *by_stack);
     AUTO_FREE struct frame_rows *known = xcalloc(slice->frames.count + 1, sizeof *known);
-    AUTO_FREE struct top_amounts *by_track = xcalloc(slice->tracks.count + 1, sizeof *by_track);
+    AUTO_FREE struct track_rows *by_track = xcalloc(slice->tracks.count + 1, sizeof *by_track);
     ARRAY_FOREACH (sample, &slice->samples)
         weights[sample->stack] += sample->weight;
-    for (uint32_t stack = 0; stack < slice->stacks.count; stack++)
-        is_gc[stack] = weights[stack] && count_stack(table, slice, known, stack, weights[stack]);
+    for (uint32_t stack = 0; stack < slice->stacks.count; stack++) {
+        if (weights[stack])
+            by_stack[stack] = count_stack(table, slice, known, stack, weights[stack]);
+    }
 
     uint64_t all_gc = 0;
     ARRAY_FOREACH (sample, &slice->samples) {
-        uint64_t gc = is_gc[sample->stack] ? sample->weight : 0;
-        add_amounts(&by_track[sample->track], &(struct top_amounts){sample->weight - gc, sample->weight, gc});
+        const struct stack_facts *facts = &by_stack[sample->stack];
+        struct track_rows *rows = &by_track[sample->track];
+        if (!sample->weight)
+            continue;
+        find_track_rows(table, rows, &slice->tracks.items[sample->track], facts->origin);
+        uint64_t gc = facts->is_gc ? sample->weight : 0;
+        struct top_amounts amounts = {.own = sample->weight - gc, .total = sample->weight, .gc = gc};
+        if (!rows->process->fresh.total)
+            rows->process->shown.at_once = 0;
+        if (facts->state != COG_STATE_COUNT)
+            amounts.by_state[facts->state] = sample->weight;
+        if (facts->state != COG_STATE_COUNT && facts->state != COG_RUNNING)
+            count_in_reading(rows->process, sample->time_ns);
+        add_amounts(&rows->vm->fresh, &amounts);
+        add_amounts(&rows->process->fresh, &amounts);
         all_gc += gc;
-    }
-    for (size_t track = 0; track < slice->tracks.count; track++) {
-        if (by_track[track].total)
-            count_track(table, &slice->tracks.items[track], &by_track[track]);
     }
     return all_gc;
 }
@@ -233,6 +316,8 @@ static void drop_oldest_slice(struct top_table *table)
         amounts->own -= contribution->amounts.own;
         amounts->total -= contribution->amounts.total;
         amounts->gc -= contribution->amounts.gc;
+        for (int state = 0; state < COG_STATE_COUNT; state++)
+            amounts->by_state[state] -= contribution->amounts.by_state[state];
         if (amounts->total == 0) {
             map_put_pointer(&table->rows[contribution->row->view], contribution->row->key, NULL);
             table->row_bytes -= bytes_of(contribution->row);
@@ -255,12 +340,18 @@ static void add_totals(struct top_totals *sum, const struct top_totals *added)
     sum->counts.truncated += added->counts.truncated;
 }
 
-void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns)
+void top_table_skip_slice(struct top_table *table)
 {
     if (table->window && table->slices.count == table->window)
         drop_oldest_slice(table);
     if (table->window || table->slices.count == 0)
         ARRAY_PUSH(&table->slices, (struct slice){0});
+    charge_growth(table);
+}
+
+void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns)
+{
+    top_table_skip_slice(table);
     struct slice *slice = &table->slices.items[table->slices.count - 1];
     add_totals(&slice->totals, &(struct top_totals){length_ns, sample_counts_of(profile), count_samples(table, profile),
                                                     profile_summarize(profile).total});

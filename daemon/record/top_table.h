@@ -2,6 +2,7 @@
  * the samples between two refreshes of `top`. */
 #pragma once
 
+#include "cog/heap/processes.h"
 #include "daemon/host/account.h"
 #include "daemon/model/sample.h"
 
@@ -25,6 +26,7 @@ enum {
 /* Weights, in the unit of the recording's mode. */
 struct top_amounts {
     uint64_t own, total, gc;
+    uint64_t by_state[COG_STATE_COUNT]; /* of a Process, where its samples tell */
 };
 
 struct top_row {
@@ -32,6 +34,10 @@ struct top_row {
     enum frame_kind kind; /* of a method */
     char vm_id[VM_ID_SIZE];
     uint32_t pid, process_id, priority;
+    /* The rest is about Processes. Those with neither a name nor a hash get a row for each origin. */
+    bool is_thread;     /* the row is the time of a thread outside any Process */
+    const char *origin; /* as process_origin() gives it, if the Process has no name */
+    uint32_t at_once;   /* the most that one reading found of them, in the last slice that had any */
     struct top_amounts amounts;
 };
 
@@ -48,6 +54,8 @@ struct top_table *top_table_new(uint32_t window, struct account *account);
 void top_table_free(struct top_table *table);
 
 void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
+/* Moves the window on, as an empty slice of no length would. */
+void top_table_skip_slice(struct top_table *table);
 
 struct top_totals top_table_totals(const struct top_table *table);
 

@@ -24,12 +24,18 @@ int live_parse(struct recording_options *options, const struct parameters *param
         parameter_duration(parameters, "seconds", NS_PER_MS, LIMIT_RECORDING_SECONDS * NS_PER_S, &options->duration_ns,
                            error) < 0)
         return -EINVAL;
-    struct group_keys keys = {0};
     const char *by = parameter_text(parameters, "by");
-    if (live_parse_mode(&options->mode, parameters, error) < 0 || (by && group_keys_parse(&keys, by, error) < 0))
+    if (live_parse_mode(&options->mode, parameters, error) < 0 || (by && group_keys_parse(&options->by, by, error) < 0))
         return -EINVAL;
-    options->every_process = options->mode == PROFILE_WALL && group_keys_have(&keys, GROUP_PROCESS);
+    options->every_process = options->mode == PROFILE_WALL && group_keys_have(&options->by, GROUP_PROCESS);
     return 0;
+}
+
+void live_add_notes(cJSON *object, const note_list *notes)
+{
+    cJSON *array = cJSON_AddArrayToObject(object, "notes");
+    ARRAY_FOREACH (note, notes)
+        cJSON_AddItemToArray(array, cJSON_CreateString(*note));
 }
 
 enum {

@@ -1,9 +1,18 @@
 #include "daemon/serve/top_json.h"
-#include "daemon/host/clock.h"
 
+#include "daemon/record/process_label.h"
 #include "daemon/serve/json.h"
+#include "daemon/serve/live.h"
 #include "profile/summary.h"
 #include "util/clock.h"
+
+struct top_source {
+    const struct top *top;
+    const struct top_table *table;
+    const struct recording_progress *progress;
+    uint32_t row_limit;
+    const struct caller *caller;
+};
 
 /* Rounds to four decimal places, which in seconds is one sample at the highest rate. */
 static void add_ratio(cJSON *json, const char *name, double part, double whole)
@@ -25,6 +34,34 @@ static uint32_t weight_of_a_second(const struct recording_options *options)
     return options->mode == PROFILE_WALL ? NS_PER_S / NS_PER_US : options->rate_hz;
 }
 
+/* `state` is the one in which it spent most of the time. */
+static void add_states(cJSON *json, const struct top_amounts *amounts, uint32_t second)
+{
+    cJSON *states = cJSON_AddObjectToObject(json, "states");
+    enum cog_process_state longest = 0;
+    for (enum cog_process_state state = 0; state < COG_STATE_COUNT; state++) {
+        if (amounts->by_state[state])
+            add_ratio(states, cog_process_state_name(state), (double)amounts->by_state[state], second);
+        longest = amounts->by_state[state] > amounts->by_state[longest] ? state : longest;
+    }
+    cJSON_AddStringToObject(json, "state", amounts->by_state[longest] ? cog_process_state_name(longest) : "");
+}
+
+static void add_process(cJSON *json, const struct top_row *row, const struct recording_options *options)
+{
+    struct profile_track track = {
+        .process_name = row->is_thread ? NULL : row->name, .process_id = row->process_id, .priority = row->priority};
+    AUTO_FREE char *label = process_label(&track, row->origin);
+    cJSON_AddStringToObject(json, "label", label);
+    cJSON_AddStringToObject(json, "origin", row->origin ?: "");
+    json_add_count(json, "priority", row->priority);
+    json_add_count(json, "id", row->process_id);
+    if (options->every_process) {
+        add_states(json, &row->amounts, weight_of_a_second(options));
+        json_add_count(json, "at_least", row->priority ? later_of(row->at_once, 1) : 0);
+    }
+}
+
 static cJSON *json_of_row(const struct top_source *source, enum top_view view, const struct top_row *row)
 {
     const struct vm_info *vm = *row->vm_id ? vm_of(source->progress, row->vm_id) : NULL;
@@ -33,10 +70,8 @@ static cJSON *json_of_row(const struct top_source *source, enum top_view view, c
     cJSON_AddStringToObject(json, "name", view == TOP_VMS && vm ? vm->image : row->name);
     if (view == TOP_METHODS)
         cJSON_AddStringToObject(json, "kind", frame_kind_name(row->kind));
-    if (view == TOP_PROCESSES) {
-        json_add_count(json, "priority", row->priority);
-        json_add_count(json, "id", row->process_id);
-    }
+    if (view == TOP_PROCESSES)
+        add_process(json, row, &source->progress->options);
     if (view == TOP_PROCESSES || view == TOP_VMS) {
         cJSON_AddStringToObject(json, "vm", row->vm_id);
         json_add_count(json, "pid", vm ? caller_shown_pid(source->caller, vm) : row->pid);
@@ -45,6 +80,7 @@ static cJSON *json_of_row(const struct top_source *source, enum top_view view, c
     if (view == TOP_VMS) {
         cJSON_AddStringToObject(json, "status", vm_status_name(vm ? vm->status : VM_SAMPLED));
         cJSON_AddStringToObject(json, "reason", vm ? vm->reason : "");
+        json_add_time(json, "ended", vm ? vm->ended_ns : 0);
     }
     add_ratio(json, "own", (double)row->amounts.own, second);
     add_ratio(json, "total", (double)row->amounts.total, second);
@@ -112,21 +148,25 @@ static cJSON *json_of_totals(const struct top_source *source)
     struct top_totals totals = top_table_totals(source->table);
     double weight = (double)totals.weight;
     cJSON *json = cJSON_CreateObject();
-    json_add_time(json, "time", steady_ns());
+    json_add_time(json, "time", progress->started_ns + progress->elapsed_ns);
     json_add_duration(json, "seconds", totals.covered_ns);
     cJSON_AddStringToObject(json, "mode", profile_mode_name(progress->options.mode));
     json_add_count(json, "rate", progress->options.rate_hz);
+    cJSON_AddBoolToObject(json, "every_process", progress->options.every_process);
     cJSON_AddBoolToObject(json, "target_ended", progress->target_ended);
     cJSON_AddStringToObject(json, "stop_reason", stop_reason_name(progress->stop_reason));
     json_add_samples(json, &totals.counts);
     add_ratio(json, "cpu", weight / weight_of_a_second(&progress->options), (double)totals.covered_ns / NS_PER_S);
     add_ratio(json, "gc_share", (double)totals.gc, weight);
-    cJSON_AddItemToObject(json, "counters", json_of_counters(source->counters));
+    cJSON_AddItemToObject(json, "counters", json_of_counters(&source->top->counters));
+    AUTO_NOTES note_list notes = top_notes(source->top, source->caller);
+    live_add_notes(json, &notes);
     return json;
 }
 
-void top_json_write(FILE *out, const struct top_source *source)
+void top_json_write(FILE *out, const struct top *top, uint32_t row_limit, const struct caller *caller)
 {
+    const struct top_source *source = &(struct top_source){top, top->table, &top->progress, row_limit, caller};
     cJSON *json = json_of_totals(source);
     AUTO_FREE char *totals = cJSON_PrintUnformatted(json);
     cJSON_Delete(json);

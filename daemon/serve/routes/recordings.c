@@ -1,6 +1,7 @@
 #include "daemon/record/recordings.h"
 
 #include "daemon/host/stated_limits.h"
+#include "daemon/record/notes.h"
 #include "daemon/serve/download.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/live.h"
@@ -9,6 +10,29 @@
 #include "profile/summary.h"
 
 #include <errno.h>
+
+static void add_texts(cJSON *json, const char *name, char *const *texts, size_t count)
+{
+    if (count)
+        cJSON_AddItemToObject(json, name, cJSON_CreateStringArray((const char *const *)texts, (int)count));
+}
+
+/* The parameters that chose its VMs. */
+static cJSON *json_of_target(const struct target *target)
+{
+    cJSON *json = cJSON_CreateObject();
+    if (target->kind == TARGET_PID)
+        json_add_count(json, "pid", target->pid);
+    else if (target->kind == TARGET_VM)
+        cJSON_AddStringToObject(json, "vm", target->vm_id);
+    else if (!target->images.count && !target->labels.count)
+        cJSON_AddTrueToObject(json, target->kind == TARGET_LAUNCHED ? "launched" : "all");
+    add_texts(json, "image", target->images.items, target->images.count);
+    add_texts(json, "label", target->labels.items, target->labels.count);
+    if (target->subprocesses)
+        cJSON_AddTrueToObject(json, "subprocesses");
+    return json;
+}
 
 static cJSON *json_of_recording(const struct request *request, struct recording *recording)
 {
@@ -26,11 +50,20 @@ static cJSON *json_of_recording(const struct request *request, struct recording 
     json_add_time(json, "started", progress.started_ns);
     json_add_time(json, "stopped", is_stopped ? progress.started_ns + progress.elapsed_ns : 0);
     json_add_duration(json, "elapsed", progress.elapsed_ns);
-    json_add_time(json, "seconds", progress.options.duration_ns);
+    if (progress.options.duration_ns)
+        json_add_duration(json, "seconds", progress.options.duration_ns);
+    else
+        cJSON_AddNullToObject(json, "seconds");
     json_add_samples(json, &progress.counts);
     json_add_count(json, "total", progress.total);
     cJSON_AddStringToObject(json, "unit", profile_unit_name(progress.options.mode));
     cJSON_AddBoolToObject(json, "every_process", progress.options.every_process);
+    cJSON *by = cJSON_AddArrayToObject(json, "by");
+    for (uint32_t i = 0; i < progress.options.by.count; i++)
+        cJSON_AddItemToArray(by, cJSON_CreateString(group_key_name(progress.options.by.keys[i])));
+    cJSON_AddItemToObject(json, "target", json_of_target(recording_target(recording)));
+    AUTO_NOTES note_list notes = notes_of_recording(&progress, &request->caller, 0);
+    live_add_notes(json, &notes);
     cJSON *vms = cJSON_AddArrayToObject(json, "vms");
     ARRAY_FOREACH (vm, &progress.vms)
         cJSON_AddItemToArray(vms, json_of_vm(vm, request->service->labels, &request->caller));
@@ -76,9 +109,9 @@ static struct recording *find_recording(struct request *request)
         recording_advance(recording);
     else
         error_set(&request->error, -ENOENT,
-                  "there is no recording '%.60s'; one that nobody asks about for %d s is discarded, and none outlives "
-                  "the daemon",
-                  request->argument, LIMIT_ABANDONED_SECONDS);
+                  "there is no recording '%.60s'; one is discarded when nobody has asked about it for %d s (up to "
+                  "%d minutes once it has stopped), and none outlives the daemon",
+                  request->argument, LIMIT_ABANDONED_SECONDS, LIMIT_ABANDONED_SECONDS * STOPPED_PATIENCE_FACTOR / 60);
     return recording;
 }
 
