@@ -16,12 +16,35 @@ enum {
 /* How long a launcher that has exited may take to leave a VM in the background. */
 #define BACKGROUND_PATIENCE_NS (2 * NS_PER_S)
 
+static void clear_progress(const struct recording *recording)
+{
+    if (recording->shows_progress)
+        fputs("\r\033[K", stderr);
+}
+
+/* A VM keeps its place in the list. If the recording stops with its VM, the notes of the profile say so. */
+static void announce_ends(const struct recording *recording, const cJSON *state)
+{
+    if (!recording->announces_ends || strcmp(json_text(state, "state"), "recording") != 0)
+        return;
+    const cJSON *vm, *before = cJSON_GetArrayItem(json_field(recording->state, "vms"), 0);
+    cJSON_ArrayForEach (vm, json_field(state, "vms")) {
+        if (json_number(vm, "ended") && !json_number(before, "ended")) {
+            clear_progress(recording);
+            log_info("pid %.0f (%s) has ended; the recording goes on", json_number(vm, "pid"),
+                     basename(json_text(vm, "image")));
+        }
+        before = before ? before->next : NULL;
+    }
+}
+
 static int update(struct recording *recording, const char *method, const char *action, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s%s", recording->path, action);
     cJSON *state;
     int result = api_call(recording->connection, method, path, NULL, &state, error);
     if (result == 0) {
+        announce_ends(recording, state);
         cJSON_Delete(recording->state);
         recording->state = state;
     }
@@ -47,17 +70,20 @@ void warn_if_not_sampled(const cJSON *vm)
         log_warning("pid %.0f: %s", json_number(vm, "pid"), json_text(vm, "reason"));
 }
 
-static void clear_progress(const struct recording *recording)
-{
-    if (recording->shows_progress)
-        fputs("\r\033[K", stderr);
-}
-
 char *recording_total_text(enum profile_mode mode, uint64_t total)
 {
     if (mode == PROFILE_WALL)
         return xasprintf("%s of wall time, ", duration_format(total * NS_PER_US).text);
     return mode == PROFILE_ALLOC ? xasprintf("%s bytes allocated, ", count_format(total).text) : xstrdup("");
+}
+
+size_t recording_running_vms(const cJSON *state)
+{
+    size_t count = 0;
+    const cJSON *vm;
+    cJSON_ArrayForEach (vm, json_field(state, "vms"))
+        count += !json_number(vm, "ended");
+    return count;
 }
 
 static void show_progress(const struct recording *recording)
@@ -75,24 +101,14 @@ static void show_progress(const struct recording *recording)
                   count_format(json_count(samples, "taken")).text);
     if (json_count(samples, "lost"))
         buffer_printf(&line, ", %s lost", count_format(json_count(samples, "lost")).text);
-    int vm_count = cJSON_GetArraySize(json_field(state, "vms"));
+    size_t vm_count = recording_running_vms(state);
     if (vm_count != 1)
-        buffer_printf(&line, vm_count ? ", %d VMs" : ", waiting for a VM", vm_count);
+        buffer_printf(&line, vm_count ? ", %zu VMs" : ", waiting for a VM", vm_count);
 
     /* A line that wraps could not be overwritten. */
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     fprintf(stderr, "\r%.*s\033[K", size.ws_col ? size.ws_col - 1 : 79, line.data);
-}
-
-static bool has_running_vm(const struct recording *recording)
-{
-    const cJSON *vm;
-    cJSON_ArrayForEach (vm, json_field(recording->state, "vms")) {
-        if (!json_number(vm, "ended"))
-            return true;
-    }
-    return false;
 }
 
 /* A command may leave a VM in the background, which is recorded to its end, or some helper, which is not. */
@@ -103,7 +119,7 @@ static bool launch_is_over(const struct recording *recording, struct launch *lau
         return false;
     *exited_ns = *exited_ns ? *exited_ns : monotonic_ns();
     return !launch_has_processes(launch) ||
-           (!has_running_vm(recording) && monotonic_ns() - *exited_ns > BACKGROUND_PATIENCE_NS);
+           (!recording_running_vms(recording->state) && monotonic_ns() - *exited_ns > BACKGROUND_PATIENCE_NS);
 }
 
 /* The daemon knows a VM's status only once it has looked at it, so this waits for the end or for a second sighting. */

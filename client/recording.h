@@ -12,6 +12,7 @@ struct recording {
     enum profile_mode mode;
     bool shows_progress;
     size_t announced_vms;
+    bool announces_ends; /* of VMs, as they happen */
 };
 
 int recording_start(struct recording *recording, const struct buffer *query, struct error *error);
@@ -22,6 +23,8 @@ int recording_follow(struct recording *recording, struct launch *launch, struct 
 
 /* Also discards it in the daemon. */
 void recording_free(struct recording *recording);
+
+size_t recording_running_vms(const cJSON *state);
 
 /* Says why a VM has no Smalltalk frames, if that is so. */
 void warn_if_not_sampled(const cJSON *vm);

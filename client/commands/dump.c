@@ -55,10 +55,12 @@ static void print_dump(const cJSON *dump, bool folds)
         printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
     cJSON_ArrayForEach (process, processes) {
         if (*json_text(process, "name"))
-            printf("\nProcess \"%s\"", json_text(process, "name"));
-        else
-            printf(json_number(process, "id") > 0 ? "\nProcess #%.0f" : "\nProcess", json_number(process, "id"));
-        printf(", priority %.0f, %s\n", json_number(process, "priority"), json_text(process, "state"));
+            printf("\nProcess \"%s\", priority %.0f", json_text(process, "name"), json_number(process, "priority"));
+        else if (*json_text(process, "label"))
+            printf("\n%s", json_text(process, "label"));
+        else /* The daemon is of an earlier version. */
+            printf("\nProcess, priority %.0f", json_number(process, "priority"));
+        printf(", %s\n", json_text(process, "state"));
         print_frames(json_field(process, "native_frames"), "  (native)", folds);
         print_frames(json_field(process, "frames"), "", folds);
     }

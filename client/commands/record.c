@@ -233,16 +233,6 @@ static bool samples_any_vm(const cJSON *state)
     return false;
 }
 
-static bool has_running_vm(const cJSON *state)
-{
-    const cJSON *vm;
-    cJSON_ArrayForEach (vm, json_field(state, "vms")) {
-        if (!json_ns(vm, "ended"))
-            return true;
-    }
-    return false;
-}
-
 static void explain_ending(struct job *job, const cJSON *state)
 {
     static const char *const why_none[] = {
@@ -263,9 +253,9 @@ static void explain_ending(struct job *job, const cJSON *state)
                                                    : job->target.command ? "the command started no OpenSmalltalk VM"
                                                                          : "no VM matched");
     else if (!json_count(json_field(state, "samples"), "taken"))
-        log_warning("no sample was taken%s", !samples_any_vm(state)  ? ""
-                                             : has_running_vm(state) ? why_none[job->mode]
-                                                                     : " before the VM ended");
+        log_warning("no sample was taken%s", !samples_any_vm(state)         ? ""
+                                             : recording_running_vms(state) ? why_none[job->mode]
+                                                                            : " before the VM ended");
 }
 
 static enum launch_output launch_output_for(const struct job *job)
@@ -283,6 +273,7 @@ static int record_live(struct job *job)
     struct recording recording = {
         .connection = &job->connection,
         .mode = job->mode,
+        .announces_ends = !command && !job->target.pid && !job->target.vm_id,
         /* It would garble what a launched command prints. */
         .shows_progress = isatty(STDERR_FILENO) && !arguments_have(job->arguments, "hideprogress") &&
                           (!command || arguments_have(job->arguments, "capture")),

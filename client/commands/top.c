@@ -31,7 +31,7 @@ static const struct option_spec options[] = {
     {"rows", 0, "N", "the rows of a plain table (default: 20)"},
     {"plain", 0, NULL, "print plain tables on a terminal too"},
     {"json", 'j', NULL, "print each table as a line of JSON"},
-    {"idle", 'i', NULL, "measure wall time, not CPU time"},
+    {"idle", 'i', NULL, "measure wall time; the view of Processes then has the waiting ones"},
     {"full-filenames", 0, NULL, "does nothing: the table shows no files"},
     {"nonblocking", 0, NULL, "does nothing: the VM is never paused"},
     {"native", 0, NULL, "does nothing: native frames are always sampled"},
@@ -47,7 +47,8 @@ struct top {
     struct connection connection;
     struct launch launch;
     struct screen *screen;
-    cJSON *last_table; /* once the target has ended */
+    bool has_every_process; /* the stream does */
+    cJSON *last_table;      /* once the target has ended */
 };
 
 /* Returns the index of the option's value among `names`, 0 if it is absent, or -EINVAL. */
@@ -116,6 +117,9 @@ static void print_rows(const struct top *top, const cJSON *table)
     left_out += rows.count > top->most_rows ? rows.count - top->most_rows : 0;
     if (left_out)
         printf("... and %llu more row%s\n", (unsigned long long)left_out, left_out == 1 ? "" : "s");
+    const char *caveat = top_caveat(table, top->settings.view);
+    if (caveat)
+        printf("Note: %s\n", caveat);
     top_rows_free(&rows);
 }
 
@@ -134,6 +138,9 @@ static void print_table(struct top *top, const cJSON *table)
                summary);
         AUTO_FREE char *memory = top_memory(table), *rates = top_rates(table);
         printf("%s%s%s%s", memory, *memory ? "\n" : "", rates, *rates ? "\n" : "");
+        const cJSON *note;
+        cJSON_ArrayForEach (note, json_field(table, "notes"))
+            printf("Note: %s\n", cJSON_GetStringValue(note) ?: "");
         print_rows(top, table);
     }
     fflush(stdout);
@@ -165,14 +172,30 @@ static void take_table(struct top *top, cJSON *table)
     }
 }
 
+/* Reading the Processes that do not run has a cost, so it is asked for only while they show. */
+static bool wants_every_process(const struct top *top)
+{
+    enum top_view view = top->screen ? screen_view(top->screen) : top->settings.view;
+    return view == TOP_PROCESSES && arguments_have(top->arguments, "idle");
+}
+
+static struct api_stream *open_stream(struct top *top)
+{
+    AUTO_BUFFER struct buffer query = {0};
+    buffer_append(&query, top->query.data, top->query.size);
+    top->has_every_process = wants_every_process(top);
+    query_add(&query, "by", top->has_every_process ? "process" : NULL);
+    return api_stream_open(&top->connection, "top", &query);
+}
+
 static int follow(struct top *top, struct error *error)
 {
     int result = 0;
     struct api_stream *stream = NULL;
     for (enum screen_wish wish; result >= 0 && !top->last_table && (wish = wish_of_user(top)) != SCREEN_QUIT;) {
-        if (!stream || wish == SCREEN_RESET) {
+        if (!stream || wish == SCREEN_RESET || wants_every_process(top) != top->has_every_process) {
             api_stream_close(stream);
-            stream = api_stream_open(&top->connection, "top", &top->query);
+            stream = open_stream(top);
         }
         cJSON *table;
         result = api_stream_next(stream, top->screen ? STDIN_FILENO : -1, &table, error);
@@ -251,6 +274,7 @@ const struct command top_command = {
     .details = "Keys: 1-4 or Tab view, s sort, / filter, Space pause, r reset, arrows scroll, q quit\n\n"
                "Examples:\n"
                "  st-spyctl top -p 4242\n"
-               "  st-spyctl top --all --view processes --delay 5 -n 1\n",
+               "  st-spyctl top --all --view processes --delay 5 -n 1\n"
+               "  st-spyctl top -p 4242 -i --view processes    (what each Process is doing)\n",
     .run = run,
 };

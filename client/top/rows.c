@@ -13,21 +13,50 @@ bool top_view_has_gc(enum top_view view)
     return view == TOP_PROCESSES || view == TOP_VMS;
 }
 
+static double percent(double part, double whole)
+{
+    return whole <= 0 ? 0 : part >= whole ? 100 : 100 * part / whole;
+}
+
+/* Such as "  [running 34%, waiting 66%]", where the table has every Process. */
+static void append_states(struct buffer *name, const cJSON *row)
+{
+    const cJSON *states = json_field(row, "states"), *state;
+    cJSON_ArrayForEach (state, states)
+        buffer_printf(name, "%s%s %.0f%%%s", state == states->child ? "  [" : ", ", state->string,
+                      percent(state->valuedouble, json_number(row, "total")), state->next ? "" : "]");
+}
+
+static void append_process(struct buffer *name, const cJSON *row)
+{
+    double priority = json_number(row, "priority");
+    const char *text = json_text(row, "name"), *label = json_text(row, "label");
+    if (!*text && priority > 0)
+        buffer_append_text(name, *label ? label : "Process");
+    else if (priority > 0)
+        buffer_printf(name, "%s (priority %.0f)", text, priority);
+    else if (*text == '[')
+        buffer_append_text(name, text); /* Processes that were not read, or got no row of their own */
+    else
+        buffer_printf(name, "%s (outside Smalltalk)", *text ? text : "Unknown thread");
+    if (json_count(row, "at_least") > 1)
+        buffer_printf(name, ", %s or more alike", count_format(json_count(row, "at_least")).text);
+}
+
 static char *name_of(const cJSON *table, const cJSON *row, enum top_view view)
 {
     struct buffer name = {0};
-    const char *text = json_text(row, "name");
-    if (view == TOP_PROCESSES && !*text)
-        buffer_printf(&name, json_number(row, "id") > 0 ? "Process #%.0f" : "Process", json_number(row, "id"));
-    buffer_append_text(&name, text);
-    if (view == TOP_PROCESSES && json_number(row, "priority") > 0)
-        buffer_printf(&name, " (priority %.0f)", json_number(row, "priority"));
-    else if (view == TOP_PROCESSES)
-        buffer_append_text(&name, " (outside Smalltalk)");
+    if (view == TOP_PROCESSES)
+        append_process(&name, row);
+    else
+        buffer_append_text(&name, json_text(row, "name"));
     if (view == TOP_VMS || (view == TOP_PROCESSES && cJSON_GetArraySize(json_field(table, "vms")) > 1))
         buffer_printf(&name, " (pid %.0f)", json_number(row, "pid"));
     if (view == TOP_VMS && *json_text(row, "reason"))
         buffer_printf(&name, " %s: %s", json_text(row, "status"), json_text(row, "reason"));
+    if (json_ns(row, "ended"))
+        buffer_append_text(&name, " ended");
+    append_states(&name, row);
     return buffer_take(&name);
 }
 
@@ -45,11 +74,6 @@ static int compare_rows(const void *left, const void *right, void *context)
     if (order == TOP_BY_NAME || (!first && !second))
         return strcmp(a->name, b->name);
     return first ? first : second;
-}
-
-static double percent(double part, double whole)
-{
-    return whole <= 0 ? 0 : part >= whole ? 100 : 100 * part / whole;
 }
 
 top_rows top_rows_of(const cJSON *table, const struct top_settings *settings)
@@ -82,6 +106,17 @@ uint64_t top_rows_left_out(const cJSON *table, enum top_view view)
     return json_count(json_field(table, "rows_left_out"), top_view_names[view]);
 }
 
+const char *top_caveat(const cJSON *table, enum top_view view)
+{
+    const cJSON *row;
+    cJSON_ArrayForEach (row, json_field(table, top_view_names[view])) {
+        if (json_number(row, "priority") > 0 && !*json_text(row, "name") && !json_number(row, "id"))
+            return "Processes with no name and no #hash share a row if they have the same priority and were forked in "
+                   "the same method.";
+    }
+    return NULL;
+}
+
 void top_rows_free(top_rows *rows)
 {
     ARRAY_FOREACH (row, rows)
@@ -101,11 +136,13 @@ char *top_title(const cJSON *table)
 char *top_summary(const cJSON *table)
 {
     const cJSON *samples = json_field(table, "samples");
-    return xasprintf("%s %.1f%%  GC %.1f%%  %s samples in %s at %.0f Hz, %s lost, %s incomplete",
-                     strcmp(json_text(table, "mode"), "wall") == 0 ? "Wall" : "CPU", 100 * json_number(table, "cpu"),
-                     100 * json_number(table, "gc_share"), count_format(json_count(samples, "taken")).text,
-                     duration_format(json_ns(table, "seconds")).text, json_number(table, "rate"),
-                     count_format(json_count(samples, "lost")).text,
+    const char *measure = json_flag(table, "every_process")               ? "Wall, summed over all Processes,"
+                          : strcmp(json_text(table, "mode"), "wall") == 0 ? "Wall"
+                                                                          : "CPU";
+    return xasprintf("%s %.1f%%  GC %.1f%%  %s samples in %s at %.0f Hz, %s lost, %s incomplete", measure,
+                     100 * json_number(table, "cpu"), 100 * json_number(table, "gc_share"),
+                     count_format(json_count(samples, "taken")).text, duration_format(json_ns(table, "seconds")).text,
+                     json_number(table, "rate"), count_format(json_count(samples, "lost")).text,
                      count_format(json_count(samples, "incomplete")).text);
 }
 

@@ -46,6 +46,9 @@ void top_rows_free(top_rows *rows);
 /* How many rows of the view the daemon did not send. */
 uint64_t top_rows_left_out(const cJSON *table, enum top_view view);
 
+/* A sentence on rows of the view that may each stand for several Processes, or NULL. */
+const char *top_caveat(const cJSON *table, enum top_view view);
+
 bool top_view_has_gc(enum top_view view);
 
 /* Which VMs; and their CPU, GC share and samples. Both are to be freed. */

@@ -106,6 +106,11 @@ void screen_show(struct screen *screen, cJSON *table)
     screen->is_stale = true;
 }
 
+enum top_view screen_view(const struct screen *screen)
+{
+    return screen->settings.view;
+}
+
 bool screen_is_held(const struct screen *screen)
 {
     return screen->is_paused || screen->is_typing;
@@ -188,7 +193,9 @@ static void draw_summary(const struct screen *screen)
     move(RATES_LINE, 0);
     put(A_NORMAL, "%s", rates);
     move(NOTICE_LINE, 0);
-    const cJSON *vm;
+    const cJSON *vm, *note;
+    cJSON_ArrayForEach (note, json_field(screen->waiting ? screen->waiting : screen->shown, "notes"))
+        put(colour_of(FRAME_MISSING), "%s  ", cJSON_GetStringValue(note) ?: "");
     cJSON_ArrayForEach (vm, json_field(screen->shown, "vms")) {
         if (*json_text(vm, "reason"))
             put(colour_of(FRAME_MISSING), "pid %.0f: %s  ", json_number(vm, "pid"), json_text(vm, "reason"));
@@ -212,9 +219,13 @@ static void draw_rows(struct screen *screen)
     }
     if (rows.count == 0 && move(FIRST_ROW_LINE, 2) == OK)
         put(A_DIM, "%s",
-            !screen->shown             ? "Sampling..."
-            : *screen->settings.filter ? "Nothing matches the filter; Esc clears it."
-                                       : "Nothing is using the CPU.");
+            !screen->shown                                          ? "Sampling..."
+            : !cJSON_GetArraySize(json_field(screen->shown, "vms")) ? "No VM is running."
+            : *screen->settings.filter                              ? "Nothing matches the filter; Esc clears it."
+                                                                    : "Nothing is using the CPU.");
+    const char *caveat = top_caveat(screen->shown, screen->settings.view);
+    if (caveat && (long)rows.count < rows_that_fit() && move(LINES - 2, 0) == OK)
+        put(A_DIM, "%s", caveat);
     top_rows_free(&rows);
 }
 

@@ -21,5 +21,7 @@ void screen_show(struct screen *screen, cJSON *table);
 /* Handles the keys that wait and a change of size, and draws what changed. */
 enum screen_wish screen_update(struct screen *screen);
 
+enum top_view screen_view(const struct screen *screen);
+
 /* Someone is looking at a table, or typing, and would not want it taken away. */
 bool screen_is_held(const struct screen *screen);
