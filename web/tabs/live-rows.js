@@ -1,0 +1,88 @@
+// The columns of the live table, and where its rows lead.
+import { h } from "../core/dom.js";
+import { count, fileName, percent } from "../core/format.js";
+import { NO_TARGET } from "../core/target.js";
+import { linkTo } from "../core/view.js";
+import { meter } from "../parts/table.js";
+import { frameColour, swatch } from "../profile/colours.js";
+
+/**
+ * @typedef {{name: string, own: number, total: number, kind?: string, gc?: number, vm?: string, pid?: number,
+ *     ended?: number | null, id?: number, priority?: number, label?: string, origin?: string, state?: string,
+ *     states?: Record<string, number>, at_least?: number}} Row
+ * @typedef {"methods" | "classes" | "processes" | "vms"} RowKind
+ * @typedef {Record<RowKind, Row[]> & {time: number, seconds: number, mode: string, every_process: boolean, cpu: number,
+ *     gc_share: number, samples: import("../core/api.js").Counts, notes: string[], counters: Record<string, number>,
+ *     rows_left_out: Record<RowKind, number>}} Top
+ * @typedef {import("../parts/table.js").Column<Row>} Column
+ * @typedef {{changes: Partial<import("../core/view.js").View>, purpose: string}} Way
+ */
+
+/** @type {Record<RowKind, string>} */
+export const TITLES = { methods: "Method", classes: "Class", processes: "Process", vms: "VM" };
+
+/** The row of all the names that got none of their own. */
+const OTHER = "[other]";
+const WHOLE_PROFILE = { show: "", zoom: "", search: "", sort: "" };
+
+/** @param {Row} row */
+export const nameOf = (row) => row.name || row.label || "";
+
+/** Whether nothing but its stack tells it from other Processes. @param {Row} row */
+export const isAnonymous = (row) => !!row.priority && !row.name && !row.id;
+
+/** @param {RowKind} kind @param {Row} row @param {Top} top @param {boolean} hasHistory @returns {Way | null} */
+function wayFrom(kind, row, top, hasHistory) {
+    if (row.name === OTHER) return null;
+    const ownVm = { ...NO_TARGET, vm: row.vm, sort: "" };
+    if (kind === "classes") return { purpose: "Show its methods", changes: { rows: "", search: `${row.name}>>` } };
+    if (kind === "vms") return { purpose: "Show this VM’s methods", changes: { ...ownVm, rows: "", search: "" } };
+    if (kind === "processes") {
+        const search = row.name || (row.id ? `#${row.id}` : row.origin);
+        return row.priority ? { purpose: "Show its stack", changes: { ...ownVm, tab: "processes", at: "", search } } : null;
+    }
+    // History has CPU time only.
+    if (!hasHistory || top.mode !== "cpu")
+        return { purpose: "Record its callers", changes: { ...WHOLE_PROFILE, tab: "record", recording: "", callers: row.name } };
+    return {
+        purpose: "Show its callers in the last minute",
+        changes: { ...WHOLE_PROFILE, tab: "", last: "60", window: "", range: "", baseline: "", callers: row.name },
+    };
+}
+
+/** @param {Row} row */
+function statesOf({ states = {}, total }) {
+    const longestFirst = Object.entries(states).sort(([, a], [, b]) => b - a);
+    /** @param {[string, number]} state */
+    const badge = ([state, seconds]) =>
+        h("span", { class: `badge ${state}` }, seconds > 0.995 * total ? state : `${state} ${percent(seconds / total)}`);
+    return h("span", { class: "states" }, ...longestFirst.map(badge));
+}
+
+/** @param {RowKind} kind @param {Top} top @param {boolean} hasHistory @returns {Column[]} */
+export function columnsOf(kind, top, hasHistory) {
+    const hint = top.mode === "cpu" ? "As a share of one core" : "As a share of the elapsed time";
+    /** @type {(title: string, key: "own" | "total" | "gc") => Column} */
+    const share = (title, key) => ({
+        title, hint, value: (row) => row[key] ?? 0,
+        cell: (row) => meter(percent((row[key] ?? 0) / top.seconds), (row[key] ?? 0) / top.seconds),
+    });
+    /** @type {(title: string, key: "pid" | "priority") => Column} */
+    const number = (title, key) => ({ title, value: (row) => row[key] ?? 0, cell: (row) => `${row[key] || "–"}` });
+    /** @param {Row} row */
+    const nameCell = (row) => {
+        const text = kind === "vms" ? fileName(row.name) : nameOf(row);
+        const way = wayFrom(kind, row, top, hasHistory);
+        const key = [nameOf(row), row.vm, row.id, row.priority].join();
+        const remark = row.ended ? "ended" : (row.at_least ?? 0) > 1 && `${count(row.at_least ?? 0)} or more alike`;
+        return h("span", { class: "name", title: nameOf(row) },
+            row.kind && swatch(frameColour({ name: row.name, kind: row.kind })),
+            way ? h("a", { href: linkTo(way.changes), title: kind === "vms" ? row.name : way.purpose, "data-key": key }, text) : text,
+            remark && h("span", { class: "muted" }, remark));
+    };
+    /** @type {Column[]} */
+    const extra = kind === "processes" || kind === "vms" ? [share("Collector", "gc"), number("pid", "pid")] : [];
+    if (kind === "processes") extra.push(number("Priority", "priority"));
+    if (kind === "processes" && top.every_process) extra.push({ title: "State", value: (row) => row.state ?? "", cell: statesOf });
+    return [share("Own", "own"), share("Total", "total"), ...extra, { title: TITLES[kind], isText: true, value: nameOf, cell: nameCell }];
+}
