@@ -351,6 +351,15 @@ static void date_profile(struct profile *profile)
     clock_map_date_profile(map, profile);
 }
 
+static bool has_nameless_namesakes(const struct profile *profile)
+{
+    ARRAY_FOREACH (track, &profile->tracks) {
+        if (track->namesake && !track->process_id && !(track->process_name && *track->process_name))
+            return true;
+    }
+    return false;
+}
+
 /* Once the recording has stopped, nothing changes its progress or uses its gatherer. */
 static struct profile *finish_profile(struct recording *recording)
 {
@@ -363,6 +372,9 @@ static struct profile *finish_profile(struct recording *recording)
     AUTO_NOTES note_list notes = notes_of_recording(&recording->progress, &recording->selection.target.caller, 0);
     ARRAY_FOREACH (note, &notes)
         profile_add_note(profile, "%s", *note);
+    if (has_nameless_namesakes(profile))
+        profile_add_note(profile, "Processes with no name and no identity hash share the root of their priority. The "
+                                  "blocks that they were forked with, just under it, set them apart.");
     profile->host = profile_text(profile, source->host);
     profile->start_ns = recording->progress.started_ns;
     profile->end_ns = profile->start_ns + recording->progress.elapsed_ns;

@@ -50,22 +50,13 @@ function wayFrom(kind, row, top, hasHistory) {
     };
 }
 
-/** @param {Row} row */
-function statesOf({ states = {}, total }) {
-    const longestFirst = Object.entries(states).sort(([, a], [, b]) => b - a);
-    /** @param {[string, number]} state */
-    const badge = ([state, seconds]) =>
-        h("span", { class: `badge ${state}` }, seconds > 0.995 * total ? state : `${state} ${percent(seconds / total)}`);
-    return h("span", { class: "states" }, ...longestFirst.map(badge));
-}
-
 /** @param {RowKind} kind @param {Top} top @param {boolean} hasHistory @returns {Column[]} */
 export function columnsOf(kind, top, hasHistory) {
     const hint = top.mode === "cpu" ? "As a share of one core" : "As a share of the elapsed time";
-    /** @type {(title: string, key: "own" | "total" | "gc") => Column} */
-    const share = (title, key) => ({
-        title, hint, value: (row) => row[key] ?? 0,
-        cell: (row) => meter(percent((row[key] ?? 0) / top.seconds), (row[key] ?? 0) / top.seconds),
+    /** @type {(title: string, seconds: (row: Row) => number | undefined) => Column} */
+    const share = (title, seconds) => ({
+        title, hint, value: (row) => seconds(row) ?? 0,
+        cell: (row) => meter(percent((seconds(row) ?? 0) / top.seconds), (seconds(row) ?? 0) / top.seconds),
     });
     /** @type {(title: string, key: "pid" | "priority") => Column} */
     const number = (title, key) => ({ title, value: (row) => row[key] ?? 0, cell: (row) => `${row[key] || "–"}` });
@@ -80,9 +71,18 @@ export function columnsOf(kind, top, hasHistory) {
             way ? h("a", { href: linkTo(way.changes), title: kind === "vms" ? row.name : way.purpose, "data-key": key }, text) : text,
             remark && h("span", { class: "muted" }, remark));
     };
-    /** @type {Column[]} */
-    const extra = kind === "processes" || kind === "vms" ? [share("Collector", "gc"), number("pid", "pid")] : [];
-    if (kind === "processes") extra.push(number("Priority", "priority"));
-    if (kind === "processes" && top.every_process) extra.push({ title: "State", value: (row) => row.state ?? "", cell: statesOf });
-    return [share("Own", "own"), share("Total", "total"), ...extra, { title: TITLES[kind], isText: true, value: nameOf, cell: nameCell }];
+    const name = { title: TITLES[kind], isText: true, value: nameOf, cell: nameCell };
+    const times = [share("Own", (row) => row.own), share("Total", (row) => row.total)];
+    if (kind === "methods" || kind === "classes") return [...times, name];
+    times.push(share("Collector", (row) => row.gc));
+    if (kind === "vms") return [...times, number("pid", "pid"), name];
+    const who = [number("pid", "pid"), number("Priority", "priority"), name];
+    if (!top.every_process) return [...times, ...who];
+    const inStates = ["Running", "Runnable", "Waiting"].map((title) => share(title, (row) => row.states?.[title.toLowerCase()]));
+    /** @type {Column} */
+    const state = {
+        title: "State", hint: "The one with the most time", value: (row) => row.state ?? "",
+        cell: (row) => (row.state ? h("span", { class: `badge ${row.state}` }, row.state) : "–"),
+    };
+    return [...inStates, times[1], state, ...who.slice(top.vms.length > 1 ? 0 : 1)];
 }

@@ -2,6 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "daemon/host/stated_limits.h"
+#include "daemon/record/notes.h"
 #include "daemon/record/recordings.h"
 #include "daemon/serve/target_parameters.h"
 #include "tests/unit/serve/scripted_engine.h"
@@ -280,6 +281,52 @@ TEST(an_abandoned_recording_expires_but_not_before_its_duration)
     assert_int_equal(scripted_engine_sink_count(source.engine), 1);
 }
 
+static void wait_for_count(const struct caller *caller, uint32_t count)
+{
+    for (int tries = 0; tries < 2000 && recordings_count(recordings, caller) > count; tries++)
+        usleep(10000);
+    assert_int_equal(recordings_count(recordings, caller), count);
+}
+
+TEST(a_stopped_recording_stays_longer_but_gives_way_to_new_ones)
+{
+    use_limits(2000, 1 << 30, 1 << 30);
+    const struct caller ada = {.uid = ADA};
+    AUTO_RECORDING struct recording *stopped = start_as(ADA);
+    recording_stop(stopped, STOP_REQUEST);
+    AUTO_RECORDING struct recording *running = start_as(ADA);
+    wait_for_count(&ada, 1);
+    assert_null(recordings_find(recordings, recording_id(running), &ada));
+
+    for (int i = 0; i < LIMIT_RECORDINGS_PER_USER / 4; i++) {
+        AUTO_RECORDING struct recording *timed = NULL;
+        assert_int_equal(try_start(&timed, ada, 60000, "all=1"), 0);
+    }
+    wait_for_count(&ada, LIMIT_RECORDINGS_PER_USER / 4);
+    assert_null(recordings_find(recordings, recording_id(stopped), &ada));
+}
+
+TEST(notes_name_eight_vms_and_those_that_ended_first)
+{
+    AUTO_RECORDING struct recording *recording = start_as(0);
+    usleep(1000);
+    struct vm_info last = {0};
+    for (uint32_t i = 0; i < 10; i++) {
+        AUTO_FREE char *id = xasprintf("vm-%u", i);
+        last = put(id, (struct vm_info){.pid = PID_A + i, .image = "/srv/Shop.image"});
+    }
+    end(last);
+    usleep(1000);
+    struct recording_progress progress;
+    recording_progress(recording, &progress);
+    AUTO_NOTES note_list notes = notes_of_recording(&progress, &(struct caller){0}, 0);
+    ARRAY_FREE(&progress.vms);
+    assert_int_equal(notes.count, 9);
+    assert_non_null(strstr(notes.items[0], "VM Shop.image (pid 5000010) started at "));
+    assert_non_null(strstr(notes.items[0], " and ended at "));
+    assert_string_equal(notes.items[8], "2 more VMs started or ended.");
+}
+
 TEST(memory_stops_only_the_user_who_took_it)
 {
     use_limits(60000, 100000, 1 << 30);
@@ -337,6 +384,8 @@ int main(void)
         CASE(a_profile_has_counts_times_and_labels),
         CASE(samples_after_the_duration_are_left_out),
         CASE(an_abandoned_recording_expires_but_not_before_its_duration),
+        CASE(a_stopped_recording_stays_longer_but_gives_way_to_new_ones),
+        CASE(notes_name_eight_vms_and_those_that_ended_first),
         CASE(memory_stops_only_the_user_who_took_it),
         CASE(a_recording_that_is_slow_to_stop_holds_up_no_other_users),
         CASE(users_cannot_take_the_places_of_root),

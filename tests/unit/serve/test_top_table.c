@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "daemon/record/process_label.h"
 #include "daemon/record/top_table.h"
 #include "util/buffer.h"
 
@@ -101,6 +102,76 @@ TEST(a_window_forgets_and_no_window_does_not)
         top_table_free(tables[i]);
 }
 
+#define FORKED "[] in BlockClosure>>newProcess;"
+
+TEST(processes_with_no_name_get_a_row_for_each_origin_or_hash)
+{
+    struct profile *profile = profile_new(PROFILE_WALL, 100);
+    add(profile, "", FORKED "[] in A>>start;A>>await;[waiting]", 40);
+    add(profile, "", FORKED "[] in A>>start;A>>await;[waiting]", 40);
+    add(profile, "", FORKED "[] in A>>start;A>>work;[running]", 1);
+    add(profile, "", FORKED "BlockClosure>>valueWithArguments:;[] in B>>start;[runnable]", 30);
+    add(profile, "", "[truncated];[] in B>>start;B>>deep;[running]", 3);
+    add(profile, "", FORKED "ProcessorScheduler>>terminateActive;[running]", 2);
+    add(profile, "", "[truncated];C>>deep;[running]", 10);
+    add(profile, "", FORKED "[] in C>>start;[running]", 10);
+    uint32_t hashed = profile_track_id(profile, &(struct profile_track){.process_id = 7, .priority = 40});
+    profile->samples.items[6].track = profile->samples.items[7].track = hashed;
+    ARRAY_FOREACH (sample, &profile->samples)
+        sample->time_ns = 1;
+    struct top_table *table = new_table(2);
+    top_table_add_slice(table, profile, 1000);
+    profile_free(profile);
+
+    size_t count;
+    AUTO_FREE const struct top_row **rows = top_table_rows(table, TOP_PROCESSES, 99, &count);
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct profile_track track = {.process_id = rows[i]->process_id, .priority = rows[i]->priority};
+        AUTO_FREE char *label = process_label(&track, rows[i]->origin);
+        buffer_printf(&text, "%s: %" PRIu64 "\n", label, rows[i]->amounts.total);
+    }
+    assert_string_equal(text.data, "Process (priority 40) from [] in A>>start: 81\n"
+                                   "Process (priority 40) from [] in B>>start: 30\n"
+                                   "Process #7 (priority 40) from [] in C>>start: 20\n"
+                                   "Process (priority 40): 5\n");
+    assert_int_equal(rows[0]->at_once, 2);
+    assert_int_equal(rows[0]->amounts.by_state[COG_WAITING], 80);
+    assert_int_equal(rows[0]->amounts.by_state[COG_RUNNING], 1);
+    assert_view(table, TOP_METHODS, 1, "A>>await 80/80, [] in BlockClosure>>newProcess 0/123");
+
+    top_table_skip_slice(table);
+    assert_int_equal(top_table_row_count(table, TOP_PROCESSES), 4);
+    top_table_skip_slice(table);
+    assert_int_equal(top_table_row_count(table, TOP_PROCESSES), 0);
+    top_table_free(table);
+    assert_int_equal(account_used(account_of(accounts, 1000), RESOURCE_RECORDED_BYTES), 0);
+}
+
+TEST(a_dump_numbers_the_processes_that_are_alike)
+{
+    static const char *const origins[] = {"[] in A>>start", "[] in B>>start", "[] in A>>start"};
+    static const char *const expected[] = {"Process (priority 40) from [] in A>>start, 1 of 2 alike",
+                                           "Process (priority 40) from [] in B>>start",
+                                           "Process (priority 40) from [] in A>>start, 2 of 2 alike"};
+    struct dump dump = {0};
+    for (uint32_t i = 0; i < COUNT_OF(origins); i++) {
+        ARRAY_PUSH(&dump.frames, text_table_index(&dump.names, origins[i]));
+        ARRAY_PUSH(&dump.frames, text_table_index(&dump.names, "[] in BlockClosure>>newProcess"));
+        ARRAY_PUSH(&dump.processes, (struct dumped_process){.name = text_table_index(&dump.names, ""),
+                                                            .priority = 40,
+                                                            .first_frame = 2 * i,
+                                                            .smalltalk_count = 2});
+    }
+    struct dump_labels *labels = dump_labels_new(&dump);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        AUTO_FREE char *label = dump_labels_next(labels, &dump.processes.items[i]);
+        assert_string_equal(label, expected[i]);
+    }
+    dump_labels_free(labels);
+    dump_free(&dump);
+}
+
 static void add_distinct_methods(struct top_table *table, int count)
 {
     struct profile *profile = profile_new(PROFILE_CPU, 100);
@@ -148,6 +219,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_view_charges_own_and_total_time),
         cmocka_unit_test(a_window_forgets_and_no_window_does_not),
+        cmocka_unit_test(processes_with_no_name_get_a_row_for_each_origin_or_hash),
+        cmocka_unit_test(a_dump_numbers_the_processes_that_are_alike),
         cmocka_unit_test(endless_names_share_a_row),
         cmocka_unit_test(a_table_is_charged_and_takes_few_names_without_room),
     };
