@@ -107,7 +107,7 @@ def test_rows_lead_on_and_wall_time_has_the_waiting_processes(daemon, start_stan
         await args.kill();
         await page.getByText(`(pid ${args.ending}) ended at`).waitFor();
         await button("VMs").click();
-        await page.locator("tbody tr", { has: page.getByText(`${args.pid}`, { exact: true }) }).getByRole("link").click();
+        await cells(`${args.pid}`).getByRole("link").click();
         await page.waitForURL((url) => url.hash.includes(`vm=${args.id}`));
         await button("Classes").click();
         await link("StandInHelper").click();
