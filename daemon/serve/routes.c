@@ -25,7 +25,7 @@ static const struct route routes[] = {
     {"GET", "/api/v1/recordings/*/profile", DOWNLOAD_PARAMETERS, route_get_recording_profile, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/recordings/*/calltree", "by " FILTER_PARAMETERS, route_get_recording_call_tree,
      ROUTE_KNOWN_CALLER},
-    {"GET", "/api/v1/top", TARGET_PARAMETERS " launched subprocesses rate mode delay window limit stream",
+    {"GET", "/api/v1/top", TARGET_PARAMETERS " launched subprocesses rate mode by delay window limit stream poll",
      route_get_top, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/timeline", TARGET_PARAMETERS " " RANGE_PARAMETERS " points", route_get_timeline,
      ROUTE_KNOWN_CALLER},

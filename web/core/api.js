@@ -141,27 +141,6 @@ export async function patiently(ask, signal) {
     }
 }
 
-/**
- * Server-sent events. EventSource cannot send the token.
- * @param {string} path
- * @param {Query} query
- * @param {AbortSignal} signal
- * @returns {AsyncGenerator<any>}
- */
-export async function* events(path, query, signal) {
-    const reply = await fetch(`api/v1/${path}?${new URLSearchParams(/** @type {any} */ (query))}`,
-        { signal, headers: { Authorization: `Bearer ${acceptedToken}` } });
-    const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
-    let rest = "";
-    while (reader) {
-        const { done, value } = await reader.read().catch(() => Promise.reject(unreachable()));
-        if (done) return;
-        const lines = (rest + value).split("\n");
-        rest = lines.pop() ?? "";
-        for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice("data:".length));
-    }
-}
-
 const LONGEST_REST_POLLS = 8;
 
 /**

@@ -10,7 +10,7 @@ import { MomentForm } from "../parts/moment-form.js";
 import { chooseOne, notRunning } from "./which-vm.js";
 
 /**
- * @typedef {{name: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
+ * @typedef {{name: string, label: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
  * @typedef {{pid: number, time: number, processes: Process[], notes?: string[], previous?: number | null,
  *     next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
  * @typedef {import("../core/api.js").Vm} Vm
@@ -41,7 +41,7 @@ export function foldRecursion(frames) {
 }
 
 /** @param {Process} process */
-const nameOf = (process) => process.name || "Unnamed";
+const nameOf = (process) => process.name || process.label;
 
 /** How many Processes it shows, and of how many if it lacks some. @param {Dump} dump */
 function countOf({ processes, left_out: leftOut }) {
@@ -54,7 +54,7 @@ function countOf({ processes, left_out: leftOut }) {
 /** @param {Dump} dump */
 function asText(dump) {
     const stacks = dump.processes.map((process) => [
-        `${nameOf(process)} (priority ${process.priority}, ${process.state})`,
+        process.name ? `${process.name} (priority ${process.priority}, ${process.state})` : `${process.label}, ${process.state}`,
         ...[...process.native_frames, ...process.frames].map((frame) => `    ${frame}`),
     ].join("\n"));
     return [...(dump.notes ?? []).map((note) => `Note: ${note}`), ...stacks].join("\n\n");
@@ -82,7 +82,7 @@ function remarkOn(dump, vm, asked) {
  * @param {Set<string>} opened the Processes that stay open from one dump to the next
  */
 function drawProcess(process, matches, opened) {
-    const key = JSON.stringify([process.name, process.id, process.priority]);
+    const key = JSON.stringify([process.label, process.id]);
     /** @type {(name: string, kind?: string) => HTMLElement} */
     const line = (name, kind = "") => h("div", { class: `${kind} ${matches?.(name) ? "match" : ""}` }, name);
     const stack = h("div", { class: "frames" });
@@ -96,7 +96,7 @@ function drawProcess(process, matches, opened) {
     const click = (event) => (event.currentTarget.parentNode.open ? opened.delete(key) : opened.add(key));
     return h("details", { class: "process", open, toggle: drawStack },
         h("summary", { click }, h("span", { class: `badge ${STATES.includes(process.state) ? process.state : ""}` }, process.state),
-            h("strong", {}, nameOf(process)), h("span", { class: "muted" }, `priority ${process.priority}`),
+            h("strong", { title: process.label }, nameOf(process)), h("span", { class: "muted" }, `priority ${process.priority}`),
             h("code", {}, process.frames[0]), h("span", { class: "muted" }, plural(process.frames.length, "frame"))),
         stack);
 }

@@ -1,6 +1,7 @@
 #include "daemon/inspect/dump_taker.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/record/process_label.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
@@ -41,10 +42,14 @@ static void write_frames(FILE *out, const struct dump *dump, uint32_t first, uin
     fputc(']', out);
 }
 
-static void write_process(FILE *out, const struct dump *dump, const struct dumped_process *process)
+static void write_process(FILE *out, const struct dump *dump, const struct dumped_process *process,
+                          struct dump_labels *labels)
 {
     fputs("{\"name\":", out);
     quote_write_json(out, dump->names.texts.items[process->name]);
+    AUTO_FREE char *label = dump_labels_next(labels, process);
+    fputs(",\"label\":", out);
+    quote_write_json(out, label);
     fprintf(out, ",\"id\":%u,\"priority\":%u,\"state\":\"%s\",\"frames\":", process->id, process->priority,
             cog_process_state_name(process->state));
     write_frames(out, dump, process->first_frame + process->native_count, process->smalltalk_count);
@@ -91,10 +96,12 @@ static int write_reply(FILE *out, void *context)
     if (*reply->refusal.message)
         write_note(&notes, reply->refusal.message);
     fputs("],\"processes\":[", out);
+    struct dump_labels *labels = dump_labels_new(dump);
     for (size_t i = 0; i < dump->processes.count && !ferror(out); i++) {
         fputs(i ? "," : "", out);
-        write_process(out, dump, &dump->processes.items[i]);
+        write_process(out, dump, &dump->processes.items[i], labels);
     }
+    dump_labels_free(labels);
     fputs("]}\n", out);
     return 0;
 }
