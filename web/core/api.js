@@ -13,7 +13,7 @@ import { now } from "./time.js";
  *     health: {problems: {part: string, message: string}[]},
  *     unexamined: {count: number, processes: {pid: number, reason: string}[]},
  *     limits: {rate: number, seconds: number}}} Status
- * @typedef {{from: number, to: number, mode: string, rate: number, samples: Counts, notes?: string[],
+ * @typedef {{from: number, to: number, unobserved: number, mode: string, rate: number, samples: Counts, notes?: string[],
  *     frames: {name: string, kind: string}[], nodes: [parent: number, frame: number, own: number][]}} CallTree
  * @typedef {{from: number, to: number, step: number, times: number[], cpu: number[], gc: number[],
  *     counters?: Record<string, (number | null)[]>, vms?: {pid: number, image: string, cpu: number[]}[]}} Activity
@@ -138,27 +138,6 @@ export async function patiently(ask, signal) {
             if (!hasStatus(error, 0)) throw error;
         }
         await pause(RETRY_MS, signal);
-    }
-}
-
-/**
- * Server-sent events. EventSource cannot send the token.
- * @param {string} path
- * @param {Query} query
- * @param {AbortSignal} signal
- * @returns {AsyncGenerator<any>}
- */
-export async function* events(path, query, signal) {
-    const reply = await fetch(`api/v1/${path}?${new URLSearchParams(/** @type {any} */ (query))}`,
-        { signal, headers: { Authorization: `Bearer ${acceptedToken}` } });
-    const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
-    let rest = "";
-    while (reader) {
-        const { done, value } = await reader.read().catch(() => Promise.reject(unreachable()));
-        if (done) return;
-        const lines = (rest + value).split("\n");
-        rest = lines.pop() ?? "";
-        for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice("data:".length));
     }
 }
 
