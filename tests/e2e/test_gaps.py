@@ -25,8 +25,12 @@ def gaps_in(daemon, start, end, **query):
     return [gap for gap in gaps if gap["to"] > start and gap["from"] < end]
 
 
+def observed_in(tree):
+    return tree["to"] - tree["from"] - tree["unobserved"]
+
+
 def cores_of(tree):
-    return sum(node[2] for node in tree["nodes"]) / tree["rate"] / tree["observed"]
+    return sum(node[2] for node in tree["nodes"]) / tree["rate"] / observed_in(tree)
 
 
 def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spawn, tmp_path):
@@ -58,7 +62,7 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     reply = get(daemon, "calltree", start, end, pid=vm.pid).ok()
     Description(daemon.http).check("GET", "/api/v1/calltree", reply)
     tree = reply.json()
-    assert tree["observed"] == pytest.approx(observed, abs=0.003)
+    assert observed_in(tree) == pytest.approx(observed, abs=0.003)
     assert timeline["means"]["cpu"] == pytest.approx(cores_of(tree), rel=0.002)
     (note,) = tree["notes"]
     times = re.search(r"was not running from (.{19}) to (.{19})", note).groups()
@@ -84,7 +88,8 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     (gap,) = gaps_in(daemon, end, time.time(), pid=vm.pid)
     assert gap["reason"] == "crash" and writing - 0.5 < gap["from"] < killing and gap["to"] > restarting
     inside = get(daemon, "calltree", killing, restarting, pid=vm.pid).ok().json()
-    assert inside["nodes"] == [] and inside["observed"] == 0 and "was not running" in inside["notes"][0]
+    assert inside["nodes"] == [] and observed_in(inside) == pytest.approx(0, abs=0.002)
+    assert "was not running" in inside["notes"][0]
     assert get(daemon, "timeline", killing, restarting, pid=vm.pid).ok().json()["means"]["cpu"] is None
     result = daemon.ctl("record", "--vm", vm_id, "--last", "1h", "-f", "raw", "-o", "-")
     assert result.stderr.count("was not running") == 2 and "before it began" in result.stderr
@@ -115,7 +120,7 @@ def test_what_a_frozen_daemon_lost_is_spread_over_the_time(start_daemon, start_s
     assert (gap["reason"], gap["partial"]) == ("frozen", True) and gap["from"] < frozen and gap["to"] > thawing
     tree = get(daemon, "calltree", start, end, pid=vm.pid).ok().json()
     assert tree["samples"]["lost"] > 9999
-    assert cores_of(tree) * tree["observed"] == pytest.approx(spent, rel=0.15)
+    assert cores_of(tree) * observed_in(tree) == pytest.approx(spent, rel=0.15)
     (note,) = tree["notes"]
     assert "was frozen" in note and "not running" not in note
     cores = get(daemon, "timeline", math.ceil(frozen), math.ceil(end), pid=vm.pid).ok().json()["cpu"]
