@@ -57,7 +57,6 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     assert (gap["reason"], gap["partial"]) == ("off", False)
     assert stopping < gap["from"] < stopped and starting < gap["to"] < started
     observed = end - start - (gap["to"] - gap["from"])
-    assert sum(timeline["observed"]) == pytest.approx(observed, abs=0.01) and 0 in timeline["observed"]
 
     reply = get(daemon, "calltree", start, end, pid=vm.pid).ok()
     Description(daemon.http).check("GET", "/api/v1/calltree", reply)

@@ -4,8 +4,8 @@ import { COUNTER_GROUPS } from "../core/counters.js";
 /**
  * @typedef {import("../core/time.js").Range} Range
  * @typedef {Range & {reason: string, partial: boolean}} Gap
- * @typedef {{observed: number, cpu: number | null, gc: number | null, counters: Record<string, number>}} Means
- * @typedef {Range & {step: number, times: number[], observed: number[], cpu: number[], gc: number[], gaps: Gap[], means: Means,
+ * @typedef {{cpu: number | null, gc: number | null, counters: Record<string, number>}} Means
+ * @typedef {Range & {step: number, times: number[], now: number, cpu: number[], gc: number[], gaps: Gap[], means: Means,
  *     counters: Record<string, (number | null)[]>, vms: {pid: number, image: string, cpu: number[]}[]}} Activity
  */
 
@@ -37,22 +37,30 @@ export const gapTitle = ({ reason }) => GAP_TITLES[reason] ?? "Not observed";
 /** @param {string} field */
 const isCpu = (field) => field === "cpu" || field === "gc";
 
+/** The seconds of each step that have happened, and lie in no whole gap. @param {Activity} activity */
+function observedSeconds({ from, times, step, now, gaps }) {
+    const seconds = times.map((time) => Math.min(step, now - time));
+    for (const gap of gaps.filter(({ partial }) => !partial)) {
+        for (let index = Math.floor((gap.from - from) / step); times[index] < gap.to; index++)
+            seconds[index] -= Math.min(gap.to, times[index] + step) - Math.max(gap.from, times[index]);
+    }
+    return seconds;
+}
+
 /**
  * One a step, and null where it is not known. A step that was observed in part has the value of that part, since the
  * rest would look like a drop.
  * @param {Activity} activity @param {string} field
  */
 export function valuesOf(activity, field) {
-    const { times, step, observed } = activity;
+    const { times, step } = activity;
+    const observed = observedSeconds(activity);
     const values = isCpu(field) ? activity[field] : activity.counters[field];
-    const last = observed.map((seconds) => seconds > 0).lastIndexOf(true);
-    const newest = times[last] + observed[last];
-    const isGrowing = newest < activity.to && !activity.gaps.some(({ from }) => from > newest - step);
     return times.map((time, index) => {
         const value = values?.[index] ?? null;
         if (value === null || observed[index] < LEAST_OBSERVED_SECONDS) return null;
         if (LEVELS.includes(field)) return value;
-        const lags = !isCpu(field) && isGrowing && time + step > newest - COUNTERS_LAG_SECONDS;
+        const lags = !isCpu(field) && time + step > activity.now - COUNTERS_LAG_SECONDS;
         return lags && observed[index] < 10 * COUNTERS_LAG_SECONDS ? null : (value * step) / observed[index];
     });
 }

@@ -77,25 +77,6 @@ static void add_dumps(cJSON *json, const struct history_timeline *timeline, cons
     cJSON_AddRawToObject(json, "dumps", times.data);
 }
 
-static uint64_t observed_ns(const struct history_timeline *timeline, struct span span, uint64_t now_ns)
-{
-    span = span_overlap(span, (struct span){0, now_ns});
-    return span_length(span) - gaps_unobserved_ns(&timeline->gaps, span);
-}
-
-static void add_observed(cJSON *json, const struct history_timeline *timeline, uint64_t now_ns)
-{
-    AUTO_BUFFER struct buffer seconds = {0};
-    for (uint32_t i = 0; i < timeline->bucket_count; i++) {
-        uint64_t start_ns = timeline->start_ns + i * timeline->bucket_ns;
-        uint64_t ms =
-            observed_ns(timeline, (struct span){start_ns, start_ns + timeline->bucket_ns}, now_ns) / NS_PER_MS;
-        buffer_printf(&seconds, "%s%.12g", i ? "," : "[", (double)ms / 1000);
-    }
-    buffer_append_text(&seconds, "]");
-    cJSON_AddRawToObject(json, "observed", seconds.data);
-}
-
 static int compare_lengths(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
@@ -139,9 +120,9 @@ static void add_figure(cJSON *json, const char *name, bool is_known, double valu
 static void add_means(cJSON *json, const struct history_timeline *timeline, struct span range, uint64_t now_ns)
 {
     cJSON *means = cJSON_AddObjectToObject(json, "means");
-    uint64_t ns = observed_ns(timeline, range, now_ns);
+    range = span_overlap(range, (struct span){0, now_ns});
+    uint64_t ns = span_length(range) - gaps_unobserved_ns(&timeline->gaps, range);
     double seconds = ns ? (double)ns / NS_PER_S : 1;
-    json_add_duration(means, "observed", ns);
     add_figure(means, "cpu", ns >= NS_PER_MS, timeline->range.cpu_seconds / seconds);
     add_figure(means, "gc", ns >= NS_PER_MS, timeline->range.gc_seconds / seconds);
     cJSON *counters = cJSON_AddObjectToObject(means, "counters");
@@ -175,7 +156,7 @@ static cJSON *json_of_timeline(const struct history_timeline *timeline, struct s
     }
     add_cores(json, timeline, timeline->sums);
     add_counters(json, timeline, timeline->sums);
-    add_observed(json, timeline, now_ns);
+    json_add_time(json, "now", now_ns);
     add_gaps(json, &timeline->gaps);
     add_means(json, timeline, range, now_ns);
     return json;
