@@ -7,12 +7,15 @@ import { COUNTER_GROUPS } from "../core/counters.js";
  * @typedef {{cpu: number | null, gc: number | null, counters: Record<string, number>}} Means
  * @typedef {Range & {step: number, times: number[], now: number, cpu: number[], gc: number[], gaps: Gap[], means: Means,
  *     counters: Record<string, (number | null)[]>, vms: {pid: number, image: string, cpu: number[]}[]}} Activity
+ *     `now` is when the page asked for it
  */
 
 const LEVELS = COUNTER_GROUPS[0].series.map(({ field }) => field);
 
 /** Less of a step than this holds too few samples for a value. */
 const LEAST_OBSERVED_SECONDS = 0.5;
+/** Where a step is still going on, its end is known only to about a second. */
+const LEAST_UNFINISHED_SECONDS = 10;
 /** The daemon reads the counters once a second, so the last moments lack their part of a rate. */
 const COUNTERS_LAG_SECONDS = 1.2;
 
@@ -60,8 +63,8 @@ export function valuesOf(activity, field) {
         const value = values?.[index] ?? null;
         if (value === null || observed[index] < LEAST_OBSERVED_SECONDS) return null;
         if (LEVELS.includes(field)) return value;
-        const lags = !isCpu(field) && time + step > activity.now - COUNTERS_LAG_SECONDS;
-        return lags && observed[index] < 10 * COUNTERS_LAG_SECONDS ? null : (value * step) / observed[index];
+        const isUnfinished = time + step > activity.now - (isCpu(field) ? 0 : COUNTERS_LAG_SECONDS);
+        return isUnfinished && observed[index] < LEAST_UNFINISHED_SECONDS ? null : (value * step) / observed[index];
     });
 }
 

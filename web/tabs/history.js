@@ -261,7 +261,8 @@ export class HistoryTab {
         const inputs = last ? [last, Math.floor(window.to / Math.max(2, last / POINTS))] : window;
         this.loader.run([query, inputs], async (signal) => {
             const time = now();
-            this.timeline.showActivity(await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal }), window);
+            const activity = await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal });
+            this.timeline.showActivity({ ...activity, now: time }, window);
             this.drawn = { query: JSON.stringify(query), time };
             this.timeline.element.hidden = false;
             fill(this.problem);

@@ -156,7 +156,6 @@ static cJSON *json_of_timeline(const struct history_timeline *timeline, struct s
     }
     add_cores(json, timeline, timeline->sums);
     add_counters(json, timeline, timeline->sums);
-    json_add_time(json, "now", now_ns);
     add_gaps(json, &timeline->gaps);
     add_means(json, timeline, range, now_ns);
     return json;
