@@ -42,8 +42,10 @@ function wayFrom(kind, row, top, hasHistory) {
         return row.priority ? { purpose: "Show its stack", changes: { ...ownVm, tab: "processes", at: "", search } } : null;
     }
     // History has CPU time only.
-    if (!hasHistory || top.mode !== "cpu")
-        return { purpose: "Record its callers", changes: { ...WHOLE_PROFILE, tab: "record", recording: "", callers: row.name } };
+    if (!hasHistory || top.mode !== "cpu") {
+        const changes = { ...WHOLE_PROFILE, tab: "record", mode: top.mode, recording: "", callers: row.name };
+        return { purpose: "Record its callers", changes };
+    }
     return {
         purpose: "Show its callers in the last minute",
         changes: { ...WHOLE_PROFILE, tab: "", last: "60", window: "", range: "", baseline: "", callers: row.name },

@@ -2,10 +2,11 @@
 import { hasStatus, Loader, pause, requestJson } from "../core/api.js";
 import { COUNTER_GROUPS } from "../core/counters.js";
 import { button, fill, h, press, searchBox, segmented, setValue } from "../core/dom.js";
-import { count, duration, matcher, percent } from "../core/format.js";
+import { count, duration, percent } from "../core/format.js";
 import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
 import { moment } from "../core/time.js";
 import { adjust, go, linkTo, view } from "../core/view.js";
+import { searchAmong } from "../flamegraph/search.js";
 import { figure } from "../parts/figure.js";
 import { Table } from "../parts/table.js";
 import { columnsOf, isAnonymous, nameOf, TITLES } from "./live-rows.js";
@@ -203,8 +204,10 @@ export class LiveTab {
     /** @param {Top} top @param {boolean} hasHistory */
     drawRows(top, hasHistory) {
         const kind = chosenKind();
-        const matches = matcher(view.search);
-        const rows = top[kind].filter((row) => matches(nameOf(row)) || (row.state && matches(row.state)));
+        /** @param {import("./live-rows.js").Row} row */
+        const textsOf = (row) => (row.state ? [nameOf(row), row.state] : [nameOf(row)]);
+        const { matches } = searchAmong(view.search, top[kind].flatMap(textsOf));
+        const rows = top[kind].filter((row) => textsOf(row).some(matches));
         if (rows.length) {
             this.table.show(columnsOf(kind, top, hasHistory), rows);
             this.showState("table", () => this.table.element);
