@@ -1,6 +1,6 @@
 #include "client/api.h"
 #include "client/command.h"
-#include "client/query.h"
+#include "client/heap_watch.h"
 #include "client/table.h"
 #include "client/target.h"
 #include "profile/summary.h"
@@ -98,7 +98,7 @@ static int run(const struct arguments *arguments)
     struct target target;
     uint64_t growth_ns = 0;
     uint32_t rows = DEFAULT_ROWS;
-    AUTO_BUFFER struct buffer target_query = {0}, query = {0};
+    AUTO_BUFFER struct buffer target_query = {0};
     if (target_parse_required(&target, arguments, &target_query, &error) < 0 ||
         arguments_duration(arguments, "growth", &growth_ns, &error) < 0 ||
         arguments_number(arguments, "rows", &rows, &error) < 0)
@@ -110,18 +110,13 @@ static int run(const struct arguments *arguments)
     if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
         find_one_vm(&connection, &target_query, &path, &error) < 0)
         return command_failed(&error);
-    if (growth_ns) {
-        query_add_seconds(&query, "growth", growth_ns);
-        connection.expected_silence_s = (long)(growth_ns / NS_PER_S);
-        log_info("watching the heap for %s", duration_format(growth_ns).text);
-    }
-    if (api_call(&connection, "GET", path, &query, &heap, &error) < 0)
-        return command_failed(&error);
-    if (arguments_have(arguments, "json"))
+    int result = growth_ns ? heap_watch_follow(&connection, path, growth_ns, &heap, &error)
+                           : api_call(&connection, "GET", path, NULL, &heap, &error);
+    if (heap && arguments_have(arguments, "json"))
         json_print(heap);
-    else
+    else if (heap)
         print_heap(heap, growth_ns > 0, rows);
-    return EXIT_SUCCESS;
+    return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
 }
 
 const struct command heap_command = {
@@ -129,7 +124,8 @@ const struct command heap_command = {
     .summary = "Count a VM's objects by class, or find the classes that grow",
     .synopsis = "TARGET [OPTION]...",
     .options = {target_options, options},
-    .details = "Garbage that has not been collected yet is counted too.\n\n"
+    .details = "Garbage that has not been collected yet is counted too.\n"
+               "A watch that is cut short, by Ctrl-C or the VM's end, shows the growth up to its last count.\n\n"
                "Examples:\n"
                "  st-spyctl heap -p 4242\n"
                "  st-spyctl heap -p 4242 --growth 10m\n",

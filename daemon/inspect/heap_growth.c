@@ -1,80 +1,41 @@
 #include "daemon/inspect/heap_growth.h"
 
-#include "daemon/host/clock.h"
-#include "util/clock.h"
-
-#include <errno.h>
-
 enum {
-    REST_FOR_EACH_WORK = 9,
     SHORTEST_PART = 4, /* two counts are worth comparing if they are a quarter of the time apart */
 };
 
-static const char *const failures[] = {
-    [COG_CENSUS_FROZEN_IN_COLLECTION] =
-        "the VM is stopped within a collection; let it go on for a moment, and try again",
-    [COG_CENSUS_MET_FULL_GC] =
-        "the count ran out of time, since it starts over after each of the VM's full collections; "
-        "try again when the VM is less busy",
-    [COG_CENSUS_MET_SCAVENGES] = "the count ran out of time before the young objects could be read between two of the "
-                                 "VM's scavenges; try again when the VM is less busy",
-    [COG_CENSUS_UNFINISHED] = "the count ran out of time; the heap is too large or too slow to read, or the daemon got "
-                              "too little CPU",
-};
-
-int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error)
+void heap_growth_add(struct heap_growth *growth, const struct heap_count *count)
 {
-    *count = (struct heap_count){0};
-    inspection_check_frozen(inspection);
-    enum cog_census_outcome outcome = cog_census_take(&count->census, &inspection->reader);
-    count->time_ns = steady_ns();
-    int status = inspection_check_alive(inspection, error);
-    if (status == 0 && outcome != COG_CENSUS_TAKEN)
-        status = error_set(error, -EAGAIN, "%s", failures[outcome]);
-    if (status < 0)
-        cog_census_clear(&count->census);
-    return status;
+    struct heap_count *kept = growth->first.time_ns ? &growth->last : &growth->first;
+    if (count->follows_full_gc)
+        kept = growth->first_clean.time_ns ? &growth->last_clean : &growth->first_clean;
+    cog_census_clear(&kept->census);
+    *kept = *count;
 }
 
-int heap_growth_watch(struct heap_growth *growth, struct inspection *inspection, struct error *error)
+static const struct heap_count *newest_clean(const struct heap_growth *growth)
 {
-    if (!growth->first.time_ns) {
-        int status = heap_count_take(&growth->first, inspection, error);
-        growth->full_gcs_seen = growth->first.census.full_gcs;
-        return status;
-    }
-    uint64_t full_gcs = cog_vm_global(&inspection->reader.vm, COG_FULL_GCS), seen = growth->full_gcs_seen;
-    growth->full_gcs_seen = full_gcs;
-    if (full_gcs == seen || monotonic_ns() < growth->rested_ns)
-        return inspection_check_alive(inspection, error);
+    return growth->last_clean.time_ns ? &growth->last_clean : &growth->first_clean;
+}
 
-    struct heap_count count;
-    uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    int status = heap_count_take(&count, inspection, error);
-    growth->rested_ns = monotonic_ns() + REST_FOR_EACH_WORK * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
-    if (status < 0)
-        return status == -EAGAIN ? 0 : status;
-    count.follows_full_gc = true;
-    growth->full_gcs_seen = count.census.full_gcs;
-    struct heap_count *kept = growth->first_clean.time_ns ? &growth->last_clean : &growth->first_clean;
-    cog_census_clear(&kept->census);
-    *kept = count;
-    return 0;
+const struct heap_count *heap_growth_newest(const struct heap_growth *growth)
+{
+    return newest_clean(growth)->time_ns > growth->last.time_ns ? newest_clean(growth) : &growth->last;
 }
 
 /* Garbage in the earlier count can hide growth, but garbage in the later one invents it. So a clean end matters more.
  */
 static void choose_counts(const struct heap_growth *growth, struct heap_comparison *comparison)
 {
-    const struct heap_count *newest_clean = growth->last_clean.time_ns ? &growth->last_clean : &growth->first_clean;
+    const struct heap_count *newest = heap_growth_newest(growth);
     const struct heap_count *pairs[][2] = {
         {&growth->first_clean, &growth->last_clean},
-        {&growth->first, newest_clean},
-        {&growth->first_clean, &growth->last},
+        {&growth->first, newest_clean(growth)},
+        {&growth->first_clean, newest},
     };
-    uint64_t shortest_ns = (growth->last.time_ns - growth->first.time_ns) / SHORTEST_PART;
+    uint64_t shortest_ns = (newest->time_ns - growth->first.time_ns) / SHORTEST_PART;
     comparison->before = &growth->first;
-    comparison->after = &growth->last;
+    comparison->after = newest;
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         if (pairs[i][0]->time_ns && pairs[i][1]->time_ns > pairs[i][0]->time_ns + shortest_ns) {
             comparison->before = pairs[i][0];
@@ -127,16 +88,14 @@ static void compare(struct heap_comparison *comparison)
         qsort(comparison->classes.items, comparison->classes.count, sizeof *comparison->classes.items, by_bytes_gained);
 }
 
-int heap_growth_finish(struct heap_growth *growth, struct inspection *inspection, struct heap_comparison *comparison,
-                       struct error *error)
+bool heap_growth_compare(const struct heap_growth *growth, struct heap_comparison *comparison)
 {
     *comparison = (struct heap_comparison){0};
-    int status = heap_count_take(&growth->last, inspection, error);
-    if (status < 0)
-        return status;
+    if (!heap_growth_newest(growth)->time_ns)
+        return false;
     choose_counts(growth, comparison);
     compare(comparison);
-    return 0;
+    return true;
 }
 
 void heap_growth_free(struct heap_growth *growth)

@@ -1,9 +1,10 @@
-/* Counts a VM's heap at several moments, and compares the two counts that say most about a leak. Only a full collection
- * removes old garbage, so counts taken just after one, which are called clean, are preferred. */
+/* Keeps some counts of a VM's heap, and compares the two that say most about a leak. Only a full collection removes old
+ * garbage, so counts taken just after one, which are called clean, are preferred. */
 #pragma once
 
 #include "cog/heap/census.h"
-#include "daemon/inspect/inspection.h"
+
+#include <stdint.h>
 
 struct heap_count {
     struct cog_census census;
@@ -11,18 +12,16 @@ struct heap_count {
     bool follows_full_gc;
 };
 
-/* Fails as inspection_check_alive() does, or with -EAGAIN if the VM is stopped in a collection or the time ran out. */
-int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error);
-
 /* A zeroed struct has no counts yet. */
 struct heap_growth {
     struct heap_count first, first_clean, last_clean, last;
-    uint64_t full_gcs_seen, rested_ns;
 };
 
-/* Call it at the start, and then every few milliseconds. After the first count, it counts only when a full collection
- * has ended, and spends at most a tenth of the time on that. */
-int heap_growth_watch(struct heap_growth *growth, struct inspection *inspection, struct error *error);
+/* Takes over the count, which is newer than the others. The first is not a clean one. */
+void heap_growth_add(struct heap_growth *growth, const struct heap_count *count);
+
+/* The newest count after the first; its time is 0 if there is none. */
+const struct heap_count *heap_growth_newest(const struct heap_growth *growth);
 
 struct class_growth {
     const char *name;
@@ -37,6 +36,6 @@ struct heap_comparison {
     ARRAY(struct class_growth) classes; /* those that changed, the most bytes gained first */
 };
 
-int heap_growth_finish(struct heap_growth *growth, struct inspection *inspection, struct heap_comparison *comparison,
-                       struct error *error);
+/* Returns false until there are two counts. */
+bool heap_growth_compare(const struct heap_growth *growth, struct heap_comparison *comparison);
 void heap_growth_free(struct heap_growth *growth);

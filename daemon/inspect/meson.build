@@ -3,6 +3,8 @@ inspect_sources = files(
   'dump_schedule.c',
   'dump_taker.c',
   'heap_growth.c',
+  'heap_watch.c',
+  'named_watches.c',
   'inspection.c',
   'inspectors.c',
   'off_cpu.c',

@@ -4,12 +4,6 @@
 #include "daemon/record/selection.h"
 #include "daemon/serve/target_parameters.h"
 
-void heap_access_renew(struct inspection *inspection, const struct request *request)
-{
-    inspection_allow(inspection, &(struct patience){.deadline_ns = monotonic_ns() + LIMIT_HEAP_SECONDS * NS_PER_S,
-                                                    .stop_fd = &request->service->stop_fd});
-}
-
 int heap_access_open(struct inspection *inspection, struct request *request)
 {
     AUTO_TARGET struct target target = {0};
@@ -21,6 +15,7 @@ int heap_access_open(struct inspection *inspection, struct request *request)
                                        (struct asker){request->caller.uid, request->caller.uid}, vm.id,
                                        &request->error)) < 0)
         return result;
-    heap_access_renew(inspection, request);
+    inspection_allow(inspection, &(struct patience){.deadline_ns = monotonic_ns() + LIMIT_HEAP_SECONDS * NS_PER_S,
+                                                    .stop_fd = &request->service->stop_fd});
     return 0;
 }

@@ -4,9 +4,6 @@
 #include "daemon/inspect/inspection.h"
 #include "daemon/serve/request.h"
 
-/* Opens the one VM that the route's path names, and counts the request among the caller's queries. Close the inspection
- * even after a failure. */
+/* Opens the one VM that the route's path names, and counts the request among the caller's queries. The inspection
+ * has LIMIT_HEAP_SECONDS. Close it even after a failure. */
 int heap_access_open(struct inspection *inspection, struct request *request);
-
-/* Restarts the time limit, LIMIT_HEAP_SECONDS, for the next dump or heap count. */
-void heap_access_renew(struct inspection *inspection, const struct request *request);

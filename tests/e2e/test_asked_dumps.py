@@ -50,11 +50,11 @@ def test_a_real_deadlock_is_kept(start_daemon, spawn, real_vm, script_command):
 
 def test_a_dump_that_is_not_kept_says_why(start_daemon, spawn, any_real_vm, cuis_command):
     daemon = start_daemon("--max-store", "1MiB")
-    process = spawn(cuis_command(any_real_vm, """| random | random := Random new.
-        1500 timesRepeat: [[Semaphore new wait] newProcess priority: 50; resume;
+    process = spawn(cuis_command(any_real_vm, """| random never | random := Random new. never := Semaphore new.
+        1500 timesRepeat: [[never wait] newProcess priority: 50; resume;
             name: (String streamContents: [:name |
                 120 timesRepeat: [name nextPut: (Character numericValue: 33 + (random next * 90) floor)]])].
-        say value: 'ready'. Semaphore new wait""")).wait_for("ready")
+        say value: 'ready'. never wait""")).wait_for("ready")
     daemon.wait_for_vm(process.pid)
     reply = dump(daemon.http, process.pid).ok().json()
     assert len(reply["processes"]) > 1500 and not reply["kept"]

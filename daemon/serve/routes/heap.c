@@ -1,24 +1,26 @@
+#include "daemon/host/clock.h"
 #include "daemon/host/stated_limits.h"
-#include "daemon/inspect/heap_growth.h"
+#include "daemon/inspect/named_watches.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/json.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 #include "profile/summary.h"
+#include "util/duration.h"
 
 #include <errno.h>
 #include <stdarg.h>
 
 enum {
-    MAX_ROWS = 20000
+    MAX_ROWS = 20000,
+    LONGEST_WATCH_NAME = 64,
 };
 
 #define SHORTEST_GROWTH_NS (100 * NS_PER_MS)
-#define WATCH_INTERVAL_NS (10 * NS_PER_MS)
 
 __attribute__((format(printf, 2, 3))) static void add_note(cJSON *json, const char *format, ...)
 {
-    char note[256];
+    char note[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(note, sizeof note, format, arguments);
@@ -81,13 +83,14 @@ static int by_bytes(const void *left, const void *right)
     return a->all.bytes == b->all.bytes ? strcmp(a->name, b->name) : a->all.bytes > b->all.bytes ? -1 : 1;
 }
 
-static int reply_count(struct request *request, struct inspection *inspection)
+static int reply_count(struct request *request)
 {
+    AUTO_INSPECTION struct inspection inspection = {0};
     struct heap_count count;
-    int result = heap_count_take(&count, inspection, &request->error);
-    if (result < 0)
+    int result = heap_access_open(&inspection, request);
+    if (result < 0 || (result = heap_count_take(&count, &inspection, &request->error)) < 0)
         return result;
-    cJSON *json = json_of_count(request, &inspection->vm.info, &count);
+    cJSON *json = json_of_count(request, &inspection.vm.info, &count);
     add_note(json, "Garbage that has not been collected yet is counted too.");
     struct cog_class_count *classes = count.census.classes.items;
     if (classes)
@@ -109,8 +112,8 @@ static const char *describe(const struct heap_comparison *comparison)
     return "Neither count followed a full collection, so some of the growth may be garbage.";
 }
 
-static cJSON *json_of_growth(const struct request *request, const struct vm_info *vm,
-                             const struct heap_comparison *comparison)
+static cJSON *json_of_comparison(const struct request *request, const struct vm_info *vm,
+                                 const struct heap_comparison *comparison)
 {
     const struct heap_count *before = comparison->before, *after = comparison->after;
     cJSON *json = json_of_count(request, vm, after);
@@ -137,32 +140,119 @@ static cJSON *json_of_growth(const struct request *request, const struct vm_info
     return json;
 }
 
-static int reply_growth(struct request *request, struct inspection *inspection, uint64_t duration_ns)
+static void add_cut(cJSON *json, const struct heap_watch *watch)
 {
-    struct heap_growth growth = {0};
-    struct heap_comparison comparison = {0};
-    struct hangup hangup = request_hangup(request);
-    int result = heap_growth_watch(&growth, inspection, &request->error);
-    for (uint64_t end_ns = monotonic_ns() + duration_ns; result == 0 && monotonic_ns() < end_ns;) {
-        result = hangup_wait(&hangup, WATCH_INTERVAL_NS, &request->error);
-        heap_access_renew(inspection, request);
-        result = result < 0 ? result : heap_growth_watch(&growth, inspection, &request->error);
-    }
-    heap_access_renew(inspection, request);
-    if (result == 0 && (result = heap_growth_finish(&growth, inspection, &comparison, &request->error)) == 0)
-        result = reply_json(request, 200, json_of_growth(request, &inspection->vm.info, &comparison));
+    static const char *const names[] = {
+        [WATCH_STOPPED] = "stopped", [WATCH_VM_ENDED] = "vm_ended", [WATCH_FAILED] = "failed"};
+    const char *cause = watch->outcome == WATCH_STOPPED    ? "it was stopped"
+                        : watch->outcome == WATCH_VM_ENDED ? "the VM has ended"
+                                                           : watch->error.message;
+    cJSON_AddStringToObject(json, "cut_short", names[watch->outcome]);
+    add_note(json, "The watch was cut short: %s. Its counts cover %s of the %s that were asked for.", cause,
+             duration_format(heap_growth_newest(&watch->growth)->time_ns - watch->growth.first.time_ns).text,
+             duration_format(watch->duration_ns).text);
+}
+
+/* NULL until there are two counts. */
+static cJSON *json_of_growth(const struct request *request, const struct heap_watch *watch)
+{
+    struct heap_comparison comparison;
+    if (!heap_growth_compare(&watch->growth, &comparison))
+        return NULL;
+    cJSON *json = json_of_comparison(request, &watch->vm, &comparison);
     ARRAY_FREE(&comparison.classes);
-    heap_growth_free(&growth);
+    if (watch->outcome != WATCH_UNDER_WAY && watch->outcome != WATCH_COMPLETE)
+        add_cut(json, watch);
+    return json;
+}
+
+static int pause_until_hangup(void *hangup, uint64_t ns, struct error *error)
+{
+    return hangup_wait(hangup, ns, error);
+}
+
+static int reply_growth(struct request *request, uint64_t duration_ns)
+{
+    struct heap_watch watch = {0};
+    int result = heap_access_open(&watch.inspection, request);
+    if (result == 0) {
+        struct hangup hangup = request_hangup(request);
+        heap_watch_begin(&watch, duration_ns);
+        heap_watch_run(&watch, pause_until_hangup, &hangup);
+        bool has_changed_hands = watch.outcome == WATCH_FAILED && watch.status == -ESRCH;
+        cJSON *json = has_changed_hands ? NULL : json_of_growth(request, &watch);
+        result =
+            json ? reply_json(request, 200, json) : error_set(&request->error, watch.status, "%s", watch.error.message);
+    }
+    heap_watch_clear(&watch);
     return result;
+}
+
+static int parse_growth(struct request *request, uint64_t *growth_ns)
+{
+    return parameter_duration(&request->parameters, "growth", SHORTEST_GROWTH_NS, LIMIT_RECORDING_SECONDS * NS_PER_S,
+                              growth_ns, &request->error);
 }
 
 int route_get_heap(struct request *request)
 {
-    AUTO_INSPECTION struct inspection inspection = {0};
     uint64_t growth_ns = 0;
-    int result = parameter_duration(&request->parameters, "growth", SHORTEST_GROWTH_NS,
-                                    LIMIT_RECORDING_SECONDS * NS_PER_S, &growth_ns, &request->error);
-    if (result < 0 || (result = heap_access_open(&inspection, request)) < 0)
+    if (parse_growth(request, &growth_ns) < 0)
+        return -EINVAL;
+    return growth_ns ? reply_growth(request, growth_ns) : reply_count(request);
+}
+
+static cJSON *json_of_watch(const struct request *request, struct heap_watch *watch)
+{
+    cJSON *json = cJSON_CreateObject();
+    pthread_mutex_lock(&watch->lock);
+    cJSON_AddStringToObject(json, "state", watch->outcome == WATCH_UNDER_WAY ? "watching" : "ended");
+    json_add_duration(json, "seconds", watch->duration_ns);
+    json_add_duration(json, "elapsed", (watch->ended_ns ?: steady_ns()) - watch->started_ns);
+    cJSON_AddStringToObject(json, "error", watch->status < 0 ? watch->error.message : "");
+    cJSON_AddItemToObject(json, "growth", json_of_growth(request, watch) ?: cJSON_CreateNull());
+    pthread_mutex_unlock(&watch->lock);
+    return json;
+}
+
+static int start_watch(struct request *request, const char *name, uint64_t duration_ns)
+{
+    struct heap_watch *watch = xcalloc(1, sizeof *watch);
+    int result = heap_access_open(&watch->inspection, request);
+    if (result == 0) {
+        heap_watch_begin(watch, duration_ns);
+        return named_watches_start(request->service->watches, request->account, name, watch, &request->error);
+    }
+    heap_watch_clear(watch);
+    free(watch);
+    return result;
+}
+
+/* All of it is GET, so that a read-only token can watch, and a request whose reply was lost can be sent again. */
+int route_get_heap_watch(struct request *request)
+{
+    uint64_t growth_ns = 0;
+    bool should_stop = false;
+    const char *given = parameter_text(&request->parameters, "name");
+    if (parse_growth(request, &growth_ns) < 0 ||
+        parameter_flag(&request->parameters, "stop", &should_stop, &request->error) < 0)
+        return -EINVAL;
+    if (!given || strlen(given) > LONGEST_WATCH_NAME)
+        return error_set(&request->error, -EINVAL, "name: give the watch a name of up to %d bytes", LONGEST_WATCH_NAME);
+
+    struct named_watches *watches = request->service->watches;
+    AUTO_FREE char *name = xasprintf("%s/%s", request->argument, given);
+    struct heap_watch *watch = named_watches_find(watches, request->account, name, should_stop);
+    int result = !watch && growth_ns ? start_watch(request, name, growth_ns) : 0;
+    if (result < 0)
         return result;
-    return growth_ns ? reply_growth(request, &inspection, growth_ns) : reply_count(request, &inspection);
+    watch = watch ?: named_watches_find(watches, request->account, name, should_stop);
+    if (!watch)
+        return error_set(&request->error, -ENOENT,
+                         "there is no watch '%s' of that VM; one that nobody asks about for %d s is discarded, and "
+                         "none outlives the daemon",
+                         given, LIMIT_UNASKED_WATCH_SECONDS);
+    result = request_begin_query(request) ?: reply_json(request, 200, json_of_watch(request, watch));
+    named_watches_release(watches, watch);
+    return result;
 }
