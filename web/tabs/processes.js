@@ -1,19 +1,23 @@
 // Every Smalltalk Process of one VM, with its stack: now, or from history.
 import { hasStatus, Loader, requestJson } from "../core/api.js";
-import { button, fill, h, searchBox, setValue } from "../core/dom.js";
-import { count, duration, matcher, plural } from "../core/format.js";
-import { copy, emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
+import { button, fill, h, refill, searchBox, setValue } from "../core/dom.js";
+import { count, duration, plural } from "../core/format.js";
+import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
 import { vmName } from "../core/target.js";
-import { moment } from "../core/time.js";
+import { moment, stamp, zoneName } from "../core/time.js";
 import { adjust, go, view } from "../core/view.js";
+import { searchAmong } from "../flamegraph/search.js";
+import { keepButtons } from "../parts/keep-buttons.js";
 import { MomentForm } from "../parts/moment-form.js";
-import { chooseOne, notRunning } from "./which-vm.js";
+import { errorAbove, Evidence, retryWhileRunning } from "./evidence.js";
+import { chooseOne } from "./which-vm.js";
 
 /**
  * @typedef {{name: string, label: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
- * @typedef {{pid: number, time: number, processes: Process[], notes?: string[], previous?: number | null,
- *     next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
+ * @typedef {{pid: number, vm: string, image: string, time: number, processes: Process[], notes?: string[],
+ *     previous?: number | null, next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
  * @typedef {import("../core/api.js").Vm} Vm
+ * @typedef {import("../core/target.js").Context} Context
  */
 
 const STATES = ["running", "runnable", "waiting", "suspended"];
@@ -57,7 +61,8 @@ function asText(dump) {
         process.name ? `${process.name} (priority ${process.priority}, ${process.state})` : `${process.label}, ${process.state}`,
         ...[...process.native_frames, ...process.frames].map((frame) => `    ${frame}`),
     ].join("\n"));
-    return [...(dump.notes ?? []).map((note) => `Note: ${note}`), ...stacks].join("\n\n");
+    const heading = `${dump.image} (pid ${dump.pid}) at ${stamp(dump.time)} ${zoneName()}: ${countOf(dump)}`;
+    return [heading, ...(dump.notes ?? []).map((note) => `Note: ${note}`), ...stacks].join("\n\n");
 }
 
 /** Those that ran at that time, or else the one whose run was nearest. @param {Vm[]} vms @param {number} time */
@@ -71,7 +76,7 @@ function vmsAt(vms, time) {
 /** What to know of a dump from history. @param {Dump} dump @param {Vm} vm @param {number} asked */
 function remarkOn(dump, vm, asked) {
     if (vm.ended !== null && !dump.next)
-        return `This is the last dump of this VM, taken ${duration(Math.max(0, vm.ended - dump.time))} before it ended.`;
+        return `This is the last dump of this VM, taken ${duration(Math.max(0, vm.ended - dump.time))} before it ${vm.is_end_unknown ? "was last seen" : "ended"}.`;
     if (dump.time > asked + 1) return `History has no dump of this VM as early as ${moment(asked)}. This is its first.`;
     return asked - dump.time > NOTABLE_GAP && `The last dump before ${moment(asked)} is ${duration(asked - dump.time)} older.`;
 }
@@ -102,108 +107,188 @@ function drawProcess(process, matches, opened) {
 }
 
 export class ProcessesTab {
-    loader = new Loader();
-    /** @type {Dump | null} */
-    dump = null;
+    /** Null while another tab shows. @type {Context | null} */
+    context = null;
+    redraw = () => void (this.context && this.show(this.context));
+    /** @type {Evidence<Dump>} */
+    live = new Evidence(this.redraw);
+    pastLoader = new Loader();
+    /** The last dump that came from history, and the time that found it. @type {{dump: Dump, at: string} | null} */
+    past = null;
+    /** @type {unknown} */
+    pastFailure = null;
+    pastKey = "";
+    /** Where a target with nothing running was opened. It stays there when another run starts. */
+    fallback = { targetKey: "", at: "" };
+    /** @type {Dump | undefined} */
+    dump;
     /** @type {string | null} */
     drawnSearch = null;
+    counted = "";
     /** @type {Set<string>} */
     opened = new Set();
-    /** @type {string | false} */
-    remark = false;
-    /** Names the VM, where the heading does not. */
-    owner = "";
-    reload = () => {};
-    when = new MomentForm();
-    refresh = button("Refresh", () => this.reload(), { class: "primary" });
+
+    when = new MomentForm(() => this.showNow());
+    refresh = button("", () => this.live.refresh(), { class: "primary" });
     search = searchBox("Filter by name or method", (search) => adjust({ search }));
     facts = h("span", { class: "muted" });
-    body = h("div", { class: "body" });
+    keep = keepButtons(() => this.dump && { kind: "dump", pid: this.dump.pid, time: this.dump.time, text: asText(this.dump) });
     toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.facts,
-        h("span", { class: "spacer" }), button("Expand all", () => this.expand()),
-        button("Copy as text", () => this.dump && copy(asText(this.dump), "Copied the stacks")),
-        this.refresh);
-    element = h("div", { class: "stack" }, this.when.element,
-        h("section", { class: "card", "aria-label": "Processes" }, this.toolbar, this.body));
+        h("span", { class: "spacer" }), button("Expand all", () => this.expand()), this.keep, this.refresh);
+    notices = h("div", { class: "notices" });
+    list = h("div");
+    state = h("div");
+    element = h("div", { class: "stack" }, this.when.element, h("section", { class: "card processes", "aria-label": "Processes" },
+        this.toolbar, this.notices, h("div", { class: "body" }, this.list, this.state)));
 
-    /** @param {import("../core/target.js").Context} context */
+    showNow() {
+        this.fallback.at = "";
+        go({ at: "" });
+        this.live.refresh();
+    }
+
+    /** @param {Context} context */
     show(context) {
+        this.context = context;
+        const { live } = this;
         const { running, vms } = context.target;
         const hasHistory = context.status.history.state !== "off";
-        const lastEnd = vms.reduce((latest, vm) => Math.max(latest, vm.ended ?? 0), 0);
-        const at = !hasHistory ? "" : view.at || (running.length ? "" : `${lastEnd}`);
-        const chosen = at ? vmsAt(vms, Number(at)) : running;
+        live.follow(context.target);
+        if (this.fallback.targetKey !== live.targetKey || !hasHistory) this.fallback = { targetKey: live.targetKey, at: "" };
+        if (hasHistory && !running.length && !live.vm)
+            this.fallback.at = `${vms.reduce((latest, vm) => Math.max(latest, vm.ended ?? 0), 0)}`;
+        const at = view.at || this.fallback.at;
         setValue(this.search, view.search);
-        this.reload = () => {
-            this.loader.cancel();
-            this.show(context);
-        };
         this.when.element.hidden = !hasHistory;
-        this.when.showSource(!!at, running.length > 0);
-        this.refresh.hidden = !!at;
-        this.loader.run([chosen.map((vm) => vm.id), at], async (signal) => {
-            if (chosen.length !== 1) {
-                this.when.showPlace(Number(at) ? { time: Number(at) } : null);
-                return this.showState(chosen.length ? chooseOne("Processes are listed for one VM at a time.", chosen) : notRunning());
-            }
-            const [vm] = chosen;
-            // The last dump stays while the next is read, so that stepping through them does not flicker.
-            if (!this.dump || !at) {
-                this.showState(loadingState(at ? "Reading history…" : "Reading the heap. The VM keeps running."));
-                this.toolbar.hidden = !!at;
-            }
+        this.when.showSource(at ? "history" : live.vm?.ended ? "neither" : "", running.length > 0);
+        this.refresh.hidden = !!at || !live.source;
+        if (!at) this.showLive(context, hasHistory);
+        else if (hasHistory) this.showPast(context, at);
+        else this.showState(this.noHistory(at));
+    }
+
+    /** @param {Context} context @param {boolean} hasHistory */
+    showLive({ target }, hasHistory) {
+        const { live } = this;
+        this.forgetPast();
+        live.readIfWanted((path, signal) => requestJson(`${path}/dump`, {}, { signal }));
+        const { reading: dump, failure, successor } = live;
+        const retry = () => live.refresh();
+        this.refresh.textContent = live.wantedId && !failure ? "Reading…" : successor ? `Read pid ${successor.pid}` : "Refresh";
+        if (dump) {
+            this.showDump(dump, target, !!failure && errorAbove("This is the earlier dump: a new one failed", failure, retry),
+                live.ageNotice("dump", dump.time),
+                !hasHistory && h("p", { class: "muted" }, "This daemon runs with --no-history, and keeps no dumps. To keep this one, copy or save it."));
+        } else if (live.source) {
+            this.showState(failure ? errorState("The Processes could not be read", failure, retry)
+                : loadingState("Reading the heap. The VM keeps running."));
+        } else {
+            this.showState(target.running.length ? chooseOne("Processes are listed for one VM at a time.", target.running)
+                : emptyState("Nothing is running here", "This daemon runs with --no-history, so it has no dump of a VM that has ended."));
+        }
+    }
+
+    /** @param {Context} context @param {string} at */
+    showPast({ target }, at) {
+        const chosen = vmsAt(target.vms, Number(at));
+        const [vm] = chosen;
+        if (chosen.length !== 1) {
+            this.forgetPast();
+            this.when.showPlace({ time: Number(at) });
+            return this.showState(chooseOne("Processes are listed for one VM at a time.", chosen));
+        }
+        // A VM's last dump stays while its next is read, so that stepping through them does not flicker.
+        if (this.past && this.past.dump.vm !== vm.id) this.forgetPast();
+        const key = JSON.stringify([vm.id, at]);
+        if (key !== this.pastKey) this.pastFailure = null;
+        this.pastKey = key;
+        this.pastLoader.run(key, async (signal) => {
             const dump = await requestJson(`vms/${encodeURIComponent(vm.id)}/dump`, { at }, { signal });
-            this.dump = dump;
-            this.drawnSearch = null;
-            this.remark = !!at && remarkOn(dump, vm, Number(at));
-            this.owner = vms.length > 1 ? ` of ${vmName(vm)} (${vm.pid})` : "";
-            this.when.showPlace(dump);
-            this.draw();
+            signal.throwIfAborted();
+            [this.past, this.pastFailure] = [{ dump, at }, null];
+            this.redraw();
         }, (error) => {
-            this.when.showPlace(null);
-            this.showState(at && hasStatus(error, 404) ? this.noDump(running.length > 0)
-                : errorState("The Processes could not be read", error, this.reload));
+            this.pastFailure = error;
+            if (vm.ended === null) retryWhileRunning(this.pastLoader, error);
+            this.redraw();
         });
-        this.draw();
+
+        const { past, pastFailure: failure } = this;
+        const retry = () => {
+            this.pastLoader.cancel();
+            this.redraw();
+        };
+        this.when.showPlace(past?.dump ?? null);
+        if (past) {
+            const remark = remarkOn(past.dump, vm, Number(past.at));
+            this.showDump(past.dump, target, !!failure && errorAbove("This is the dump that was read before: history could not be read", failure, retry),
+                remark && warning(remark));
+        } else if (hasStatus(failure, 404)) {
+            this.showState(this.noDump(target.running.length > 0));
+        } else {
+            this.showState(failure ? errorState("The Processes could not be read", failure, retry) : loadingState("Reading history…"));
+        }
+    }
+
+    forgetPast() {
+        this.pastLoader.cancel();
+        this.past = this.pastFailure = null;
     }
 
     /** @param {boolean} isRunning */
     noDump(isRunning) {
         return emptyState("History has no dump of this VM",
-            "The daemon keeps one a minute, unless its --dump-interval says otherwise, so a short run may have none.",
-            isRunning ? button("Show the Processes now", () => go({ at: "" }), { class: "primary" })
+            "The daemon keeps those that are asked for, and one a minute unless its --dump-interval says otherwise. So a short run may have none.",
+            isRunning ? button("Show the Processes now", () => this.showNow(), { class: "primary" })
                 : button("Show its CPU time", () => go({ tab: "", at: "" }), { class: "primary" }));
     }
 
+    /** @param {string} at */
+    noHistory(at) {
+        const { source, vm } = this.live;
+        return emptyState(`There is no dump from ${Number(at) ? moment(Number(at)) : "that time"}`,
+            "This daemon runs with --no-history, and keeps no dumps. It can show only the Processes of a VM that runs.",
+            button(vm && !source ? "Show the dump that this page has" : "Show the Processes now", () => this.showNow(), { class: "primary" }));
+    }
+
     hide() {
-        this.loader.cancel();
+        this.context = null;
+        this.pastLoader.cancel();
+    }
+
+    expand() {
+        for (const summary of this.list.querySelectorAll("summary")) if (!summary.parentElement?.hasAttribute("open")) summary.click();
     }
 
     /** @param {HTMLElement} state */
     showState(state) {
-        this.dump = this.drawnSearch = null;
+        this.dump = undefined;
         this.toolbar.hidden = true;
-        fill(this.facts);
-        fill(this.body, state);
+        for (const element of [this.facts, this.notices, this.list]) fill(element);
+        refill(this.state, state);
     }
 
-    expand() {
-        for (const summary of this.body.querySelectorAll("summary")) if (!summary.parentElement?.hasAttribute("open")) summary.click();
-    }
-
-    draw() {
-        const { dump } = this;
-        if (!dump || this.drawnSearch === view.search) return;
-        this.drawnSearch = view.search;
-        const matches = view.search ? matcher(view.search) : null;
-        const found = dump.processes
-            .filter((each) => !matches || [nameOf(each), each.state, ...each.frames, ...each.native_frames].some(matches))
-            .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.priority - a.priority);
-        fill(this.facts, `${matches ? `${found.length} of ${plural(dump.processes.length, "Process")}` : countOf(dump)}${this.owner} at ` +
-            `${moment(dump.time)}, innermost frame first`);
+    /** @param {Dump} dump @param {import("../core/target.js").Target} target @param {import("../core/dom.js").Child[]} notices */
+    showDump(dump, { vms }, ...notices) {
         this.toolbar.hidden = false;
-        fill(this.body, this.remark && warning(this.remark), ...(dump.notes ?? []).map((note) => warning(sentence(note))),
-            ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened)),
+        refill(this.notices, ...notices, ...(dump.notes ?? []).map((note) => warning(sentence(note))));
+        fill(this.state);
+        if (dump !== this.dump || view.search !== this.drawnSearch) this.drawList(dump);
+        const vm = vms.find(({ id }) => id === dump.vm);
+        const owner = vm && vms.length > 1 ? ` of ${vmName(vm)} (${vm.pid})` : "";
+        refill(this.facts, `${this.counted}${owner} at ${moment(dump.time)}, innermost frame first`);
+    }
+
+    /** @param {Dump} dump */
+    drawList(dump) {
+        [this.dump, this.drawnSearch] = [dump, view.search];
+        /** @param {Process} process */
+        const textsOf = (process) => [nameOf(process), process.state, ...process.frames, ...process.native_frames];
+        const matches = view.search ? searchAmong(view.search, dump.processes.flatMap(textsOf)).matches : null;
+        const found = dump.processes.filter((process) => !matches || textsOf(process).some(matches))
+            .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.priority - a.priority);
+        this.counted = matches ? `${found.length} of ${plural(dump.processes.length, "Process")}` : countOf(dump);
+        fill(this.list, ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened)),
             found.length > MOST_SHOWN && warning(`These are the first ${MOST_SHOWN} of ${count(found.length)}. Filter to find the others, or copy all as text.`),
             found.length === 0 && emptyState("No Process matches", "Change the filter, or clear it."));
     }
