@@ -70,7 +70,7 @@ static struct api_stream *begin(struct connection *connection, const char *metho
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_PATIENCE_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_PATIENCE_S + connection->expected_silence_s);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, connection->patience_s ?: SILENCE_PATIENCE_S);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, stream->curl_message);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, stream);

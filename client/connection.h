@@ -13,7 +13,7 @@ struct connection {
     const char *socket_path; /* NULL for a URL */
     char *url;               /* with no slash at the end */
     char *token;
-    long expected_silence_s; /* how long the daemon was asked to wait before it answers */
+    long patience_s; /* how long the daemon may be silent; 0 for the usual */
     struct private_daemon private_daemon;
     CURL *curl;
     CURLM *multi;

@@ -22,6 +22,7 @@ client_sources = files(
   'connection.c',
   'export.c',
   'file_server.c',
+  'heap_watch.c',
   'help.c',
   'inputs.c',
   'json.c',

@@ -6,6 +6,7 @@
 #include "daemon/host/stated_limits.h"
 #include "daemon/inspect/dump_schedule.h"
 #include "daemon/inspect/inspectors.h"
+#include "daemon/inspect/named_watches.h"
 #include "daemon/record/recordings.h"
 #include "daemon/serve/folders.h"
 #include "daemon/serve/server.h"
@@ -133,6 +134,7 @@ static int start_serving(struct daemon *daemon, struct error *error)
     service->started_ns = steady_ns();
     daemon->connections = connections_new(daemon->accounts);
     service->recordings = recordings_new(&service->source, LIMIT_ABANDONED_SECONDS * NS_PER_S);
+    service->watches = named_watches_new(LIMIT_UNASKED_WATCH_SECONDS * NS_PER_S);
     int result = 0;
     if (daemon->tcp_fd >= 0) {
         struct server_options tcp = {.listen_fd = take_fd(&daemon->tcp_fd),
@@ -192,6 +194,7 @@ void daemon_stop(struct daemon *daemon)
     connections_free(daemon->connections);
     recordings_free(service->recordings);
     bool is_engine_unused = dump_schedule_stop(daemon->dump_schedule);
+    is_engine_unused &= named_watches_free(service->watches);
     if (daemon->feeds_history)
         engine_remove_sink(service->engine, history_sink(service->history));
     push_close(service->push);

@@ -20,6 +20,7 @@ static const struct limit usual_limits[RESOURCE_COUNT] = {
                                  .reserve = 8 * MIB},
     [RESOURCE_QUERIES] = {"queries", LIMIT_QUERIES_PER_USER, LIMIT_QUERIES, .root_rule = ROOT_BEYOND_TOTAL},
     [RESOURCE_DECODERS] = {"decoders", LIMIT_DECODERS_PER_USER, LIMIT_DECODERS, .root_rule = ROOT_BEYOND_TOTAL},
+    [RESOURCE_WATCHES] = {"watches", LIMIT_WATCHES_PER_USER, LIMIT_WATCHES, .root_rule = ROOT_BEYOND_TOTAL},
     [RESOURCE_VMS] = {"vms", LIMIT_VMS_PER_USER, LIMIT_VMS, .root_rule = ROOT_UP_TO_TOTAL},
     [RESOURCE_DESCRIPTORS] = {"descriptors", UINT64_MAX, 0, .reserve = 64, .leaves_as_much = true,
                               .root_rule = ROOT_UP_TO_TOTAL},

@@ -14,6 +14,7 @@ enum resource {
     RESOURCE_RECORDED_BYTES,
     RESOURCE_QUERIES,
     RESOURCE_DECODERS,
+    RESOURCE_WATCHES,
     /* Charged to the user who started a process. */
     RESOURCE_VMS,
     RESOURCE_DESCRIPTORS,

@@ -24,6 +24,11 @@ enum {
     LIMIT_DECODERS_PER_USER = 2,
     LIMIT_DECODER_WAIT_SECONDS = 30,
 
+    /* These are the watches of a heap that go on between requests. */
+    LIMIT_WATCHES = 32,
+    LIMIT_WATCHES_PER_USER = 8,
+    LIMIT_UNASKED_WATCH_SECONDS = 300, /* a browser wakes a hidden page only once a minute */
+
     LIMIT_CONNECTIONS = 512,
     LIMIT_CONNECTIONS_PER_USER = 128,
     LIMIT_ANONYMOUS_CONNECTIONS = 128,

@@ -40,6 +40,7 @@ def test_every_reply_fits_the_description(start_daemon, start_stand_in):
         call("GET", "/api/v1/" + path)
     call("GET", f"/api/v1/vms/{pid}/heap")
     call("GET", f"/api/v1/vms/{pid}/heap", growth=0.1)
+    call("GET", f"/api/v1/vms/{pid}/heap/watch", name="w", growth=0.1)
     for path in ("profile", "calltree", "timeline"):
         call("GET", "/api/v1/" + path, pid=pid, last="1m")
     call("GET", "/api/v1/top", pid=pid, delay=0.2, rate=999)

@@ -131,16 +131,20 @@ def test_the_heap_is_counted_and_a_leak_comes_first(daemon, any_real_vm, make_im
 
         await button("Growth").press("Enter");
         await page.getByText(/\\d+ s left/).waitFor();
-        await button("Cancel").press("Enter");
+        await button("Stop").press("Enter");
+        await page.getByText("The watch was cut short: it was stopped.").waitFor();
+        await button("Census").press("Enter");
         await cells("Bystander").first().waitFor();
         await button("Growth").press("Enter");
         await page.getByLabel("Watch for").fill("1");
-        const reply = page.waitForResponse(/growth=1$/);
+        const reply = page.waitForResponse(async (each) =>
+            each.url().includes("/heap/watch") && (await each.json()).state === "ended");
         await page.keyboard.press("Enter");
         assert.equal(inUrl("growth"), "1");
         await tab("History");
         await tab("Heap");
-        const { notes } = await (await reply).json();
+        const { notes } = (await (await reply).json()).growth;
+        await button("Stop").waitFor({ state: "hidden" });
         await page.getByText(`${notes.join(" ")} Garbage that has not been collected is counted`).waitFor();
         const growth = await page.locator("tbody tr").first().locator("td").allTextContents();
 

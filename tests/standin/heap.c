@@ -193,6 +193,12 @@ oop new_process(const char *name, unsigned priority)
     return process;
 }
 
+void leak_instance(oop class)
+{
+    if (totalFreeOldSpace / WORD_BYTES > 512)
+        new_object(*(uint64_t *)class >> 32 & 0x3FFFFF, FORMAT_FIXED, 0);
+}
+
 /* Each Process has a priority, and so a ready list, to itself. */
 static void set_suspended_context(oop process, oop context)
 {

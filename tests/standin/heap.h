@@ -40,6 +40,9 @@ oop new_block(oop outer_method);
 oop new_context(oop sender, oop code);
 oop new_process(const char *name, unsigned priority);
 
+/* Adds an instance, while there is room. */
+void leak_instance(oop class);
+
 /* Makes `next` the active Process. `previous`, unless it is 0, becomes runnable, and will go on in `context`. */
 void switch_process(oop previous, oop context, oop next);
 

@@ -21,6 +21,7 @@ static const char USAGE[] = "st-spy's stand-in for a Cog VM. It prints `ready` o
                             "  --image PATH   the image that it claims to run\n"
                             "  --nap MS       sleep after each turn of a Process\n"
                             "  --damage KIND  cyclic, random, random-globals, unmapped or collecting\n"
+                            "  --leak         make a StandInLeak after each turn\n"
                             "  --code-last    put the code zone above the heap, where no VM has it\n"
                             "  --share-memory start a child that shares its memory, and so keeps that alive\n"
                             "On SIGUSR1 it forks, and the child prints `child PID`. On SIGUSR2 it execs COMMAND.\n";
@@ -29,7 +30,7 @@ static struct {
     double seconds;
     int status;
     unsigned nap_ms;
-    bool has_code_last, shares_memory;
+    bool has_code_last, shares_memory, leaks;
     const char *class_name, *image;
     damage_function *damage;
     char **command;
@@ -38,6 +39,7 @@ static struct {
 static struct program program;
 static struct trampolines trampolines;
 static const struct process *active;
+static oop leaked_class;
 static double deadline;
 static volatile sig_atomic_t pending_signal;
 
@@ -82,6 +84,8 @@ static void ceCheckForInterrupts(void)
         obey_signal();
     if (options.nap_ms)
         usleep(options.nap_ms * 1000);
+    if (options.leaks)
+        leak_instance(leaked_class);
 
     const struct process *next = active == &program.worker ? &program.helper : &program.worker;
     if (!options.damage)
@@ -107,15 +111,11 @@ __attribute__((noinline)) void interpret(void)
 static void parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"seconds", required_argument, NULL, 's'},
-        {"status", required_argument, NULL, 'x'},
-        {"class", required_argument, NULL, 'c'},
-        {"image", required_argument, NULL, 'i'},
-        {"nap", required_argument, NULL, 'n'},
-        {"damage", required_argument, NULL, 'd'},
-        {"code-last", no_argument, NULL, 'l'},
-        {"share-memory", no_argument, NULL, 'm'},
-        {0},
+        {"seconds", required_argument, NULL, 's'}, {"status", required_argument, NULL, 'x'},
+        {"class", required_argument, NULL, 'c'},   {"image", required_argument, NULL, 'i'},
+        {"nap", required_argument, NULL, 'n'},     {"damage", required_argument, NULL, 'd'},
+        {"code-last", no_argument, NULL, 'l'},     {"share-memory", no_argument, NULL, 'm'},
+        {"leak", no_argument, NULL, 'k'},          {0},
     };
     for (int option; (option = getopt_long(argc, argv, "+", known, NULL)) != -1;) {
         if (option == 's')
@@ -130,6 +130,8 @@ static void parse_options(int argc, char **argv)
             options.nap_ms = atoi(optarg);
         else if (option == 'l')
             options.has_code_last = true;
+        else if (option == 'k')
+            options.leaks = true;
         else if (option == 'm')
             options.shares_memory = true;
         else if (option != 'd' || !(options.damage = damage_by_name(optarg)))
@@ -170,6 +172,7 @@ int stand_in_main(int argc, char **argv)
     struct stack_zone zone = {0};
 #endif
     program = program_create(&zone, &trampolines, options.class_name);
+    leaked_class = options.leaks ? new_class("StandInLeak") : 0;
     interpret();
     abort();
 }

@@ -31,6 +31,12 @@ export function fill(element, ...children) {
     if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
+/** Leaves children that read the same, and so the focus, the selection and a click under way. @type {typeof fill} */
+export function refill(element, ...children) {
+    const fresh = h("div", {}, ...children);
+    if (fresh.textContent !== element.textContent) fill(element, ...fresh.childNodes);
+}
+
 /**
  * @param {string} label
  * @param {() => unknown} click

@@ -4,7 +4,7 @@ import { offerToken } from "./session.js";
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
     "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
-    "sort", "callers", "focus", "measure",
+    "sort", "callers", "focus", "measure", "watch",
 ]);
 
 const SWITCHES = /** @type {const} */ (["inverted", "smalltalk", "viewer"]);
