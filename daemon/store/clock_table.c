@@ -41,7 +41,7 @@ static void load(struct database *database, struct clock_state *clock)
 }
 
 /* Segments overlap, so the last to start need not be the last to end. Reading all would delay the start. */
-static uint64_t last_moment(struct database *database)
+uint64_t clock_table_last_moment(struct database *database)
 {
     return database_run(
         database,
@@ -50,12 +50,11 @@ static uint64_t last_moment(struct database *database)
         SQL_VALUES(SQL_INT(MAX_STORED_TIME_NS)));
 }
 
-uint64_t clock_table_resume(struct database *database, uint64_t watched_ns)
+uint64_t clock_table_resume(struct database *database, uint64_t last_ns)
 {
     AUTO_FREE struct clock_state *clock = xcalloc(1, sizeof *clock);
     if (database_run(database, "SELECT count(*) FROM sqlite_schema WHERE name = 'eras'", SQL_NO_VALUES))
         load(database, clock);
-    uint64_t last_ns = later_of(last_moment(database), watched_ns);
     /* The first release stored Unix time. */
     if (!clock->map.count && last_ns) {
         uint64_t first_ns = database_run(database, "SELECT min(started_ns) FROM vms", SQL_NO_VALUES);

@@ -10,6 +10,9 @@
 /* Writes the state of the daemon's clock. */
 void clock_table_save(struct database *database);
 
-/* Has the daemon's clock go on from where the store's stopped, which was not before `watched_ns`. Returns when the
- * store's clock began, or 0 for a store that no daemon has used. */
-uint64_t clock_table_resume(struct database *database, uint64_t watched_ns);
+/* The latest time in the store's VMs and segments, or 0. */
+uint64_t clock_table_last_moment(struct database *database);
+
+/* Has the daemon's clock go on from `last_ns`, where the store's stopped. Returns when the store's clock began, or 0
+ * for a store that no daemon has used. */
+uint64_t clock_table_resume(struct database *database, uint64_t last_ns);

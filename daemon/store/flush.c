@@ -33,10 +33,8 @@ static bool write_batch(struct store *store, struct batch *batch)
     uint64_t clock = clock_revision();
     /* While no VM runs, only this write shows that a failure is over. */
     bool has_failed = store->failure.state != HISTORY_OK;
-    if (clock != store->saved_clock || has_failed) {
+    if (clock != store->saved_clock || has_failed)
         clock_table_save(database);
-        store->saved_watch = 0;
-    }
     ARRAY_FOREACH (item, &batch->vms) {
         write_vm(store, item);
         has_samples |= item->blocks.all.count > 0;

@@ -212,8 +212,7 @@ void history_close(struct history *history)
     free(history);
 }
 
-/* Flushes and expires the store, since nothing else does while no VM runs. Returns the query with an end to its
- * range. */
+/* Brings the store up to now. Returns the query with an end to its range. */
 static struct history_query prepare(struct history *history, const struct history_query *query)
 {
     store_flush(history->store);

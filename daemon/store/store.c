@@ -215,8 +215,9 @@ static void free_store(struct store *store)
 static void resume(struct store *store, struct database *database)
 {
     struct watch_state *watch = &store->watch.state;
-    watch_table_load(database, &store->watch);
-    uint64_t begun_ns = clock_table_resume(database, watch->until_ns);
+    uint64_t last_ns = clock_table_last_moment(database);
+    watch_table_load(database, last_ns, &store->watch);
+    uint64_t begun_ns = clock_table_resume(database, later_of(last_ns, watch->until_ns));
     /* A store that earlier daemons used without a watch does not say when they ran, and nor does an unreadable one. */
     if (!watch->until_ns) {
         watch->begun_ns = watch->until_ns = database->connection && !database->failure.code ? begun_ns : 1;

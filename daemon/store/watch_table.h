@@ -4,8 +4,9 @@
 #include "daemon/store/database.h"
 #include "daemon/store/watch.h"
 
-/* Call it within a transaction, and again after each clock_table_save(). */
+/* Call it within a transaction. */
 void watch_table_save(struct database *database, const struct watch_state *state, bool with_gaps);
 
-/* Leaves the watch as it is if the store has none. No other thread may use it yet. */
-void watch_table_load(struct database *database, struct watch *watch);
+/* Leaves the watch as it is if the store has none. No other thread may use it yet. `last_ns` is the latest time in the
+ * rest of the store. */
+void watch_table_load(struct database *database, uint64_t last_ns, struct watch *watch);

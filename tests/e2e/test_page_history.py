@@ -55,12 +55,16 @@ def test_the_tab_keeps_its_timeline_while_the_daemon_is_away_and_then_draws_the_
         assert.equal(await beginning.getAttribute("style"), place);
         assert.ok(await page.getByLabel("CPU timeline").isVisible());
         assert.equal(await page.locator(".facts").textContent(), facts);
+        await button("5 min").click();
+        await page.getByText("This is the timeline as it was read at").waitFor();
+        assert.ok(await page.getByLabel("CPU timeline").isVisible());
 
         await args.start();
         const gap = page.locator(".gap[data-reason=off]");
         await gap.waitFor();
         await page.locator(".gap-legend").getByText("Daemon not running", { exact: true }).waitFor();
         assert.equal(await page.locator(".timeline-problem").textContent(), "");
+        await page.locator(".facts").waitFor();
         const [box, counters] = await Promise.all([gap, page.locator(".counters")].map((each) => each.boundingBox()));
         assert.ok(box.y + box.height >= counters.y + counters.height - 1);
         await page.mouse.move(box.x + box.width / 2, box.y + 40);

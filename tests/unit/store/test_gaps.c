@@ -101,10 +101,10 @@ STORE_TEST(a_daemon_that_kept_no_watch_leaves_unknown_time_around_its_samples)
     assert_gaps(fixture, ALICE, 40, "unknown 0-10, unknown 20-30");
     assert_gaps(fixture, BOB, 40, "unknown 0-30");
 
-    /* This is all that such a daemon writes if no VM runs. */
+    /* Such a daemon comes back, and sees a VM. */
     close_store(fixture);
-    run_sql(fixture->path, "CREATE TEMP TABLE kept AS SELECT * FROM clock; DELETE FROM clock;"
-                           "INSERT INTO clock SELECT * FROM kept");
+    AUTO_FREE char *seen = xasprintf("UPDATE vms SET seen_ns = %llu", (unsigned long long)steady_ns());
+    run_sql(fixture->path, seen);
     reopen(fixture);
     watch_between(fixture, 50, 60);
     assert_gaps(fixture, BOB, 60, "unknown 0-30, unknown 40-50");
