@@ -30,7 +30,9 @@ def idle_vm(daemon, start_stand_in):
 
 
 def test_downloads_and_the_viewer_hold_what_the_page_shows(daemon, start_stand_in, tmp_path):
-    image, start = f"/srv/{daemon.port}.image", int(time.time())
+    image, start = f"/srv/{daemon.port}.image", int(time.time()) + 1
+    # A range that began before the daemon would have a warning.
+    time.sleep(max(0, start + 0.1 - time.time()))
     for _ in range(2):
         process = start_stand_in("--image", image)
         wait_until(lambda: daemon.wait_for_vm(process.pid)["samples"]["taken"] >= 60, "60 samples")
@@ -48,7 +50,7 @@ def test_downloads_and_the_viewer_hold_what_the_page_shows(daemon, start_stand_i
         await button("Only the samples with StandIn>>checksum").click();
         await settled();
         assert.equal(await page.getByLabel("Focus", { exact: true }).inputValue(), "^StandIn>>checksum$");
-        assert.equal(await page.locator(".profile .warning").count(), 0, "the filters are no warning");
+        assert.deepEqual(await page.locator(".profile .warning").allTextContents(), []);
         const seen = { unfocused, rows: await table(), facts: await page.locator(".facts").textContent() };
         seen.raw = await download("raw");
         seen.speedscope = await download("speedscope");
