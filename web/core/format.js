@@ -51,26 +51,3 @@ export const signed = (change, format) => `${change > 0 ? "+" : change < 0 ? "âˆ
 
 /** @param {string} path */
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
-
-/**
- * Tests a name against what was typed in a search box: a part of it, a regular expression, or all of it in quotes.
- * @param {string} query
- * @returns {(name: string) => boolean}
- */
-export function matcher(query) {
-    if (/^".+"$/.test(query)) return (name) => name === query.slice(1, -1);
-    const part = query.toLowerCase();
-    let pattern = /(?!)/;
-    try {
-        // "[scavenge]" and "[] in" are names. As character classes they would match nearly everything, or nothing.
-        if (!query.startsWith("[")) pattern = new RegExp(query, "i");
-    } catch {
-        // Selectors such as + are no expressions, and still match as text.
-    }
-    return (name) => name.toLowerCase().includes(part) || pattern.test(name);
-}
-
-/** FNV-1a of the UTF-8 bytes. @param {string} text */
-export function hash(text, seed = 2166136261) {
-    return new TextEncoder().encode(text).reduce((sum, byte) => Math.imul(sum ^ byte, 16777619) >>> 0, seed);
-}
