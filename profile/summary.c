@@ -80,6 +80,8 @@ char *profile_describe(const struct profile *profile)
         buffer_printf(&facts, " at %u Hz · %s of CPU", profile->rate_hz, time.text);
     if (profile->end_ns > profile->start_ns)
         buffer_printf(&facts, " in %s", duration_format(profile->end_ns - profile->start_ns).text);
+    if (profile->unobserved_ns)
+        buffer_printf(&facts, " (%s not observed)", duration_format(profile->unobserved_ns).text);
     buffer_printf(&facts, " · %s lost, %s incomplete", weight_format(profile, summary.lost).text,
                   weight_format(profile, summary.incomplete).text);
     if (summary.truncated)

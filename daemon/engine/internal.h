@@ -121,7 +121,7 @@ struct vm {
     const struct cog_frames *anchor; /* the stack at the start of the last compaction */
     struct backlog backlog;
     struct losses lost[MEASURE_COUNT]; /* the slot's counts, as far as they have been delivered */
-    uint64_t last_record_ns;           /* of the latest record that the ring had room for */
+    uint64_t last_record_ns;           /* of the latest record that was in the ring when a step began */
 
     struct waits *waits;    /* NULL unless a sink in wall mode wants the VM */
     uint64_t waits_job_ns;  /* the `waits_lack_ns` that the running search for waits answers, or 0 */

@@ -272,7 +272,9 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     struct ring_record record;
     if (!ring_record_parse(&record, bytes, size))
         return;
-    vm->last_record_ns = header->time_ns;
+    /* Draining makes room, so later records say nothing of when the ring was full. */
+    if (header->time_ns < engine->alive_ns)
+        vm->last_record_ns = header->time_ns;
     /* The VM may have run in code that it mapped since the code feed was last read. */
     if (record.native && header->time_ns > engine->feed_read_ns)
         discovery_read_feed(engine);

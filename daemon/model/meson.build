@@ -1,5 +1,4 @@
 model_sources = files(
-  'counters/bucket.c',
   'counters/collections.c',
   'counters/figures.c',
   'counters/log.c',

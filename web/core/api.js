@@ -15,8 +15,6 @@ import { now } from "./time.js";
  *     limits: {rate: number, seconds: number}}} Status
  * @typedef {{from: number, to: number, unobserved: number, mode: string, rate: number, samples: Counts, notes?: string[],
  *     frames: {name: string, kind: string}[], nodes: [parent: number, frame: number, own: number][]}} CallTree
- * @typedef {{from: number, to: number, step: number, times: number[], cpu: number[], gc: number[],
- *     counters?: Record<string, (number | null)[]>, vms?: {pid: number, image: string, cpu: number[]}[]}} Activity
  */
 
 export class ApiError extends Error {

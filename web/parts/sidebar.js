@@ -4,6 +4,7 @@ import { fileName, plural } from "../core/format.js";
 import { NO_TARGET, vmName } from "../core/target.js";
 import { moment, span } from "../core/time.js";
 import { linkTo, view } from "../core/view.js";
+import { timesFor } from "./selection.js";
 
 /** @typedef {import("../core/api.js").Vm} Vm */
 
@@ -12,13 +13,15 @@ const MOST_IMAGES = 100;
 
 /**
  * @param {Partial<import("../core/view.js").View>} target
+ * @param {Vm[]} vms that it stands for
  * @param {string} kind
  * @param {import("../core/dom.js").Child[]} children
  */
-function entry(target, kind, ...children) {
+function entry(target, vms, kind, ...children) {
     const chosen = { ...NO_TARGET, ...target };
     const current = /** @type {const} */ (["vm", "pid", "image", "label"]).every((key) => chosen[key] === view[key]);
-    const attributes = { href: linkTo(chosen), "aria-current": current && "true", "data-key": JSON.stringify(target) };
+    const attributes = { href: linkTo(current ? chosen : { ...chosen, ...timesFor(vms) }), "aria-current": current && "true",
+        "data-key": JSON.stringify(target) };
     return h("a", { class: `entry ${kind}`, ...attributes }, ...children);
 }
 
@@ -26,7 +29,7 @@ function entry(target, kind, ...children) {
 function runEntry(vm) {
     const running = vm.ended === null;
     const state = !running ? "ended" : vm.status === "sampled" ? "running" : "limited";
-    return entry({ vm: vm.id }, "run",
+    return entry({ vm: vm.id }, [vm], "run",
         h("span", { class: `dot ${state}`, title: running ? vm.status : "ended" }),
         h("span", {}, `pid ${vm.pid}`),
         h("small", { title: span({ from: vm.started, to: vm.ended ?? vm.started }) },
@@ -86,7 +89,7 @@ export class Sidebar {
             this.draw();
         };
         return h("div", { class: "group" },
-            image ? entry({ image }, "image", name, h("small", {}, plural(runs.length, "run")))
+            image ? entry({ image }, this.vms.filter((vm) => vm.image === image), "image", name, h("small", {}, plural(runs.length, "run")))
                 : h("div", { class: "entry" }, name),
             hasNamesake && h("small", { class: "folder", title: image }, `in ${image.split("/").slice(-3, -1).join("/") || "/"}`),
             ...shown.map(runEntry),
@@ -104,7 +107,7 @@ export class Sidebar {
         ];
         this.opener.textContent = `Choose a VM (${running} running)`;
         fill(this.list,
-            entry({}, "image", h("strong", {}, "All VMs"), h("small", {}, `${running} running`)),
+            entry({}, this.vms, "image", h("strong", {}, "All VMs"), h("small", {}, `${running} running`)),
             ...section("Running", groups.filter((runs) => runs[0].ended === null)),
             ...section("Ended", groups.filter((runs) => runs[0].ended !== null)),
             groups.length === 0 && h("p", {}, this.vms.length ? "No image, pid, user or label matches." : "No VMs yet."));
