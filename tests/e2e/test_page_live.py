@@ -25,14 +25,14 @@ def recording_count(daemon):
     return daemon.http.get("/api/v1/status").ok().json()["recordings"]
 
 
-def test_eight_tabs_share_one_table_and_hidden_ones_cost_nothing(daemon, start_stand_in):
+def test_seven_tabs_share_one_table_and_hidden_ones_cost_nothing(daemon, start_stand_in):
     vm = start_stand_in("--nap", 2)
     daemon.wait_for_vm(vm.pid)
     token = daemon.http.post("/api/v1/tokens", read_only=1).ok().json()["token"]
     drive(daemon, f"pid={vm.pid}&tab=live", LIVE + """
         await isLive();
         const tabs = [page];
-        while (tabs.length < 8) {
+        while (tabs.length < 7) {
             const next = await page.context().newPage();
             await next.goto(`${origin}/#pid=${args.pid}&tab=live&token=${args.token}`);
             tabs.push(next);

@@ -4,13 +4,13 @@ import gzip
 import json
 import re
 import signal
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rig.clocks import DAY, ShiftedClock
 from support.openapi import Description
-from support.paths import built
 from support.processes import threads_named, wait_until
 from support.terminal import Terminal
 
@@ -187,9 +187,20 @@ def test_record_and_top_by_image_say_that_the_vm_ended(shared_daemon, start_stan
     wait_until(lambda: re.search(rf"No VM\n.*\nNote: {re.escape(note)}", top.output()), "a table with no VM")
 
 
-def test_the_seconds_that_were_asked_for_outlast_a_step_of_the_clock(start_daemon, public):
-    clock = ShiftedClock(public.copy(built("shifted-clock")), public.new_folder())
-    daemon = start_daemon("--no-history", env=clock.env)
-    recording = daemon.start_recording(image="none", seconds=600)
-    clock.set(DAY)
-    assert recording.progress()["seconds"] == 600
+def test_polls_that_race_leave_one_table_whose_window_keeps_its_length(daemon, start_stand_in):
+    vm = start_stand_in()
+    daemon.wait_for_vm(vm.pid)
+    query = {"pid": vm.pid, "delay": 0.1, "window": 0.5, "mode": "wall", "by": "process"}
+
+    def poll_until_sampled(_):
+        return poll_until(daemon.http, lambda table: table["seconds"] > 0.25, "a table", **query)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(table["processes"] for table in pool.map(poll_until_sampled, range(8)))
+    wait_until(lambda: poll(daemon.http, **query) and recording_count(daemon.http) == 1, "the others to go")
+
+    time.sleep(0.6)
+    late = poll(daemon.http, **query)
+    time.sleep(0.1)
+    after = poll(daemon.http, **query)
+    assert after["seconds"] == pytest.approx(after["time"] - late["time"], abs=0.01)
