@@ -182,6 +182,11 @@ int api_download(struct connection *connection, const char *path, const struct b
     return result;
 }
 
+bool api_may_be_back(const struct connection *connection, int result)
+{
+    return result == -EIO || result == -EPROTO || (result == -ECONNREFUSED && !connection->socket_path);
+}
+
 const char *api_header(struct connection *connection, const char *name, size_t index)
 {
     struct curl_header *header;

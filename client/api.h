@@ -19,6 +19,9 @@ int api_call(struct connection *connection, const char *method, const char *path
 int api_download(struct connection *connection, const char *path, const struct buffer *query, FILE *out,
                  struct error *error);
 
+/* Whether a call failed in a way that the network or a tunnel may be to blame for, and not the daemon. */
+bool api_may_be_back(const struct connection *connection, int result);
+
 /* A header of the last reply, or NULL. `index` counts those of one name. It lasts until the next call. */
 const char *api_header(struct connection *connection, const char *name, size_t index);
 

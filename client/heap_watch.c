@@ -42,7 +42,6 @@ static int ask(struct watch *watch, uint64_t duration_ns, struct error *error)
     return result;
 }
 
-/* A refused connection may come from a tunnel, but on the daemon's own socket it means that the watch is gone. */
 static bool may_recover(const struct watch *watch, int result)
 {
     uint64_t now_ns = monotonic_ns();
@@ -50,8 +49,7 @@ static bool may_recover(const struct watch *watch, int result)
         return false;
     if (result == -EDQUOT)
         return true;
-    bool may_pass = result == -EIO || result == -EPROTO || (result == -ECONNREFUSED && !watch->connection->socket_path);
-    return may_pass && !signals_ask_to_stop() && now_ns < watch->end_ns;
+    return api_may_be_back(watch->connection, result) && !signals_ask_to_stop() && now_ns < watch->end_ns;
 }
 
 static int await_end(struct watch *watch, struct error *error)

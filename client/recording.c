@@ -16,6 +16,9 @@ enum {
 /* How long a launcher that has exited may take to leave a VM in the background. */
 #define BACKGROUND_PATIENCE_NS (2 * NS_PER_S)
 
+/* By then the daemon has discarded a running recording. */
+#define OUTAGE_PATIENCE_NS (60 * NS_PER_S)
+
 static void clear_progress(const struct recording *recording)
 {
     if (recording->shows_progress)
@@ -42,7 +45,17 @@ static int update(struct recording *recording, const char *method, const char *a
 {
     AUTO_FREE char *path = xasprintf("%s%s", recording->path, action);
     cJSON *state;
+    uint64_t deadline_ns = monotonic_ns() + OUTAGE_PATIENCE_NS;
     int result = api_call(recording->connection, method, path, NULL, &state, error);
+    for (bool has_told = false; api_may_be_back(recording->connection, result) && monotonic_ns() < deadline_ns;
+         has_told = true) {
+        if (!has_told) {
+            clear_progress(recording);
+            log_warning("%s; trying again for up to a minute", error->message);
+        }
+        signals_sleep(POLL_MS);
+        result = api_call(recording->connection, method, path, NULL, &state, error);
+    }
     if (result == 0) {
         announce_ends(recording, state);
         cJSON_Delete(recording->state);

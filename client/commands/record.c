@@ -35,6 +35,7 @@ struct job {
     struct export export;
     enum profile_mode mode;
     struct buffer query;
+    size_t range_at; /* where in `query` the range begins, which is its last part */
     struct output *output;
     struct connection connection;
     struct viewer viewer; /* with --open */
@@ -68,6 +69,7 @@ static int parse_when(struct job *job, struct error *error)
             if (arguments_have(arguments, live_only[i]))
                 return error_set(error, -EINVAL, "--%s does not apply to history (--last, --from)", live_only[i]);
         }
+        job->range_at = job->query.size;
         return range_parse(arguments, &job->query, error);
     }
 
@@ -134,7 +136,9 @@ static int fetch(struct job *job, const char *path, const struct buffer *query, 
     uint64_t deadline_ns = monotonic_ns() + FAULT_PATIENCE_NS;
     for (bool has_told = false;; has_told = true) {
         int result = api_download(&job->connection, path, query, out, error);
-        bool may_pass = result == -EDQUOT || (result == -EAGAIN && monotonic_ns() < deadline_ns);
+        /* After any other loss of the connection, a part of the profile may have been written. */
+        bool is_fault = result == -EAGAIN || (result == -ECONNREFUSED && api_may_be_back(&job->connection, result));
+        bool may_pass = result == -EDQUOT || (is_fault && monotonic_ns() < deadline_ns);
         if (!may_pass || range_is_given(job->arguments))
             return result;
         if (!has_told && result == -EDQUOT)
@@ -302,6 +306,26 @@ static int record_live(struct job *job)
     return command_status ? command_status : status;
 }
 
+/* The file and the viewer are two downloads, between which a range that ends "now" would move on. */
+static int pin_range(struct job *job, struct error *error)
+{
+    if (!job->viewer.profile || arguments_have(job->arguments, "to"))
+        return 0;
+    AUTO_JSON cJSON *status = NULL;
+    uint64_t last_ns = 0;
+    int result = api_call(&job->connection, "GET", "status", NULL, &status, error)
+                     ?: arguments_duration(job->arguments, "last", &last_ns, error);
+    if (result < 0)
+        return result;
+    uint64_t now_ns = json_ns(status, "time");
+    if (last_ns) {
+        job->query.size = job->range_at;
+        query_add_seconds(&job->query, "from", last_ns < now_ns ? now_ns - last_ns : 0);
+    }
+    query_add_seconds(&job->query, "to", now_ns);
+    return 0;
+}
+
 static int record(struct job *job)
 {
     struct error error;
@@ -321,7 +345,7 @@ static int record(struct job *job)
     if (!is_history)
         return record_live(job);
 
-    if (download_for_viewer(job, "profile", &job->query, &error) < 0)
+    if (pin_range(job, &error) < 0 || download_for_viewer(job, "profile", &job->query, &error) < 0)
         return command_failed(&error);
     export_add_to_query(&job->export, &job->query);
     return download(job, "profile", &job->query, &error) < 0 ? command_failed(&error) : EXIT_SUCCESS;

@@ -7,6 +7,7 @@
 #include "client/table.h"
 #include "client/target.h"
 #include "client/top/screen.h"
+#include "util/clock.h"
 #include "util/text.h"
 #include "util/timestamp.h"
 
@@ -18,6 +19,7 @@ enum {
     /* A filter can only find the rows that the daemon sends. */
     REQUESTED_ROWS = 1000,
     POLL_MS = 50,
+    LATE_AFTER_SECONDS = 5,
 };
 
 static const struct option_spec options[] = {
@@ -48,7 +50,10 @@ struct top {
     struct launch launch;
     struct screen *screen;
     bool has_every_process; /* the stream does */
-    cJSON *last_table;      /* once the target has ended */
+    uint64_t delay_ns;
+    uint64_t late_ns; /* monotonic: when the next table is overdue; 0 once that has been said */
+    cJSON *last_table;
+    bool has_target_ended;
 };
 
 /* Returns the index of the option's value among `names`, 0 if it is absent, or -EINVAL. */
@@ -74,8 +79,9 @@ static int parse(struct top *top, struct error *error)
     uint64_t ns;
     uint32_t rate;
     top->most_rows = PLAIN_ROWS;
+    top->delay_ns = NS_PER_S;
     if (view < 0 || order < 0 || target_parse_required(&top->target, arguments, &top->query, error) < 0 ||
-        arguments_duration(arguments, "delay", &ns, error) < 0 ||
+        arguments_duration(arguments, "delay", &top->delay_ns, error) < 0 ||
         (window && strcmp(window, "all") != 0 && arguments_duration(arguments, "window", &ns, error) < 0) ||
         arguments_rate(arguments, &rate, error) < 0 ||
         arguments_number(arguments, "count", &top->most_tables, error) < 0 ||
@@ -160,16 +166,32 @@ static void wait_a_moment(const struct top *top)
     poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, top->screen != NULL, POLL_MS);
 }
 
+static void expect_table(struct top *top)
+{
+    top->late_ns = monotonic_ns() + top->delay_ns + LATE_AFTER_SECONDS * NS_PER_S;
+}
+
+static void say_if_late(struct top *top)
+{
+    if (!top->late_ns || monotonic_ns() < top->late_ns)
+        return;
+    top->late_ns = 0;
+    if (top->screen)
+        screen_note_silence(top->screen);
+    else
+        log_warning("no answer from %s; still waiting", top->connection.name);
+}
+
 static void take_table(struct top *top, cJSON *table)
 {
-    if (json_flag(table, "target_ended"))
-        top->last_table = cJSON_Duplicate(table, true);
-    if (top->screen) {
-        screen_show(top->screen, table);
-    } else {
+    top->has_target_ended = json_flag(table, "target_ended");
+    cJSON_Delete(top->last_table);
+    top->last_table = table;
+    if (top->screen)
+        screen_show(top->screen, cJSON_Duplicate(table, true));
+    else
         print_table(top, table);
-        cJSON_Delete(table);
-    }
+    expect_table(top);
 }
 
 /* Reading the Processes that do not run has a cost, so it is asked for only while they show. */
@@ -185,6 +207,7 @@ static struct api_stream *open_stream(struct top *top)
     buffer_append(&query, top->query.data, top->query.size);
     top->has_every_process = wants_every_process(top);
     query_add(&query, "by", top->has_every_process ? "process" : NULL);
+    expect_table(top);
     return api_stream_open(&top->connection, "top", &query);
 }
 
@@ -192,7 +215,7 @@ static int follow(struct top *top, struct error *error)
 {
     int result = 0;
     struct api_stream *stream = NULL;
-    for (enum screen_wish wish; result >= 0 && !top->last_table && (wish = wish_of_user(top)) != SCREEN_QUIT;) {
+    for (enum screen_wish wish; result >= 0 && !top->has_target_ended && (wish = wish_of_user(top)) != SCREEN_QUIT;) {
         if (!stream || wish == SCREEN_RESET || wants_every_process(top) != top->has_every_process) {
             api_stream_close(stream);
             stream = open_stream(top);
@@ -202,6 +225,7 @@ static int follow(struct top *top, struct error *error)
         bool is_at_limit = result > 0 && strcmp(json_text(table, "stop_reason"), "limit") == 0;
         if (result > 0)
             take_table(top, table);
+        say_if_late(top);
         if (is_at_limit)
             result =
                 error_set(error, -EDQUOT,
@@ -217,7 +241,7 @@ static int follow(struct top *top, struct error *error)
     api_stream_close(stream);
     if (top->launch.has_exited && (result == -ENOEXEC || result == -ENOENT))
         return error_set(error, result, "%s ended before a VM was seen", top->launch.name);
-    while (top->last_table && top->screen && screen_is_held(top->screen) && wish_of_user(top) != SCREEN_QUIT)
+    while (top->has_target_ended && top->screen && screen_is_held(top->screen) && wish_of_user(top) != SCREEN_QUIT)
         wait_a_moment(top);
     return result < 0 ? result : 0;
 }
@@ -245,13 +269,13 @@ static int show(struct top *top)
     top->screen = wants_screen ? screen_open(&top->settings) : NULL;
     int result = follow(top, &error);
     screen_close(top->screen);
-    /* The screen is gone, and with it the only sight of the end. */
-    if (top->last_table && top->screen)
+    /* The screen is gone, and with it the only sight of the end, or of the time before the daemon went. */
+    if (top->last_table && top->screen && (top->has_target_ended || result < 0))
         print_table(top, top->last_table);
-    if (top->last_table)
+    if (top->has_target_ended)
         log_info("the VM has ended");
     int status = result < 0 ? command_failed(&error) : EXIT_SUCCESS;
-    int command_status = launch_finish(&top->launch, result == 0 && !top->last_table);
+    int command_status = launch_finish(&top->launch, result == 0 && !top->has_target_ended);
     return command_status ? command_status : status;
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/table.h"
 #include "profile/summary.h"
+#include "util/timestamp.h"
 
 #include <curses.h>
 #include <langinfo.h>
@@ -35,7 +36,7 @@ struct screen {
     struct top_settings settings;
     cJSON *shown, *waiting;
     long first_row;
-    bool is_paused, is_typing, is_stale, is_utf8;
+    bool is_paused, is_unanswered, is_typing, is_stale, is_utf8;
 };
 
 static const short kind_colours[FRAME_KIND_COUNT] = {
@@ -103,7 +104,13 @@ void screen_show(struct screen *screen, cJSON *table)
 {
     cJSON_Delete(screen->waiting);
     screen->waiting = table;
+    screen->is_unanswered = false;
     screen->is_stale = true;
+}
+
+void screen_note_silence(struct screen *screen)
+{
+    screen->is_unanswered = screen->is_stale = true;
 }
 
 enum top_view screen_view(const struct screen *screen)
@@ -236,6 +243,12 @@ static void draw(struct screen *screen)
     erase();
     move(TITLE_LINE, 0);
     put(A_NORMAL, "st-spy");
+    if (screen->is_unanswered) {
+        put(A_NORMAL, "  ");
+        put(A_REVERSE, " NO ANSWER FROM THE DAEMON ");
+        if (screen->shown)
+            put(A_NORMAL, " This table is from %s.", timestamp_format(json_ns(screen->shown, "time")).text);
+    }
     if (screen->shown && LINES > NOTICE_LINE)
         draw_summary(screen);
     if (LINES > FIRST_ROW_LINE) {

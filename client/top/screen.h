@@ -18,6 +18,9 @@ void screen_close(struct screen *screen);
 /* Takes the table over. While the screen is paused it is kept for later. */
 void screen_show(struct screen *screen, cJSON *table);
 
+/* Marks the table as old, until the next one comes. */
+void screen_note_silence(struct screen *screen);
+
 /* Handles the keys that wait and a change of size, and draws what changed. */
 enum screen_wish screen_update(struct screen *screen);
 

@@ -1,9 +1,12 @@
 """One recording of a real VM in every format, each read by a program that is not ours; and the daemon's filters."""
 
+import json
 import re
 import signal
 import time
 from collections import Counter
+from urllib.parse import parse_qs, urljoin, urlsplit
+from urllib.request import urlopen
 
 import pytest
 
@@ -119,3 +122,15 @@ def test_record_opens_what_it_wrote(daemon, start_stand_in, spawn, tmp_path):
     assert Folded(path.read_text()).stacks.most_common(1)[0][0][0] in sandwich_rows(link)
     viewer.send_signal(signal.SIGINT)
     assert viewer.wait(10) == 0
+
+
+def test_the_file_and_the_viewer_get_one_range_of_history(start_daemon, start_stand_in, spawn, tmp_path):
+    daemon, path = start_daemon("--rate", "999"), tmp_path / "profile.json"
+    vm = daemon.wait_for_vm(start_stand_in().pid)
+    wait_until(lambda: daemon.wait_for_vm(vm["pid"])["samples"]["taken"] > 200, "samples")
+    _, *words = daemon.ctl_command("record", "-p", vm["pid"], "--last", "1m", "-f", "speedscope", "-o", path, "--open")
+    _, link = start_viewer(spawn, [built("st-spyctl"), *words])
+    with urlopen(urljoin(link, parse_qs(urlsplit(link).fragment)["profileURL"][0])) as viewed:
+        totals = [sum(sum(lane["weights"]) for lane in json.loads(text)["profiles"])
+                  for text in (viewed.read(), path.read_text())]
+    assert totals[0] == totals[1] > 0
