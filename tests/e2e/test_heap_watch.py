@@ -9,6 +9,7 @@ import pytest
 
 from support.evidence import LEAK, kill
 from support.openapi import Description
+from support.paths import built
 from support.processes import wait_until
 
 
@@ -68,6 +69,16 @@ def test_the_api_gives_what_it_had_when_the_vm_ends(shared_daemon, start_stand_i
         assert growth["cut_short"] == "vm_ended"
         assert growth["notes"][-1].startswith("The watch was cut short: the VM has ended. Its counts cover ")
         assert growth["notes"][-1].endswith(" of the 1h 00m that were asked for.")
+
+
+def test_a_vm_that_changes_hands_is_not_said_to_have_ended(shared_daemon, start_stand_in, public, user):
+    process = start_stand_in("--leak", "--nap", 20, user=user, stdin=subprocess.PIPE, bufsize=0,
+                             env={"LD_PRELOAD": public.copy(built("change-user"))})
+    vm, own = shared_daemon.wait_for_vm(process.pid)["id"], shared_daemon.http_as(user)
+    await_growth(own, vm, "w")
+    process.stdin.write(b"dumpable 0\n")
+    ended = await_end(own, vm, "w").json()
+    assert ended["growth"]["cut_short"] == "failed" and "no longer yours" in ended["error"]
 
 
 def test_watches_are_limited_and_leave_the_user_s_queries_free(shared_daemon, start_stand_in, other_user):

@@ -133,7 +133,7 @@ def test_a_watch_keeps_its_growth_whatever_cuts_it_short(daemon, start_stand_in)
 
         await leak.waitFor();
         await page.context().setOffline(true);
-        await seen(/Nothing has come since .* of the 1 h that were asked for/);
+        await seen(/The last answer came after .* of the 1 h that were asked for/);
         const early = await leak.textContent();
         await page.context().setOffline(false);
         await leak.filter({ hasNotText: early }).waitFor();

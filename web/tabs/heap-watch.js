@@ -48,7 +48,7 @@ export class HeapWatch {
         const { failure, state } = this;
         if (!failure) return "";
         const reach = `${duration(state.elapsed)} of the ${duration(state.seconds)} that were asked for`;
-        if (!this.isLost) return `Nothing has come since ${reach}. ${sentence(failure)} The page keeps trying.`;
+        if (!this.isLost) return `The last answer came after ${reach}. ${sentence(failure)} The page keeps trying.`;
         const cause = hasStatus(failure, 404) ? "The daemon no longer has it: it was restarted, or this page was out of touch for long." : sentence(failure);
         return `The watch was cut short after ${reach}. ${cause}`;
     }
