@@ -42,6 +42,10 @@ def test_a_link_keeps_the_sort_order_and_zero_means_no(daemon, vm):
         await page.goto(link);
         assert.equal(await header.getAttribute("aria-sort"), "descending");
         assert.deepEqual(await names(), (await names()).sort().reverse());
+
+        await page.evaluate(() => void (HTMLCanvasElement.prototype.getContext = () => null));
+        await button("Open in speedscope").click();
+        await page.getByText("speedscope needs WebGL").waitFor();
     """)
 
 

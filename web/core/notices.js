@@ -38,6 +38,14 @@ export function toast(text, seconds = 3) {
     setTimeout(() => element.remove(), seconds * 1000);
 }
 
+/** The type keeps a browser from showing the file under this page's origin. @param {BlobPart} content @param {string} name */
+export function saveFile(content, name) {
+    const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+    h("a", { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    toast(`Downloaded ${name}`);
+}
+
 /** @param {string} text @param {string} done */
 export async function copy(text, done) {
     try {

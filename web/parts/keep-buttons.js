@@ -1,17 +1,13 @@
 // Takes what a tab shows out of the page, as text.
 import { button, h } from "../core/dom.js";
-import { copy, toast } from "../core/notices.js";
+import { copy, saveFile } from "../core/notices.js";
 import { stamp } from "../core/time.js";
 
 /** @typedef {{kind: string, pid: number, time: number, text: string}} Keepsake */
 
 /** @param {Keepsake} keepsake */
 function save({ kind, pid, time, text }) {
-    const name = `st-spy-${kind}-${pid}-${stamp(time).replace(" ", "T").replaceAll(":", "")}.txt`;
-    const href = URL.createObjectURL(new Blob([`${text}\n`], { type: "application/octet-stream" }));
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    toast(`Downloaded ${name}`);
+    saveFile(`${text}\n`, `st-spy-${kind}-${pid}-${stamp(time).replace(" ", "T").replaceAll(":", "")}.txt`);
 }
 
 /** @param {() => Keepsake | null | undefined} make */

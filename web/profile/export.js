@@ -1,7 +1,7 @@
 // Takes a profile elsewhere: into a file, or into the bundled speedscope.
 import { Loader, request } from "../core/api.js";
 import { button, fill, h } from "../core/dom.js";
-import { errorState, loadingState, sentence, toast } from "../core/notices.js";
+import { emptyState, errorState, loadingState, saveFile, sentence, toast } from "../core/notices.js";
 import { span } from "../core/time.js";
 import { go, view } from "../core/view.js";
 
@@ -51,10 +51,7 @@ async function save({ path, query }, format) {
     try {
         const reply = await request(path, { ...query, format });
         const name = /filename="([^"]+)"/.exec(reply.headers.get("Content-Disposition") ?? "")?.[1] ?? `profile.${format}`;
-        const href = URL.createObjectURL(new Blob([await reply.blob()], { type: "application/octet-stream" }));
-        h("a", { href, download: name }).click();
-        setTimeout(() => URL.revokeObjectURL(href), 60_000);
-        toast(`Downloaded ${name}`);
+        saveFile(await reply.blob(), name);
     } catch (error) {
         toast(`The download failed. ${sentence(error)}`, 10);
     }
@@ -115,6 +112,10 @@ export class Exporter {
             this.openViewer(download);
         };
         this.loader.run([download.path, download.query], async (signal) => {
+            if (!h("canvas").getContext("webgl")) {
+                return fill(this.stage, emptyState("speedscope needs WebGL",
+                    "This browser has none, or has it switched off. The flamegraph, the table and the downloads work without it."));
+            }
             fill(this.stage, loadingState("Preparing the profile for speedscope…"));
             const reply = await request(download.path, { ...download.query, format: "speedscope" }, { signal });
             URL.revokeObjectURL(this.blobUrl);

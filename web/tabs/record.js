@@ -11,7 +11,7 @@ import { notRunning } from "./which-vm.js";
  *     started: number, elapsed: number, seconds: number | null, samples: import("../core/api.js").Counts}} Recording */
 
 const POLL_MS = 300;
-/** The daemon discards a recording that nobody has asked about for a minute. */
+/** The daemon discards a recording that nobody has asked about for a while. */
 const KEEP_ALIVE_MS = 20_000;
 
 /** @type {Record<string, string>} */
