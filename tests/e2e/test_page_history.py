@@ -179,7 +179,8 @@ def test_a_range_that_outlives_the_retention_says_so_and_then_goes(start_daemon,
             await page.evaluate(() => new Promise(requestAnimationFrame));
             await settled();
         } while (!await page.locator(".facts").isVisible());
-        while (!await page.getByText("no longer in history", { exact: true }).isVisible()) {
+        for (let tries = 0; !await page.getByText("no longer in history", { exact: true }).isVisible(); tries++) {
+            assert.ok(tries < 150, "the range is still shown as kept");
             await poll();
             await page.waitForTimeout(200);
         }
