@@ -15,6 +15,9 @@ from support.openapi import Description
 from support.paths import built
 from support.processes import cpu_seconds, let_run
 
+# The API gives times to the millisecond.
+ROUNDING = 0.001
+
 
 def get(daemon, path, start, end, **query):
     return daemon.http.get(f"/api/v1/{path}", from_=f"{start:.3f}", to=f"{end:.3f}", **query)
@@ -55,7 +58,7 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     timeline = reply.json()
     (gap,) = timeline["gaps"]
     assert (gap["reason"], gap["partial"]) == ("off", False)
-    assert stopping < gap["from"] < stopped and starting < gap["to"] < started
+    assert stopping - ROUNDING < gap["from"] < stopped and starting < gap["to"] < started
     observed = end - start - (gap["to"] - gap["from"])
 
     reply = get(daemon, "calltree", start, end, pid=vm.pid).ok()
@@ -65,7 +68,8 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     assert timeline["means"]["cpu"] == pytest.approx(cores_of(tree), rel=0.002)
     (note,) = tree["notes"]
     times = re.search(r"was not running from (.{19}) to (.{19})", note).groups()
-    assert [datetime.fromisoformat(each).timestamp() for each in times] == [int(gap["from"]), int(gap["to"])]
+    for text, moment in zip(times, (gap["from"], gap["to"])):
+        assert 0 <= moment - datetime.fromisoformat(text).timestamp() <= 1
     for name in daemon.http.get("/api/v1/status").json()["formats"]:
         reply = get(daemon, "profile", start, end, pid=vm.pid, format=name).ok()
         assert reply.headers.get_all("St-Spy-Note") == [note]
@@ -73,7 +77,7 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
         assert name == "raw" or b"was not running" in body, name
     result = daemon.ctl("record", "-p", vm.pid, "--from", start, "--to", end, "-o", tmp_path / "profile.pb.gz")
     assert note in result.stderr and note in daemon.ctl("report", tmp_path / "profile.pb.gz").stdout
-    assert get(daemon, "calltree", start, stopping, pid=vm.pid).ok().json()["notes"] == []
+    assert get(daemon, "calltree", start, stopping - 2 * ROUNDING, pid=vm.pid).ok().json()["notes"] == []
 
     # A query writes all that there is. What follows it is lost, as is the VM's end.
     writing = time.time()
@@ -116,7 +120,8 @@ def test_what_a_frozen_daemon_lost_is_spread_over_the_time(start_daemon, start_s
     end, spent = time.time(), cpu_seconds(vm.pid) - spent
 
     (gap,) = gaps_in(daemon, start, end, pid=vm.pid)
-    assert (gap["reason"], gap["partial"]) == ("frozen", True) and gap["from"] < frozen and gap["to"] > thawing
+    assert (gap["reason"], gap["partial"]) == ("frozen", True)
+    assert gap["from"] - ROUNDING < frozen and gap["to"] + ROUNDING > thawing
     tree = get(daemon, "calltree", start, end, pid=vm.pid).ok().json()
     assert tree["samples"]["lost"] > 9999
     assert cores_of(tree) * observed_in(tree) == pytest.approx(spent, rel=0.15)
