@@ -77,7 +77,8 @@ struct vm {
     struct vm_handle *handle;
     struct vm_info info;
     uint64_t serial, found_ns;
-    bool is_ending; /* its process is gone, and only its backlog and followers are left */
+    bool is_ending;        /* its process is gone, and only its backlog and followers are left */
+    uint64_t last_seen_ns; /* 0 unless it ended while the loop stood still */
 
     struct engine_user *owner, *payer;
     struct {

@@ -65,7 +65,7 @@ static void tend_vm(struct engine *engine, struct vm *vm, uint64_t now_ns)
         engine->needs_step |= !user_has_time(vm->payer) && vm->waits_lack_ns;
         uint64_t start_ns = monotonic_ns();
         if (user_has_time(vm->payer) || vm->is_ending)
-            waits_deliver(engine, vm, now_ns);
+            waits_deliver(engine, vm, vm->last_seen_ns ?: now_ns);
         user_spend(engine, vm->payer, start_ns);
     }
     ownership_tend(engine, vm, now_ns);

@@ -117,7 +117,7 @@ struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
     engine->stitched.frames[0] = lost_frame();
     engine->stitched.count = 1;
     engine->stitched.flags = SAMPLE_LOST;
-    return sample_for(engine, vm, monotonic_ns());
+    return sample_for(engine, vm, vm->last_seen_ns ?: monotonic_ns());
 }
 
 static void count_lost(struct vm *vm, enum lost_reason reason, uint64_t samples)
@@ -275,6 +275,8 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     /* Draining makes room, so later records say nothing of when the ring was full. */
     if (header->time_ns < engine->alive_ns)
         vm->last_record_ns = header->time_ns;
+    if (vm->last_seen_ns)
+        vm->last_seen_ns = later_of(vm->last_seen_ns, header->time_ns);
     /* The VM may have run in code that it mapped since the code feed was last read. */
     if (record.native && header->time_ns > engine->feed_read_ns)
         discovery_read_feed(engine);

@@ -116,7 +116,8 @@ static void deliver_one(const struct engine *engine, struct vm *vm, const struct
     sample.track.pid = vm->info.pid;
     sample.track.tid = vm->slot->smalltalk_tid ?: vm->info.pid;
     sample.track.thread_name = delivery->thread_name;
-    deliver_process(vm, &sample, delivery->start_ns, delivery->end_ns - delivery->start_ns);
+    uint64_t end_ns = vm->last_seen_ns && vm->last_seen_ns < delivery->end_ns ? vm->last_seen_ns : delivery->end_ns;
+    deliver_process(vm, &sample, delivery->start_ns, later_of(end_ns, delivery->start_ns) - delivery->start_ns);
 }
 
 /* A VM that has just ended still gets its last period, since it stays until its follower has ended. */

@@ -216,12 +216,21 @@ void vm_replace_space(struct engine *engine, struct vm *vm, struct address_space
     vm->stale_ns = vm->last_mapping_ns > space->taken_ns ? space->taken_ns : 0;
 }
 
+/* The kernel notes the Smalltalk thread's ticks even when their records find no room. */
+static uint64_t last_tick_ns(const struct vm *vm)
+{
+    return later_of(vm->slot->next_tick_ns, vm->slot->period_ns) - vm->slot->period_ns;
+}
+
 /* The process has exited, or runs another program. Its last records may still be in the ring. */
 void vm_stop(struct engine *engine, struct vm *vm)
 {
     if (vm->is_ending)
         return;
     vm->is_ending = true;
+    uint64_t watched_ns = later_of(engine->stepped_ns, vm->found_ns);
+    if (monotonic_ns() > watched_ns + FROZEN_NS)
+        vm->last_seen_ns = later_of(later_of(watched_ns, vm->last_record_ns), last_tick_ns(vm));
     timers_stop(&vm->timers);
     for (enum follower_kind kind = 0; kind < FOLLOWER_KIND_COUNT; kind++)
         followers_set(engine, vm, kind, false);
@@ -234,7 +243,9 @@ void vm_finish(struct engine *engine, struct vm *vm)
 {
     waits_enable(vm, false);
     stack_serials_clear(&vm->payer->stack_serials);
-    vm->info.ended_ns = steady_ns();
+    vm->info.is_end_unknown = vm->last_seen_ns != 0;
+    /* The end is not part of the VM's life, but its last sample is. */
+    vm->info.ended_ns = vm->last_seen_ns ? vm->last_seen_ns + 1 + engine->steady_offset_ns : steady_ns();
     subscriptions_notify(vm);
     log_debug("%s ended", vm->info.id);
     size_t index = 0;

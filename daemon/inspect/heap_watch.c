@@ -48,11 +48,6 @@ struct pace {
     uint64_t full_gcs_seen;
 };
 
-static uint64_t later(uint64_t a_ns, uint64_t b_ns)
-{
-    return a_ns > b_ns ? a_ns : b_ns;
-}
-
 static int add_count(struct heap_watch *watch, struct pace *pace, bool is_clean, struct error *error)
 {
     struct inspection *inspection = &watch->inspection;
@@ -62,8 +57,8 @@ static int add_count(struct heap_watch *watch, struct pace *pace, bool is_clean,
     uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     int status = heap_count_take(&count, inspection, error);
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns, now_ns = monotonic_ns();
-    uint64_t gap_ns = later(SHORTEST_INTERIM_GAP_NS, (now_ns - pace->start_ns) / INTERIM_GAP_PARTS);
-    pace->interim_due_ns = later(pace->interim_due_ns, now_ns + later(gap_ns, (INTERIM_PARTS - 1) * cost_ns));
+    uint64_t gap_ns = later_of(SHORTEST_INTERIM_GAP_NS, (now_ns - pace->start_ns) / INTERIM_GAP_PARTS);
+    pace->interim_due_ns = later_of(pace->interim_due_ns, now_ns + later_of(gap_ns, (INTERIM_PARTS - 1) * cost_ns));
     if (is_clean)
         pace->clean_due_ns = now_ns + (CLEAN_PARTS - 1) * cost_ns;
     if (status < 0)

@@ -4,6 +4,9 @@
 #include "daemon/model/sample.h"
 #include "util/clock.h"
 
+/* The engine sleeps for at most a second, so after this long without a step it was frozen or held up. */
+#define FROZEN_NS (3 * NS_PER_S)
+
 enum {
     PROCESS_READING_RATE_HZ = 20 /* at most, for the Smalltalk Processes that do not run */
 };

@@ -59,6 +59,7 @@ struct vm_info {
     struct sample_counts counts;
     struct counter_reading counters; /* the latest */
     uint32_t payer;                  /* the uid whose account it is charged to; history does not keep it */
+    bool is_end_unknown;             /* it ended while no daemon watched, so `ended_ns` is when it was last seen */
 };
 
 void vm_info_rename_image(struct vm_info *info, const char *path);

@@ -21,10 +21,16 @@ static bool is_within(const struct period *period, uint64_t time_ns)
     return time_ns >= period->from_ns && time_ns <= period->to_ns;
 }
 
+/* A VM may have been last seen just before the recording that took it in began. */
+static bool has_ended_within(const struct period *period, const struct vm_info *vm)
+{
+    return is_within(period, vm->is_end_unknown ? later_of(vm->ended_ns, period->progress->started_ns) : vm->ended_ns);
+}
+
 static void append_event(struct buffer *note, const char *verb, const struct period *period, uint64_t time_ns)
 {
     buffer_printf(note, " %s at %s", verb, timestamp_format_with_zone(clock_to_unix(time_ns)).text);
-    if (!period->progress->options.in_slices)
+    if (!period->progress->options.in_slices && time_ns >= period->progress->started_ns)
         buffer_printf(note, " (%s into the recording)", duration_format(time_ns - period->progress->started_ns).text);
 }
 
@@ -36,8 +42,11 @@ static char *describe_vm(const struct vm_info *vm, const struct caller *caller, 
     group_append_name(&note, GROUP_VM, &track, PROFILE_NO_CPU);
     if (has_started)
         append_event(&note, "started", period, vm->started_ns);
-    if (is_within(period, vm->ended_ns))
-        append_event(&note, has_started ? "and ended" : "ended", period, vm->ended_ns);
+    if (has_ended_within(period, vm)) {
+        buffer_append_text(&note, has_started ? " and" : "");
+        append_event(&note, vm->is_end_unknown ? "was last seen" : "ended", period, vm->ended_ns);
+        buffer_append_text(&note, vm->is_end_unknown ? ", and ended while the daemon was frozen or held up" : "");
+    }
     buffer_append_text(&note, ".");
     return buffer_take(&note);
 }
@@ -48,7 +57,7 @@ static void add_vm_notes(note_list *notes, const struct caller *caller, const st
     size_t count = 0;
     for (int wants_ended = 1; wants_ended >= 0; wants_ended--) {
         ARRAY_FOREACH (vm, &period->progress->vms) {
-            bool has_ended = is_within(period, vm->ended_ns);
+            bool has_ended = has_ended_within(period, vm);
             if (has_ended == wants_ended && (has_ended || is_within(period, vm->started_ns)) && count++ < MAX_NAMED_VMS)
                 ARRAY_PUSH(notes, describe_vm(vm, caller, period));
         }

@@ -103,12 +103,14 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     pthread_mutex_lock(&recording->lock);
     struct vm_info *known = find_vm(&recording->progress, vm->id);
     recording->progress.has_lost_vm |= known && !is_visible;
-    if (known && is_visible)
+    if (known && is_visible) {
         *known = *vm;
-    else if (known)
+    } else if (known) {
         known->ended_ns = vm->ended_ns;
-    else if (is_visible)
+        known->is_end_unknown = vm->is_end_unknown;
+    } else if (is_visible) {
         add_vm(&recording->progress, vm);
+    }
     charge_growth(recording);
     pthread_mutex_unlock(&recording->lock);
 }

@@ -53,8 +53,7 @@ static int insert(struct store *store, const struct vm_info *info, const struct 
     return 0;
 }
 
-int store_add_asked_dump(struct store *store, const struct vm_info *info, const struct dump *dump, uint64_t *locked_ns,
-                         struct error *error)
+struct packed_block store_pack_asked_dump(const struct dump *dump)
 {
     AUTO_BUFFER struct buffer plain = {0};
     dump_write(dump, &plain);
@@ -63,12 +62,15 @@ int store_add_asked_dump(struct store *store, const struct vm_info *info, const 
     struct block_packer *packer = block_packer_new();
     block_compress(packer, NULL, &plain, &block.data);
     block_packer_free(packer);
+    return block;
+}
 
+int store_add_asked_dump(struct store *store, const struct vm_info *info, const struct packed_block *block,
+                         uint64_t *locked_ns, struct error *error)
+{
     store_lock(store, NULL);
     uint64_t start_ns = monotonic_ns();
-    int result = insert(store, info, &block, error);
+    int result = insert(store, info, block, error);
     *locked_ns = monotonic_ns() - start_ns;
-    result = store_unlock(store, error) ?: result;
-    packed_block_free(&block);
-    return result;
+    return store_unlock(store, error) ?: result;
 }

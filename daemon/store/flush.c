@@ -17,6 +17,8 @@ static void write_vm(struct store *store, struct batch_item *item)
         vm_table_write(database, &item->info, store->labels, steady_ns());
         vm = vm_table_find(database, item->info.id);
     }
+    if (item->is_changed)
+        vm_table_note_loss(database, vm, item->whole_from_ns);
     ARRAY_FOREACH (queued, &item->blocks.all)
         queued->is_stored = segment_table_append(database, store->packer, vm, store->rate_hz, queued, item->tail);
     counter_table_append(database, vm, store->segment_span_ns, &item->readings, item->counter_tail);

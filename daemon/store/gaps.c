@@ -19,8 +19,8 @@ static const struct {
     [GAP_FROZEN] = {"frozen", "The daemon was frozen or held up",
                     ". The kernel went on sampling the VMs that it knew; samples that found no room are counted as "
                     "lost, and spread evenly. A VM that came and went meanwhile is missing"},
-    [GAP_UNSTORED] = {"unstored", "History could not store all samples", ""},
-    [GAP_DROPPED] = {"dropped", "To make room, history has dropped samples that were taken", ""},
+    [GAP_UNSTORED] = {"unstored", "Samples may be missing", ", since history could not store all"},
+    [GAP_DROPPED] = {"dropped", "Samples may be missing", ", since history has dropped some to make room"},
     [GAP_BEFORE] = {"before", "History has nothing", ", which was before it began"},
     [GAP_EXPIRED] = {"expired", "History has nothing", ", which is past its retention"},
     [GAP_ASLEEP] = {"asleep", "The daemon was not running", ", since the host was asleep"},
@@ -68,8 +68,8 @@ char *gaps_describe(const struct gaps *gaps, enum gap_reason reason)
     uint64_t sum_ns = 0;
     ARRAY_FOREACH (gap, &gaps->all) {
         if (gap->reason == reason) {
-            spans_add(&spans, gap->span);
-            sum_ns += span_length(gap->span);
+            spans_add(&spans, gap->noted);
+            sum_ns += span_length(gap->noted);
         }
     }
     size_t count = spans.all.count;

@@ -23,7 +23,8 @@ enum gap_reason {
 struct gap {
     struct span span; /* Unix time */
     enum gap_reason reason;
-    bool is_partial; /* some samples may be missing, but the time counts as observed */
+    bool is_partial;   /* some samples may be missing, but the time counts as observed */
+    struct span noted; /* the part that is worth a note; it may be empty */
 };
 
 /* They are in order, and do not overlap. */
@@ -44,5 +45,5 @@ uint64_t gaps_last_end_ns(const struct gaps *gaps, enum gap_reason reason);
 /* How much of the span lies in gaps that are not partial. */
 uint64_t gaps_unobserved_ns(const struct gaps *gaps, struct span span);
 
-/* A sentence on the gaps of that reason, with their times, to free(); NULL if there are none. */
+/* A sentence on the gaps of that reason, with their times, to free(); NULL if none is worth a note. */
 char *gaps_describe(const struct gaps *gaps, enum gap_reason reason);

@@ -9,16 +9,34 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 /* This leaves time for the engine's batching and one store_shrink(), so that a sample is on disk within 10 s. */
 #define FLUSH_DELAY_NS (8 * NS_PER_S)
 #define REST_FOR_EACH_WRITE 19
 /* A disk that stalls once must not hold up a user's dumps for minutes afterwards. */
-#define LONGEST_REST_NS (2 * NS_PER_S)
+#define LONGEST_REST_NS NS_PER_S
+#define ASKER_PATIENCE_S 2
 
 /* Lost samples are spread in parts of this length, or in fewer and longer ones. */
 #define LOST_PART_NS (100 * NS_PER_MS)
 #define MAX_LOST_PARTS 4096
+
+/* The thread writes it, so that a disk that stalls does not hold up the asker. */
+struct asked_dump {
+    uint32_t asker;
+    struct vm_info vm;
+    struct packed_block block;
+    enum {
+        ASKED_QUEUED,
+        ASKED_BEGUN,
+        ASKED_ABANDONED, /* by its asker after it was begun, so the thread frees it */
+        ASKED_DONE,
+    } state;
+    int result;
+    struct error error;
+    TAILQ_ENTRY(asked_dump) link;
+};
 
 struct history {
     struct sink sink; /* first, so that a callback can cast it */
@@ -28,7 +46,8 @@ struct history {
     bool has_stepped; /* only the engine's loop uses it */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;
+    pthread_cond_t changed, dump_done;
+    TAILQ_HEAD(, asked_dump) asked_dumps;
     _Atomic uint64_t flush_due_ns; /* monotonic; 0 while nothing waits */
     bool is_closing;
     struct map rested_ns; /* by uid, monotonic: when that user's next asked dump may be written */
@@ -112,7 +131,7 @@ static bool wait_for_work(struct history *history, bool is_shrinking, bool *is_f
     for (;;) {
         uint64_t due_ns = history->flush_due_ns;
         *is_flush_due = due_ns && monotonic_ns() >= due_ns;
-        if (*is_flush_due || is_shrinking || history->is_closing)
+        if (*is_flush_due || is_shrinking || history->is_closing || !TAILQ_EMPTY(&history->asked_dumps))
             break;
         struct timespec due = deadline_of(due_ns);
         if (due_ns)
@@ -143,6 +162,55 @@ static void retry_if_stopped(struct history *history)
         schedule_flush(history, false);
 }
 
+/* Lengthens the user's rest, and returns what is left of it. */
+static uint64_t add_rest(struct history *history, uint32_t uid, uint64_t ns)
+{
+    pthread_mutex_lock(&history->lock);
+    uint64_t now_ns = monotonic_ns(), rested_ns = map_get(&history->rested_ns, uid);
+    uint64_t left_ns = (rested_ns > now_ns ? rested_ns - now_ns : 0) + ns;
+    left_ns = left_ns < LONGEST_REST_NS ? left_ns : LONGEST_REST_NS;
+    map_put(&history->rested_ns, uid, now_ns + left_ns);
+    pthread_mutex_unlock(&history->lock);
+    return left_ns;
+}
+
+static void free_asked_dump(struct asked_dump *asked)
+{
+    packed_block_free(&asked->block);
+    free(asked);
+}
+
+static int store_asked_dump(struct history *history, struct asked_dump *asked)
+{
+    uint64_t locked_ns;
+    int result = store_add_asked_dump(history->store, &asked->vm, &asked->block, &locked_ns, &asked->error);
+    if (result == -ENOENT && store_flush(history->store))
+        result = store_add_asked_dump(history->store, &asked->vm, &asked->block, &locked_ns, &asked->error);
+    add_rest(history, asked->asker, REST_FOR_EACH_WRITE * locked_ns);
+    /* After a write that failed, the store can tell the cause and the cure. */
+    return result < 0 ? history_check(history, &asked->error) ?: result : 0;
+}
+
+/* Only one, so that many of them cannot put off a flush. */
+static void write_asked_dump(struct history *history)
+{
+    pthread_mutex_lock(&history->lock);
+    struct asked_dump *asked = TAILQ_FIRST(&history->asked_dumps);
+    if (asked) {
+        TAILQ_REMOVE(&history->asked_dumps, asked, link);
+        asked->state = ASKED_BEGUN;
+        pthread_mutex_unlock(&history->lock);
+        asked->result = store_asked_dump(history, asked);
+        pthread_mutex_lock(&history->lock);
+        if (asked->state == ASKED_ABANDONED)
+            free_asked_dump(asked);
+        else
+            asked->state = ASKED_DONE;
+        pthread_cond_broadcast(&history->dump_done);
+    }
+    pthread_mutex_unlock(&history->lock);
+}
+
 static void *write_history(void *argument)
 {
     struct history *history = argument;
@@ -150,6 +218,7 @@ static void *write_history(void *argument)
     expire(history);
     /* The size limit may be lower than it was for the last daemon, so the thread begins by shrinking the store. */
     for (bool is_shrinking = true, is_flush_due; wait_for_work(history, is_shrinking, &is_flush_due);) {
+        write_asked_dump(history);
         if (is_flush_due) {
             store_flush(history->store);
             expire(history);
@@ -177,6 +246,8 @@ int history_open(struct history **opened, const struct history_options *options,
     history->store = store;
     pthread_mutex_init(&history->lock, NULL);
     pthread_cond_init(&history->changed, NULL);
+    pthread_cond_init(&history->dump_done, NULL);
+    TAILQ_INIT(&history->asked_dumps);
     *opened = history;
     return 0;
 }
@@ -208,6 +279,7 @@ void history_close(struct history *history)
     store_close(history->store);
     map_free(&history->rested_ns);
     pthread_cond_destroy(&history->changed);
+    pthread_cond_destroy(&history->dump_done);
     pthread_mutex_destroy(&history->lock);
     free(history);
 }
@@ -230,6 +302,19 @@ int history_vms(struct history *history, const struct history_query *query, stru
     return store_vms(history->store, &prepared, vms, count, error);
 }
 
+/* Whether the VMs may have run in the part of the range that is before `oldest_ns`. */
+static bool does_cut_matter(struct history *history, const struct history_query *query, uint64_t oldest_ns)
+{
+    struct history_query dated = *query;
+    dated.from_ns = clock_to_unix(query->from_ns);
+    dated.to_ns = query->to_ns ? clock_to_unix(query->to_ns) : unix_ns();
+    AUTO_GAPS struct gaps gaps;
+    bool matters = store_gaps(history->store, &dated, &gaps, NULL) < 0;
+    ARRAY_FOREACH (gap, &gaps.all)
+        matters |= span_length(span_overlap(gap->noted, (struct span){0, clock_to_unix(oldest_ns)})) > 0;
+    return matters;
+}
+
 int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
                     struct profile **profile, struct error *error)
 {
@@ -243,7 +328,8 @@ int history_profile(struct history *history, const struct history_query *query, 
     int result = store_profile(history->store, &prepared, detail, profile, error);
 
     /* The margin keeps this note off a range that is exactly as long as the retention. */
-    if (result == 0 && query->from_ns && query->from_ns + FLUSH_DELAY_NS < oldest_ns) {
+    if (result == 0 && query->from_ns && query->from_ns + FLUSH_DELAY_NS < oldest_ns &&
+        does_cut_matter(history, query, oldest_ns)) {
         AUTO_FREE char *note = xasprintf("The range was cut at its start: history keeps only the last %s.",
                                          duration_format(history->store->retention_ns).text);
         profile_add_label(*profile, HISTORY_NOTE, note);
@@ -272,30 +358,43 @@ void history_add_dump(struct history *history, const struct vm_info *vm, const s
     schedule_flush(history, false); /* the thread shrinks the store after a flush */
 }
 
-/* Lengthens the user's rest, and returns what is left of it. */
-static uint64_t add_rest(struct history *history, uint32_t uid, uint64_t ns)
+/* Frees `asked`, or leaves that to the thread. */
+static int await_write(struct history *history, struct asked_dump *asked, struct timespec deadline, struct error *error)
 {
     pthread_mutex_lock(&history->lock);
-    uint64_t now_ns = monotonic_ns(), rested_ns = map_get(&history->rested_ns, uid);
-    uint64_t left_ns = (rested_ns > now_ns ? rested_ns - now_ns : 0) + ns;
-    left_ns = left_ns < LONGEST_REST_NS ? left_ns : LONGEST_REST_NS;
-    map_put(&history->rested_ns, uid, now_ns + left_ns);
+    TAILQ_INSERT_TAIL(&history->asked_dumps, asked, link);
+    pthread_cond_signal(&history->changed);
+    while (asked->state != ASKED_DONE &&
+           pthread_cond_clockwait(&history->dump_done, &history->lock, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+    int result = asked->state == ASKED_BEGUN ? -EINPROGRESS : -ETIMEDOUT;
+    if (asked->state == ASKED_DONE)
+        result = asked->result < 0 ? error_set(error, asked->result, "%s", asked->error.message) : 0;
+    else
+        error_set(error, result, "the store is busy or its disk is slow, and did not take it within %d s",
+                  ASKER_PATIENCE_S);
+    if (asked->state == ASKED_QUEUED)
+        TAILQ_REMOVE(&history->asked_dumps, asked, link);
+    if (asked->state == ASKED_BEGUN)
+        asked->state = ASKED_ABANDONED;
+    else
+        free_asked_dump(asked);
     pthread_mutex_unlock(&history->lock);
-    return left_ns;
+    return result;
 }
 
 int history_add_asked_dump(struct history *history, uint32_t asker, const struct vm_info *vm, const struct dump *dump,
                            struct error *error)
 {
+    int result = history_check(history, error);
+    if (result < 0)
+        return result;
+    struct asked_dump *asked = xcalloc(1, sizeof *asked);
+    *asked = (struct asked_dump){.asker = asker, .vm = *vm, .block = store_pack_asked_dump(dump)};
+    struct timespec deadline = deadline_of(monotonic_ns() + ASKER_PATIENCE_S * NS_PER_S);
     struct timespec rest = timespec_of(add_rest(history, asker, 0));
     nanosleep(&rest, NULL);
-    uint64_t locked_ns = 0;
-    int result = history_check(history, error) ?: store_add_asked_dump(history->store, vm, dump, &locked_ns, error);
-    if (result == -ENOENT && store_flush(history->store))
-        result = store_add_asked_dump(history->store, vm, dump, &locked_ns, error);
-    add_rest(history, asker, REST_FOR_EACH_WRITE * locked_ns);
-    /* After a write that failed, the store can tell the cause and the cure. */
-    return result < 0 ? history_check(history, error) ?: result : 0;
+    return await_write(history, asked, deadline, error);
 }
 
 int history_dump(struct history *history, const struct history_query *query, uint64_t at_ns, struct history_dump *found,

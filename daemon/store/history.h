@@ -42,9 +42,8 @@ struct sink *history_sink(struct history *history);
 void history_close(struct history *history);
 
 struct history_vm {
-    /* As last seen. For a VM that an earlier daemon left running, `ended_ns` is when that daemon last heard of it. */
-    struct vm_info info;
-    bool is_end_unknown;                     /* it is such a VM */
+    struct vm_info info;    /* as last seen */
+    uint64_t whole_from_ns; /* history has dropped, or failed to store, none of its samples from this time on */
     char daemon_labels[HISTORY_LABELS_SIZE]; /* of the daemon that saw it last */
     uint64_t first_ns, last_ns;              /* the span of its stored samples; 0 if it has none */
     uint64_t samples;
@@ -73,7 +72,7 @@ enum history_detail {
  *
  * Memory is bounded whatever the range: past the limits in docs/history.md the samples are thinned, with each VM's
  * total kept. Where that happened, or coarse windows widened the range (`start_ns` and `end_ns` are the real edges),
- * or samples are missing, the profile has one label HISTORY_NOTE for each: a sentence to show to the user. */
+ * or samples are damaged, the profile has one label HISTORY_NOTE for each: a sentence to show to the user. */
 #define HISTORY_NOTE PROFILE_NOTE_KEY
 int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
                     struct profile **profile, struct error *error);
@@ -114,8 +113,9 @@ void history_timeline_free(struct history_timeline *timeline);
 
 /* Stores the dump at once, so the call waits for the disk. */
 void history_add_dump(struct history *history, const struct vm_info *vm, const struct dump *dump);
-/* The same for one that `asker` asked for. It outlasts the others. The call also waits until the asker has held the
- * store for no more than a twentieth of the time. */
+/* The same for one that `asker` asked for. It outlasts the others. The call first waits until the asker has held the
+ * store for no more than a twentieth of the time, but never for more than 2 s in all. Then it fails with -ETIMEDOUT,
+ * or with -EINPROGRESS if the write has begun and may still succeed. */
 int history_add_asked_dump(struct history *history, uint32_t asker, const struct vm_info *vm, const struct dump *dump,
                            struct error *error);
 

@@ -31,6 +31,7 @@ struct intake_vm {
     struct segment_tail tail;
     struct queued_readings readings;
     struct counter_tail counter_tail;
+    uint64_t whole_from_ns;
 };
 
 struct indexed_vm {
@@ -45,6 +46,7 @@ struct intake {
     ARRAY(struct indexed_vm) vms;
     size_t queued_bytes, ended_vms;
     struct map dropped_by_uid; /* a struct block_span each */
+    uint64_t whole_from_ns;    /* of the VMs that have no place in `vms` */
 };
 
 struct intake *intake_new(const struct segment_limits *limits, struct watch *watch)
@@ -64,8 +66,13 @@ void intake_limit_size(struct intake *intake, uint64_t entries, uint64_t bytes)
     pthread_mutex_unlock(&intake->lock);
 }
 
-static void count_dropped(struct intake *intake, uint32_t uid, const struct block_span *span)
+/* `vm` is NULL for one that has found no place. */
+static void count_dropped(struct intake *intake, struct intake_vm *vm, uint32_t uid, const struct block_span *span)
 {
+    uint64_t *whole_from_ns = vm ? &vm->whole_from_ns : &intake->whole_from_ns;
+    *whole_from_ns = later_of(*whole_from_ns, span->end_ns);
+    if (vm)
+        vm->is_changed = true;
     struct block_span *dropped = map_get_pointer(&intake->dropped_by_uid, uid);
     if (dropped)
         block_span_extend(dropped, span);
@@ -75,12 +82,12 @@ static void count_dropped(struct intake *intake, uint32_t uid, const struct bloc
 }
 
 /* Returns whether any block was lost. */
-static bool free_blocks(struct intake *intake, struct queued_blocks *blocks, bool is_committed)
+static bool free_blocks(struct intake *intake, struct intake_vm *vm, struct queued_blocks *blocks, bool is_committed)
 {
     bool has_lost = false;
     ARRAY_FOREACH (queued, &blocks->all) {
         if (!is_committed || !queued->is_stored) {
-            count_dropped(intake, queued->uid, &queued->block.span);
+            count_dropped(intake, vm, queued->uid, &queued->block.span);
             has_lost = true;
         }
         block_free(&queued->block);
@@ -107,7 +114,7 @@ static void end_segment(struct intake_vm *vm)
 static void discard_queue(struct intake *intake, struct intake_vm *vm)
 {
     end_segment(vm);
-    free_blocks(intake, &vm->queue, false);
+    free_blocks(intake, vm, &vm->queue, false);
     intake->queued_bytes -= vm->queued_bytes;
     vm->queued_bytes = 0;
     vm->tail.row = 0;
@@ -164,6 +171,7 @@ static struct intake_vm *find_or_add_vm(struct intake *intake, const struct vm_i
     struct intake_vm *vm = xcalloc(1, sizeof *vm);
     vm->info = *info;
     vm->is_changed = true;
+    vm->whole_from_ns = intake->whole_from_ns;
     ARRAY_PUSH(&intake->vms, (struct indexed_vm){id_hash, vm});
     return vm;
 }
@@ -236,7 +244,7 @@ bool intake_add_sample(struct intake *intake, const struct sample *sample)
     if (vm && (intake->queued_bytes < INTAKE_QUEUE_LIMIT || vm->queued_bytes < INTAKE_VM_RESERVE))
         queue_sample(intake, vm, sample);
     else
-        count_dropped(intake, sample->vm->uid,
+        count_dropped(intake, vm, sample->vm->uid,
                       &(struct block_span){sample->time_ns, sample->time_ns + 1, sample->weight});
     bool is_urgent = is_filling(intake);
     pthread_mutex_unlock(&intake->lock);
@@ -308,7 +316,7 @@ static void take_vm(struct intake *intake, struct intake_vm *vm, size_t count, s
     }
     vm->queue.all.count = count;
     ARRAY_PUSH(&batch->vms, (struct batch_item){vm->info, vm->is_changed, vm->queue, &vm->tail, vm, vm->readings,
-                                                &vm->counter_tail, copy_tail(&vm->tail)});
+                                                &vm->counter_tail, copy_tail(&vm->tail), vm->whole_from_ns});
     vm->readings = (struct queued_readings){0};
     vm->is_changed = false;
     vm->queue = left;
@@ -385,7 +393,7 @@ void intake_finish(struct intake *intake, struct batch *batch, bool is_committed
 {
     pthread_mutex_lock(&intake->lock);
     ARRAY_FOREACH (item, &batch->vms) {
-        if (free_blocks(intake, &item->blocks, is_committed))
+        if (free_blocks(intake, item->vm, &item->blocks, is_committed))
             discard_queue(intake, item->vm);
         if (is_adding_to_tail(item->vm))
             item->vm->saved_bytes = item->tail->saved_bytes;

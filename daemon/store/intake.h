@@ -87,6 +87,7 @@ struct batch_item {
     struct queued_readings readings;
     struct counter_tail *counter_tail;
     struct segment_tail tail_before; /* a copy, for when the write fails */
+    uint64_t whole_from_ns;          /* the intake has dropped none of the VM's samples from this time on */
 };
 
 struct batch {

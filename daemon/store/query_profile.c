@@ -144,17 +144,6 @@ static void describe(const struct attempt *attempt, struct profile *profile)
         add_note(profile, "Some stored samples of this range are damaged, and were left out.");
 }
 
-static void describe_gaps(struct store *store, const struct history_query *query, struct profile *profile)
-{
-    struct intake_status status = intake_status(store->intake, query->uid);
-    struct block_span dropped = status.dropped;
-    if (store_stoppage(store).state != HISTORY_OK && status.queued.samples)
-        block_span_extend(&dropped, &status.queued);
-    if (dropped.start_ns < query->to_ns && dropped.end_ns > query->from_ns)
-        add_note(profile, "This range may have gaps: %" PRIu64 " samples from in or around it are not in the store.",
-                 dropped.samples);
-}
-
 struct estimate {
     double samples, bytes;
 };
@@ -205,7 +194,6 @@ static int build(struct store *store, uint64_t *generation, const struct segment
             describe(&attempt, profile);
             if (may_drop_times && tried == HISTORY_TOTALS)
                 add_note(profile, "The range holds too much to keep the order of its samples. A shorter range has it.");
-            describe_gaps(store, query, profile);
             *built = profile;
             return 0;
         }

@@ -11,7 +11,7 @@
 #define DAY_NS (86400 * NS_PER_S)
 
 /* Up to this much time in segments, of all VMs together, a range is read by the second. */
-#define MAX_DETAILED_NS (4 * DAY_NS)
+#define MAX_DETAILED_NS (4 * 60 * MINUTE_NS)
 
 struct vm_load {
     int64_t row;
@@ -30,6 +30,12 @@ struct axis {
 struct tally {
     struct history_bucket *buckets;
     struct spans known[COUNTER_COUNT];
+};
+
+/* Where a segment goes. Those that want it in the same detail share one decoding. */
+struct use {
+    const struct axis *axis;
+    struct tally *tally;
 };
 
 /* The first bucket that ends after that time, or `count`. */
@@ -167,28 +173,38 @@ static void add_slot(const struct axis *axis, struct history_bucket *buckets, co
     }
 }
 
-static void add_samples(struct database *database, const struct axis *axis, struct tally *tally,
-                        const struct segment *segment)
+/* The first use's axis spans those of the others. */
+static void add_samples(struct database *database, const struct segment *segment, const struct use *uses, size_t count)
 {
     struct activity activity = {0};
-    uint64_t slot_ns = is_read_by_minute(axis, segment) ? MINUTE_NS : NS_PER_S;
+    uint64_t slot_ns = is_read_by_minute(uses->axis, segment) ? MINUTE_NS : NS_PER_S;
     /* A second that an end of the axis cuts may have samples in the block beyond that end. */
-    struct span extent = extent_of(axis);
+    struct span extent = extent_of(uses->axis);
     if (slot_ns == MINUTE_NS)
         segment_table_load_minutes(database, segment->row, &activity);
     else
         segment_table_load_seconds(database, segment->row, extent.start_ns - extent.start_ns % NS_PER_S,
                                    extent.end_ns + NS_PER_S, &activity);
-    ARRAY_FOREACH (slot, &activity.slots)
-        add_slot(axis, tally->buckets, segment, slot, slot_ns);
+    for (const struct use *use = uses; use < uses + count; use++) {
+        ARRAY_FOREACH (slot, &activity.slots)
+            add_slot(use->axis, use->tally->buckets, segment, slot, slot_ns);
+    }
     ARRAY_FREE(&activity.slots);
 }
 
-static void add_counters(struct database *database, const struct axis *axis, struct tally *tally,
-                         const struct segment *segment)
+static void add_figures(const struct use *use, struct span span, const struct counter_figures *figures)
+{
+    for (uint32_t index = bucket_from(use->axis, span.start_ns); reaches(use->axis, index, span); index++) {
+        double seconds = (double)span_length(part_in(use->axis, index, span)) / NS_PER_S;
+        for (int counter = 0; counter < COUNTER_COUNT; counter++)
+            use->tally->buckets[index].integrals[counter] += figures->values[counter] * seconds;
+    }
+}
+
+static void add_counters(struct database *database, const struct segment *segment, const struct use *uses, size_t count)
 {
     struct readings readings = {0};
-    counter_table_load(database, segment, is_read_by_minute(axis, segment), &readings);
+    counter_table_load(database, segment, is_read_by_minute(uses->axis, segment), &readings);
     struct span known[COUNTER_COUNT] = {0};
     for (size_t i = 1; i < readings.all.count; i++) {
         const struct counter_reading *before = &readings.all.items[i - 1], *after = before + 1;
@@ -198,14 +214,13 @@ static void add_counters(struct database *database, const struct axis *axis, str
             if (figures.known >> counter & 1)
                 known[counter] = (struct span){known[counter].start_ns ?: span.start_ns, span.end_ns};
         }
-        for (uint32_t index = bucket_from(axis, span.start_ns); reaches(axis, index, span); index++) {
-            double seconds = (double)span_length(part_in(axis, index, span)) / NS_PER_S;
-            for (int counter = 0; counter < COUNTER_COUNT; counter++)
-                tally->buckets[index].integrals[counter] += figures.values[counter] * seconds;
-        }
+        for (const struct use *use = uses; use < uses + count; use++)
+            add_figures(use, span, &figures);
     }
-    for (int counter = 0; counter < COUNTER_COUNT; counter++)
-        spans_add(&tally->known[counter], known[counter]);
+    for (const struct use *use = uses; use < uses + count; use++) {
+        for (int counter = 0; counter < COUNTER_COUNT; counter++)
+            spans_add(&use->tally->known[counter], known[counter]);
+    }
     ARRAY_FREE(&readings.all);
 }
 
@@ -289,34 +304,48 @@ static void finish_tally(const struct axis *axis, struct tally *tally)
     }
 }
 
-/* Each segment goes into the tally whose index + 1 `tally_by_vm` has for its VM; without that map, into the first. */
+static void add_segment(struct database *database, const struct segment *segment, __typeof__(add_samples) *add,
+                        struct use buckets, struct use range)
+{
+    bool is_in_range = span_length(span_overlap(span_of(segment), extent_of(range.axis))) > 0;
+    bool is_shared = is_in_range && is_read_by_minute(buckets.axis, segment) == is_read_by_minute(range.axis, segment);
+    add(database, segment, (struct use[]){buckets, range}, is_shared ? 2 : 1);
+    if (is_in_range && !is_shared)
+        add(database, segment, &range, 1);
+}
+
+/* Each segment goes into the range, and into the tally whose index + 1 `tally_by_vm` has for its VM. */
 static int add_segments(struct store *store, uint64_t *generation, const struct axis *axis,
                         const struct segments *segments, struct tally *tallies, const struct map *tally_by_vm,
-                        struct error *error)
+                        struct use range, struct error *error)
 {
     const struct {
         const struct segment *segments;
         size_t count;
-        __typeof__(add_samples) *add;
+        __typeof__(add_samples) *add; /* NULL for dumps, of which the range has no need */
     } kinds[] = {{segments->all.items, segments->all.count, add_samples},
                  {segments->counters.items, segments->counters.count, add_counters},
-                 {segments->dumps.items, tally_by_vm ? segments->dumps.count : 0, add_dumps}};
+                 {segments->dumps.items, segments->dumps.count, NULL}};
     int result = 0;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         for (size_t i = 0; result == 0 && i < kinds[kind].count; i++) {
             const struct segment *segment = &kinds[kind].segments[i];
-            size_t place = tally_by_vm ? map_get(tally_by_vm, segment->vm) : 1;
+            size_t place = map_get(tally_by_vm, segment->vm);
             if (!place || !span_length(span_overlap(span_of(segment), extent_of(axis))))
                 continue;
-            kinds[kind].add(store_lock(store, generation), axis, &tallies[place - 1], segment);
+            struct database *database = store_lock(store, generation);
+            if (kinds[kind].add)
+                add_segment(database, segment, kinds[kind].add, (struct use){axis, &tallies[place - 1]}, range);
+            else
+                add_dumps(database, axis, &tallies[place - 1], segment);
             result = store_unlock(store, error);
         }
     }
     return result;
 }
 
-static int fill_series(struct store *store, uint64_t *generation, const struct axis *axis,
-                       const struct segments *segments, struct history_timeline *timeline, struct error *error)
+static int fill_timeline(struct store *store, uint64_t *generation, const struct axis *axis, const struct axis *range,
+                         const struct segments *segments, struct history_timeline *timeline, struct error *error)
 {
     struct map series_by_vm = {0};
     make_series(store_lock(store, generation), segments, timeline, &series_by_vm);
@@ -324,7 +353,11 @@ static int fill_series(struct store *store, uint64_t *generation, const struct a
     AUTO_FREE struct tally *tallies = xcalloc(timeline->series.count + 1, sizeof *tallies);
     for (size_t i = 0; i < timeline->series.count; i++)
         tallies[i].buckets = timeline->series.items[i].buckets;
-    result = result ?: add_segments(store, generation, axis, segments, tallies, &series_by_vm, error);
+    struct tally in_range = {.buckets = &timeline->range};
+    result = result
+                 ?: add_segments(store, generation, axis, segments, tallies, &series_by_vm,
+                                 (struct use){range, &in_range}, error);
+    finish_tally(range, &in_range);
     map_free(&series_by_vm);
 
     struct tally sums = {.buckets = timeline->sums = xcalloc(axis->count, sizeof *timeline->sums)};
@@ -373,10 +406,7 @@ int store_timeline(struct store *store, const struct history_query *query, uint3
     int result = store_unlock(store, error);
     buckets.is_detailed = timeline->bucket_ns < MINUTE_NS || is_detail_affordable(&buckets, &segments);
     range.is_detailed = is_detail_affordable(&range, &segments);
-    struct tally in_range = {.buckets = &timeline->range};
-    result = result ?: fill_series(store, &generation, &buckets, &segments, timeline, error);
-    result = result ?: add_segments(store, &generation, &range, &segments, &in_range, NULL, error);
-    finish_tally(&range, &in_range);
+    result = result ?: fill_timeline(store, &generation, &buckets, &range, &segments, timeline, error);
     segments_free(&segments);
 
     whole_buckets.from_ns = timeline->start_ns;

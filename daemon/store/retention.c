@@ -182,6 +182,7 @@ static int drop(struct store *store, uint64_t *generation, const struct step *st
     if (step->action == STEP_DROP_SEGMENT) {
         uint64_t vm =
             database_run(database, "DELETE FROM segments WHERE row = ? RETURNING vm", SQL_VALUES(SQL_INT(step->row)));
+        vm_table_note_loss(database, (int64_t)vm, gap.span.end_ns);
         database_run(
             database,
             "DELETE FROM vms WHERE row = ?1 AND ended_ns > 0 AND NOT EXISTS (SELECT 1 FROM segments WHERE vm = ?1)",

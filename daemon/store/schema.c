@@ -52,11 +52,13 @@ static const char triggers[] =
 /* Columns of `vms` that came after the first release. They may be NULL, so they need no new version. */
 static void add_later_columns(struct database *database)
 {
-    static const char *const columns[] = {"vm_family", "dialect", "former_images"};
+    static const struct {
+        const char *name, *type;
+    } columns[] = {{"vm_family", "TEXT"}, {"dialect", "TEXT"}, {"former_images", "TEXT"}, {"whole_from_ns", "INTEGER"}};
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        AUTO_FREE char *addition = xasprintf("ALTER TABLE vms ADD COLUMN %s TEXT", columns[i]);
+        AUTO_FREE char *addition = xasprintf("ALTER TABLE vms ADD COLUMN %s %s", columns[i].name, columns[i].type);
         if (!database_run(database, "SELECT count(*) FROM pragma_table_info('vms') WHERE name = ?",
-                          SQL_VALUES(SQL_TEXT(columns[i]))))
+                          SQL_VALUES(SQL_TEXT(columns[i].name))))
             database_run_script(database, addition);
     }
 }

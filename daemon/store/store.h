@@ -78,8 +78,9 @@ int store_dump(struct store *store, const struct history_query *query, uint64_t 
 bool store_add_dump(struct store *store, const struct vm_info *vm, const struct dump *dump);
 /* The same for one that someone asked for, with -ENOENT if the VM is not flushed. `locked_ns` is how long it kept
  * others from the store. */
-int store_add_asked_dump(struct store *store, const struct vm_info *info, const struct dump *dump, uint64_t *locked_ns,
-                         struct error *error);
+struct packed_block store_pack_asked_dump(const struct dump *dump);
+int store_add_asked_dump(struct store *store, const struct vm_info *info, const struct packed_block *block,
+                         uint64_t *locked_ns, struct error *error);
 
 /* The status includes what is not yet flushed. Samples before `from_ns` count as expired. */
 void store_status(struct store *store, uint32_t uid, uint64_t from_ns, struct history_status *status);

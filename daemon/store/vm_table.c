@@ -48,7 +48,7 @@ enum {
 #define READ_NUMBER(column, field) vm->field = column_number(rows, next++);
 #define READ_TEXT(column, field) column_copy_text(rows, next++, vm->field, sizeof vm->field);
 
-#define SELECT_VMS "SELECT row, " ALL_COLUMNS(NAME) "ancestors, seen_ns FROM vms "
+#define SELECT_VMS "SELECT row, " ALL_COLUMNS(NAME) "ancestors, seen_ns, whole_from_ns FROM vms "
 
 void vm_table_write(struct database *database, const struct vm_info *info, const char *daemon_labels, uint64_t now_ns)
 {
@@ -67,7 +67,7 @@ void vm_table_write(struct database *database, const struct vm_info *info, const
         "ancestors = excluded.ancestors, bytes = excluded.bytes, seen_ns = excluded.seen_ns";
     struct sql_value values[] = {
         NUMBER_COLUMNS(BIND_NUMBER) TEXT_COLUMNS(BIND_TEXT)
-        SQL_TEXT(ancestors.data ?: ""), SQL_INT(bytes), SQL_INT(now_ns),
+        SQL_TEXT(ancestors.data ?: ""), SQL_INT(bytes), SQL_INT(info->is_end_unknown ? info->ended_ns : now_ns),
     };
     /* clang-format on */
     database_run(database, upsert, values, COUNT_OF(values));
@@ -82,7 +82,8 @@ static void read_vm(sqlite3_stmt *rows, struct history_vm *vm)
     if (vm->info.status > VM_UNSUPPORTED)
         vm->info.status = VM_UNSUPPORTED;
     /* A VM that was seen to end is written afterwards. The end that vm_table_end_all() gives is never before that. */
-    vm->is_end_unknown = vm->info.ended_ns && vm->info.ended_ns >= column_number(rows, next + 1);
+    vm->info.is_end_unknown = vm->info.ended_ns && vm->info.ended_ns >= column_number(rows, next + 1);
+    vm->whole_from_ns = column_number(rows, next + 2);
     const char *ancestors = (const char *)sqlite3_column_text(rows, next) ?: "";
     for (char *end; *ancestors && vm->info.ancestor_count < VM_MAX_ANCESTORS; ancestors = end)
         vm->info.ancestors[vm->info.ancestor_count++] = strtoul(ancestors, &end, 10);
@@ -100,6 +101,12 @@ bool vm_table_read(struct database *database, int64_t row, struct history_vm *vm
         return false;
     read_vm(rows, vm);
     return true;
+}
+
+void vm_table_note_loss(struct database *database, int64_t row, uint64_t end_ns)
+{
+    database_run(database, "UPDATE vms SET whole_from_ns = ?2 WHERE row = ?1 AND ifnull(whole_from_ns, 0) < ?2",
+                 SQL_VALUES(SQL_INT(row), SQL_INT(end_ns)));
 }
 
 void vm_table_end_all(struct database *database)

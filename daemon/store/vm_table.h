@@ -11,6 +11,9 @@ void vm_table_write(struct database *database, const struct vm_info *info, const
 int64_t vm_table_find(struct database *database, const char *id);
 bool vm_table_read(struct database *database, int64_t row, struct history_vm *vm);
 
+/* Samples of the VM from before that time are missing. */
+void vm_table_note_loss(struct database *database, int64_t row, uint64_t end_ns);
+
 /* Gives an end to the VMs that an earlier daemon left running. Those that still run are then written again. */
 void vm_table_end_all(struct database *database);
 

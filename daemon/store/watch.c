@@ -1,12 +1,11 @@
 #include "daemon/store/watch.h"
 
+#include "daemon/model/sink.h"
 #include "util/clock.h"
 
 #define HEARTBEAT_NS (60 * NS_PER_S)
 /* Samples may wait in the engine for a while after the step that read them. */
 #define SETTLING_NS (5 * NS_PER_S)
-/* The engine sleeps for at most a second. */
-#define FROZEN_NS (3 * NS_PER_S)
 /* One user's losses that are this near each other are one gap. */
 #define NEAR_NS (2 * NS_PER_S)
 

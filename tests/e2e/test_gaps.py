@@ -13,7 +13,7 @@ import pytest
 
 from support.openapi import Description
 from support.paths import built
-from support.processes import cpu_seconds, let_run
+from support.processes import cpu_seconds, let_run, wait_until
 
 # The API gives times to the millisecond.
 ROUNDING = 0.001
@@ -95,7 +95,7 @@ def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spaw
     assert "was not running" in inside["notes"][0]
     assert get(daemon, "timeline", killing, restarting, pid=vm.pid).ok().json()["means"]["cpu"] is None
     result = daemon.ctl("record", "--vm", vm_id, "--last", "1h", "-f", "raw", "-o", "-")
-    assert result.stderr.count("was not running") == 2 and "before it began" in result.stderr
+    assert result.stderr.count("was not running") == 2 and "before it began" not in result.stderr
     assert json.loads(daemon.ctl("list", "--past", "--json", "--vm", vm_id).stdout)[0]["is_end_unknown"] is True
 
     unknown = get(daemon, "calltree", killing, restarting, vm="no-such-vm")
@@ -129,6 +129,39 @@ def test_what_a_frozen_daemon_lost_is_spread_over_the_time(start_daemon, start_s
     assert "was frozen" in note and "not running" not in note
     cores = get(daemon, "timeline", math.ceil(frozen), math.ceil(end), pid=vm.pid).ok().json()["cpu"]
     assert min(cores[:-1]) > 0 and max(cores) < 1.2
+
+
+def test_a_vm_that_dies_while_the_daemon_is_frozen_ends_when_it_was_last_seen(start_daemon, start_stand_in):
+    daemon = start_daemon("--rate", 9999)
+    vm, brief = start_stand_in(), start_stand_in("--nap", 1000)
+    vm_id = daemon.wait_for_vm(vm.pid)["id"]
+    daemon.wait_for_vm(brief.pid)
+    start = time.time()
+    wall = daemon.start_recording(pid=vm.pid, mode="wall", by="process")
+    wall_path = f"/api/v1/recordings/{wall.progress()['id']}/profile"
+    timed = daemon.start_recording(pid=brief.pid, seconds=3)
+    daemon.freeze()
+    brief.close()
+    let_run(vm.pid, 3)
+    killing = time.time()
+    let_run(vm.pid, 0.05)
+    vm.close()
+    killed = time.time()
+    time.sleep(0.5)
+    daemon.thaw()
+
+    wait_until(lambda: vm.pid not in [each["pid"] for each in daemon.vms()], "the VM's end")
+    (past,) = daemon.http.get("/api/v1/vms", past=1, vm=vm_id).ok().json()
+    assert past["is_end_unknown"] and killing < past["ended"] < killed + ROUNDING
+    assert get(daemon, "calltree", start, killing, vm=vm_id).ok().json()["samples"]["lost"] > 0
+    assert get(daemon, "calltree", killed + 0.01, time.time(), vm=vm_id).ok().json()["nodes"] == []
+    for recording, pid in ((timed, brief.pid), (wall, vm.pid)):
+        recording.stop()
+        (note,) = (note for note in recording.notes() if f"(pid {pid})" in note)
+        assert "was last seen at" in note and "ended while the daemon was frozen" in note
+    # The stand-in's four Processes do not go on waiting after its death. Wall time is in microseconds.
+    facts = daemon.http.get(wall_path, format="chrometrace").ok().json()["otherData"]
+    assert 0 < facts["total"] / 1e6 / 4 < killed - facts["from"] + 0.25
 
 
 def test_a_vm_that_cannot_be_sampled_is_a_gap_that_only_its_user_learns_of(daemon, public, spawn, user, other_user):

@@ -121,10 +121,11 @@ static void keep(struct dump_reply *reply, const struct request *request, const 
     /* History keeps whole milliseconds, and the reply must give the same time. */
     reply->dump.time_ns -= reply->dump.time_ns % NS_PER_MS;
     struct error error;
-    reply->is_kept =
-        history_add_asked_dump(request->service->history, request->caller.uid, &vm, &reply->dump, &error) == 0;
+    int result = history_add_asked_dump(request->service->history, request->caller.uid, &vm, &reply->dump, &error);
+    reply->is_kept = result == 0;
     if (!reply->is_kept)
-        error_set(&reply->refusal, 0, "History did not keep this dump: %s.", error.message);
+        error_set(&reply->refusal, 0, "History %s keep this dump: %s.", result == -EINPROGRESS ? "may not" : "did not",
+                  error.message);
 }
 
 static int dump_now(struct dump_reply *reply, struct request *request)

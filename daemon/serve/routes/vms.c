@@ -56,7 +56,7 @@ static int add_past(struct listing *listing, struct request *request, const stru
 static cJSON *json_of_listed(const struct history_vm *vm, const struct caller *caller)
 {
     cJSON *json = json_of_vm(&vm->info, vm->daemon_labels, caller);
-    if (vm->is_end_unknown)
+    if (vm->info.is_end_unknown)
         cJSON_AddTrueToObject(json, "is_end_unknown");
     return json;
 }

@@ -1,6 +1,7 @@
 #include "tests/unit/store/fixture.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 /* Its one Process has a name of `size` random letters. */
 static struct dump make_dump(uint64_t time_ns, size_t size)
@@ -17,7 +18,9 @@ static int ask(struct fixture *fixture, const struct vm_info *vm, uint64_t time_
 {
     struct dump dump = make_dump(time_ns, size);
     uint64_t locked_ns;
-    int result = store_add_asked_dump(fixture->store, vm, &dump, &locked_ns, NULL);
+    struct packed_block block = store_pack_asked_dump(&dump);
+    int result = store_add_asked_dump(fixture->store, vm, &block, &locked_ns, NULL);
+    packed_block_free(&block);
     dump_free(&dump);
     return result;
 }
@@ -139,10 +142,63 @@ STORE_TEST(an_asked_dump_outlasts_later_periodic_ones_and_goes_when_nothing_else
     assert_false(has_dump(fixture, &vm, T0 + NS_PER_S));
 }
 
+/* While a test holds this, the disk stalls. */
+static pthread_mutex_t disk = PTHREAD_MUTEX_INITIALIZER;
+
+static int wait_for_disk(void *context, sqlite3 *connection, const char *name, int pages)
+{
+    (void)context, (void)connection, (void)name, (void)pages;
+    pthread_mutex_lock(&disk);
+    pthread_mutex_unlock(&disk);
+    return SQLITE_OK;
+}
+
+static sqlite3 *last_connection;
+
+static int note_connection(sqlite3 *connection, char **message, const struct sqlite3_api_routines *routines)
+{
+    (void)message, (void)routines;
+    last_connection = connection;
+    return SQLITE_OK;
+}
+
+static int ask_history(struct history *history, const struct vm_info *vm, uint64_t time_ns)
+{
+    struct dump dump = make_dump(time_ns, 10);
+    int result = history_add_asked_dump(history, vm->uid, vm, &dump, NULL);
+    dump_free(&dump);
+    return result;
+}
+
+STORE_TEST(a_stalled_disk_holds_up_no_asker)
+{
+    struct history *history;
+    sqlite3_auto_extension((void (*)(void))note_connection);
+    assert_int_equal(history_open(&history, &fixture->options, NULL), 0);
+    sqlite3_reset_auto_extension();
+    sqlite3_wal_hook(last_connection, wait_for_disk, NULL);
+    assert_int_equal(history_start(history, NULL), 0);
+    uint64_t now_ns = unix_ns() / NS_PER_S * NS_PER_S;
+    struct vm_info vm = workload_vm(1, ALICE, now_ns - MINUTE_NS);
+    history_sink(history)->on_vm(history_sink(history), &vm);
+    assert_int_equal(ask_history(history, &vm, now_ns - 3 * NS_PER_S), 0);
+
+    pthread_mutex_lock(&disk);
+    int begun = ask_history(history, &vm, now_ns - 2 * NS_PER_S), queued = ask_history(history, &vm, now_ns - NS_PER_S);
+    pthread_mutex_unlock(&disk);
+    history_close(history);
+    assert_int_equal(begun, -EINPROGRESS);
+    assert_int_equal(queued, -ETIMEDOUT);
+    reopen(fixture);
+    assert_true(has_dump(fixture, &vm, now_ns - 2 * NS_PER_S));
+    assert_false(has_dump(fixture, &vm, now_ns - NS_PER_S));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(asked_and_periodic_dumps_are_one_series_in_the_order_of_time),
+        WITH_FIXTURE(a_stalled_disk_holds_up_no_asker),
         WITH_FIXTURE(a_loop_thins_only_itself),
         WITH_FIXTURE(small_dumps_are_limited_by_their_number),
         WITH_FIXTURE(an_asked_dump_outlasts_later_periodic_ones_and_goes_when_nothing_else_is_left),

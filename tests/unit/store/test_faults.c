@@ -189,10 +189,19 @@ static void assert_resumes(struct fixture *fixture, const char *filler)
     assert_int_equal(umount(fixture->folder), 0);
 }
 
+static bool has_unstored_gap(struct fixture *fixture, uint64_t to_ns)
+{
+    AUTO_GAPS struct gaps gaps;
+    struct history_query range = {.from_ns = T0, .to_ns = to_ns, .uid = ALICE};
+    assert_int_equal(store_gaps(fixture->store, &range, &gaps, NULL), 0);
+    return gaps_last_end_ns(&gaps, GAP_UNSTORED) > 0;
+}
+
 STORE_TEST(a_full_disk_is_reported_and_outlived)
 {
     mount_disk(fixture, 512 << 10);
     reopen(fixture);
+    watch_step(&fixture->store->watch, T0);
     fixture->store->patience_ns = 0;
     uint64_t time_ns = feed(fixture, &vm, T0, 30);
     AUTO_FREE char *filler = fill_disk(fixture);
@@ -202,11 +211,8 @@ STORE_TEST(a_full_disk_is_reported_and_outlived)
     assert_int_equal(status.samples + status.dropped_samples, 12000);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), status.samples);
     assert_int_equal(status_of(fixture, BOB).dropped_samples, 0);
-    for (uint64_t seconds = 30; seconds <= 120; seconds += 90) {
-        struct profile *profile = query(fixture, ALICE, T0, T0 + seconds * NS_PER_S, HISTORY_TOTALS);
-        assert_int_equal(has_note(profile, "may have gaps"), seconds > 30);
-        profile_free(profile);
-    }
+    assert_false(has_unstored_gap(fixture, T0 + 30 * NS_PER_S));
+    assert_true(has_unstored_gap(fixture, time_ns));
 
     reopen(fixture);
     assert_int_equal(count_samples(fixture, ALICE, 0, UINT64_MAX), status.samples);
@@ -218,14 +224,13 @@ STORE_TEST(a_disk_that_is_full_for_a_moment_costs_no_sample)
 {
     mount_disk(fixture, 1 << 20);
     reopen(fixture);
+    watch_step(&fixture->store->watch, T0);
     fixture->expected = profile_new(PROFILE_CPU, RATE_HZ);
     uint64_t time_ns = feed(fixture, &vm, T0, 30);
     AUTO_FREE char *filler = fill_disk(fixture);
     time_ns = feed(fixture, &vm, time_ns, 90);
     assert_int_equal(status_of(fixture, ALICE).state, HISTORY_DISK_FULL);
-    struct profile *meanwhile = query(fixture, ALICE, T0, time_ns, HISTORY_TOTALS);
-    assert_true(has_note(meanwhile, "may have gaps"));
-    profile_free(meanwhile);
+    assert_true(has_unstored_gap(fixture, time_ns));
 
     assert_int_equal(unlink(filler), 0);
     feed(fixture, &vm, time_ns, 20);

@@ -176,13 +176,93 @@ STORE_TEST(what_was_dropped_for_room_is_a_gap_of_that_user_alone)
     assert_gaps_of(fixture, ALL_USERS, alices.pid, 200, "");
 }
 
+/* Each takes more room by its description than by its samples, so they are dropped whole. */
+static void run_and_drop_brief_vms(struct fixture *fixture, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct vm_info brief = workload_vm(100 + i, ALICE, AT(10 + 10 * i));
+        memset(brief.command_line, 'x', sizeof brief.command_line - 1);
+        memset(brief.image, 'x', sizeof brief.image - 1);
+        struct sample sample = workload_sample(fixture->workload, &brief, brief.started_ns);
+        sample.frame_count = 1;
+        intake_add_sample(fixture->store->intake, &sample);
+        brief.ended_ns = brief.started_ns + NS_PER_S;
+        intake_note_vm(fixture->store->intake, &brief);
+        store_flush(fixture->store);
+        assert_true(store_free_one(fixture->store));
+    }
+}
+
+STORE_TEST(what_other_vms_lost_is_no_gap_of_a_vm_that_is_asked_for_by_name)
+{
+    struct vm_info idle = workload_vm(1, ALICE, T0);
+    watch_between(fixture, 0, 1000);
+    intake_note_vm(fixture->store->intake, &idle);
+    /* So many that the oldest gaps are joined, with the time between them. */
+    run_and_drop_brief_vms(fixture, WATCH_MAX_USER_GAPS + 2);
+    feed(fixture, &idle, AT(35), 10);
+    reopen(fixture);
+    intake_note_vm(fixture->store->intake, &idle);
+    store_flush(fixture->store);
+    assert_gaps_of(fixture, ALICE, idle.pid, 1000, "");
+    assert_gaps(fixture, ALICE, 45, "partly dropped 10-30, partly dropped 40-40");
+    AUTO_GAPS struct gaps gaps;
+    store_gaps(fixture->store, &(struct history_query){.from_ns = T0, .to_ns = AT(35), .uid = ALICE}, &gaps, NULL);
+    AUTO_FREE char *note = gaps_describe(&gaps, GAP_DROPPED);
+    assert_non_null(strstr(note, "may be missing"));
+}
+
+STORE_TEST(a_vm_has_the_gap_of_its_own_dropped_samples_and_not_later_ones)
+{
+    struct vm_info vm = workload_vm(1, ALICE, T0);
+    watch_between(fixture, 0, 200);
+    feed(fixture, &vm, T0, 5);
+    while (status_of(fixture, ALICE).samples)
+        assert_true(store_free_one(fixture->store));
+    run_and_drop_brief_vms(fixture, 2);
+    reopen(fixture);
+    assert_gaps_of(fixture, ALICE, vm.pid, 200, "dropped 0-5");
+}
+
+static void assert_noted(struct fixture *fixture, uint32_t pid, struct span range, enum gap_reason reason,
+                         const char *expected, uint64_t unobserved_ns)
+{
+    AUTO_GAPS struct gaps gaps;
+    struct history_query query = {range.start_ns, range.end_ns, ALICE, pid ? has_pid : NULL, &pid};
+    assert_int_equal(store_gaps(fixture->store, &query, &gaps, NULL), 0);
+    AUTO_FREE char *note = gaps_describe(&gaps, reason);
+    char length[32] = "";
+    if (note)
+        sscanf(strchr(note, '('), "(%31[^)]", length);
+    assert_string_equal(length, expected);
+    assert_int_equal(gaps_unobserved_ns(&gaps, range), unobserved_ns);
+}
+
+STORE_TEST(a_time_before_history_gets_a_note_only_where_a_vm_may_have_run)
+{
+    struct vm_info early = workload_vm(1, ALICE, AT(5)), late = workload_vm(2, ALICE, AT(40));
+    watch_between(fixture, 20, 60);
+    feed(fixture, &early, AT(45), 5);
+    feed(fixture, &late, AT(45), 5);
+    struct span all = {T0, AT(60)};
+    assert_noted(fixture, 0, all, GAP_BEFORE, "20.00 s", 20 * NS_PER_S);
+    assert_noted(fixture, early.pid, all, GAP_BEFORE, "15.00 s", 20 * NS_PER_S);
+    assert_noted(fixture, late.pid, all, GAP_BEFORE, "", 20 * NS_PER_S);
+    assert_noted(fixture, 0, (struct span){AT(20) - 93 * NS_PER_MS, AT(60)}, GAP_BEFORE, "", 93 * NS_PER_MS);
+    assert_noted(fixture, 0, (struct span){T0, T0 + 93 * NS_PER_MS}, GAP_BEFORE, "93.0 ms", 93 * NS_PER_MS);
+    store_expire(fixture->store, AT(30));
+    assert_noted(fixture, early.pid, all, GAP_EXPIRED, "10.00 s", 30 * NS_PER_S);
+    assert_noted(fixture, late.pid, all, GAP_EXPIRED, "", 30 * NS_PER_S);
+}
+
 STORE_TEST(what_could_not_be_written_is_a_gap_while_it_waits_and_once_it_is_lost)
 {
     close_store(fixture);
     mount_disk(fixture, 512 << 10);
     reopen(fixture);
-    struct vm_info vm = workload_vm(1, ALICE, T0);
+    struct vm_info vm = workload_vm(1, ALICE, T0), idle = workload_vm(2, ALICE, T0);
     watch_between(fixture, 0, 100);
+    intake_note_vm(fixture->store->intake, &idle);
     feed(fixture, &vm, T0, 8);
     sqlite3_wal_checkpoint_v2(fixture->store->database.connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     AUTO_FREE char *filler = fill_disk(fixture);
@@ -194,6 +274,8 @@ STORE_TEST(what_could_not_be_written_is_a_gap_while_it_waits_and_once_it_is_lost
     feed(fixture, &vm, AT(24), 8);
     reopen(fixture);
     assert_gaps(fixture, ALICE, 100, "unstored 8-24");
+    assert_gaps_of(fixture, ALICE, vm.pid, 100, "unstored 8-24");
+    assert_gaps_of(fixture, ALICE, idle.pid, 100, "");
     assert_gaps(fixture, BOB, 100, "");
     close_store(fixture);
     assert_int_equal(umount(fixture->folder), 0);
@@ -288,6 +370,22 @@ STORE_TEST(a_range_has_one_mean_and_buckets_of_any_width_agree)
     }
 }
 
+STORE_TEST(a_long_range_has_one_mean_too)
+{
+    feed_counters(fixture, 1, 0, 6 * 3600);
+    static const uint32_t points[] = {2, 100, 2000};
+    double first = 0;
+    for (size_t i = 0; i < COUNT_OF(points); i++) {
+        struct history_timeline timeline;
+        struct history_query range = {.from_ns = AT(1234), .to_ns = AT(1234 + 5 * 3600), .uid = ALICE};
+        assert_int_equal(store_timeline(fixture->store, &range, points[i], &timeline, NULL), 0);
+        first = i ? first : timeline.range.integrals[COUNTER_HEAP_USED];
+        assert_true(first > 0 && timeline.range.integrals[COUNTER_HEAP_USED] == first);
+        assert_float_equal(timeline.range.integrals[COUNTER_SCAVENGES], 5 * 3600 * 5, 0.001);
+        history_timeline_free(&timeline);
+    }
+}
+
 #define GAPS_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, fixture_tear_down)
 
 int main(void)
@@ -301,6 +399,10 @@ int main(void)
         GAPS_TEST(damaged_rows_are_passed_over),
         GAPS_TEST(what_has_expired_stays_a_gap_under_a_longer_retention),
         GAPS_TEST(what_was_dropped_for_room_is_a_gap_of_that_user_alone),
+        GAPS_TEST(what_other_vms_lost_is_no_gap_of_a_vm_that_is_asked_for_by_name),
+        GAPS_TEST(a_vm_has_the_gap_of_its_own_dropped_samples_and_not_later_ones),
+        GAPS_TEST(a_time_before_history_gets_a_note_only_where_a_vm_may_have_run),
+        GAPS_TEST(a_long_range_has_one_mean_too),
         GAPS_TEST(what_could_not_be_written_is_a_gap_while_it_waits_and_once_it_is_lost),
         GAPS_TEST(a_vm_that_was_not_sampled_leaves_the_time_of_other_vms_observed),
         GAPS_TEST(a_step_a_suspend_and_a_boot_are_told_apart),

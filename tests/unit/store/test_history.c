@@ -35,6 +35,12 @@ static int64_t samples_in(struct history *history)
     return (int64_t)total;
 }
 
+static bool has_pid_2(const struct history_vm *vm, void *context)
+{
+    (void)context;
+    return vm->info.pid == 2;
+}
+
 STORE_TEST(queries_see_what_is_not_yet_flushed_and_not_what_is_too_old)
 {
     fixture->options.retention_ns = HOUR_NS;
@@ -58,6 +64,12 @@ STORE_TEST(queries_see_what_is_not_yet_flushed_and_not_what_is_too_old)
     assert_int_equal(history_profile(history, &too_wide, HISTORY_TOTALS, &profile, NULL), 0);
     assert_true(has_note(profile, "keeps only the last 1h 00m"));
     assert_int_equal(profile->end_ns - profile->start_ns, HOUR_NS);
+    profile_free(profile);
+    struct vm_info young = workload_vm(2, ALICE, now_ns - MINUTE_NS);
+    sink->on_vm(sink, &young);
+    too_wide.accepts = has_pid_2;
+    assert_int_equal(history_profile(history, &too_wide, HISTORY_TOTALS, &profile, NULL), 0);
+    assert_false(has_note(profile, "keeps only"));
     profile_free(profile);
     give_samples(fixture, sink, &vm, now_ns - MINUTE_NS, 7);
     history_close(history);
