@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { createInterface } from "node:readline";
 import { chromium, firefox } from "playwright-core";
 
+const ONLY_LOOPBACK = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost";
 const AsyncFunction = (async () => {}).constructor;
 const input = createInterface({ input: process.stdin });
 const lines = input[Symbol.asyncIterator]();
@@ -19,19 +20,16 @@ for (const name of job.functions) {
 const options = { executablePath: job.executable, downloadsPath: job.args.downloads };
 // This channel speaks WebDriver BiDi, and so needs no patched Firefox.
 const browser = await (job.browser === "firefox" ? firefox.launch({ ...options, channel: "moz-firefox", headless: false })
-    : chromium.launch({ ...options, args: ["--disable-gpu", "--disable-quic"] }));
+    : chromium.launch({ ...options, args: ["--disable-gpu", "--disable-quic", `--host-resolver-rules=${ONLY_LOOPBACK}`] }));
 try {
     const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
     const page = await context.newPage();
     const problems = [];
     page.on("pageerror", (error) => problems.push(`uncaught in the page: ${error.stack ?? error}`));
-    await context.route(
-        (url) => url.protocol.startsWith("http") && !["127.0.0.1", "localhost"].includes(url.hostname),
-        (route) => {
-            problems.push(`the page asked for ${route.request().url()}`);
-            return route.abort();
-        },
-    );
+    context.on("request", (request) => {
+        const { protocol, hostname, href } = new URL(request.url());
+        if (protocol.startsWith("http") && !["127.0.0.1", "localhost"].includes(hostname)) problems.push(`the page asked for ${href}`);
+    });
     await page.goto(job.url);
     const result = await AsyncFunction("page", "assert", "args", job.script)(page, assert, job.args);
     assert.deepEqual(problems, []);

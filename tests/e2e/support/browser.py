@@ -15,7 +15,7 @@ import pytest
 from support.paths import ROOT
 from support.processes import Process
 
-COMMANDS = {"chromium": "chromium", "firefox": "firefox-esr"}
+COMMANDS = {"chromium": "chromium-headless-shell", "firefox": "firefox-esr"}
 LONGEST_SECONDS = 240
 
 
