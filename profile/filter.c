@@ -77,16 +77,21 @@ static uint8_t traits_of_name(const struct judge *judge, const char *name)
            (pattern_matches(&judge->patterns[FILTER_IGNORE], name) ? TRAIT_IGNORED : 0);
 }
 
+/* A single word, such as Process or Shop, is meant for frames, and would match every root or that of Shop.image. */
 static uint8_t traits_of_roots(struct judge *judge, const struct profile_sample *sample)
 {
     uint64_t key = (uint64_t)sample->track << 16 | sample->cpu, found = map_get(&judge->roots, key);
     if (found)
         return found - 1;
+    const struct profile_track *track = group_track_of(judge->source, sample);
     uint8_t traits = 0;
     for (uint32_t i = 0; i < judge->by->count; i++) {
         AUTO_BUFFER struct buffer name = {0};
-        group_append_name(&name, judge->by->keys[i], group_track_of(judge->source, sample), sample->cpu);
-        traits |= traits_of_name(judge, name.data);
+        group_append_name(&name, judge->by->keys[i], track, sample->cpu);
+        traits |= (pattern_matches_by_phrase(&judge->patterns[FILTER_FOCUS], name.data) ? TRAIT_FOCUSED : 0) |
+                  (pattern_matches_by_phrase(&judge->patterns[FILTER_IGNORE], name.data) ? TRAIT_IGNORED : 0);
+        if (judge->by->keys[i] == GROUP_PROCESS && track->process_name && *track->process_name)
+            traits |= traits_of_name(judge, track->process_name);
     }
     map_put(&judge->roots, key, traits + 1);
     return traits;

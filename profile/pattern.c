@@ -16,6 +16,7 @@ static const char *parse_choice(struct pattern_choice *choice, const char *at)
     choice->at_start = *at == '^';
     for (at += choice->at_start; !ends_choice(at); at++) {
         at += at[0] == '.' && at[1] == '*';
+        choice->has_space |= *at == ' ';
         if (*at == '*')
             ARRAY_PUSH(&choice->pieces, buffer_take(&piece));
         else if (*at == '$' && ends_choice(at + 1))
@@ -75,6 +76,15 @@ bool pattern_matches(const struct pattern *pattern, const char *name)
 {
     ARRAY_FOREACH (choice, &pattern->choices) {
         if (choice_matches(choice, name))
+            return true;
+    }
+    return false;
+}
+
+bool pattern_matches_by_phrase(const struct pattern *pattern, const char *name)
+{
+    ARRAY_FOREACH (choice, &pattern->choices) {
+        if (choice->has_space && choice_matches(choice, name))
             return true;
     }
     return false;

@@ -12,7 +12,7 @@
 
 struct pattern_choice {
     ARRAY(char *) pieces; /* what lies between the stars */
-    bool at_start, at_end;
+    bool at_start, at_end, has_space;
 };
 
 /* A zeroed pattern matches nothing. */
@@ -25,3 +25,5 @@ int pattern_parse(struct pattern *pattern, const char *text, struct error *error
 void pattern_free(struct pattern *pattern);
 
 bool pattern_matches(const struct pattern *pattern, const char *name);
+/* The same, by the alternatives that hold a space. */
+bool pattern_matches_by_phrase(const struct pattern *pattern, const char *name);

@@ -99,6 +99,7 @@ def test_focus_and_ignore_see_the_roots_of_by(ctl):
     assert as_raw(ctl, "lanes", "--by", "vm,process", "--focus", "worker", "--ignore", "pid 12").total == 120
     assert as_raw(ctl, "lanes", "--by", "thread", "--focus", "tid 12|draw").total == 310
     assert as_raw(ctl, "lanes", "--focus", "worker").total == 0
+    assert as_raw(ctl, "lanes", "--by", "vm,thread,process", "--ignore", "Process|Thread|pid").total == 430
     # The roots say whose samples these are, so the filters that choose frames leave them.
     kept = as_raw(ctl, "lanes", "--by", "process", "--hide", "Process", "--keep", "hot")
     assert kept.stacks == {(WORKER, "M>>hot"): 230, (UI, "[hidden]"): 200}
