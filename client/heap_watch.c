@@ -49,7 +49,8 @@ static bool may_recover(const struct watch *watch, int result)
         return false;
     if (result == -EDQUOT)
         return true;
-    return api_may_be_back(watch->connection, result) && !signals_ask_to_stop() && now_ns < watch->end_ns;
+    return api_may_be_back(watch->connection, result) && !signals_ask_to_stop() &&
+           now_ns < later_of(watch->end_ns, watch->answer_ns + PATIENCE_S * NS_PER_S);
 }
 
 static int await_end(struct watch *watch, struct error *error)

@@ -206,8 +206,11 @@ void daemon_stop(struct daemon *daemon)
     tls_keys_free(&daemon->tls);
     close_at_scope_end(&daemon->socket_fd);
     close_at_scope_end(&daemon->tcp_fd);
-    close_at_scope_end(&service->stop_fd);
     unix_socket_release(daemon->claim);
+    /* A thread that is stuck on a VM still points into it. */
+    if (!is_engine_unused)
+        return;
+    close_at_scope_end(&service->stop_fd);
     free(daemon->web_dir);
     free(daemon);
 }

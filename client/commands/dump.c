@@ -38,6 +38,13 @@ static void print_frames(const cJSON *list, const char *suffix, bool folds)
     ARRAY_FREE(&frames);
 }
 
+/* What the label of a Process with no name says after its priority. */
+static const char *rest_of_label(const cJSON *process)
+{
+    const char *end = *json_text(process, "name") ? NULL : strchr(json_text(process, "label"), ')');
+    return end ? end + 1 : "";
+}
+
 static void print_dump(const cJSON *dump, bool folds)
 {
     const cJSON *processes = json_field(dump, "processes"), *process, *note;
@@ -55,12 +62,12 @@ static void print_dump(const cJSON *dump, bool folds)
         printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
     cJSON_ArrayForEach (process, processes) {
         if (*json_text(process, "name"))
-            printf("\nProcess \"%s\", priority %.0f", json_text(process, "name"), json_number(process, "priority"));
-        else if (*json_text(process, "label"))
-            printf("\n%s", json_text(process, "label"));
-        else /* The daemon is of an earlier version. */
-            printf("\nProcess, priority %.0f", json_number(process, "priority"));
-        printf(", %s\n", json_text(process, "state"));
+            printf("\nProcess \"%s\"", json_text(process, "name"));
+        else
+            printf(json_number(process, "id") > 0 ? "\nProcess #%.0f" : "\nProcess", json_number(process, "id"));
+        const char *rest = rest_of_label(process);
+        printf(", priority %.0f, %s%s%s\n", json_number(process, "priority"), json_text(process, "state"),
+               *rest == ' ' ? "," : "", rest);
         print_frames(json_field(process, "native_frames"), "  (native)", folds);
         print_frames(json_field(process, "frames"), "", folds);
     }

@@ -132,7 +132,8 @@ def test_processes_with_no_name_have_one_label_everywhere(shared_daemon, real_vm
     assert {*spinners, hashed, sleepers} <= {f"{stack[0]} from {stack[2]}" for stack in profile.stacks if stack[2:]}
     assert dumped() == sorted(in_dump)
     text = whole_dump()
-    assert all(f"\n{label}, " in text for label in in_dump)
+    headings = re.findall(r"^(Process(?: #\d+)?), priority (\d+), \w+, (from .*)", text, re.MULTILINE)
+    assert in_dump <= {f"{who} (priority {priority}) {origin}" for who, priority, origin in headings}
 
 
 @pytest.mark.parametrize("kind", ["image", "label", "all"])
