@@ -79,3 +79,27 @@ def test_the_record_tab_shows_only_a_profile_of_the_mode_that_its_controls_show(
         assert.equal(await button("CPU").getAttribute("aria-pressed"), "true");
         assert.equal(await page.getByLabel("Hz").inputValue(), "499");
     """, vm=vm["id"])
+
+
+def test_the_record_tab_says_that_a_vm_ended_and_keeps_an_error_with_its_target(daemon, start_stand_in):
+    image = f"/srv/{daemon.port}.image"
+    ending, lasting = (start_stand_in("--nap", "5", "--image", image) for _ in range(2))
+    for each in (ending, lasting):
+        daemon.wait_for_vm(each.pid)
+    drive(daemon, f"pid={lasting.pid}&tab=record", """
+        const refuse = (route) => route.fulfill({ status: 422, json: { error: "not sampled" } });
+        await page.route(/recordings/, refuse, { times: 1 });
+        await button("Start recording").click();
+        await page.getByText("The recording did not start. Not sampled.").waitFor();
+        await page.locator(`a.image [title="${args.image}"]`).click();
+        await page.getByText("The recording did not start").waitFor({ state: "detached" });
+
+        await page.getByLabel("Record for").fill("600");
+        await button("Start recording").click();
+        await page.getByText(/· [1-9][\\d,]+ samples$/).waitFor();
+        await args.kill();
+        const note = `(pid ${args.pid}) ended at`;
+        await page.getByText(note).waitFor();
+        await button("Stop now").click();
+        await page.locator(".summary").getByText(note).waitFor();
+    """, expected=["422"], image=image, pid=ending.pid, kill=ending.close)

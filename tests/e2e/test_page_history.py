@@ -121,8 +121,17 @@ def test_a_range_stays_selected_only_while_it_applies(daemon, start_stand_in):
             await visit(view);
             await page.evaluate(() => new Promise(requestAnimationFrame));
         };
+        const timeline = page.getByLabel("CPU timeline");
+        await reading("cpu").getByText("%").waitFor();
+        const held = [];
+        await page.route(/timeline.*points=900/, (route) => held.push(route));
         await choose(args.lasting);
+        await timeline.waitFor({ state: "hidden" });
         assert.deepEqual(times(), [first, null, first, null]);
+        while (!held.length) await page.waitForTimeout(20);
+        await held[0].continue();
+        await page.unrouteAll();
+        await timeline.waitFor();
         await choose(args.late);
         assert.deepEqual(times(), [null, null, null, null]);
         await page.goBack();
@@ -202,7 +211,7 @@ def test_without_history_the_tab_says_what_is_not_kept_and_offers_the_rest(start
         *flags, state_dir=folder, prefix=["unshare", "--mount", "sh", "-c", mount, "sh"], **options), public)
     full.http.post("/api/v1/tokens").ok()
     run(["dd", "if=/dev/zero", f"of=/proc/{full.pid}/root{folder}/filler", "bs=4k"], check=False)
-    process = start_stand_in()
+    process = start_stand_in("--nap", 5)
     wait_until(lambda: full.http.get("/api/v1/vms", past=1) and full.http.get("/healthz").status == 503, "a full disk")
     for each, words in [(daemon, "no past profiles, no timeline, no dumps and no VMs that have ended"),
                         (full, "History is not keeping new profiles")]:
@@ -215,7 +224,12 @@ def test_without_history_the_tab_says_what_is_not_kept_and_offers_the_rest(start
                 assert.equal(inUrl("tab"), name.toLowerCase());
                 await tab("History");
             }
-        """, expected=["404", "500"], words=words)
+            if (!args.kill) return;
+            await tab("Processes");
+            await page.locator(".process").first().waitFor();
+            await args.kill();
+            await page.getByText(/^This dump is from .* has ended/).waitFor();
+        """, expected=["404", "500"], words=words, kill=process.close if each is full else None)
 
 
 def test_on_a_telephone_the_forms_fit_and_a_finger_chooses_a_range(daemon, start_stand_in):

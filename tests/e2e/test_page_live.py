@@ -6,6 +6,7 @@ import pytest
 
 from support.page import drive, serving_the_page
 from support.processes import threads_named, wait_until
+from test_top import UNNAMED
 
 NO_ANSWER = [r"net::ERR_", r"status of 404"]
 
@@ -123,6 +124,8 @@ def test_rows_lead_on_and_wall_time_has_the_waiting_processes(daemon, start_stan
         await cells("stand-in waiter").getByText("waiting", { exact: true }).waitFor();
         await link("stand-in waiter").click();
         await page.locator(".process .frames").getByText("StandInSleeper>>await").waitFor();
+        await page.goBack();
+        await Promise.all([page.waitForResponse(/dump/), link("stand-in waiter").click()]);
     """, id=vm_id, pid=vm.pid, ending=ending.pid, kill=ending.close,
           readers=lambda: len(threads_named(daemon.pid, "st-spy-procs")))
 
@@ -146,3 +149,15 @@ def test_without_history_a_method_leads_to_a_recording_and_the_table_outlives_it
         await cells("StandIn").first().waitFor();
         await notLive.waitFor();
     """, NO_ANSWER, kill=vm.close)
+
+
+def test_processes_with_no_name_have_one_label_in_live_and_in_the_dump(daemon, real_vm, script_command, spawn):
+    vm = spawn(script_command(real_vm, UNNAMED)).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    drive(daemon, f"pid={vm.pid}&tab=live&rows=processes&mode=wall", """
+        const label = (priority, method) => `Process (priority ${priority}) from [] in Object>>${method}`;
+        for (const method of ["spinA", "spinB"]) await cells(label(30, method)).first().waitFor();
+        await cells(label(45, "sleepOn:")).getByText("3 or more alike").waitFor();
+        await page.getByRole("link", { name: label(45, "sleepOn:"), exact: true }).click();
+        for (const each of [1, 2, 3]) await page.getByText(`${label(45, "sleepOn:")}, ${each} of 3 alike`).waitFor();
+    """)

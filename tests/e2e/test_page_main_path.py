@@ -16,7 +16,7 @@ def daemon(start_daemon, public):
 
 @pytest.fixture
 def vm(daemon, start_stand_in):
-    pid = start_stand_in("--nap", "5").pid
+    pid = start_stand_in("--nap", "5", "--image", f"/srv/{daemon.port}.image").pid
     wait_until(lambda: daemon.wait_for_vm(pid)["samples"]["taken"] > 50, "samples")
     return daemon.wait_for_vm(pid)
 
@@ -57,7 +57,8 @@ def test_the_main_path_in_firefox(daemon, vm, tmp_path):
         await button("← Back to st-spy").click();
 
         await tab("Processes");
-        await page.getByText("StandIn>>run", { exact: true }).first().waitFor({ state: "attached" });
+        await page.getByText("stand-in waiter").click();
+        await page.locator(".frames").getByText("StandInSleeper>>await").waitFor();
         await tab("Heap");
         await page.getByText("Counted at").waitFor();
         await tab("Record");

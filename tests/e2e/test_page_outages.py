@@ -93,7 +93,10 @@ def test_a_recording_outlasts_a_dropped_network_and_its_profile_a_restart(daemon
         await frame("StandIn>>work").waitFor();
 
         await finished.clock.fastForward(20_000);
-        await finished.getByText("What is shown stays").waitFor();
+        await finished.getByText("Its profile stays here").waitFor();
+        await finished.getByRole("button", { name: "Smalltalk only" }).click();
+        await finished.getByText("The profile could not be read").waitFor();
+        await finished.getByRole("button", { name: "Smalltalk only" }).click();
         await finished.getByText("Most own time").waitFor();
     """, expected=[*OUTAGE, "404"], restart=lambda: (daemon.stop(), daemon.start_again()))
 

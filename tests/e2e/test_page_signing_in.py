@@ -39,6 +39,7 @@ def test_nothing_of_one_user_stays_when_another_signs_in(daemon, start_stand_in,
         await page.goto(args.second + view);
         await shows(page, "Other", "Secret");
         await shows(beside, "Other", "Secret");
+        assert.deepEqual([page, beside].map((each) => each.url().includes("range=")), [true, false]);
 
         await args.revoke();
         await page.getByLabel("Link or token").fill(args.first);

@@ -20,29 +20,34 @@ let changed = () => {};
 let timer = 0;
 let isPolling = false;
 
+/** The ids of the VMs that the page has seen run. @type {Set<string>} */
+let seenRunning = new Set();
+
 /**
- * Adds to the running VMs those that the page saw earlier, so that what it read of them stays when they end.
- * @param {Vm[]} running
+ * Adds the VMs that the page saw earlier, so that what it read of them stays also where history lacks them.
+ * @param {Vm[]} listed
+ * @param {boolean} hasPast whether the list has those that history knows
  * @param {import("./api.js").Status} status
  */
-function withRemembered(running, status) {
+function withRemembered(listed, hasPast, status) {
     const last = daemon.answer;
-    if (!last) return running;
-    const listed = new Set(running.map(({ id }) => id));
+    const ids = new Set(listed.map(({ id }) => id));
     // A daemon that has just started may not have got to a VM yet.
     const unexamined = new Set(status.unexamined.processes.map(({ pid }) => pid));
-    const missing = last.vms.filter(({ id }) => !listed.has(id)).slice(-MOST_REMEMBERED).map((vm) =>
-        vm.ended !== null || unexamined.has(vm.pid) ? vm : { ...vm, ended: last.status.time, is_end_unknown: true });
-    return [...missing, ...running].sort((a, b) => a.started - b.started);
+    const missing = !last ? [] : last.vms.filter(({ id }) => !ids.has(id) && (!hasPast || seenRunning.has(id))).slice(-MOST_REMEMBERED)
+        .map((vm) => (vm.ended !== null || unexamined.has(vm.pid) ? vm : { ...vm, ended: last.status.time, is_end_unknown: true }));
+    const vms = [...missing, ...listed].sort((a, b) => a.started - b.started);
+    seenRunning = new Set(vms.filter((vm) => vm.ended === null || seenRunning.has(vm.id)).map(({ id }) => id));
+    return vms;
 }
 
-/** @param {import("./api.js").Status} status @returns {Promise<Vm[]>} */
+/** @param {import("./api.js").Status} status */
 async function readVms(status) {
     // The daemon may wait for a slow VM twice, 3 s each time.
     const options = { silence: 2 * SILENCE_SECONDS };
     // The running VMs are worth showing also when history cannot be read.
     const all = status.history.state !== "off" && await requestJson("vms", { past: 1 }, options).catch(() => null);
-    return all || withRemembered(await requestJson("vms", {}, options), status);
+    return withRemembered(all || await requestJson("vms", {}, options), !!all, status);
 }
 
 export async function poll() {

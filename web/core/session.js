@@ -10,8 +10,14 @@ let tried = "";
 /** The user whose data the page holds. @type {number | null} */
 let owner = null;
 
-/** @param {string} token */
-export const offerToken = (token) => void (offered = token);
+/** Whether the view came with the offered token, and so is not the last user's. */
+let isViewOffered = false;
+
+/** @param {string} token @param {boolean} withView */
+export function offerToken(token, withView) {
+    offered = token;
+    isViewOffered = withView;
+}
 
 /** Until it is tried, nobody knows whose it is, so nothing of a user's may show. */
 export const isTokenUntried = () => !!offered || load("token") !== tried;
@@ -51,7 +57,11 @@ export async function readStatus(silence) {
 
     if (fallsBack) toast(`The link’s token was refused, so you stay signed in as before. ${sentence(first)}`, 15);
     else if (fresh) store("token", (tried = fresh));
-    if (owner !== null && owner !== status.uid) return startAfresh();
+    if (owner !== null && owner !== status.uid) {
+        // The view names images and methods.
+        if (!fresh || !isViewOffered) history.replaceState(null, "", "#");
+        return startAfresh();
+    }
     owner = status.uid;
     useToken(tried);
     return status;

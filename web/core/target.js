@@ -15,6 +15,9 @@ export const NO_TARGET = { vm: "", pid: "", image: "", label: "", zoom: "", reco
 /** @param {Vm} vm */
 export const vmName = (vm) => fileName(vm.image || vm.executable) || "Unknown image";
 
+/** @param {Vm[]} vms @param {string} label KEY=VALUE */
+export const withLabel = (vms, label) => vms.filter((vm) => Object.entries(vm.labels).some((pair) => pair.join("=") === label));
+
 /** @param {Vm[]} all @returns {Target} */
 export function findTarget(all) {
     /** @type {(query: Target["query"], title: string, vms: Vm[]) => Target} */
@@ -29,9 +32,6 @@ export function findTarget(all) {
         // The daemon takes a glob.
         return target({ image: view.image.replace(/[\\*?[]/g, "\\$&") }, fileName(view.image), vms);
     }
-    if (view.label) {
-        const vms = all.filter((vm) => Object.entries(vm.labels).some((pair) => pair.join("=") === view.label));
-        return target({ label: view.label }, view.label, vms);
-    }
+    if (view.label) return target({ label: view.label }, view.label, withLabel(all, view.label));
     return target({ all: 1 }, "All VMs", all);
 }

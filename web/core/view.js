@@ -4,7 +4,7 @@ import { offerToken } from "./session.js";
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
     "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
-    "sort", "callers", "focus", "measure", "watch",
+    "sort", "callers", "focus", "measure", "watch", "reread",
 ]);
 
 const SWITCHES = /** @type {const} */ (["inverted", "smalltalk", "viewer"]);
@@ -35,7 +35,7 @@ function read() {
     for (const key of SWITCHES) view[key] = view[key] && !OFF.test(view[key]) ? "1" : "";
     view.counters = OFF.test(view.counters) ? "0" : "";
     if (parameters.has("token")) {
-        offerToken(parameters.get("token") ?? "");
+        offerToken(parameters.get("token") ?? "", true);
         history.replaceState(null, "", linkTo({}));
     }
 }

@@ -1,10 +1,12 @@
 // The name of the chosen VMs, and what is known about them.
+import { daemon } from "../core/daemon.js";
 import { h } from "../core/dom.js";
 import { duration, fileName, plural } from "../core/format.js";
 import { sentence, warning } from "../core/notices.js";
-import { NO_TARGET } from "../core/target.js";
+import { NO_TARGET, withLabel } from "../core/target.js";
 import { moment, span } from "../core/time.js";
 import { linkTo, view } from "../core/view.js";
+import { timesFor } from "./selection.js";
 
 /** @param {import("../core/api.js").Vm} vm */
 function factsOf(vm) {
@@ -28,7 +30,8 @@ export function heading({ title, vms, running }) {
             h("span", { class: "muted" }, facts.filter(Boolean).join(" · "),
                 only && !only.stand_in && only.vm_version && h("span", { class: "version" }, ` · ${only.vm_version}`)),
             ...labels.map((label) => h("a", {
-                class: "chip", href: linkTo({ ...NO_TARGET, label }), title: "Every VM with this label", "data-key": label,
+                class: "chip", href: linkTo({ ...NO_TARGET, ...timesFor(withLabel(daemon.answer?.vms ?? [], label)), label }),
+                title: "Every VM with this label", "data-key": label,
             }, label))),
         ...limited.map((vm) => warning(`${fileName(vm.image) || "The VM"} (pid ${vm.pid}) ` +
             `${vm.status === "unsupported" ? "is not sampled" : "shows no Smalltalk frames"}. ${sentence(vm.reason)}`)),

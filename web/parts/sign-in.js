@@ -11,7 +11,7 @@ export function signIn(refusal, done) {
     const submit = (event) => {
         event.preventDefault();
         const text = input.value.trim();
-        offerToken(new URLSearchParams(text.split("#")[1]).get("token") ?? text);
+        offerToken(new URLSearchParams(text.split("#")[1]).get("token") ?? text, false);
         done();
     };
     return h("main", { class: "card sign-in" },

@@ -1,5 +1,5 @@
 // One profile, or two compared, as a flamegraph or a table.
-import { isPassing, Loader } from "../core/api.js";
+import { Loader } from "../core/api.js";
 import { button, fill, h, press, searchBox, segmented, setValue } from "../core/dom.js";
 import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
 import { span } from "../core/time.js";
@@ -39,6 +39,8 @@ export class ProfilePanel {
     question = "";
     /** @type {import("./reading.js").Reading | null} */
     reading = null;
+    /** @type {{question: string, reading: import("./reading.js").Reading} | null} */
+    lastRead = null;
     /** @type {{key: string, model: Model} | null} */
     built = null;
     isEmpty = false;
@@ -108,10 +110,13 @@ export class ProfilePanel {
             if ("empty" in result)
                 return this.showState(result.isFilteredOut ? nothingInFocus(result) : source.whenEmpty(result.empty, result.notes));
             this.reading = result;
+            this.lastRead = { question, reading: result };
             this.built = null;
             fill(this.notUpdated);
         }, (error) => {
-            if (!this.reading || !isPassing(error)) return this.showState(errorState("The profile could not be read", error, retry));
+            // It may be the only copy, as of a recording that the daemon has lost.
+            if (this.lastRead?.question === question && !this.isEmpty) this.reading = this.lastRead.reading;
+            if (!this.reading) return this.showState(errorState("The profile could not be read", error, retry));
             fill(this.notUpdated, warning(`This is still the profile of ${span(this.reading.profile)}, as it was read before. ${sentence(error)}`));
         }).then(redraw);
         if (this.loader.busy) redraw();

@@ -64,7 +64,8 @@ export class HeapTab {
     /** @param {Event} event */
     submit(event) {
         event.preventDefault();
-        go({ growth: this.seconds.value, watch: newName() });
+        // Back must not lead to the watch before, which would stop this one.
+        adjust({ growth: this.seconds.value, watch: newName() });
     }
 
     stop() {

@@ -28,6 +28,8 @@ export class HistoryTab {
     window = lastSeconds(1);
     /** Whose activity the timeline shows, and since when. */
     drawn = { query: "", time: 0 };
+    /** What the last read of the timeline was for, apart from the clock. */
+    asked = "";
     /** The window as it was when it was chosen: the timeline moves on, but a profile holds still while it is read. */
     held = { key: "", range: this.window };
     /** A range that the user did not choose, but that a comparison needed. */
@@ -257,18 +259,28 @@ export class HistoryTab {
 
     /** @param {import("../core/api.js").Query} query @param {Range} window @param {number | undefined} last */
     loadActivity(query, window, last) {
+        // A read that is slower than the clock must still get to its end.
+        const asked = JSON.stringify([query, last ?? window]);
+        if (this.loader.busy && asked === this.asked) return;
+        this.asked = asked;
         // A window that follows the clock is read again once it has moved by about a step.
         const inputs = last ? [last, Math.floor(window.to / Math.max(2, last / POINTS))] : window;
         this.loader.run([query, inputs], async (signal) => {
             const time = now();
+            if (this.drawn.query !== JSON.stringify(query)) {
+                this.timeline.element.style.visibility = "hidden";
+                fill(this.problem);
+            }
             const activity = await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal });
             this.timeline.showActivity({ ...activity, now: time }, window);
             this.drawn = { query: JSON.stringify(query), time };
             this.timeline.element.hidden = false;
+            this.timeline.element.style.visibility = "";
             fill(this.problem);
         }, (error) => {
             const isKept = this.drawn.query === JSON.stringify(query);
             this.timeline.element.hidden = !isKept;
+            this.timeline.element.style.visibility = "";
             const cause = hasStatus(error, 0) ? "The daemon does not answer." : sentence(error);
             fill(this.problem, isKept ? warning(`This is the timeline as it was read at ${moment(this.drawn.time)}. ${cause}`)
                 : unreadable(error, hasStatus(error, 500), () => this.reload()));

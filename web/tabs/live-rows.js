@@ -1,8 +1,10 @@
 // The columns of the live table, and where its rows lead.
+import { daemon } from "../core/daemon.js";
 import { h } from "../core/dom.js";
 import { count, fileName, percent } from "../core/format.js";
 import { NO_TARGET } from "../core/target.js";
 import { linkTo } from "../core/view.js";
+import { timesFor } from "../parts/selection.js";
 import { meter } from "../parts/table.js";
 import { frameColour, swatch } from "../profile/colours.js";
 
@@ -34,12 +36,12 @@ export const isAnonymous = (row) => !!row.priority && !row.name && !row.id;
 /** @param {RowKind} kind @param {Row} row @param {Top} top @param {boolean} hasHistory @returns {Way | null} */
 function wayFrom(kind, row, top, hasHistory) {
     if (row.name === OTHER) return null;
-    const ownVm = { ...NO_TARGET, vm: row.vm, sort: "" };
+    const ownVm = row.vm && { ...NO_TARGET, ...timesFor(daemon.answer?.vms.filter(({ id }) => id === row.vm) ?? []), vm: row.vm, sort: "" };
     if (kind === "classes") return { purpose: "Show its methods", changes: { rows: "", search: `${row.name}>>` } };
     if (kind === "vms") return { purpose: "Show this VM’s methods", changes: { ...ownVm, rows: "", search: "" } };
     if (kind === "processes") {
         const search = row.name || (row.id ? `#${row.id}` : row.origin);
-        return row.priority ? { purpose: "Show its stack", changes: { ...ownVm, tab: "processes", at: "", search } } : null;
+        return row.priority ? { purpose: "Show its stack", changes: { ...ownVm, tab: "processes", at: "", reread: "1", search } } : null;
     }
     // History has CPU time only.
     if (!hasHistory || top.mode !== "cpu") {

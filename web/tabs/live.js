@@ -214,7 +214,7 @@ export class LiveTab {
         } else if (top[kind].length) {
             this.showState("no match", () => emptyState("No row matches", "Change the filter, or clear it."));
         } else {
-            const href = linkTo({ tab: "processes" });
+            const href = linkTo({ tab: "processes", at: "", reread: "1", search: "" });
             this.showState(href, () => emptyState("Idle", "No CPU time is being used. If the image hangs, its Processes show what it waits for.",
                 h("a", { href }, "Show the Processes")));
         }

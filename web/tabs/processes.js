@@ -154,6 +154,12 @@ export class ProcessesTab {
         const { running, vms } = context.target;
         const hasHistory = context.status.history.state !== "off";
         live.follow(context.target);
+        // Live leads here to explain what happens now, which a dump from an earlier visit cannot.
+        if (view.reread) {
+            adjust({ reread: "" });
+            if (live.reading) live.refresh();
+            return;
+        }
         if (this.fallback.targetKey !== live.targetKey || !hasHistory) this.fallback = { targetKey: live.targetKey, at: "" };
         if (hasHistory && !running.length && !live.vm)
             this.fallback.at = `${vms.reduce((latest, vm) => Math.max(latest, vm.ended ?? 0), 0)}`;

@@ -1,6 +1,6 @@
 // A recording from now on, of CPU time at a higher rate than history has, of wall time, or of allocations.
 import { hasStatus, isPassing, Loader, patiently, pause, request, requestJson } from "../core/api.js";
-import { button, fill, h, segmented } from "../core/dom.js";
+import { button, fill, h, refill, segmented } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
 import { emptyState, errorState, sentence, warning } from "../core/notices.js";
 import { adjust, encodeRange, go, onViewChange, view } from "../core/view.js";
@@ -8,7 +8,7 @@ import { ProfilePanel } from "../profile/panel.js";
 import { notRunning } from "./which-vm.js";
 
 /** @typedef {{id: string, state: string, stop_reason: string, mode: string, every_process: boolean, rate: number,
- *     started: number, elapsed: number, seconds: number | null, samples: import("../core/api.js").Counts}} Recording */
+ *     started: number, elapsed: number, seconds: number | null, notes: string[], samples: import("../core/api.js").Counts}} Recording */
 
 const POLL_MS = 300;
 /** The daemon discards a recording that nobody has asked about for a while. */
@@ -58,7 +58,7 @@ export class RecordTab {
     recording = null;
     /** The id of the target's last finished recording of each kind. The controls lead back to it. @type {Map<string, string>} */
     kept = new Map();
-    keptFor = "";
+    target = "";
     /** The ids of those that this page started, and so may discard. @type {Set<string>} */
     own = new Set();
     wantsStop = false;
@@ -88,7 +88,11 @@ export class RecordTab {
     constructor() {
         setInterval(() => this.keepAlive(), KEEP_ALIVE_MS);
         onViewChange(() => {
-            if (this.keptFor !== targetKey()) this.kept.clear();
+            if (this.target !== targetKey()) {
+                this.kept.clear();
+                fill(this.problem);
+            }
+            this.target = targetKey();
             if (!view.recording && this.loader.busy) this.loader.cancel();
         });
     }
@@ -118,7 +122,6 @@ export class RecordTab {
         // It expires by itself if this fails.
         if (replaced !== id && this.own.delete(replaced)) request(pathOf(replaced), {}, { method: "DELETE" }).catch(() => {});
         this.kept.set(kind, id);
-        this.keptFor = targetKey();
     }
 
     /** @param {Event} event */
@@ -176,6 +179,7 @@ export class RecordTab {
             this.showProgress(recording.state === "recording" ? recording : null);
             this.showMode();
             if (recording.state !== "recording") break;
+            refill(this.remarks, ...recording.notes.map((note) => warning(sentence(note))));
             await pause(POLL_MS, signal);
         }
         this.keep(this.recording);
@@ -210,7 +214,7 @@ export class RecordTab {
         if (cause === this.causeOfLoss) return;
         this.causeOfLoss = cause;
         if (this.panel.element.parentNode)
-            return fill(this.remarks, warning(`${cause} What is shown stays, but it cannot be regrouped or downloaded.`));
+            return fill(this.remarks, warning(`${cause} Its profile stays here as it was last filtered and grouped, and cannot be downloaded.`));
         const hasHistory = context?.status.history.state !== "off";
         const range = recording ? encodeRange({ from: recording.started, to: recording.started + recording.elapsed + 1 }) : "";
         this.showState(emptyState("This recording is gone",
@@ -221,6 +225,7 @@ export class RecordTab {
     /** @param {import("../core/target.js").Context} context */
     show(context) {
         this.context = context;
+        this.target = targetKey();
         const { status, target } = context;
         const id = view.recording;
         if (id !== this.recording?.id) this.recording = null;
