@@ -4,6 +4,7 @@
 #include "profile/format.h"
 #include "tests/unit/store/workload.h"
 #include "util/clock.h"
+#include "util/map.h"
 
 #include <malloc.h>
 #include <sys/resource.h>
@@ -19,6 +20,8 @@ enum {
     REPEAT_FLUSHES = 25,
     MAX_DEPTH = 512,
     DAY_MINUTES = 24 * 60,
+    PAGE_POINTS = 900,
+    TIMELINE_RUNS = 20,
 };
 
 struct setting {
@@ -61,6 +64,16 @@ static double record_batch(struct store *store, struct workload *workload, const
     return seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* One reading a second, in which every counter has moved. */
+static void record_counters(struct store *store, struct vm_info *vm, uint64_t second)
+{
+    vm->counters =
+        (struct counter_reading){.time_ns = START_NS + second * NS_PER_S, .known = (1u << COUNTER_COUNT) - 1};
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        vm->counters.values[i] = second * 1000 + hash_word(second, i) % 1000;
+    intake_add_counters(store->intake, vm);
+}
+
 static void fill(struct store *store, const struct setting *setting)
 {
     struct workload *workload = workload_new(1, METHODS);
@@ -71,13 +84,15 @@ static void fill(struct store *store, const struct setting *setting)
         for (uint32_t pid = 1; pid <= setting->vm_count; pid++) {
             struct vm_info vm = workload_vm(pid, 0, START_NS);
             sink_s += record_batch(store, workload, &vm, first);
+            if (first % RATE_HZ < BATCH_SAMPLES)
+                record_counters(store, &vm, first / RATE_HZ);
         }
         uint64_t done = first + BATCH_SAMPLES;
         if (done % FLUSH_SAMPLES)
             continue;
         uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         store_flush(store);
-        store_expire(store, START_NS + first * NS_PER_S / RATE_HZ);
+        store_expire(store, START_NS + first * NS_PER_S / RATE_HZ - store->retention_ns);
         while (store_shrink(store))
             continue;
         flush_s += seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID);
@@ -123,17 +138,20 @@ static bool time_flamegraph(struct store *store, const char *name, uint64_t from
     return total_s < limit_s;
 }
 
-static void time_timeline(struct store *store, uint64_t hours)
+/* As the page asks for it. Its window ends at no round time, so both ends cut a segment. */
+static void time_timeline(struct store *store, uint64_t end_ns, uint64_t hours)
 {
-    struct error error;
-    struct history_timeline timeline;
-    uint64_t start_ns = monotonic_ns();
-    check(store_timeline(store, &(struct history_query){.from_ns = START_NS, .to_ns = START_NS + hours * HOUR_NS}, 1000,
-                         &timeline, &error),
-          &error);
-    printf("  timeline of %llu h: %.1f ms\n", (unsigned long long)hours,
-           1e3 * seconds_since(start_ns, CLOCK_MONOTONIC));
-    history_timeline_free(&timeline);
+    struct history_query query = {.to_ns = end_ns - 1500 * NS_PER_MS};
+    query.from_ns = query.to_ns - hours * HOUR_NS;
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < TIMELINE_RUNS; i++) {
+        struct error error;
+        struct history_timeline timeline;
+        check(store_timeline(store, &query, PAGE_POINTS, &timeline, &error), &error);
+        history_timeline_free(&timeline);
+    }
+    printf("  timeline of %llu h: %.1f ms of CPU\n", (unsigned long long)hours,
+           1e3 * seconds_since(start_ns, CLOCK_THREAD_CPUTIME_ID) / TIMELINE_RUNS);
 }
 
 static bool run(const char *folder, const struct setting *setting)
@@ -149,8 +167,9 @@ static bool run(const char *folder, const struct setting *setting)
     uint64_t middle_ns = START_NS + setting->minutes / 120 * HOUR_NS;
     bool has_passed = time_flamegraph(store, "an hour's", middle_ns, middle_ns + HOUR_NS, 1);
     has_passed &= time_flamegraph(store, "the whole range's", START_NS, START_NS + setting->minutes * 60 * NS_PER_S, 5);
-    time_timeline(store, 1);
-    time_timeline(store, 168);
+    static const uint64_t hours[] = {1, 6, 24, 168};
+    for (size_t i = 0; i < COUNT_OF(hours); i++)
+        time_timeline(store, START_NS + setting->minutes * 60 * NS_PER_S, hours[i]);
     store_close(store);
     return has_passed;
 }

@@ -84,6 +84,8 @@ cJSON *json_of_vm(const struct vm_info *vm, const char *daemon_labels, const str
     json_add_labels(json, daemon_labels, vm->labels);
     json_add_start(json, "started", vm->started_ns);
     json_add_end(json, "ended", vm->ended_ns);
+    if (vm->is_end_unknown)
+        cJSON_AddTrueToObject(json, "is_end_unknown");
     json_add_samples(json, &vm->counts);
     return json;
 }

@@ -53,14 +53,6 @@ static int add_past(struct listing *listing, struct request *request, const stru
     return 0;
 }
 
-static cJSON *json_of_listed(const struct history_vm *vm, const struct caller *caller)
-{
-    cJSON *json = json_of_vm(&vm->info, vm->daemon_labels, caller);
-    if (vm->info.is_end_unknown)
-        cJSON_AddTrueToObject(json, "is_end_unknown");
-    return json;
-}
-
 static int by_start(const void *left, const void *right)
 {
     const struct vm_info *a = &((const struct history_vm *)left)->info, *b = &((const struct history_vm *)right)->info;
@@ -118,7 +110,7 @@ int route_get_vms(struct request *request)
         return result;
     cJSON *array = cJSON_CreateArray();
     ARRAY_FOREACH (vm, &listing.vms)
-        cJSON_AddItemToArray(array, json_of_listed(vm, &request->caller));
+        cJSON_AddItemToArray(array, json_of_vm(&vm->info, vm->daemon_labels, &request->caller));
     bool is_empty = listing.vms.count == 0;
     ARRAY_FREE(&listing.vms);
     result = reply_json(request, 200, array);
@@ -142,7 +134,7 @@ int route_get_vm(struct request *request)
         return error_set(&request->error, -ESRCH, "there is no %s; 'st-spyctl list --past' shows the VMs", what);
     }
     const struct history_vm *newest = &listing.vms.items[listing.vms.count - 1];
-    cJSON *json = json_of_listed(newest, &request->caller);
+    cJSON *json = json_of_vm(&newest->info, newest->daemon_labels, &request->caller);
     ARRAY_FREE(&listing.vms);
     return reply_json(request, 200, json);
 }
