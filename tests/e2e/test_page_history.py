@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from support.evidence import kill
 from support.page import drive, serving_the_page
 from support.processes import let_run, run, wait_until
 
@@ -210,6 +211,9 @@ def test_without_history_the_tab_says_what_is_not_kept_and_offers_the_rest(start
     full = serving_the_page(lambda *flags, **options: start_daemon(
         *flags, state_dir=folder, prefix=["unshare", "--mount", "sh", "-c", mount, "sh"], **options), public)
     full.http.post("/api/v1/tokens").ok()
+    stored = start_stand_in("--nap", 5)
+    full.wait_for_vm(stored.pid)
+    wait_until(lambda: full.http.get("/api/v1/profile", pid=stored.pid, last=60).status == 200, "history to have it")
     run(["dd", "if=/dev/zero", f"of=/proc/{full.pid}/root{folder}/filler", "bs=4k"], check=False)
     process = start_stand_in("--nap", 5)
     wait_until(lambda: full.http.get("/api/v1/vms", past=1) and full.http.get("/healthz").status == 503, "a full disk")
@@ -230,6 +234,9 @@ def test_without_history_the_tab_says_what_is_not_kept_and_offers_the_rest(start
             await args.kill();
             await page.getByText(/^This dump is from .* has ended/).waitFor();
         """, expected=["404", "500"], words=words, kill=process.close if each is full else None)
+    kill(full, stored)
+    (vm,) = full.http.get("/api/v1/vms", past=1, pid=stored.pid).ok().json()
+    assert vm["ended"] and vm["is_end_unknown"]
 
 
 def test_on_a_telephone_the_forms_fit_and_a_finger_chooses_a_range(daemon, start_stand_in):

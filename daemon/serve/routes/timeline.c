@@ -107,7 +107,6 @@ static void add_gaps(cJSON *json, const struct gaps *gaps)
         json_add_duration(entry, "to", gap->span.end_ns);
         cJSON_AddStringToObject(entry, "reason", gap_reason_name(gap->reason));
         cJSON_AddBoolToObject(entry, "partial", gap->is_partial);
-        cJSON_AddBoolToObject(entry, "matters", span_length(gap->noted) > 0);
     }
 }
 

@@ -37,6 +37,17 @@ static void add_running(struct listing *listing, const struct service *service, 
     }
 }
 
+/* History has no end for a VM that ended while it could not be written. */
+static void end_if_gone(struct history_vm *vm, const struct vm_info *running, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(running[i].id, vm->info.id) == 0)
+            return;
+    }
+    vm->info.ended_ns = later_of(vm->last_ns, vm->info.started_ns);
+    vm->info.is_end_unknown = true;
+}
+
 static int add_past(struct listing *listing, struct request *request, const struct history_query *query)
 {
     AUTO_FREE struct history_vm *stored = NULL;
@@ -46,9 +57,14 @@ static int add_past(struct listing *listing, struct request *request, const stru
         return result;
     if (history_vms(request->service->history, query, &stored, &count, &request->error) < 0)
         return -EIO;
+    size_t live_count;
+    AUTO_FREE struct vm_info *live = engine_list(request->service->engine, request->caller.uid, &live_count);
     for (size_t i = 0; i < count; i++) {
-        if (!is_listed(listing, running_count, stored[i].info.id))
-            ARRAY_PUSH(&listing->vms, stored[i]);
+        if (is_listed(listing, running_count, stored[i].info.id))
+            continue;
+        if (!stored[i].info.ended_ns)
+            end_if_gone(&stored[i], live, live_count);
+        ARRAY_PUSH(&listing->vms, stored[i]);
     }
     return 0;
 }
