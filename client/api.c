@@ -1,12 +1,14 @@
 #include "client/api.h"
 
 #include "client/signals.h"
+#include "util/clock.h"
 
 #include <errno.h>
 
 enum {
     LARGEST_JSON = 512 << 20,
     CONNECT_PATIENCE_S = 10,
+    LATE_AFTER_S = 10,
     SILENCE_PATIENCE_S = 180,
     POLL_MS = 100,
 };
@@ -138,6 +140,8 @@ static int outcome(const struct api_stream *stream, struct error *error)
     case CURLE_PEER_FAILED_VERIFICATION:
         return error_set(error, -EACCES, "cannot trust %s: %s; name its certificate or its CA's with --ca-file", name,
                          cause);
+    case CURLE_PARTIAL_FILE:
+        return error_set(error, -EIO, "no whole answer from %s: it stopped, or the connection broke", name);
     case CURLE_COULDNT_CONNECT:
         return error_set(error, -ECONNREFUSED, "cannot connect to %s; is st-spyd running there?", name);
     default:
@@ -147,7 +151,12 @@ static int outcome(const struct api_stream *stream, struct error *error)
 
 static int finish(struct api_stream *stream, struct error *error)
 {
+    uint64_t late_ns = monotonic_ns() + LATE_AFTER_S * NS_PER_S;
     while (!stream->is_done) {
+        if (monotonic_ns() > late_ns && !status_of(stream)) {
+            log_warning("no answer from %s yet; still waiting", stream->connection->name);
+            late_ns = UINT64_MAX;
+        }
         if (signals_ask_to_abort())
             return error_set(error, -EINTR, "interrupted");
         advance(stream, -1);

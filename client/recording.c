@@ -165,9 +165,12 @@ int recording_follow(struct recording *recording, struct launch *launch, struct 
     clear_progress(recording);
     announce_vms(recording, cJSON_GetArraySize(json_field(recording->state, "vms")));
     if (result == -ENOENT)
-        return error_set(
-            error, result,
-            "the daemon no longer has the recording: it was restarted, or st-spyctl was suspended for long");
+        error_set(error, result,
+                  "the daemon no longer has the recording: it was restarted, or st-spyctl was suspended for long");
+    if ((result == -ENOENT || result == -ECONNREFUSED) && !recording->connection->private_daemon.pid)
+        log_warning(
+            "the recording is lost; if the daemon keeps history, 'record --from %.0f' has that time's CPU samples",
+            json_number(recording->state, "started"));
     return result;
 }
 

@@ -175,7 +175,9 @@ static int run(const struct arguments *arguments)
         target_list_vms(&connection, &query, &vms, &error) < 0)
         return command_failed(&error);
     if (cJSON_GetArraySize(vms) == 0 && is_past) {
-        error_set(&error, -ENOENT, "no VM in history matches; 'st-spyctl list --past' shows them");
+        error_set(
+            &error, -ENOENT,
+            "no VM in history matches; 'st-spyctl list --past' shows them, and a daemon with --no-history keeps none");
         return command_failed(&error);
     }
     if (cJSON_GetArraySize(vms) == 0)

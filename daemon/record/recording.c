@@ -115,12 +115,23 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
     pthread_mutex_unlock(&recording->lock);
 }
 
+/* Samples that were lost over a time, as while the daemon was frozen, come as one at its end. */
+static void cut_loss(const struct recording_progress *progress, uint64_t end_ns, struct sample *lost)
+{
+    uint64_t since_ns = later_of(lost->lost_since_ns, progress->started_ns);
+    if (!lost->lost_since_ns || since_ns >= end_ns || lost->time_ns < end_ns)
+        return;
+    lost->weight = (uint64_t)((double)lost->weight * (double)(end_ns - since_ns) / (double)(lost->time_ns - since_ns));
+    lost->time_ns = since_ns;
+}
+
 /* Arming and stopping take a moment, but the profile holds just the time that it states. False if nothing is left. */
 static bool cut_to_time(const struct recording_progress *progress, struct sample *sample)
 {
     uint64_t duration_ns = progress->options.duration_ns;
     uint64_t end_ns = duration_ns ? progress->started_ns + duration_ns : UINT64_MAX;
-    if (!progress->started_ns || sample->time_ns >= end_ns)
+    cut_loss(progress, end_ns, sample);
+    if (!progress->started_ns || sample->time_ns >= end_ns || !sample->weight)
         return false;
     if (progress->options.mode != PROFILE_WALL)
         return !duration_ns || sample->time_ns >= progress->started_ns;

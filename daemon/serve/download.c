@@ -4,6 +4,7 @@
 #include "daemon/serve/reply.h"
 #include "profile/summary.h"
 #include "util/clock.h"
+#include "util/duration.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -74,7 +75,10 @@ static void add_totals(struct request *request, const struct profile *profile, c
     uint64_t total = profile_summarize(profile).total, left = filter_total(&options->filter, &options->by, profile);
     reply_header(request, "St-Spy-Total", "%" PRIu64, total);
     reply_header(request, "St-Spy-Filtered-Total", "%" PRIu64, left);
-    if (left != total)
+    if (left != total && profile->mode == PROFILE_WALL)
+        reply_header(request, "St-Spy-Note", "The filters leave %s of %s.", duration_format(left * NS_PER_US).text,
+                     duration_format(total * NS_PER_US).text);
+    else if (left != total)
         reply_header(request, "St-Spy-Note", "The filters leave %s of %s %s.", count_format(left).text,
                      count_format(total).text, profile_unit_name(profile->mode));
 }

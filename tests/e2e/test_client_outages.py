@@ -60,17 +60,20 @@ def test_a_recording_outlasts_a_tunnel_that_drops(start_daemon, start_stand_in, 
     assert Folded((tmp_path / "stacks.folded").read_text()).count("StandIn>>work")
 
 
-def test_top_says_that_its_table_is_old_and_leaves_it_when_the_daemon_goes(daemon, start_stand_in, spawn, cleanup,
-                                                                           tmp_path):
+def test_commands_say_that_the_daemon_is_silent_and_what_goes_with_it(daemon, start_stand_in, spawn, cleanup, tmp_path):
     vm = daemon.wait_for_vm(start_stand_in("--nap", "5").pid)
     command = daemon.ctl_command("top", "-p", vm["pid"], "--delay", 0.2)
     terminal = cleanup.enter_context(contextlib.closing(Terminal(tmp_path, command, lines=50)))
     plain = spawn(command).wait_for("StandIn>>spin")
     assert "NO ANSWER" not in terminal.wait_for("StandIn>>spin")
+    recording = spawn(daemon.ctl_command("record", "-p", vm["pid"], "-o", tmp_path / "lost.svg")).wait_for("Ctrl-C")
     daemon.freeze()
+    listing = spawn(daemon.ctl_command("list"))
     assert "StandIn>>spin" in terminal.wait_for("NO ANSWER FROM THE DAEMON  This table is from")
     plain.wait_for("no answer from")
+    listing.wait_for("no answer from")
     daemon.thaw()
     terminal.wait_for(lambda screen: "NO ANSWER" not in screen)
     daemon.stop(signal.SIGKILL)
     assert "StandIn>>spin" in terminal.wait_for("exit=1")
+    assert recording.wait_for("the recording is lost").wait(PATIENCE) == 1

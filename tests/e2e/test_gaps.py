@@ -111,6 +111,7 @@ def test_what_a_frozen_daemon_lost_is_spread_over_the_time(start_daemon, start_s
     daemon.wait_for_vm(vm.pid)
     let_run(vm.pid, 0.2)
     start, spent = time.time(), cpu_seconds(vm.pid)
+    timed = daemon.start_recording(pid=vm.pid, rate=9999, seconds=3)
     daemon.freeze()
     frozen = time.time()
     let_run(vm.pid, 3.5)
@@ -129,6 +130,12 @@ def test_what_a_frozen_daemon_lost_is_spread_over_the_time(start_daemon, start_s
     assert "was frozen" in note and "not running" not in note
     cores = get(daemon, "timeline", math.ceil(frozen), math.ceil(end), pid=vm.pid).ok().json()["cpu"]
     assert min(cores[:-1]) > 0 and max(cores) < 1.2
+
+    # A recording that ran out meanwhile gets its part of the loss.
+    recorded = timed.stop().total
+    began = timed.progress()["started"]
+    same = get(daemon, "calltree", began, began + 3, pid=vm.pid).ok().json()
+    assert recorded == pytest.approx(sum(node[2] for node in same["nodes"]), rel=0.1)
 
 
 def test_a_vm_that_dies_while_the_daemon_is_frozen_ends_when_it_was_last_seen(start_daemon, start_stand_in):

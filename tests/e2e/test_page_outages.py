@@ -37,6 +37,9 @@ def test_a_frozen_daemon_is_named_and_its_numbers_are_marked_as_old(daemon, vm):
         await banner.waitFor({ state: "detached" });
         await frame("StandIn>>work").waitFor();
         assert.doesNotMatch(await page.title(), /^No answer/);
+        await page.locator(".gap[data-reason=frozen]").waitFor();
+        await page.mouse.move(0, 0);
+        await page.locator("[data-field=gc]").getByText("≥").waitFor();
     """, freeze=daemon.freeze, thaw=daemon.thaw)
 
 
@@ -82,7 +85,6 @@ def test_a_recording_outlasts_a_dropped_network_and_its_profile_a_restart(daemon
         assert.equal(await page.locator(".state.error").count(), 0);
 
         const finished = await page.context().newPage();
-        await finished.clock.install();
         await finished.goto(page.url());
         await finished.getByText("Most own time").waitFor();
         await button("Wall time").click();
@@ -92,11 +94,11 @@ def test_a_recording_outlasts_a_dropped_network_and_its_profile_a_restart(daemon
         await button("Show the history").click();
         await frame("StandIn>>work").waitFor();
 
-        await finished.clock.fastForward(20_000);
         await finished.getByText("Its profile stays here").waitFor();
-        await finished.getByRole("button", { name: "Smalltalk only" }).click();
+        assert.ok(await finished.getByRole("button", { name: "Smalltalk only" }).isDisabled());
+        await finished.goto(`${finished.url()}&focus=spin`);
         await finished.getByText("The profile could not be read").waitFor();
-        await finished.getByRole("button", { name: "Smalltalk only" }).click();
+        await finished.getByRole("button", { name: "Remove focus" }).click();
         await finished.getByText("Most own time").waitFor();
     """, expected=[*OUTAGE, "404"], restart=lambda: (daemon.stop(), daemon.start_again()))
 

@@ -29,7 +29,7 @@ function timeLabels(_, ticks, _axis, _space, step) {
 
 export class Plot {
     figures = h("div", { class: "readings" });
-    peak = h("span", { class: "peak", title: "The peak" });
+    peak = h("span", { class: "peak", title: "The highest step. Each is a mean, so longer steps have lower peaks." });
     canvas = h("div", { class: "plot" }, this.peak);
     element = h("div", { class: "track" }, this.figures, this.canvas);
     window = { from: 0, to: 1 };
@@ -92,12 +92,15 @@ export class Plot {
         this.peak.textContent = peak && !this.spec.hasAxes ? this.spec.format(peak) : "";
     }
 
-    /** @param {(field: string, values: (number | null)[]) => number | null} figureOf */
-    showFigures(figureOf) {
+    /**
+     * @param {(field: string, values: (number | null)[]) => number | null} figureOf
+     * @param {boolean} isGcShort samples were lost, of which some may have been the collector's
+     */
+    showFigures(figureOf, isGcShort) {
         fill(this.figures, ...this.spec.series.map(({ field, title, colour, hint }, index) => {
             const figure = figureOf(field, this.values[index] ?? []);
             return h("div", { title: hint, "data-field": field }, swatch(`var(--${colour})`), title,
-                h("strong", {}, figure === null ? "–" : this.spec.format(figure)));
+                h("strong", {}, figure === null ? "–" : `${isGcShort && field === "gc" ? "≥ " : ""}${this.spec.format(figure)}`));
         }));
     }
 }

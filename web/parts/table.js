@@ -14,6 +14,8 @@ import { adjust, onViewChange, view } from "../core/view.js";
  */
 
 const PAGE = 100;
+/** The numbers that fit on one line of a narrow screen. */
+const NARROW_COLUMNS = 5;
 
 /** A number in front of a bar. @param {string} text @param {number} share @param {string} kind */
 export function meter(text, share, kind = "") {
@@ -65,7 +67,8 @@ export class Table {
             this.limit *= 3;
             this.redraw();
         };
-        this.element.style.setProperty("--numbers", `${columns.filter((column) => !column.isText).length}`);
+        const numbers = columns.filter((column) => !column.isText).length;
+        this.element.style.setProperty("--numbers", `${numbers > NARROW_COLUMNS ? Math.ceil(numbers / 2) : numbers}`);
         fill(this.element,
             h("table", {}, h("thead", {}, h("tr", {}, ...columns.map(header))),
                 h("tbody", {}, ...sorted.slice(0, this.limit).map(line))),

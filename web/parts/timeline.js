@@ -50,7 +50,7 @@ export class Timeline {
     ranges = { range: null, baseline: null };
     /** The one that dragging and the keys change. @type {RangeName} */
     active = "range";
-    /** The daemon's, of exactly that range. @type {{range: Range, means: import("./activity.js").Means} | null} */
+    /** The daemon's, of exactly that range. @type {{range: Range, means: import("./activity.js").Means, gaps: import("./activity.js").Gap[]} | null} */
     measured = null;
     /** The ranges as they were before the one that is being chosen. @type {Timeline["ranges"] | null} */
     beforeChoosing = null;
@@ -129,7 +129,7 @@ export class Timeline {
         fill(this.caption, h("strong", {}, moment(isUnseen ? pointer : at)));
         fill(this.legend, gap ? h("strong", {}, gapTitle(gap))
             : busiest && busiest.cpu[index] > 0 && h("strong", {}, `Busiest: ${fileName(busiest.image)} (${busiest.pid})`));
-        for (const plot of this.plots) plot.showFigures((_, values) => (isUnseen ? null : values[index] ?? null));
+        for (const plot of this.plots) plot.showFigures((_, values) => (isUnseen ? null : values[index] ?? null), gap?.reason === "frozen");
     }
 
     /** The steps reach past a range, and differ from window to window, so the means are the daemon's. */
@@ -137,10 +137,11 @@ export class Timeline {
         const range = this.ranges[this.active];
         const { measured } = this;
         const isMeasured = measured && measured.range.from === range?.from && measured.range.to === range.to;
-        const means = !range ? this.activity?.means : isMeasured ? measured.means : null;
+        const { means, gaps } = (!range ? this.activity : isMeasured && measured) || {};
+        const wasFrozen = !!gaps?.some(({ reason }) => reason === "frozen");
         fill(this.caption, !range ? "Means of the timeline" : means ? `Means of the ${this.active}` : "Means");
         fill(this.legend);
-        for (const plot of this.plots) plot.showFigures((field) => (means ? meanOf(means, field) : null));
+        for (const plot of this.plots) plot.showFigures((field) => (means ? meanOf(means, field) : null), wasFrozen);
     }
 
     /** @param {number | null} time */

@@ -85,6 +85,8 @@ export class ProfilePanel {
     /** @param {Source} source @param {import("../core/target.js").Context} context */
     show(source, context) {
         this.showControls(source.baseline !== null);
+        const isLastCopy = !!source.isGone && !!this.reading;
+        this.smalltalk.disabled = this.by.disabled = this.exporter.menu.inert = isLastCopy;
         const question = questionOf(source);
         const redraw = () => {
             const { reading } = this;

@@ -11,6 +11,7 @@ import { totalWeight } from "./tree.js";
  * @property {string} prefix what comes before "calltree" and "profile" in the routes
  * @property {Query} query
  * @property {Query | null} baseline
+ * @property {boolean} [isGone] the daemon has lost it, and so can filter and send it no more
  * @property {(which: "range" | "baseline", notes: string[]) => HTMLElement} whenEmpty
  *     `notes` are the daemon's words on the empty profile, or its reason for having none. The caller shows them.
  * @typedef {object} Reading

@@ -292,7 +292,9 @@ export class HistoryTab {
         const query = this.context?.target.query;
         this.meansLoader.run([query, range], async (signal) => {
             this.timeline.showMeans(null);
-            if (range) this.timeline.showMeans({ range, means: (await requestJson("timeline", { ...query, ...range, points: 2 }, { signal })).means });
+            if (!range) return;
+            const { means, gaps } = await requestJson("timeline", { ...query, ...range, points: 2 }, { signal });
+            this.timeline.showMeans({ range, means, gaps });
         }, () => this.timeline.showMeans(null));
     }
 

@@ -57,12 +57,13 @@ export class LiveTab {
     figures = h("div", { class: "figures" });
     counters = h("div", { class: "figures minor" });
     body = h("div", { class: "body", pointerdown: (event) => (this.isPressed = event.button === 0) });
+    base = h("p", { class: "hint" });
     caveat = h("p", { class: "hint", hidden: true },
         "Processes with no name and no #hash share a row if they have the same priority and were forked in the same method.");
     element = h("section", { class: "card live-table", "aria-label": "Live" },
         h("div", { class: "row toolbar sticky" }, this.rows.element, this.mode.element, h("div", { class: "search" }, this.search),
             h("span", { class: "spacer" }), this.pause),
-        this.age, this.remarks, this.figures, this.counters, this.body, this.caveat);
+        this.age, this.remarks, this.figures, this.counters, this.base, this.body, this.caveat);
 
     constructor() {
         document.addEventListener("visibilitychange", () => this.update());
@@ -171,7 +172,7 @@ export class LiveTab {
         if (age !== this.age.textContent) fill(this.age, age && warning(age));
         fill(this.remarks, ...this.notes.map((note) => h("p", { class: "hint" }, note)));
         this.pause.disabled = !top || isOver;
-        this.figures.hidden = this.counters.hidden = !top;
+        this.figures.hidden = this.counters.hidden = this.base.hidden = !top;
         this.caveat.hidden = !top?.[chosenKind()].some(isAnonymous);
         if (top) {
             this.drawFigures(top);
@@ -192,6 +193,7 @@ export class LiveTab {
     drawFigures(top) {
         const leftOut = top.rows_left_out[chosenKind()];
         const measure = top.mode === "cpu" ? "CPU, of one core" : `Wall time, summed over ${top.every_process ? "Processes" : "threads"}`;
+        this.base.textContent = `In the table, 100% is ${top.mode === "cpu" ? "one core" : "the time that has passed"}.`;
         fill(this.figures,
             figure(measure, percent(top.cpu)), figure("Collector’s share", percent(top.gc_share)),
             figure(`Samples in the last ${duration(Math.round(top.seconds))}`, count(top.samples.taken)),

@@ -102,7 +102,7 @@ function drawProcess(process, matches, opened) {
     return h("details", { class: "process", open, toggle: drawStack },
         h("summary", { click }, h("span", { class: `badge ${STATES.includes(process.state) ? process.state : ""}` }, process.state),
             h("strong", { title: process.label }, nameOf(process)), h("span", { class: "muted" }, `priority ${process.priority}`),
-            h("code", {}, process.frames[0]), h("span", { class: "muted" }, plural(process.frames.length, "frame"))),
+            h("code", {}, process.frames[0]), h("span", { class: "muted" }, plural(process.native_frames.length + process.frames.length, "frame"))),
         stack);
 }
 

@@ -102,7 +102,9 @@ export class RecordTab {
             request(pathOf(id)).catch((error) => {
                 if (!hasStatus(error, 404)) return;
                 for (const [kind, each] of this.kept) if (each === id) this.kept.delete(kind);
-                if (id === view.recording) this.showLoss();
+                if (id !== view.recording) return;
+                this.showLoss();
+                this.showProfile();
             });
         }
     }
@@ -203,7 +205,7 @@ export class RecordTab {
         /** @param {string} _which @param {string[]} notes */
         const whenEmpty = (_which, notes = []) => emptyState("No samples",
             notes.length ? notes.map(sentence).join(" ") : `${MODES[recording.mode].whenEmpty} Record again while it works.`);
-        this.panel.show({ prefix: `${pathOf(recording.id)}/`, query: {}, baseline: null, whenEmpty }, context);
+        this.panel.show({ prefix: `${pathOf(recording.id)}/`, query: {}, baseline: null, isGone: !!this.causeOfLoss, whenEmpty }, context);
     }
 
     /** The daemon has no recording with the view's id. Its next status may tell why. */
@@ -214,7 +216,7 @@ export class RecordTab {
         if (cause === this.causeOfLoss) return;
         this.causeOfLoss = cause;
         if (this.panel.element.parentNode)
-            return fill(this.remarks, warning(`${cause} Its profile stays here as it was last filtered and grouped, and cannot be downloaded.`));
+            return fill(this.remarks, warning(`${cause} Its profile stays here, but can no longer be filtered, grouped or downloaded.`));
         const hasHistory = context?.status.history.state !== "off";
         const range = recording ? encodeRange({ from: recording.started, to: recording.started + recording.elapsed + 1 }) : "";
         this.showState(emptyState("This recording is gone",
@@ -224,6 +226,7 @@ export class RecordTab {
 
     /** @param {import("../core/target.js").Context} context */
     show(context) {
+        if (this.context && this.context.status.started !== context.status.started) this.keepAlive();
         this.context = context;
         this.target = targetKey();
         const { status, target } = context;
