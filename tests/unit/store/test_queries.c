@@ -103,6 +103,7 @@ STORE_TEST(a_query_sees_only_its_user_and_what_it_accepts)
     struct history_timeline timeline;
     assert_int_equal(store_timeline(fixture->store, &bobs_pid, 10, &timeline, NULL), 0);
     assert_int_equal(timeline.series.count, 0);
+    history_timeline_free(&timeline);
     bobs_pid.uid = ALL_USERS;
     assert_int_equal(store_profile(fixture->store, &bobs_pid, HISTORY_TOTALS, &profile, NULL), 0);
     assert_int_equal(total_weight(profile), 200);
