@@ -8,7 +8,7 @@ import pytest
 from support.firefox import firefox_profiler, functions_of
 from support.folded import Folded, method_of
 from support.paths import built
-from support.processes import run
+from support.processes import run, wait_until
 from test_exports import path_of
 from test_reports import section, start_viewer
 from test_viewers import sandwich_rows, speedscope  # noqa: F401 (a fixture)
@@ -165,8 +165,16 @@ def test_a_real_process_is_chosen_by_its_name_and_keeps_its_state(real_vm, scrip
         say value: 'ready'.
         Semaphore new wait"""), cwd=tmp_path).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
-    recording = daemon.start_recording(pid=vm.pid, mode="wall", by="process").wait_for_samples(500)
-    whole = recording.stop(by="process")
+
+    def record():
+        """A collection can spoil the few readings of the waiting Processes, whose time is then lost."""
+        recording = daemon.start_recording(pid=vm.pid, mode="wall", by="process").wait_for_samples(500)
+        whole = recording.stop(by="process")
+        if whole.where(lambda stack: "gatekeeper" in stack[0] and "[lost]" not in stack).total:
+            return recording, whole
+        return recording.delete()
+
+    recording, whole = wait_until(record, "a reading of the waiting Processes")
     vm.close()
     for name, state in (("gatekeeper", "[waiting]"), ("grinder", "[running]")):
         shown = recording.stop(by="process", focus=name, hide_native=1)

@@ -46,6 +46,9 @@ READ_THE_PAGE = """
     await settled();
     await button("Smalltalk only").click();
     await settled();
+    // The method has little own time, and so may be far down.
+    const more = page.getByRole("button", { name: /^Show more/ });
+    while (await more.isVisible()) await more.click();
     await button(`Only the samples with ${args.focus}`).click();
     await settled();
     const seen = { facts: await page.locator(".profile .facts").textContent(), viewers: {} };
