@@ -99,8 +99,9 @@ export class Plot {
     showFigures(figureOf, isGcShort) {
         fill(this.figures, ...this.spec.series.map(({ field, title, colour, hint }, index) => {
             const figure = figureOf(field, this.values[index] ?? []);
+            const text = figure === null ? "–" : isGcShort && field === "gc" ? `≥ ${this.spec.format(figure < 0.001 ? 0 : figure)}` : this.spec.format(figure);
             return h("div", { title: hint, "data-field": field }, swatch(`var(--${colour})`), title,
-                h("strong", {}, figure === null ? "–" : `${isGcShort && field === "gc" ? "≥ " : ""}${this.spec.format(figure)}`));
+                h("strong", {}, text));
         }));
     }
 }

@@ -151,6 +151,7 @@ export class LiveTab {
     whyOld(isOver) {
         if (isOver) return "Nothing is running here any more.";
         if (this.paused) return "It is paused.";
+        if (hasStatus(this.failure, 0)) return "The daemon does not answer.";
         if (this.failure) return `${sentence(this.failure)} The page keeps trying.`;
         return this.isFresh ? "" : "Waiting for a new one.";
     }
