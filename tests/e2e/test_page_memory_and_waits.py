@@ -118,7 +118,12 @@ def test_counters_are_plotted_under_the_cpu_and_head_the_live_table(daemon, chur
 
 def test_the_heap_is_counted_and_a_leak_comes_first(daemon, any_real_vm, make_image, spawn):
     process = spawn(any_real_vm.command(make_image(LEAK))).wait_for("ready")
-    daemon.wait_for_vm(process.pid)
+    vm_id = daemon.wait_for_vm(process.pid)["id"]
+
+    def growth(name):
+        watch = daemon.http.get(f"/api/v1/vms/{vm_id}/heap/watch", name=name).json()
+        return watch.get("state") == "ended" and watch["growth"]
+
     seen = drive(daemon, f"pid={process.pid}&tab=heap", """
         await page.getByText("Garbage that has not been collected yet is counted too.").waitFor();
         await page.keyboard.press("/");
@@ -137,13 +142,11 @@ def test_the_heap_is_counted_and_a_leak_comes_first(daemon, any_real_vm, make_im
         await cells("Bystander").first().waitFor();
         await button("Growth").press("Enter");
         await page.getByLabel("Watch for").fill("1");
-        const reply = page.waitForResponse(async (each) =>
-            each.url().includes("/heap/watch") && (await each.json()).state === "ended");
         await page.keyboard.press("Enter");
         assert.equal(inUrl("growth"), "1");
         await tab("History");
         await tab("Heap");
-        const { notes } = (await (await reply).json()).growth;
+        const { notes } = await args.growth(inUrl("watch"));
         await button("Stop").waitFor({ state: "hidden" });
         await page.getByText(`${notes.join(" ")} Garbage that has not been collected is counted`).waitFor();
         const growth = await page.locator("tbody tr").first().locator("td").allTextContents();
@@ -151,7 +154,7 @@ def test_the_heap_is_counted_and_a_leak_comes_first(daemon, any_real_vm, make_im
         await page.goto(`${origin}/#pid=${args.pid}&tab=heap&growth=soon`);
         await page.locator(".state.error", { hasText: "soon" }).waitFor();
         return { census, growth };
-    """, expected=["400", "404"], pid=process.pid)
+    """, expected=["400", "404"], pid=process.pid, growth=lambda name: wait_until(lambda: growth(name), "its end"))
 
     assert [seen["census"][0], *seen["census"][2:]] == ["1.53 MiB", "100,000", "Bystander"]
     gained, instances, *_, name = seen["growth"]

@@ -15,7 +15,7 @@ from support.folded import Folded
 from support.paths import SANITIZED_DAEMON_BUILD, built
 from support.pprof import pprof_top
 from support.processes import run, wait_until
-from support.receiver import Receiver
+from support.receiver import Receiver, Refusal
 
 
 @pytest.fixture
@@ -162,9 +162,15 @@ def test_what_is_too_old_or_rejected_is_counted_and_passed(start_receiver, start
     daemon = start_pusher(receiver, "--push-max-age", "4s")
     start_vm()
     wait_until(lambda: metric(daemon, "stspy_push_expired_seconds_total"), "history to expire")
-    receiver.faults, receiver.outage = ["invalid"], None
+
+    def refuse_the_first(labels, _):
+        """One that was sent ahead of its turn, to try the server, is sent again and does not count."""
+        if labels.get("mark") == mark and not metric(daemon, 'stspy_push_requests_total{result="rejected"}'):
+            raise Refusal(400, "not \x1b[2Jthis one")
+
+    receiver.check, receiver.outage = refuse_the_first, None
     wait_until(lambda: ours(receiver, mark), "a profile")
-    assert not receiver.refusals
+    assert set(receiver.refusals) == {"not \x1b[2Jthis one"}
     assert metric(daemon, 'stspy_push_requests_total{result="rejected"}') == 1
     assert metric(daemon, 'stspy_push_samples_total{result="rejected"}') > 0
     assert "too old to push" in daemon.process.output() and "\x1b" not in daemon.process.output()

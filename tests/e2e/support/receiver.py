@@ -71,8 +71,6 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(1.5)
         elif fault == "page":
             return self.answer(200, "<html>Sign in</html>")
-        elif fault == "invalid":
-            return self.answer(400, json.dumps({"code": "invalid_argument", "message": "not \x1b[2Jthis one"}))
         elif fault:
             return self.answer(fault, "not now", [("Retry-After", "2")] if fault == 429 else [])
         try:
