@@ -26,7 +26,7 @@ static void add_row(struct table *table, const cJSON *vm, bool with_past)
     table_add(table, "%s", json_text(vm, "status"));
     table_add(table, "%s", timestamp_format(json_ns(vm, "started")).text);
     if (with_past)
-        table_add(table, "%s%s", cJSON_IsTrue(json_field(vm, "is_end_unknown")) ? "after " : "",
+        table_add(table, "%s%s", json_flag(vm, "is_end_unknown") ? "after " : "",
                   json_ns(vm, "ended") ? timestamp_format(json_ns(vm, "ended")).text : "running");
     table_add(table, "%s%s%s", json_text(vm, "image"), labels.size ? "  " : "", labels.size ? labels.data : "");
     table_add(table, "%s", json_text(vm, "vm_version"));

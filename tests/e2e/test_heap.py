@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from support.evidence import ASSOCIATION_LEAK
 from support.processes import pause
 
 # The VM blocks in a read, so nothing runs while it is counted. Its answers are gathered before any is printed.
@@ -89,14 +90,6 @@ def test_a_planted_leak_is_first_among_far_more_garbage(daemon, spawn, real_vm, 
     assert first["bytes_grown"] == 32 * first["instances_grown"] > 0
     assert "Bystander" not in by_name(heap)
     assert heap["full_collections"] > 0 and "just after a full collection" in heap["notes"][0]
-
-
-ASSOCIATION_LEAK = """| kept |
-say value: 'ready'.
-[true] whileTrue: [
-    1000 timesRepeat: [kept := 1 -> kept].
-    2000 timesRepeat: [12345678 printString].
-    (Delay forMilliseconds: 10) wait]"""
 
 
 def test_a_leak_in_a_real_image_is_first_in_the_table(daemon, spawn, real_vm, script_command):

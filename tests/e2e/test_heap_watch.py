@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.evidence import LEAK, kill
+from support.evidence import ASSOCIATION_LEAK, kill
 from support.openapi import Description
 from support.paths import built
 from support.processes import wait_until
@@ -127,7 +127,7 @@ def test_the_client_prints_what_it_had_whatever_cuts_it_short(start_daemon, star
 
 def test_a_real_leak_is_found_though_the_vm_is_killed(start_daemon, spawn, real_vm, script_command, follow):
     daemon = start_daemon("--verbose")
-    process = spawn(script_command(real_vm, LEAK)).wait_for("ready")
+    process = spawn(script_command(real_vm, ASSOCIATION_LEAK)).wait_for("ready")
     daemon.wait_for_vm(process.pid)
     client = follow(daemon, process.pid, "--json", seconds=1)
     kill(daemon, process)

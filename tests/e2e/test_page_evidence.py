@@ -7,9 +7,7 @@ from support.page import drive, serving_the_page
 
 OUTAGE = ["net::ERR_", "404", "409"]
 
-# The page asks the daemon at once when the network comes back, so nothing here waits for its next poll.
 HELPERS = """
-    const poll = () => page.evaluate(() => dispatchEvent(new Event("online")));
     const seen = async (text) => {
         const timer = setInterval(() => poll().catch(() => {}), 200);
         await page.getByText(text).first().waitFor().finally(() => clearInterval(timer));

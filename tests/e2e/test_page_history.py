@@ -17,7 +17,6 @@ HELPERS = """
     };
     const visit = (view) => page.goto(`${origin}/#${view}`);
     const times = () => ["range", "baseline", "window", "at"].map(inUrl);
-    const poll = () => page.evaluate(() => dispatchEvent(new Event("online")));
 """
 
 

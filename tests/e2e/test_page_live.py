@@ -143,7 +143,7 @@ def test_without_history_a_method_leads_to_a_recording_and_the_table_outlives_it
         await isLive();
         await args.kill();
         await notLive.filter({ hasText: "Nothing is running here any more" }).waitFor();
-        await page.evaluate(() => dispatchEvent(new Event("online")));
+        await poll();
         await page.waitForResponse(/api.v1.vms/);
         await button("Classes").click();
         await cells("StandIn").first().waitFor();

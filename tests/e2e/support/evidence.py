@@ -14,7 +14,7 @@ say value: 'ready'.
 Semaphore new wait"""
 
 # It never asks for a collection, as a real leak does not.
-LEAK = """| kept |
+ASSOCIATION_LEAK = """| kept |
 say value: 'ready'.
 [true] whileTrue: [
     1000 timesRepeat: [kept := 1 -> kept].

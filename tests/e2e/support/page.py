@@ -22,6 +22,8 @@ PRELUDE = """
     const settled = () => page.locator(".profile[aria-busy=false]").waitFor();
     const cells = (name) => page.locator("tbody tr", { has: page.getByText(name, { exact: true }) }).locator("td");
     const figure = (title) => page.locator(".figure", { hasText: title }).locator("strong").textContent();
+    // The page asks the daemon at once when the network comes back.
+    const poll = () => page.evaluate(() => dispatchEvent(new Event("online")));
     await page.goto(args.link);
 """
 
