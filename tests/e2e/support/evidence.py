@@ -13,12 +13,13 @@ b := Semaphore forMutualExclusion.
 say value: 'ready'.
 Semaphore new wait"""
 
-# It never asks for a collection, as a real leak does not.
+# It never asks for a collection, as a real leak does not. Garbage counts as growth until a scavenge falls between
+# the counts, so it makes enough to fill eden in a dozen turns.
 ASSOCIATION_LEAK = """| kept |
 say value: 'ready'.
 [true] whileTrue: [
     1000 timesRepeat: [kept := 1 -> kept].
-    2000 timesRepeat: [12345678 printString].
+    1000 timesRepeat: [String new: 400].
     (Delay forMilliseconds: 10) wait]"""
 
 
