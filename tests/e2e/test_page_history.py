@@ -39,8 +39,8 @@ def busy_range(daemon, process):
     return f"{start}-{next_second()}"
 
 
-def test_the_tab_keeps_its_timeline_while_the_daemon_is_away_and_then_draws_the_gap(daemon, busy_command, spawn):
-    process = spawn(busy_command).wait_for("ready")
+def test_the_tab_keeps_its_timeline_while_the_daemon_is_away_and_then_draws_the_gap(daemon, start_stand_in):
+    process = start_stand_in()
     before = busy_range(daemon, process)
     seen = drive(daemon, f"pid={process.pid}&last=60", HELPERS + """
         await page.locator(".facts").waitFor();
