@@ -116,10 +116,10 @@ export async function requestJson(...args) {
     });
 }
 
-/** @param {number} ms @param {AbortSignal} signal */
+/** @param {number} ms @param {AbortSignal} [signal] */
 export async function pause(ms, signal) {
     await new Promise((resolve) => setTimeout(resolve, ms));
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
 }
 
 /**

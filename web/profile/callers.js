@@ -1,5 +1,5 @@
 // The words of the view that shows who calls one method.
-import { button, fill, h } from "../core/dom.js";
+import { button, h, refill } from "../core/dom.js";
 import { emptyState } from "../core/notices.js";
 import { go, view } from "../core/view.js";
 
@@ -21,7 +21,7 @@ export class CallersHeading {
     /** @param {string} weight that of the samples that hold the method, in words */
     show(weight) {
         this.element.hidden = !view.callers;
-        if (this.name.textContent !== view.callers) fill(this.name, view.callers);
+        refill(this.name, view.callers);
         this.weight.textContent = weight;
     }
 }

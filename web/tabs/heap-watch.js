@@ -1,5 +1,5 @@
 // A watch of a heap, which goes on in the daemon. It is followed in short requests, and keeps the last growth that came.
-import { hasStatus, isPassing, requestJson } from "../core/api.js";
+import { hasStatus, isPassing, pause, requestJson } from "../core/api.js";
 import { duration } from "../core/format.js";
 import { sentence } from "../core/notices.js";
 
@@ -57,7 +57,7 @@ export class HeapWatch {
     async follow(changed) {
         while (this.isUnderWay) {
             const isNearEnd = !this.failure && (this.isStopping || this.state.seconds - this.state.elapsed < POLL_MS / 1000);
-            await new Promise((resolve) => setTimeout(resolve, isNearEnd ? LAST_POLL_MS : POLL_MS));
+            await pause(isNearEnd ? LAST_POLL_MS : POLL_MS);
             try {
                 this.state = await requestJson(this.path, { name: this.name, stop: this.isStopping ? 1 : "" }, { silence: SILENCE_SECONDS });
                 this.failure = null;

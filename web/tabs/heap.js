@@ -21,6 +21,7 @@ import { chooseOne, notRunning } from "./which-vm.js";
 const USUAL_SECONDS = "30";
 
 const newName = () => Math.random().toString(36).slice(2, 10);
+const chosenKind = () => (view.growth ? GROWTH : CENSUS);
 
 export class HeapTab {
     /** Null while another tab shows. @type {Context | null} */
@@ -61,6 +62,10 @@ export class HeapTab {
     element = h("section", { class: "card heap", "aria-label": "Heap" }, this.toolbar, this.progress, this.notices, this.figures,
         h("div", { class: "body" }, this.notes, this.rows, this.state));
 
+    get evidence() {
+        return view.growth ? this.growth : this.census;
+    }
+
     /** @param {Event} event */
     submit(event) {
         event.preventDefault();
@@ -76,7 +81,7 @@ export class HeapTab {
 
     keepsake() {
         const { heap } = this;
-        const kind = view.growth ? GROWTH : CENSUS;
+        const kind = chosenKind();
         const trouble = view.growth && this.growth.reading?.trouble;
         return heap && { kind: kind.noun, pid: heap.pid, time: heap.time, text: asText(heap, kind, [...heap.notes, ...trouble ? [trouble] : []]) };
     }
@@ -140,8 +145,8 @@ export class HeapTab {
 
     /** @param {Context} context @param {HeapWatch | undefined} watch */
     drawNotices({ status, target }, watch) {
-        const { heap } = this;
-        const [evidence, kind] = view.growth ? [this.growth, GROWTH] : [this.census, CENSUS];
+        const { heap, evidence } = this;
+        const kind = chosenKind();
         const { vm, failure } = evidence;
         const owner = vm && target.vms.length > 1 ? `Of ${vmName(vm)} (${vm.pid}). ` : "";
         const loss = status.history.state === "off" ? "This daemon runs with --no-history, and keeps no" : "History keeps no";
@@ -155,7 +160,7 @@ export class HeapTab {
 
     drawHeap() {
         const { heap } = this;
-        const kind = view.growth ? GROWTH : CENSUS;
+        const kind = chosenKind();
         const drawn = heap ? JSON.stringify([heap.pid, heap.from, heap.time, view.search]) : "";
         if (drawn === this.drawn) return;
         this.drawn = drawn;
@@ -172,7 +177,7 @@ export class HeapTab {
 
     /** What stands in place of the table. @param {Context} context @param {HeapWatch | undefined} watch */
     emptiness({ target }, watch) {
-        const evidence = view.growth ? this.growth : this.census;
+        const { evidence } = this;
         if (watch?.isUnderWay)
             return emptyState("Watching for classes that grow",
                 "Make the image do the work that you suspect. The VM keeps running, and you may look at other tabs meanwhile.");

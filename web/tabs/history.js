@@ -20,6 +20,12 @@ const POINTS = 900;
 /** The window has moved on by up to a poll since a range was chosen in it. @param {Range} window @param {Range} range */
 const shows = (window, range) => contains({ from: window.from - 5, to: window.to + 5 }, range);
 
+/** The changes that make the timeline show this window, and no longer follow the clock. @param {Range} window */
+const lookingAt = (window) => ({ last: "", window: encodeRange(window) });
+
+/** @param {Range} a @param {Range} b */
+const spanning = (a, b) => ({ from: Math.min(a.from, b.from), to: Math.max(a.to, b.to) });
+
 export class HistoryTab {
     /** @type {import("../core/target.js").Context | null} */
     context = null;
@@ -104,12 +110,11 @@ export class HistoryTab {
     /** @param {RangeName} name @param {Range} range */
     choose(name, range) {
         const other = decodeRange(view[name === "range" ? "baseline" : "range"]) ?? range;
-        const both = { from: Math.min(range.from, other.from), to: Math.max(range.to, other.to) };
         this.lentRange = name === "range" ? "" : view.range ? this.lentRange : encodeRange(this.held.range);
         go({
             range: view.range || encodeRange(this.held.range),
             [name]: encodeRange(range),
-            ...(shows(this.window, range) ? {} : { last: "", window: encodeRange(reframe(both, other === range ? 3 : 1.2)) }),
+            ...(shows(this.window, range) ? {} : lookingAt(reframe(spanning(range, other), other === range ? 3 : 1.2))),
         });
     }
 
@@ -122,12 +127,12 @@ export class HistoryTab {
     move(window) {
         const [range, baseline] = [view.range, view.baseline].map(decodeRange);
         const stays = (range && overlaps(range, window)) || (baseline && (this.timeline.active === "baseline" || overlaps(baseline, window)));
-        go({ last: "", window: encodeRange(window), ...(stays ? {} : { range: "", baseline: "" }) });
+        go({ ...lookingAt(window), ...(stays ? {} : { range: "", baseline: "" }) });
     }
 
     /** @param {Range} window */
     look(window) {
-        go({ last: "", window: encodeRange(window) });
+        go(lookingAt(window));
     }
 
     zoom() {
@@ -153,10 +158,9 @@ export class HistoryTab {
         const after = { from: range.to, to: Math.min(Math.floor(now()), 2 * range.to - range.from) };
         const vms = this.context?.target.vms ?? [];
         const baseline = !ranIn(vms, before) && after.to > after.from && ranIn(vms, after) ? after : before;
-        const both = { from: Math.min(range.from, baseline.from), to: Math.max(range.to, baseline.to) };
         this.lentRange = view.range ? "" : encodeRange(range);
         go({ range: encodeRange(range), baseline: encodeRange(baseline),
-            ...(overlaps(baseline, this.window) ? {} : { last: "", window: encodeRange(reframe(both, 1.2)) }) });
+            ...(overlaps(baseline, this.window) ? {} : lookingAt(reframe(spanning(range, baseline), 1.2))) });
         this.activate("baseline");
         this.loadMeans();
     }
@@ -175,7 +179,7 @@ export class HistoryTab {
 
     /** The view with times that mean the same tomorrow. */
     permanentLink() {
-        return linkTo({ last: "", window: encodeRange(view.range ? this.window : this.held.range) });
+        return linkTo(lookingAt(view.range ? this.window : this.held.range));
     }
 
     /** @param {RangeName} which @param {Range} range @param {string[]} notes @param {import("../core/target.js").Context} context */
@@ -265,20 +269,21 @@ export class HistoryTab {
         this.asked = asked;
         // A window that follows the clock is read again once it has moved by about a step.
         const inputs = last ? [last, Math.floor(window.to / Math.max(2, last / POINTS))] : window;
+        const queryKey = JSON.stringify(query);
         this.loader.run([query, inputs], async (signal) => {
             const time = now();
-            if (this.drawn.query !== JSON.stringify(query)) {
+            if (this.drawn.query !== queryKey) {
                 this.timeline.element.style.visibility = "hidden";
                 fill(this.problem);
             }
             const activity = await requestJson("timeline", { ...query, ...window, points: POINTS }, { signal });
             this.timeline.showActivity({ ...activity, now: time }, window);
-            this.drawn = { query: JSON.stringify(query), time };
+            this.drawn = { query: queryKey, time };
             this.timeline.element.hidden = false;
             this.timeline.element.style.visibility = "";
             fill(this.problem);
         }, (error) => {
-            const isKept = this.drawn.query === JSON.stringify(query);
+            const isKept = this.drawn.query === queryKey;
             this.timeline.element.hidden = !isKept;
             this.timeline.element.style.visibility = "";
             const cause = hasStatus(error, 0) ? "The daemon does not answer." : sentence(error);

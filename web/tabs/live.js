@@ -1,7 +1,7 @@
 // The live table: where the time goes right now. It is polled, since a browser has only six connections to a host.
 import { hasStatus, Loader, pause, requestJson } from "../core/api.js";
 import { COUNTER_GROUPS } from "../core/counters.js";
-import { button, fill, h, press, searchBox, segmented, setValue } from "../core/dom.js";
+import { button, fill, h, press, refill, searchBox, segmented, setValue } from "../core/dom.js";
 import { count, duration, percent } from "../core/format.js";
 import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
 import { moment } from "../core/time.js";
@@ -169,8 +169,7 @@ export class LiveTab {
         const why = top && this.whyOld(isOver);
         this.element.classList.toggle("old", !!why);
         if (this.isPressed) return;
-        const age = top && why ? `Not live: this table is from ${moment(top.time)}. ${why}` : "";
-        if (age !== this.age.textContent) fill(this.age, age && warning(age));
+        refill(this.age, top && why && warning(`Not live: this table is from ${moment(top.time)}. ${why}`));
         fill(this.remarks, ...this.notes.map((note) => h("p", { class: "hint" }, note)));
         this.pause.disabled = !top || isOver;
         this.figures.hidden = this.counters.hidden = this.base.hidden = !top;
