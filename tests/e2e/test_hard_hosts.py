@@ -1,8 +1,10 @@
 """A host on which VMs come and go."""
 
 import os
+import re
 import shutil
 import signal
+from collections import Counter
 from pathlib import Path
 
 from support.processes import only_child, pause, run, wait_until
@@ -10,7 +12,10 @@ from support.subjects import check_stand_in
 
 
 def descriptors(pid):
-    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    """How often the process holds each file, and each kind of thing that is no file."""
+    # A descriptor may close while it is listed, which `find` reports and passes over.
+    targets = run(["find", f"/proc/{pid}/fd", "-type", "l", "-printf", r"%l\n"], check=False).stdout.splitlines()
+    return Counter(re.sub(r":\[\d+]$", "", target) for target in targets if target)
 
 
 def heap_bytes(pid):
@@ -58,10 +63,17 @@ def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
         run(["nsenter", "--target", daemon.pid, "--pid", "--mount", "sh", "-c", script, stand_in])
         wait_until(lambda: not daemon.vms(), "the VMs to leave the list")
 
+    def gained():
+        """Beyond the VM's own code, which stays open for the next VM: once bare, and once with its debug file."""
+        now = descriptors(daemon.pid)
+        is_code = re.compile(rf"{re.escape(str(stand_in))}$|/lib/.*\.(so\b|debug$)|^/memfd:vdso").search
+        return now - idle - Counter({target: 2 for target in now if is_code(target)})
+
+    idle = descriptors(daemon.pid)
     come_and_go(2)
-    held, used = descriptors(daemon.pid), heap_bytes(daemon.pid)
+    used = heap_bytes(daemon.pid)
     come_and_go(10)
     assert len(daemon.http.get("/api/v1/vms", past=1).ok().json()) > 60
-    wait_until(lambda: descriptors(daemon.pid) <= held, f"the daemon to hold {held} descriptors again", timeout=15)
+    wait_until(lambda: not gained(), "the daemon to hold no more than before the first VM")
     daemon.require_own_allocator()
     assert heap_bytes(daemon.pid) - used < 4 << 20

@@ -117,7 +117,8 @@ def calling(spawn, real_vm, script_command):
 
 
 def in_memset(stack):
-    return any("memset" in frame for frame in stack)
+    """In the C library's. The kernel has one too, which any thread may run."""
+    return any("memset" in frame and not frame.endswith("_[k]") for frame in stack)
 
 
 @pytest.mark.parametrize("options", [JITTED, INTERPRETED], ids=["jitted", "interpreted"])
