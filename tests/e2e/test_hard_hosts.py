@@ -7,6 +7,7 @@ import signal
 from collections import Counter
 from pathlib import Path
 
+from support.namespaces import PID_NAMESPACE, inside
 from support.processes import only_child, pause, run, wait_until
 from support.subjects import check_stand_in
 
@@ -55,12 +56,11 @@ def test_sampling_does_not_wait_for_a_vm_s_libraries_to_be_parsed(start_daemon, 
 
 
 def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
-    # In a pid namespace of its own, the daemon holds nothing for the host's other VMs.
-    daemon = start_daemon(prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
+    daemon = start_daemon(prefix=PID_NAMESPACE)
 
     def come_and_go(rounds):
         script = f'for round in $(seq {rounds}); do for vm in $(seq 10); do "$0" --seconds 0.1 & done; wait; done'
-        run(["nsenter", "--target", daemon.pid, "--pid", "--mount", "sh", "-c", script, stand_in])
+        run([*inside(daemon), "sh", "-c", script, stand_in])
         wait_until(lambda: not daemon.vms(), "the VMs to leave the list")
 
     def gained():

@@ -14,7 +14,8 @@ import pytest
 from support.daemon import Recording
 from support.folded import Folded
 from support.health import HEALING_SECONDS, check_failing, failing_parts
-from support.processes import cpu_seconds, let_run, pause, run, thread_files, wait_until
+from support.namespaces import PID_NAMESPACE, inside, pids_of
+from support.processes import cpu_seconds, let_run, only_child, pause, run, thread_files, wait_until
 from support.stalls import opening_blocks
 from support.subjects import Real, check_stand_in
 
@@ -151,12 +152,10 @@ def limit_of_files(pid):
 
 
 def test_vms_that_start_while_descriptors_run_out_are_found_whole(start_daemon, stand_in, new_program, spawn):
-    # In a pid namespace of its own, the daemon's descriptors do not change with the host's other VMs.
-    daemon = start_daemon(prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
-    inside = ["nsenter", "--target", daemon.pid, "--pid", "--mount"]
+    daemon = start_daemon(prefix=PID_NAMESPACE)
     with limit_of_files(daemon.pid) as leave:
         leave(0)
-        spawn([*inside, new_program(), "--nap", 5], env={"ST_SPY_LABELS": "free=0"}).wait_for("ready")
+        spawn([*inside(daemon), new_program(), "--nap", 5], env={"ST_SPY_LABELS": "free=0"}).wait_for("ready")
         with contextlib.closing(daemon.http.connect()) as connection:
             def get(path):
                 connection.request("GET", path)
@@ -170,7 +169,7 @@ def test_vms_that_start_while_descriptors_run_out_are_found_whole(start_daemon, 
             # Each step of an examination is the first to fail for one of these.
             for free in range(1, 12):
                 leave(free)
-                spawn([*inside, stand_in, "--nap", 5], env={"ST_SPY_LABELS": f"free={free}"}).wait_for("ready")
+                spawn([*inside(daemon), stand_in, "--nap", 5], env={"ST_SPY_LABELS": f"free={free}"}).wait_for("ready")
                 get("/api/v1/vms")
 
     def whole():
@@ -202,10 +201,10 @@ def test_a_known_vm_and_a_finished_recording_outlast_a_want_of_descriptors(daemo
     assert Folded(output.read_text()).count("StandIn>>spin")
 
 
-def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, start_stand_in, user):
-    daemon = start_daemon(prefix=["prlimit", "--nofile=128"])
+def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, stand_in, spawn, user):
+    daemon = start_daemon(prefix=[*PID_NAMESPACE, "prlimit", "--nofile=128"])
     http = daemon.http_as(user)
-    vms = [start_stand_in("--nap", 100, user=user) for _ in range(20)]
+    vms = [only_child(spawn([*inside(daemon, user), stand_in, "--nap", 100]).wait_for("ready").pid) for _ in range(20)]
 
     def refused():
         processes = http.get("/api/v1/status").json()["unexamined"]["processes"]
@@ -213,8 +212,8 @@ def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, s
 
     waiting = wait_until(refused, "one to be refused")[0]
     for vm in vms:
-        if vm.pid != waiting:
-            vm.kill()
+        if pids_of(vm)[-1] != waiting:
+            os.kill(vm, signal.SIGKILL)
     wait_for_status(daemon, waiting, "sampled")
 
 

@@ -3,26 +3,14 @@
 import re
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from support import cuis
 from support.paths import built
+from support.namespaces import PID_NAMESPACE, inside, pids_of
 from support.processes import only_child, run, wait_until
 from support.subjects import check_stand_in
-
-PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-
-
-def inside(daemon):
-    """A prefix that runs a command in the daemon's pid namespace."""
-    return ["nsenter", "--target", daemon.pid, "--pid", "--mount"]
-
-
-def pids_of(pid):
-    """The process's pid in each namespace, the outermost first."""
-    return [int(word) for word in re.search(r"NSpid:(.*)", Path(f"/proc/{pid}/status").read_text())[1].split()]
 
 
 def test_a_vm_in_a_container_is_read_through_its_own_root(daemon, subject, spawn, tmp_path):
