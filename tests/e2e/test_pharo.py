@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from support.call_tree import check_roots
 from support.folded import has_run
 from support.processes import run, wait_until
 from support.scenes import INTERPRETED, JITTED, needs_pharo_12
@@ -31,7 +32,7 @@ def test_a_flamegraph_shows_pharo_s_own_code(daemon, spawn, real_vm, script_comm
     existing = set(run(script_command(real_vm, LIST_METHODS)).stdout.splitlines())
     vm = spawn(script_command(real_vm, COMPILING)).wait_for("ready")
     profile = daemon.sample(vm.pid, 1500)
-    assert profile.where(lambda stack: stack[0] == FIRST_CONTEXT).total >= 0.95 * profile.total, profile
+    check_roots(profile, FIRST_CONTEXT)
     assert profile.methods - existing == {"UndefinedObject>>DoIt"}
     assert len(profile.methods) > 200 and profile.share("OpalCompiler>>compile") > 0.3
 

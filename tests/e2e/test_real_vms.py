@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support import cuis, vms
+from support.call_tree import check_roots
 from support.folded import Folded, has_run
 from support.paths import EXAMPLES, WORKLOADS, built
 from support.page import drive, serving_the_page
@@ -38,8 +39,7 @@ def record(request, daemon, spawn):
 def test_cuis_has_whole_stacks_of_methods_that_exist(real_vm, record, tmp_path):
     profile = record(vms.file_command(real_vm, tmp_path, WORKLOADS / "decompile.st", "seconds", 2))
     assert profile.total > 300
-    assert profile.where(cuis.reaches_first_context).total >= 0.95 * profile.total, \
-        profile.where(lambda stack: not cuis.reaches_first_context(stack))
+    check_roots(profile, cuis.FIRST_CONTEXT)
     assert profile.methods - cuis.methods(real_vm, tmp_path) == set()
     assert len(profile.methods) > 100
     assert profile.share("Decompiler>>decompile:in:method:") > 0.1
@@ -48,8 +48,7 @@ def test_cuis_has_whole_stacks_of_methods_that_exist(real_vm, record, tmp_path):
 def test_a_full_block_image_has_whole_stacks_of_methods_that_exist(real_vm, record, make_image):
     profile = record(real_vm.command(make_image(WORKLOADS / "full-blocks.st")))
     assert profile.total > 300
-    assert profile.where(lambda stack: stack[0] == "Process>>run").total >= 0.95 * profile.total, \
-        profile.where(lambda stack: stack[0] != "Process>>run")
+    check_roots(profile, "Process>>run")
     assert profile.methods - FULL_BLOCK_METHODS == set()
     outer = ("Process>>run", "[] in Main>>main", "Worker class>>work", "System class>>forSeconds:do:",
              "[] in Worker class>>work", "Worker>>nest", "Integer>>timesRepeat:", "[] in Worker>>nest")

@@ -58,3 +58,11 @@ class CallTree:
 def in_thread(stack):
     """The heartbeat thread runs no Smalltalk."""
     return "beatStateMachine" in stack
+
+
+def check_roots(profile, root):
+    """Nearly all stacks begin at that frame, but for the heartbeat's and those that load the image. The share of
+    these two grows with the machine's load."""
+    own = profile.where(lambda stack: not in_thread(stack) and not any(name.startswith("readImage") for name in stack))
+    others = own.where(lambda stack: stack[0] != root)
+    assert others.total < 0.03 * own.total and own.total > 0.8 * profile.total, others
