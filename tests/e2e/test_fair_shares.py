@@ -134,8 +134,13 @@ def test_recordings_stay_within_their_users_memory_and_give_it_back(daemon, star
 
     # The rest is the user's backlog and names, which have limits of their own.
     assert 0.8 * limit < memory(daemon, "VmHWM") - before < limit + 48 * MIB
-    assert http.post("/api/v1/recordings", pid=vm.pid).status == 429
     assert top.wait(60) == 1 and "recordings hold too much memory" in top.output()
+    wait_until(lambda: status_of(http)["account"]["recordings"] == len(recordings), "top's recording to go")
+    if status_of(http)["account"]["recorded_bytes"] < limit:  # top has given some back
+        recordings += start_together(http, vm, 1)
+        wait_until(lambda: recordings[-1].progress()["state"] == "stopped", "the limit to be reached again")
+    refusal = http.post("/api/v1/recordings", pid=vm.pid)
+    assert refusal.status == 429 and "recordings hold too much memory" in refusal.text
     check_stand_in(Recording(daemon.http_as(other_user), {"pid": light_vm.pid}).wait_for_samples(300).stop())
 
     for recording in recordings:
