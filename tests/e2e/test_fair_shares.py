@@ -186,21 +186,20 @@ def copies_of(program, public, count):
     return [Path(shutil.copy(program, folder / str(number))) for number in range(count)]
 
 
-def test_one_users_executables_leave_tables_for_another(daemon, subject, stand_in, public, spawn, user, other_user):
+def test_one_users_executables_leave_tables_for_another(start_daemon, subject, stand_in, public, spawn, user,
+                                                        other_user):
+    daemon = start_daemon(prefix=PID_NAMESPACE)
     for program in copies_of(stand_in, public, 70):
-        spawn([program, "--nap", 1000], user=user)
+        spawn([*inside(daemon, user), program, "--nap", 1000])
     wait_until(lambda: status_of(daemon.http_as(user))["vms"] == 70, "all to be found")
-    held = status_of(daemon.http_as(user))["account"]["executables"]
-    # The user gets half of the tables that the host's other VMs leave.
-    others = sum(vm["uid"] != user.uid for vm in daemon.http.get("/api/v1/vms", past=1).ok().json())
-    assert 32 - others // 2 <= held <= 32
+    assert status_of(daemon.http_as(user))["account"]["executables"] == 32, "half of the tables"
 
     (program,) = copies_of(subject.executable, public, 1)
-    vm = spawn([program, *subject.arguments], user=other_user).wait_for("ready")
-    subject.check(daemon.sample(vm.pid))
+    pid = only_child(spawn([*inside(daemon, other_user), program, *subject.arguments]).wait_for("ready").pid)
+    subject.check(daemon.sample(pids_of(pid)[-1]))
     assert status_of(daemon.http_as(other_user))["account"]["executables"] == 1
     if subject.has_uprobes:
-        wait_until(lambda: has_uprobe(vm.pid, program), "the other user's uprobe")
+        wait_until(lambda: has_uprobe(pid, program), "the other user's uprobe")
 
 
 def test_one_users_stalled_files_leave_job_threads_for_another(daemon, stand_in, start_stand_in, public, spawn, user,
