@@ -27,6 +27,20 @@ def choose_real_vms():
 REAL_VMS = choose_real_vms()
 COG_VMS = [name for name, vm in REAL_VMS.items() if vm.family == "Cog"]
 
+WHERE_THREADS_MEET = {f"test_{name}" for name in ("api", "daemon", "dump", "fair_shares", "history", "limits",
+                                                  "ownership", "push", "waiting_processes", "wall")}
+
+
+def mark_builds(item):
+    """scripts/test gives each test the builds of the daemon that these marks ask for, or else the plain one."""
+    choices = item.callspec.params if hasattr(item, "callspec") else {}
+    has_real_vm = {"real_vm", "any_real_vm"} & set(item.fixturenames) or any(
+        choices.get(name, "stand-in") != "stand-in" for name in ("subject", "busy_command", "heavy_vm"))
+    if item.path.stem in WHERE_THREADS_MEET and not has_real_vm:
+        item.add_marker("tsan")
+    if {"sanitized_daemon", "start_pusher"} & set(item.fixturenames):
+        item.add_marker("asan")
+
 
 def pytest_collection_modifyitems(items):
     """A test is not made for a VM that lacks what it is about. It is skipped, and says so, if no VM has that."""
@@ -37,6 +51,7 @@ def pytest_collection_modifyitems(items):
 
     kept = []
     for item in items:
+        mark_builds(item)
         name = item.callspec.params.get("real_vm") if hasattr(item, "callspec") else None
         if not name or fits(item, name):
             kept.append(item)
