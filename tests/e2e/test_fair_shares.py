@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Recording
-from support.namespaces import PID_NAMESPACE, inside, pids_of
+from support.namespaces import PID_NAMESPACE, inside, pids_of, start_inside
 from support.paths import WORKLOADS, built
-from support.processes import let_run, only_child, pause, threads_named, wait_until
+from support.processes import let_run, pause, threads_named, wait_until
 from support.stalls import SlowToClose, opening_blocks
 from support.subjects import check_stand_in
 from support.uprobes import has_uprobe
@@ -195,7 +195,7 @@ def test_one_users_executables_leave_tables_for_another(start_daemon, subject, s
     assert status_of(daemon.http_as(user))["account"]["executables"] == 32, "half of the tables"
 
     (program,) = copies_of(subject.executable, public, 1)
-    pid = only_child(spawn([*inside(daemon, other_user), program, *subject.arguments]).wait_for("ready").pid)
+    pid = start_inside(spawn, daemon, other_user, program, *subject.arguments)
     subject.check(daemon.sample(pids_of(pid)[-1]))
     assert status_of(daemon.http_as(other_user))["account"]["executables"] == 1
     if subject.has_uprobes:
@@ -251,20 +251,17 @@ def test_a_vm_that_is_stuck_in_an_exec_holds_up_no_other_user(start_daemon, star
 def test_one_users_vms_leave_descriptors_for_another(start_daemon, stand_in, spawn, user, other_user):
     daemon = start_daemon("--no-history", prefix=[*PID_NAMESPACE, "prlimit", "--nofile=256"])
     heavy = daemon.http_as(user)
-
-    def start_vm(owner, *arguments):
-        return pids_of(only_child(spawn([*inside(daemon, owner), stand_in, *arguments]).wait_for("ready").pid))[-1]
-
     # The user's share is 96 descriptors. These VMs fit in it, but not all of their timers.
     for _ in range(16):
-        start_vm(user, "--nap", 1000)
+        start_inside(spawn, daemon, user, stand_in, "--nap", 1000)
     wait_until(lambda: status_of(heavy)["vms"] == 16, "all to be found")
     held_before = status_of(heavy)["account"]["descriptors"]
     recording = Recording(heavy, {"all": 1, "mode": "wall", "by": "process"})
     for _ in range(50):
-        start_vm(user, "--nap", 1000)
+        start_inside(spawn, daemon, user, stand_in, "--nap", 1000)
 
-    check_stand_in(Recording(daemon.http_as(other_user), {"pid": start_vm(other_user)}).wait_for_samples(300).stop())
+    pid = pids_of(start_inside(spawn, daemon, other_user, stand_in))[-1]
+    check_stand_in(Recording(daemon.http_as(other_user), {"pid": pid}).wait_for_samples(300).stop())
     listed = heavy.get("/api/v1/vms").ok().json()
     refused = [each for each in listed if each["status"] == "unsupported"]
     assert refused and all("share of the daemon's open files" in each["reason"] for each in refused)

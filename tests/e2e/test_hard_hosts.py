@@ -74,6 +74,6 @@ def test_vms_that_come_and_go_leave_nothing_behind(start_daemon, stand_in):
     used = heap_bytes(daemon.pid)
     come_and_go(10)
     assert len(daemon.http.get("/api/v1/vms", past=1).ok().json()) > 60
-    wait_until(lambda: not gained(), "the daemon to hold no more than before the first VM")
+    wait_until(lambda: not gained(), "the daemon to hold no more than before the first VM", timeout=15)
     daemon.require_own_allocator()
     assert heap_bytes(daemon.pid) - used < 4 << 20

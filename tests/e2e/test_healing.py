@@ -14,8 +14,8 @@ import pytest
 from support.daemon import Recording
 from support.folded import Folded
 from support.health import HEALING_SECONDS, check_failing, failing_parts
-from support.namespaces import PID_NAMESPACE, inside, pids_of
-from support.processes import cpu_seconds, let_run, only_child, pause, run, thread_files, wait_until
+from support.namespaces import PID_NAMESPACE, inside, pids_of, start_inside
+from support.processes import cpu_seconds, let_run, pause, run, thread_files, wait_until
 from support.stalls import opening_blocks
 from support.subjects import Real, check_stand_in
 
@@ -204,7 +204,7 @@ def test_a_known_vm_and_a_finished_recording_outlast_a_want_of_descriptors(daemo
 def test_a_vm_past_its_users_share_is_sampled_once_there_is_room(start_daemon, stand_in, spawn, user):
     daemon = start_daemon(prefix=[*PID_NAMESPACE, "prlimit", "--nofile=128"])
     http = daemon.http_as(user)
-    vms = [only_child(spawn([*inside(daemon, user), stand_in, "--nap", 100]).wait_for("ready").pid) for _ in range(20)]
+    vms = [start_inside(spawn, daemon, user, stand_in, "--nap", 100) for _ in range(20)]
 
     def refused():
         processes = http.get("/api/v1/status").json()["unexamined"]["processes"]

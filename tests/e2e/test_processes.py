@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from support import cuis
-from support.paths import built
 from support.namespaces import PID_NAMESPACE, inside, pids_of
+from support.paths import built
 from support.processes import only_child, run, wait_until
 from support.subjects import check_stand_in
 
