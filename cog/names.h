@@ -2,6 +2,7 @@
  * every walk of one walker, in order. */
 #pragma once
 
+#include "cog/code.h"
 #include "cog/stack.h"
 #include "util/buffer.h"
 
@@ -12,6 +13,12 @@ struct cog_frame {
     const char *name;
     u64 serial; /* equal serials mean equal names, among all decoders */
     bool is_pic;
+    const struct cog_code
+        *code;            /* NULL unless the spot needed it. Equal serials mean equal code, where both have it. */
+    struct cog_spot spot; /* a pc of 0 was not looked for; nor then was the code, unless it is a block's */
+    /* NULL if the receiver's class is the method's own. Equal numbers mean equal names, within one serial. */
+    const char *receiver;
+    u32 receiver_number;
 };
 
 /* The names last until the next decode. */

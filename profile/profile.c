@@ -10,7 +10,7 @@ enum {
 
 /* Frames and tracks are found by hash, and hold their id + 1. */
 struct profile_index {
-    struct map texts, frames, tracks, stacks;
+    struct map texts, frames, tracks, stacks, sources;
     /* Texts lie in blocks. One by one they would lie among longer-lived allocations, which then keep their pages. */
     ARRAY(char *) text_blocks;
     char *next_text;
@@ -60,7 +60,9 @@ void profile_free(struct profile *profile)
     map_free(&profile->index->frames);
     map_free(&profile->index->tracks);
     map_free(&profile->index->stacks);
+    map_free(&profile->index->sources);
     free(profile->index);
+    ARRAY_FREE(&profile->sources);
     ARRAY_FREE(&profile->labels);
     ARRAY_FREE(&profile->frames);
     ARRAY_FREE(&profile->stacks);
@@ -86,7 +88,8 @@ size_t profile_bytes(const struct profile *profile)
     return index->text_bytes + map_bytes(&index->texts) + map_bytes(&index->frames) + map_bytes(&index->tracks) +
            map_bytes(&index->stacks) + ARRAY_BYTES(&profile->frames) + ARRAY_BYTES(&profile->stacks) +
            ARRAY_BYTES(&profile->tracks) + ARRAY_BYTES(&profile->markers) + ARRAY_BYTES(&profile->counters) +
-           point_bytes + profile->samples.count * sizeof(struct profile_sample);
+           map_bytes(&index->sources) + ARRAY_BYTES(&profile->sources) + point_bytes +
+           profile->samples.count * sizeof(struct profile_sample);
 }
 
 struct profile profile_take_stacks(struct profile *profile)
@@ -167,7 +170,8 @@ static bool frames_equal(const struct profile_frame *a, const struct profile_fra
 {
     return a->name == b->name && a->library == b->library && a->file == b->file &&
            a->receiver_class == b->receiver_class && a->address == b->address && a->line == b->line &&
-           a->bytecode_pc == b->bytecode_pc && a->kind == b->kind && a->inlined == b->inlined;
+           a->bytecode_pc == b->bytecode_pc && a->kind == b->kind && a->inlined == b->inlined && a->block == b->block &&
+           a->method == b->method;
 }
 
 uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame)
@@ -180,6 +184,7 @@ uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *f
 
     uint64_t key = hash_word((uintptr_t)own.name, (uintptr_t)own.library ^ own.address);
     key = hash_word(key, (uintptr_t)own.file ^ (uintptr_t)own.receiver_class ^ own.line ^ own.bytecode_pc);
+    key = hash_word(key, own.method ^ own.block);
     for (uint64_t found; (found = map_get(&profile->index->frames, key)); key++) {
         if (frames_equal(&profile->frames.items[found - 1], &own))
             return found - 1;
@@ -187,6 +192,37 @@ uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *f
     ARRAY_PUSH(&profile->frames, own);
     map_put(&profile->index->frames, key, profile->frames.count);
     return profile->frames.count - 1;
+}
+
+const struct profile_source *profile_find_source(const struct profile *profile, uint64_t method)
+{
+    uint64_t found = map_get(&profile->index->sources, method);
+    return found ? &profile->sources.items[found - 1] : NULL;
+}
+
+/* Cleaning would take a text's line ends away, so it is done line by line. */
+static const char *source_text(struct profile *profile, const char *text)
+{
+    if (!text)
+        return NULL;
+    AUTO_BUFFER struct buffer clean = {0};
+    buffer_append_text(&clean, "");
+    while (*text) {
+        size_t length = strcspn(text, "\n\t"), breaks = strspn(text + length, "\n\t");
+        text_append_bytes(&clean, (const unsigned char *)text, length);
+        buffer_append(&clean, text + length, breaks);
+        text += length + breaks;
+    }
+    return copy_to_block(profile->index, clean.data);
+}
+
+void profile_add_source(struct profile *profile, const struct profile_source *source)
+{
+    if (profile_find_source(profile, source->method))
+        return;
+    ARRAY_PUSH(&profile->sources, (struct profile_source){source->method, source_text(profile, source->text),
+                                                          profile_text(profile, source->reason)});
+    map_put(&profile->index->sources, source->method, profile->sources.count);
 }
 
 static bool tracks_equal(const struct profile_track *a, const struct profile_track *b)

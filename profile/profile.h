@@ -22,17 +22,37 @@ enum frame_kind {
     FRAME_KIND_COUNT,
 };
 
-/* Text that is absent is NULL; a number that is absent is 0. */
+/* What a Smalltalk frame can tell beyond its method, as bits. */
+enum frame_detail {
+    DETAIL_RECEIVER = 1 << 0,
+    DETAIL_BLOCK = 1 << 1,
+    DETAIL_LINE = 1 << 2,
+    DETAIL_ALL = DETAIL_RECEIVER | DETAIL_BLOCK | DETAIL_LINE,
+};
+
+/* For a block or a pc that was looked for and not found. */
+#define PROFILE_UNKNOWN UINT32_MAX
+
+/* Text that is absent is NULL; a number that is absent is 0. A Smalltalk frame's name has no detail in it. */
 struct profile_frame {
     const char *name;
-    const char *library; /* a native frame's file, as a path */
-    const char *file;    /* its source */
-    const char *receiver_class;
-    uint64_t address; /* within `library`, as linked */
-    uint32_t line;
-    uint32_t bytecode_pc;
+    const char *library;        /* a native frame's file, as a path */
+    const char *file;           /* its source */
+    const char *receiver_class; /* where it is not the method's own class; NAME_OF_UNKNOWN_CLASS if it is not known */
+    uint64_t address;           /* within `library`, as linked */
+    uint32_t line;              /* in a method, the selector's is 1 */
+    uint32_t bytecode_pc;       /* stands in for a line that is not known */
     enum frame_kind kind;
     bool inlined;
+    uint32_t block;  /* which of its method's, from 1 */
+    uint64_t method; /* tells the versions of a method apart, and finds its source */
+};
+
+/* The text of one version of a method, or else why there is none. */
+struct profile_source {
+    uint64_t method;
+    const char *text;   /* each line ends in \n, but for the last; tabs stay */
+    const char *reason; /* a clause, as in "there are no lines because ..." */
 };
 
 /* Stack 0 is the empty one, and the parent of every root. */
@@ -136,6 +156,9 @@ struct profile {
     ARRAY(struct profile_marker) markers;
     ARRAY(struct profile_counter) counters;
     struct profile_index *index;
+    uint8_t details; /* enum frame_detail: those that its frames carry */
+    bool has_only_innermost_lines;
+    ARRAY(struct profile_source) sources;
 };
 
 struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz);
@@ -160,6 +183,11 @@ void profile_add_label(struct profile *profile, const char *key, const char *val
 void profile_add_track_label(struct profile *profile, uint32_t track, const char *key, const char *value);
 uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame);
 uint32_t profile_track_id(struct profile *profile, const struct profile_track *track);
+/* The first for a method stays. */
+void profile_add_source(struct profile *profile, const struct profile_source *source);
+
+/* NULL if it has none for that method. */
+const struct profile_source *profile_find_source(const struct profile *profile, uint64_t method);
 
 /* The stack in which the innermost frame of `parent` calls `frame`. */
 uint32_t profile_stack_id(struct profile *profile, uint32_t parent, uint32_t frame);

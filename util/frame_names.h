@@ -18,6 +18,7 @@
 #define NAME_OF_TRUNCATED "[truncated]"
 #define NAME_OF_HIDDEN "[hidden]"
 #define NAME_OF_NAMELESS "[no name]"
+#define NAME_OF_UNKNOWN_CLASS "?"
 #define NAME_OF_INCOMPLETE(reason) INCOMPLETE_PREFIX ": " reason "]"
 
 #define INCOMPLETE_PREFIX "[incomplete"

@@ -3,6 +3,7 @@ model_sources = files(
   'counters/figures.c',
   'counters/log.c',
   'counters/series.c',
+  'details.c',
   'dump.c',
   'labels.c',
   'marker_frames.c',

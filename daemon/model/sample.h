@@ -5,6 +5,8 @@
 #include "profile/profile.h"
 
 struct binary;
+struct cog_code;
+struct vm_sources;
 
 /* Each kind of frame is numbered by a counter of its own. The low bits of a serial hold the kind, so that the numbers
  * do not collide. */
@@ -25,12 +27,16 @@ static inline uint64_t frame_serial(enum serial_source source, uint64_t number)
 }
 
 struct sample_frame {
-    /* Two frames with one serial are the same, apart from `address`. Equal frames may still have different serials. */
+    /* Two frames with one serial are the same, apart from `address` and their details. Equal frames may still have
+     * different serials. */
     uint64_t serial;
-    /* Function names only: lines and inlined calls cost debug information, which the gatherer loads on request. */
+    /* Function names only: lines and inlined calls cost debug information, which the gatherer loads on request. A
+     * Smalltalk frame has all its details but the line, and counts its block as the bytecodes do: see details.h. */
     const struct profile_frame *frame;
     struct binary *binary; /* native frames only */
     uint64_t address;
+    const struct cog_code *code; /* that of `frame->method` */
+    uint32_t receiver_number; /* 0 without a receiver's class. Within one serial, equal numbers mean equal classes. */
 };
 
 struct sample {
@@ -48,4 +54,5 @@ struct sample {
     const uint64_t *stack_serials;
     /* If not 0, it stands for samples that were lost at unknown moments between this steady time and `time_ns`. */
     uint64_t lost_since_ns;
+    struct vm_sources *sources; /* where its methods' texts can be asked for, or NULL */
 };

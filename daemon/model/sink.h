@@ -27,6 +27,8 @@ struct sink {
     uint32_t rate_hz;
     uint32_t viewer; /* it gets only what this user may see */
     bool takes_stack_serials;
+    /* enum frame_detail. With DETAIL_LINE every Smalltalk frame has its pc; else that is sure only of the innermost. */
+    uint8_t details;
     uint64_t joined_ns; /* the engine sets it */
     /* Asked when a VM or the sink is new, and again when the VM's image or owner changes, until it says yes. */
     bool (*wants)(struct sink *sink, const struct vm_info *vm);
