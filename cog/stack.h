@@ -32,6 +32,19 @@ enum cog_role {
     COG_ROLE_CALLER_BLOCK_LEAF,
 };
 
+/* What a frame's offset means. A machine offset counts from the start of the CogMethod, or of an embedded block's home.
+ * A bytecode offset is a pc as the image counts it. */
+enum cog_position {
+    COG_AT_UNKNOWN,
+    COG_AT_START,         /* it runs its primitive, or has just been entered; there is no offset */
+    COG_AT_MACHINE_PC,    /* the processor is there */
+    COG_AT_MACHINE_CALL,  /* a call returns there */
+    COG_IN_MACHINE_BLOCK, /* only its embedded block is known, whose header is there */
+    COG_AT_BYTECODE,      /* some byte of the instruction that is being interpreted */
+    COG_AFTER_BYTECODE, /* where it will go on, as in a context: after a send, or at the start of its method or block */
+    COG_IN_BYTECODE_BLOCK, /* only its embedded block is known, which starts there */
+};
+
 enum cog_name_flag {
     COG_NAME_CLASS_SIDE = 1 << 0,
     COG_NAME_BLOCK = 1 << 1,
