@@ -11,6 +11,8 @@ cog_sources += files(
   'heap/scan.c',
   'heap/signposts.c',
 )
+cog_source_sources = files('source/listing.c')
+cog_sources += cog_source_sources
 cog_dep = declare_dependency(
   link_with: static_library('cog', cog_sources, dependencies: util_dep),
   dependencies: util_dep,

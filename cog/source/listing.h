@@ -17,7 +17,16 @@ enum cog_listing_fault {
     COG_TEXT_IS_ANOTHER_METHODS,
     COG_TEXT_DOES_NOT_MATCH,
     COG_TEXT_WAS_NOT_READ, /* not yet, or the reader failed */
+    COG_FILE_IS_COMPRESSED,
+    COG_TEXT_IS_TOO_LARGE,
+    COG_TEXT_DOES_NOT_DECODE,
+    COG_TEXT_DOES_NOT_PARSE,
+    COG_BYTECODES_DO_NOT_DECODE,
     COG_LISTING_FAULT_COUNT,
+};
+
+enum {
+    COG_MAX_SOURCE_TEXT = 256 * 1024
 };
 
 /* From `spot` on, until the next of its block. */
@@ -29,9 +38,9 @@ struct cog_line {
 /* With a fault, all else is empty. */
 struct cog_listing {
     enum cog_listing_fault fault;
-    char *text; /* UTF-8 with no control character but tabs, and \n between its lines */
-    ARRAY(struct cog_line) lines;
-    ARRAY(u32) block_numbers; /* for each block in the bytecodes' order, its number in the text */
+    char *text;                   /* UTF-8 with no control character but tabs, and \n between its lines */
+    ARRAY(struct cog_line) lines; /* by block, and then by pc */
+    ARRAY(u32) block_numbers;     /* for each block in the bytecodes' order, its number in the text */
 };
 
 void cog_listing_clear(struct cog_listing *listing);
@@ -45,6 +54,7 @@ u32 cog_listing_block(const struct cog_listing *listing, u32 block);
 /* A clause, as in "there are no lines because ...". NULL for COG_LISTED. */
 const char *cog_listing_reason(enum cog_listing_fault fault);
 
-/* As bytes, for the reader's reply and for history. Reading trusts nothing, and returns false if they are malformed. */
+/* As bytes, for the reader's reply and for history. Reading trusts nothing: if they are malformed it returns false, and
+ * leaves COG_TEXT_WAS_NOT_READ. */
 void cog_listing_write(const struct cog_listing *listing, struct buffer *bytes);
 bool cog_listing_read(struct cog_listing *listing, const void *bytes, size_t size);

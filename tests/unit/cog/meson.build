@@ -1,3 +1,6 @@
+foreach name : ['listing']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
+endforeach
 test('names', executable('test_names', 'test_names.c', dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
 test(
   'left_out',
