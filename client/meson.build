@@ -20,6 +20,7 @@ client_sources = files(
   'completion/fish.c',
   'completion/zsh.c',
   'connection.c',
+  'detail_option.c',
   'export.c',
   'file_server.c',
   'heap_watch.c',

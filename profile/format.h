@@ -11,7 +11,8 @@
 /* A zeroed struct gives the defaults. */
 struct format_options {
     struct group_keys by;
-    bool full_filenames; /* whole paths of sources and libraries, not their last part */
+    enum frame_detail details; /* those to show, of the profile's */
+    bool full_filenames;       /* whole paths of sources and libraries, not their last part */
     bool no_line_numbers;
     bool merge_lanes;  /* one lane, in which the keys of `by` are root frames */
     const char *title; /* NULL names the profile after its VMs */

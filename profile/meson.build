@@ -1,5 +1,6 @@
 profile_sources = files(
   'call_tree.c',
+  'detail.c',
   'diff.c',
   'filter.c',
   'format.c',

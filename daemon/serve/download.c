@@ -2,6 +2,7 @@
 
 #include "daemon/model/sample_counts.h"
 #include "daemon/serve/reply.h"
+#include "profile/detail.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/duration.h"
@@ -39,8 +40,9 @@ int download_parse(struct download *download, struct request *request, const str
     struct error *error = &request->error;
     if (!format)
         format = name ? format_by_name(name, error) : &formats[0];
-    *download = (struct download){.format = format};
-    if (!format || (by && group_keys_parse(&download->options.by, by, error) < 0) ||
+    *download = (struct download){.format = format, .names_details = parameter_text(parameters, "detail")};
+    if (!format || details_parse(&download->options.details, parameter_text(parameters, "detail"), error) < 0 ||
+        (by && group_keys_parse(&download->options.by, by, error) < 0) ||
         parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
         parameter_flag(parameters, "merge_lanes", &download->options.merge_lanes, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)

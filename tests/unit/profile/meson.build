@@ -1,4 +1,4 @@
-foreach name : ['filter', 'raw', 'timed_formats']
+foreach name : ['detail', 'filter', 'raw', 'timed_formats']
   test(
     name,
     executable(

@@ -1,0 +1,28 @@
+#include "client/detail_option.h"
+
+#include "client/query.h"
+
+#include <errno.h>
+
+const struct option_spec detail_options[] = {
+    {"detail", 0, "KEYS", "tell frames apart by any of receiver, block and line, with commas, or all"},
+    {0},
+};
+
+int detail_option_parse(enum frame_detail *details, const struct arguments *arguments, struct error *error)
+{
+    *details = 0;
+    ARRAY_FOREACH (option, &arguments->options) {
+        enum frame_detail more = 0;
+        if (option->spec == detail_options && details_parse(&more, option->value, error) < 0)
+            return -EINVAL;
+        *details = more ? *details | more : 0;
+    }
+    return 0;
+}
+
+void detail_add_to_query(enum frame_detail details, struct buffer *query)
+{
+    if (details)
+        query_add(query, "detail", details_format(details).text);
+}
