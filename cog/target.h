@@ -27,6 +27,7 @@ enum cog_global {
     COG_NEW_METHOD,
     COG_PRIMITIVE_FUNCTION,
     COG_COMPILER_BUFFER,
+    COG_INSTRUCTION_POINTER,
 
     /* These are settled before Smalltalk starts, and are read seldom. Only from here on may one lie behind a pointer.
      */
@@ -114,9 +115,10 @@ struct cog_layout {
     struct {
         u8 block_size, block_entry, object, header, selector, code;
     } method;
-    /* Offsets from the frame pointer of an interpreter frame. */
+    /* Offsets from the frame pointer of an interpreter frame. `saved_pc` is where it keeps its pc while machine code
+     * runs on top of it, and is 0 in a VM without machine code. */
     struct {
-        s8 flags, context;
+        s8 flags, context, receiver, saved_pc;
     } frame;
     /* A base frame's caller context takes the place of its caller's pc, and not the page's first word. */
     bool has_caller_in_base_frame;

@@ -24,7 +24,7 @@ enum {
 
 #define METHOD_LAYOUT(entry)                                                                                           \
     .method = {.block_size = 12, .block_entry = (entry), .object = 16, .header = 24, .selector = 32, .code = 40}
-#define FRAME_LAYOUT .frame = {.flags = -24, .context = -16}
+#define FRAME_LAYOUT .frame = {.flags = -24, .context = -16, .receiver = -40, .saved_pc = -32}
 
 /* The first that fits is taken. */
 static const struct cog_version versions[] = {
@@ -35,7 +35,9 @@ static const struct cog_version versions[] = {
      1 << COG_STACK_MEMORY,
      STACK,
      "localFP",
-     {.frame = {.flags = -16, .context = -24}, .has_caller_in_base_frame = true, .has_loose_c_stack = true}},
+     {.frame = {.flags = -16, .context = -24, .receiver = -32},
+      .has_caller_in_base_frame = true,
+      .has_loose_c_stack = true}},
     {"", 0, COG, "localFP", {METHOD_LAYOUT(14), FRAME_LAYOUT}},
 };
 
@@ -60,6 +62,7 @@ const struct cog_source cog_sources[] = {
     {ALL, COG_STACK_PAGE, "stackPage", STACKS},
     {ALL, COG_FRAME_POINTER, "framePointer", STACKS},
     {ALL, COG_STACK_POINTER, "stackPointer", STACKS},
+    {ALL, COG_INSTRUCTION_POINTER, "instructionPointer", OPTIONAL},
     {ALL, COG_METHOD, "method", STACKS},
     {ALL, COG_NEW_METHOD, "newMethod", STACKS},
     {ALL, COG_PRIMITIVE_FUNCTION, "primitiveFunctionPointer", OPTIONAL},
