@@ -129,7 +129,7 @@ struct stop_request {
 
 static bool is_at_rest(const struct engine *engine)
 {
-    return engine->vms.count == 0 && engine->errand_count == 0;
+    return engine->vms.count == 0 && engine->errand_count == 0 && engine->ended_sources.count == 0;
 }
 
 static bool handle_stop(struct engine *engine, struct message *message)
@@ -163,6 +163,7 @@ bool engine_free(struct engine *engine)
     map_free(&engine->verdicts);
     ARRAY_FREE(&engine->vms);
     ARRAY_FREE(&engine->sinks);
+    ARRAY_FREE(&engine->ended_sources);
     ARRAY_FREE(&engine->running_frames);
     kernel_names_free(engine->kernel_names);
     function_finder_free(engine->finder);

@@ -43,6 +43,10 @@ struct asker {
 int engine_view_vm(struct engine *engine, struct asker asker, const char *vm_id, bool needs_image,
                    struct vm_view *view);
 
+/* Where the VM's methods' texts can be asked for (symbolize/sources.h); release it. NULL if the VM has ended or changed
+ * its owner. */
+struct vm_sources *engine_hold_sources(struct engine *engine, const struct vm_view *view);
+
 void engine_note_smalltalk_thread(struct engine *engine, const struct vm_view *view, uint32_t tid);
 
 /* The stack of a thread that is off the CPU, in the form of a record from the ring. */

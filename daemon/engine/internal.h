@@ -110,6 +110,7 @@ struct vm {
 
     struct cog_image image;
     uint64_t image_read_ns, image_job_ns; /* the second is when the job that reads it now was submitted, or 0 */
+    struct vm_sources *sources;
     uint64_t revisited_ns;
     bool is_being_revisited;
 
@@ -167,6 +168,7 @@ struct engine {
     struct vm *vm_by_slot[MAX_VMS];
     struct map vm_by_pid; /* without those that are ending */
     ARRAY(struct sink *) sinks;
+    ARRAY(struct vm_sources *) ended_sources; /* held until their last batch is read */
 
     struct map examinations; /* by pid */
     struct map verdicts;     /* by the code feed's file key: whether it is a VM */
@@ -260,6 +262,14 @@ void image_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);
 void image_set_version(struct vm_info *info, const char *version);
 /* For a path that the VM holds now. Returns whether its description has changed. */
 bool image_set_path(struct vm *vm, const char *path);
+
+/* method_texts.c */
+/* For a new VM, and for one with a new owner or payer: no user gets what was read with another's rights. */
+void method_texts_renew(struct engine *engine, struct vm *vm);
+/* For a VM whose image has just been read. */
+void method_texts_start(struct engine *engine, struct vm *vm);
+void method_texts_end(struct engine *engine, struct vm *vm);
+void method_texts_tend(struct engine *engine);
 
 /* revisits.c */
 void revisits_tend(struct engine *engine, struct vm *vm, uint64_t now_ns);

@@ -121,6 +121,7 @@ static void start_due_work(struct engine *engine, uint64_t now_ns)
         engine->needs_sweep = true;
     }
     postponed_retry(engine, now_ns);
+    method_texts_tend(engine);
     if (engine->needs_sweep && now_ns > engine->swept_ns + SWEEP_INTERVAL_NS)
         discovery_sweep(engine);
     if (now_ns > engine->expired_ns + EXPIRY_INTERVAL_NS) {

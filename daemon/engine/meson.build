@@ -10,6 +10,7 @@ engine_sources = files(
   'kept_sample.c',
   'loop.c',
   'mailbox.c',
+  'method_texts.c',
   'ownership.c',
   'pipeline.c',
   'postponed.c',

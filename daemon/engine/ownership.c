@@ -27,6 +27,7 @@ static void set_owner(struct engine *engine, struct vm *vm, uint32_t uid)
     }
     vm->info.uid = uid;
     vm->owner = users_find(engine, uid);
+    method_texts_renew(engine, vm);
     subscriptions_notify(vm);
     subscriptions_offer_all(engine, vm);
 }

@@ -106,8 +106,11 @@ static void charge_to(struct vm *vm, struct account *account)
 
 void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid)
 {
+    if (uid == vm->info.payer)
+        return;
     vm->info.payer = uid;
     vm->payer = users_find(engine, uid);
+    method_texts_renew(engine, vm);
     charge_to(vm, vm->payer->account);
     executable_use_move(&vm->executable, vm->payer->account);
     sampler_set_payer(engine->sampler, vm->slot, uid);
@@ -171,6 +174,7 @@ struct vm *vm_start(struct engine *engine, struct task *task, const struct vm_in
         if (map_get(&engine->vm_by_pid, info->ancestors[i]))
             vm->info.vm_ancestor = info->ancestors[i];
     }
+    method_texts_renew(engine, vm);
     ARRAY_PUSH(&engine->vms, vm);
     engine->vm_by_slot[sampler_slot_index(engine->sampler, vm->slot)] = vm;
     map_put_pointer(&engine->vm_by_pid, info->pid, vm);
@@ -247,6 +251,7 @@ void vm_finish(struct engine *engine, struct vm *vm)
     /* The end is not part of the VM's life, but its last sample is. */
     vm->info.ended_ns = vm->last_seen_ns ? vm->last_seen_ns + 1 + engine->steady_offset_ns : steady_ns();
     subscriptions_notify(vm);
+    method_texts_end(engine, vm);
     log_debug("%s ended", vm->info.id);
     size_t index = 0;
     while (engine->vms.items[index] != vm)

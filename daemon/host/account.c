@@ -32,6 +32,8 @@ static const struct limit usual_limits[RESOURCE_COUNT] = {
     [RESOURCE_EXAMINATIONS] = {"examinations", 1 << 16, 1 << 17, .reserve = 64, .leaves_as_much = true},
     [RESOURCE_NAME_BYTES] = {"name_bytes", 512 * MIB, 2048 * MIB, .reserve = 8 * MIB},
     [RESOURCE_BACKLOG_BYTES] = {"backlog_bytes", 16 * MIB, 128 * MIB, .reserve = MIB},
+    [RESOURCE_SOURCE_READERS] = {"source_readers", 4, 16, .reserve = 1, .leaves_as_much = true},
+    [RESOURCE_SOURCE_BYTES] = {"source_bytes", 64 * MIB, 512 * MIB, .reserve = 2 * MIB},
     [RESOURCE_LOOP_NS] = {NULL, 10 * NS_PER_MS, UINT64_MAX, .reserve = 0},
 };
 
@@ -39,6 +41,7 @@ struct account {
     struct accounts *accounts;
     uint32_t uid;
     _Atomic uint64_t used[RESOURCE_COUNT];
+    _Atomic uint64_t rested_ns; /* when its rest ends */
 };
 
 struct accounts {
@@ -144,6 +147,19 @@ void account_give_back(struct account *account, enum resource resource)
     add(account, resource, -1);
     pthread_cond_broadcast(&account->accounts->given_back);
     pthread_mutex_unlock(&account->accounts->lock);
+}
+
+void account_add_rest(struct account *account, uint64_t rest_ns)
+{
+    pthread_mutex_lock(&account->accounts->lock);
+    account->rested_ns = later_of(account->rested_ns, monotonic_ns()) + rest_ns;
+    pthread_mutex_unlock(&account->accounts->lock);
+}
+
+uint64_t account_rest_ns(const struct account *account)
+{
+    uint64_t now_ns = monotonic_ns();
+    return later_of(account->rested_ns, now_ns) - now_ns;
 }
 
 void charge_set(struct charge *charge, uint64_t amount)

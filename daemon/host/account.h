@@ -24,6 +24,8 @@ enum resource {
     RESOURCE_EXAMINATIONS,
     RESOURCE_NAME_BYTES,
     RESOURCE_BACKLOG_BYTES,
+    RESOURCE_SOURCE_READERS,
+    RESOURCE_SOURCE_BYTES,
     /* Charged to either: the loop's time in this turn, and what is left of earlier turns that ran over. */
     RESOURCE_LOOP_NS,
     RESOURCE_COUNT,
@@ -70,6 +72,11 @@ bool account_has_room(const struct account *account, enum resource resource);
 /* For things that are counted one by one. It waits up to `wait_ns` for room. */
 bool account_take(struct account *account, enum resource resource, uint64_t wait_ns);
 void account_give_back(struct account *account, enum resource resource);
+
+/* For background work that may take only a part of the time. Each piece of it earns the user a rest, and rests add up.
+ */
+void account_add_rest(struct account *account, uint64_t rest_ns);
+uint64_t account_rest_ns(const struct account *account); /* what is left of them */
 
 /* An amount that is known only once it is held. So ask account_has_room() first, and set the charge afterwards. One
  * thread at a time may use it. Without an account it charges nobody. */

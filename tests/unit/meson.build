@@ -1,3 +1,5 @@
+given_sources_dep = declare_dependency(sources: files('symbolize/given_sources.c'), dependencies: symbolize_dep)
+
 subdir('client')
 subdir('cog')
 subdir('host')
@@ -5,5 +7,6 @@ subdir('profile')
 subdir('sample')
 subdir('serve')
 subdir('store')
+subdir('symbolize')
 subdir('util')
 subdir('push')
