@@ -132,6 +132,8 @@ static int read_absence(struct request *request, const struct history_query *que
         return -EAGAIN;
     if (may_hide_a_run(gaps) && has_ever_run(service, query)) {
         *profile = profile_new(PROFILE_CPU, service->rate_hz);
+        (*profile)->details = query->details;
+        (*profile)->has_only_innermost_lines = query->details & DETAIL_LINE;
         (*profile)->end_ns = query->to_ns < steady_ns() ? query->to_ns : steady_ns();
         (*profile)->start_ns = query->from_ns ?: 1;
         return 0;
@@ -175,13 +177,14 @@ static void note_gaps(struct profile *profile, const struct gaps *gaps)
 }
 
 int range_read_profile(struct request *request, const struct target *target, enum history_detail detail,
-                       struct profile **profile)
+                       enum frame_detail details, struct profile **profile)
 {
     struct time_range steady, wall;
     int result = parse_range(&steady, &wall, &request->parameters, unix_ns(), &request->error);
     if (result < 0 || (result = range_begin_reading(request)) < 0)
         return result;
     struct history_query query = query_of(&steady, target), asked = query_of(&wall, target);
+    query.details = details;
     AUTO_GAPS struct gaps gaps = {0};
     if (history_gaps(request->service->history, &asked, &gaps, &request->error) < 0)
         return -EIO;

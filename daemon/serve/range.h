@@ -24,4 +24,4 @@ int range_begin_reading(struct request *request);
 /* The profile of the request's range: as history_profile(), but within LIMIT_DECODERS, in Unix time, and with the host,
  * the labels and notes on its gaps. It calls range_begin_reading(). */
 int range_read_profile(struct request *request, const struct target *target, enum history_detail detail,
-                       struct profile **profile);
+                       enum frame_detail details, struct profile **profile);

@@ -55,6 +55,7 @@ struct history_query {
     /* Narrows further; NULL accepts all. It must not call history. Only `info` and `daemon_labels` are filled in. */
     bool (*accepts)(const struct history_vm *vm, void *context);
     void *context;
+    enum frame_detail details; /* those that a profile's frames are to have */
 };
 
 /* The VMs that ran within the range, those that still run included, oldest first, as an array to free(). If there are
