@@ -135,7 +135,8 @@ static bool use_shared_temporary(struct decoder *decoder, u32 which)
 }
 
 /* Both sets have them in this order. */
-static const enum cog_operand short_operands[] = {COG_SELF, COG_CONSTANT, COG_CONSTANT, COG_NIL, COG_TOP_OF_STACK};
+static const enum cog_operand short_operands[] = {COG_SELF, COG_CONSTANT, COG_CONSTANT, COG_NIL_VALUE,
+                                                  COG_TOP_OF_STACK};
 
 static bool decode_v3_anything(struct decoder *decoder)
 {
@@ -265,7 +266,7 @@ static bool decode_sista(struct decoder *decoder, u32 opcode)
     case 88 ... 92:
         return answer(decoder, COG_RETURN, short_operands[opcode - 88]);
     case 93 ... 94:
-        return answer(decoder, COG_RETURN_FROM_BLOCK, opcode == 93 ? COG_NIL : COG_TOP_OF_STACK);
+        return answer(decoder, COG_RETURN_FROM_BLOCK, opcode == 93 ? COG_NIL_VALUE : COG_TOP_OF_STACK);
     case 95:
         return make(decoder, COG_DO_NOTHING, 0);
     case 96 ... 127:

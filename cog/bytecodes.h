@@ -26,7 +26,7 @@ enum cog_operation {
 enum cog_operand {
     COG_TOP_OF_STACK, /* or nothing */
     COG_SELF,
-    COG_NIL,
+    COG_NIL_VALUE,
     COG_CONSTANT, /* true, false, or a number or a Character that needs no literal */
     COG_THIS_CONTEXT,
     COG_INSTANCE_VARIABLE,
