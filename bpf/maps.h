@@ -50,7 +50,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, NAME_TABLES);
     __type(key, u32);
-    __type(value, struct name_table);
+    __type(value, struct cog_caches);
 } name_tables SEC(".maps");
 
 struct {
@@ -69,7 +69,7 @@ struct {
 } executable_runs SEC(".maps");
 
 enum {
-    RECORD_WALK_BYTES = sizeof(struct cog_stack) + COG_ITEM_BYTES + COG_ITEM_SLACK,
+    RECORD_WALK_BYTES = sizeof(struct cog_stack) + COG_ITEM_ROOM,
     RECORD_BODY_BYTES = RECORD_WALK_BYTES + MAX_KERNEL_FRAMES * WORD + sizeof(struct native_header) +
                         NATIVE_INNER_BYTES + NATIVE_OUTER_BYTES,
 };

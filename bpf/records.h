@@ -121,7 +121,7 @@ struct vm_slot {
     struct cog_target target;
     u32 name_table, fp_table;
     u16 share; /* its user's, in `ring_shares` */
-    bool is_cog, wants_waits;
+    bool is_cog, wants_waits, wants_lines;
     bool is_paused; /* its user is over their share of the daemon, so its records are counted as lost and not sent */
     u64 period_ns;  /* that was asked of its timers; 0 while it has none */
     u64 waits_delivered_ns; /* the daemon has charged waits that go on up to this time */
@@ -148,10 +148,6 @@ struct vm_slot {
  * gets three quarters, and however many take all that they can, some is left for the next. */
 enum {
     SHARE_OF_FREE = 3
-};
-
-struct name_table {
-    u64 entries[COG_NAME_SLOTS];
 };
 
 /* The daemon hears of new programs late and in batches, unless the kernel side rings. It rings for the first few runs

@@ -54,6 +54,7 @@ static __always_inline void begin_record(struct lane *lane, const struct vm_slot
     walk->salt = vm->salt[kind];
     walk->time_ns = lane->header.time_ns;
     walk->name_table = vm->name_table;
+    walk->wants_lines = vm->wants_lines;
     walk->fp_table = vm->fp_table;
     walk->registers = lane->native.registers;
     cog_walk_begin(walk);

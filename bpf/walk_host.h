@@ -15,7 +15,7 @@ COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u
     bpf_loop(limit, step, &loop, 0);
 }
 
-COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk)
+COG_INLINE volatile struct cog_caches *cog_host_caches(struct cog_walk *walk)
 {
     u32 table = walk->name_table;
     return bpf_map_lookup_elem(&name_tables, &table);

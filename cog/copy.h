@@ -9,8 +9,8 @@
 
 enum {
     COG_MAX_PARTS = 128,
-    COG_MAX_COPY = 24 * 1024,
-    COG_MAX_MACHINE_COPY = 32 * 1024,
+    COG_MAX_COPY = 16 * 1024,
+    COG_MAX_MACHINE_COPY = 24 * 1024,
 };
 
 struct __attribute__((packed, aligned(2))) cog_copied_part {
@@ -18,7 +18,8 @@ struct __attribute__((packed, aligned(2))) cog_copied_part {
     u16 size;   /* of its bytecodes and its trailer */
 };
 
-/* A word with neither bit is any other literal, or a Symbol of another class than the method's own selector. */
+/* A word with neither bit is any other literal. A Symbol is a text of the same class as the method's selector, or any
+ * text if either is wide. */
 enum {
     COG_COPIED_SYMBOL = 1 << 12, /* the rest is its size, with the COG_TEXT_ bits */
     COG_COPIED_BLOCK = 1 << 13,  /* a CompiledBlock, or a ready-made closure of one; the rest is its part */

@@ -10,6 +10,7 @@ enum {
     CLASS_INDEX_CONTEXT = 36,
     CLASS_INDEX_EMBEDDED_CLOSURE = 37,
 
+    FORMAT_FIXED_AND_INDEXED = 3,
     FORMAT_LAST_POINTERS = 5,
     FORMAT_WORDS32 = 10,
     FORMAT_WORDS16 = 12,
@@ -24,6 +25,7 @@ enum {
     BINDING_VALUE = 1,
     METHOD_STATE_SELECTOR = 1,
     CLOSURE_OUTER_CONTEXT = 0,
+    CLOSURE_CODE = 1, /* its CompiledBlock, or where an embedded block starts */
     CONTEXT_SENDER = 0,
     CONTEXT_PC = 1,
     CONTEXT_METHOD = 3,
@@ -114,13 +116,24 @@ COG_INLINE u64 method_literal_count(u64 method_header)
     return method_header >> 3 & 0x7FFF;
 }
 
+COG_INLINE u64 method_argument_count(u64 method_header)
+{
+    return method_header >> 27 & 0xF;
+}
+
+/* The pc, as the image counts it, of the byte at that distance from the start of its method. */
+COG_INLINE u64 pc_at_offset(u64 offset)
+{
+    return offset - WORD + 1;
+}
+
 COG_INLINE bool method_has_primitive(u64 method_header)
 {
     return method_header >> 19 & 1;
 }
 
 struct spur_context {
-    u64 header, sender, pc, stack_pointer, method, closure;
+    u64 header, sender, pc, stack_pointer, method, closure, receiver;
 };
 
 /* What is read of a CogMethod or an inline cache; `struct cog_layout` has the offsets past the first 12 bytes. An
@@ -154,11 +167,18 @@ COG_INLINE u32 cog_method_stack_check_offset(u32 flags)
 #define FRAME_CALLER_PC (+WORD)
 #define FRAME_METHOD (-WORD)
 #define FRAME_LOWEST (-3 * WORD) /* of the words that every frame has */
+#define MACHINE_FRAME_RECEIVER (-3 * WORD)
+#define FRAME_LOWEST_READ (-5 * WORD)
 
-/* The same words, from FRAME_LOWEST up. `struct cog_layout` says which of the first two holds the flags. */
+/* The words from FRAME_LOWEST_READ up. `struct cog_layout` says what the first four hold in an interpreter frame. */
 struct frame_words {
-    u64 flags_or_context[2], method, caller, caller_pc;
+    u64 below_method[4], method, caller, caller_pc;
 };
+
+COG_INLINE u64 frame_word_index(s64 offset)
+{
+    return (offset - FRAME_LOWEST_READ) / WORD % 4;
+}
 
 enum {
     MACHINE_FRAME_HAS_CONTEXT = 1,

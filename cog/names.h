@@ -4,6 +4,7 @@
 
 #include "cog/code.h"
 #include "cog/stack.h"
+#include "cog/target.h"
 #include "util/buffer.h"
 
 struct cog_names;
@@ -14,7 +15,8 @@ struct cog_frame {
     u64 serial; /* equal serials mean equal names, among all decoders */
     bool is_pic;
     const struct cog_code
-        *code;            /* NULL unless the spot needed it. Equal serials mean equal code, where both have it. */
+        *code; /* NULL unless the spot needed it. Equal serials mean equal code, where both have it. */
+    u64 code_id;
     struct cog_spot spot; /* a pc of 0 was not looked for; nor then was the code, unless it is a block's */
     /* NULL if the receiver's class is the method's own. Equal numbers mean equal names, within one serial. */
     const char *receiver;
@@ -37,7 +39,8 @@ void cog_names_free(struct cog_names *names);
 size_t cog_names_bytes(const struct cog_names *names);
 
 /* `walked` is a `struct cog_stack` and its items. Malformed ones end the stack as COG_END_UNREADABLE. */
-const struct cog_frames *cog_names_decode(struct cog_names *names, const void *walked, size_t size);
+const struct cog_frames *cog_names_decode(struct cog_names *names, const struct cog_layout *layout, const void *walked,
+                                          size_t size);
 
 /* Appends the text of a String or Symbol. `text` is its size with the COG_TEXT_ bits. */
 void cog_append_text(struct buffer *name, const u8 *bytes, u32 text);

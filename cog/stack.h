@@ -1,19 +1,24 @@
-/* What a walk yields: a header, then a run of 16-bit items, the innermost frame first.
+/* What a walk yields: a header, then a run of items, the innermost frame first.
  *
- * An item names a slot of the name cache. If the slot was filled during this walk, the item has COG_ITEM_DEFINES set
- * and the text follows it. A reader keeps its own copy of the slots and applies every item in order, so a name is
- * always the one that was copied while its method was still there. */
+ * An item names a slot of the name cache. If the slot was filled during this walk, a definition comes before it, with
+ * the text. A reader keeps its own copy of the slots and applies everything in order, so a name is always the one that
+ * was copied while its method was still there. Receivers' classes have a second cache, which works the same way. */
 #pragma once
 
-#include "cog/types.h"
+#include "cog/copy.h"
 
 enum {
     COG_MAX_DEPTH = 1024,
     COG_MAX_TEXT = 512, /* bytes of a class name, a selector or a Process name */
-    COG_ITEM_BYTES = 48 * 1024,
+    COG_ITEM_BYTES = 64 * 1024,
+    /* Copies of methods and the names of receivers' classes have room of their own, so they never cut a stack short. A
+     * walk begins no copy past the budget, and leaves the rest to later ones. */
+    COG_COPY_BUDGET = 16 * 1024,
+    COG_DETAIL_BYTES = COG_COPY_BUDGET + COG_MAX_COPY + COG_MAX_MACHINE_COPY + 8 * 1024,
 
     COG_NAME_SLOTS = 4096,
     COG_NAME_WAYS = 8,
+    COG_CLASS_SLOTS = 2048,
 
     COG_ITEM_ROLE_SHIFT = 12,
     COG_ITEM_DEFINES = 1 << 15,
@@ -50,7 +55,9 @@ enum cog_name_flag {
     COG_NAME_BLOCK = 1 << 1,
     COG_NAME_PIC = 1 << 2,
     COG_NAME_PROCESS = 1 << 3,
-    COG_NAME_ANONYMOUS = 1 << 4, /* the class has no name, and the one given is that of its own class */
+    COG_NAME_ANONYMOUS = 1 << 4,  /* the class has no name, and the one given is that of its own class */
+    COG_NAME_CLASS = 1 << 5,      /* it defines a receiver's class, and no slot of the name cache */
+    COG_NAME_KEEPS_COPY = 1 << 6, /* the method is the one that the slot has a copy of already */
 };
 
 enum {
@@ -59,10 +66,41 @@ enum {
     COG_TEXT_CUT = 1 << 15,
 };
 
-/* The two texts follow, each padded to an even size. A PIC or a Process has only the second. */
+/* How far an item's receiver can be believed. */
+enum cog_receiver_proof {
+    COG_RECEIVER_IS_SURE,
+    COG_RECEIVER_IN_REGISTER, /* unless the machine code has put something else there by now */
+    COG_RECEIVER_ON_STACK, /* a primitive may have put its result there, so only if it is of the method's own class */
+};
+
+enum {
+    COG_CLASS_INDEX_MASK = 0x3FFFFF,
+    COG_POSITION_SHIFT = 24,
+    COG_POSITION_MASK = 0xF,
+    COG_PROOF_SHIFT = 28,
+};
+
+struct cog_item {
+    u16 name; /* its role and its slot */
+    u16 offset;
+    u32 detail; /* the receiver's class index or 0, an enum cog_position and an enum cog_receiver_proof */
+};
+
+/* The two texts follow, each padded to an even size. A PIC or a Process has only the second, and a class only the
+ * first. Then come any copy of the method (cog/copy.h) and any of its CogMethod, and padding to a whole item. */
 struct cog_definition {
-    u16 item, flags;
+    u16 name; /* COG_ITEM_DEFINES and the slot */
+    u8 flags;
+    u8 part;                  /* of the copy, which is the code that was named */
     u16 class_name, selector; /* sizes, with the COG_TEXT_ bits */
+    u16 copy_size, machine_size;
+    u32 class_index; /* 0 if the class has none yet */
+};
+
+/* What a walker remembers of its definitions. Each word is a hash of what was defined, and until when that holds. */
+struct cog_caches {
+    u64 names[COG_NAME_SLOTS];
+    u32 copies[COG_NAME_SLOTS], classes[COG_CLASS_SLOTS];
 };
 
 /* Why the walk ended. All from COG_END_FIRST_INCOMPLETE on leave the stack incomplete. */
@@ -99,8 +137,8 @@ struct cog_stack {
     u64 entry_pc, primitive_function;
     u64 saved_fp; /* if not 0, the walk took this for what `interpret` holds in `fp_register` */
     u64 call_pc;  /* if not 0, the walk took this for where the innermost `interpret` stands */
-    u32 process_hash;
-    u16 item_bytes;
+    u32 process_hash, item_bytes;
     u8 priority, end, flags, fp_register;
     u8 may_be_resumed; /* the innermost frame stands as a Process switch leaves that of the Process it resumes */
+    u8 has_all_lines;  /* else only the innermost method and the blocks were copied, and have positions to be sure */
 };

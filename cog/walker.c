@@ -5,12 +5,16 @@
 
 #include <string.h>
 
+enum {
+    MAX_ROUNDS = 16
+};
+
 struct cog_walker {
     struct cog_walk walk; /* first, so that the host's functions can find the rest */
     struct cog_memory *memory;
     const struct cog_fp_range *fp_ranges;
     struct cog_names *names;
-    u64 name_cache[COG_NAME_SLOTS];
+    struct cog_caches caches;
 };
 
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address)
@@ -31,9 +35,9 @@ COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u
     }
 }
 
-COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk)
+COG_INLINE volatile struct cog_caches *cog_host_caches(struct cog_walk *walk)
 {
-    return ((struct cog_walker *)walk)->name_cache;
+    return &((struct cog_walker *)walk)->caches;
 }
 
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index)
@@ -70,8 +74,9 @@ static struct cog_walk *begin(struct cog_walker *walker)
 
 static const struct cog_frames *decode(struct cog_walker *walker)
 {
-    const u8 *result = (const u8 *)&walker->walk + offsetof(struct cog_walk, stack);
-    return cog_names_decode(walker->names, result, sizeof walker->walk.stack + walker->walk.stack.item_bytes);
+    const struct cog_walk *walk = &walker->walk;
+    const u8 *result = (const u8 *)walk + offsetof(struct cog_walk, stack);
+    return cog_names_decode(walker->names, &walk->target.layout, result, sizeof walk->stack + walk->stack.item_bytes);
 }
 
 const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const struct registers *registers)
@@ -83,7 +88,7 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
     return decode(walker);
 }
 
-const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process)
+static const struct cog_frames *walk_process(struct cog_walker *walker, u64 process)
 {
     struct cog_walk *walk = begin(walker);
     if (cog_is_unreadable(walk))
@@ -95,7 +100,42 @@ const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 proce
     return decode(walker);
 }
 
+/* One walk copies only so many methods. A dump has no later sample to take the rest, so it walks again. */
+const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process)
+{
+    const struct cog_frames *walked = walk_process(walker, process);
+    for (int round = 1; round < MAX_ROUNDS && walker->walk.wants_lines && !cog_may_copy(&walker->walk); round++)
+        walked = walk_process(walker, process);
+    return walked;
+}
+
+void cog_walker_want_lines(struct cog_walker *walker, bool wants_lines)
+{
+    walker->walk.wants_lines = wants_lines;
+}
+
+struct cog_method_copy cog_walker_copy_method(struct cog_walker *walker, u64 method)
+{
+    struct cog_walk *walk = begin(walker);
+    struct cog_method_copy copy = {0};
+    cog_walker_forget_names(walker);
+    method = cog_follow(walk, method);
+    bool is_jitted = method && cog_read_unit(walk, cog_word(walk, slot_address(method, 0)));
+    u32 slot =
+        is_jitted ? cog_find_unit_name(walk, COG_ROLE_FRAME) : cog_find_method_name(walk, COG_ROLE_FRAME, method);
+    if (slot == NO_ITEM)
+        return copy;
+    cog_emit(walk, COG_ROLE_FRAME, slot);
+    struct cog_definition definition;
+    memcpy(&definition, walk->items, sizeof definition);
+    size_t before_machine = sizeof definition + padded_text_size(definition.class_name) +
+                            padded_text_size(definition.selector) + definition.copy_size;
+    return (struct cog_method_copy){decode(walker)->frames[0].code, definition.part,
+                                    definition.machine_size ? walk->items + before_machine : NULL,
+                                    definition.machine_size};
+}
+
 void cog_walker_forget_names(struct cog_walker *walker)
 {
-    memset(walker->name_cache, 0, sizeof walker->name_cache);
+    memset(&walker->caches, 0, sizeof walker->caches);
 }

@@ -19,5 +19,18 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
 /* The stack of a Process that is not running. */
 const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process);
 
+/* Whether later walks give every frame its code and its pc, and not just the innermost. */
+void cog_walker_want_lines(struct cog_walker *walker, bool wants_lines);
+
+struct cog_method_copy {
+    const struct cog_code *code; /* NULL if there is no copy */
+    u32 part;
+    const u8 *machine; /* its CogMethod, or NULL */
+    size_t machine_size;
+};
+
+/* What a sample would copy of a CompiledMethod or a CompiledBlock. It lasts until the next walk. */
+struct cog_method_copy cog_walker_copy_method(struct cog_walker *walker, u64 method);
+
 /* For when objects moved during a walk, so that the names which it copied cannot be trusted. */
 void cog_walker_forget_names(struct cog_walker *walker);

@@ -27,6 +27,7 @@ enum {
     CALLEE_SAVED_COUNT = 6,
     CALLEE_SAVED_MASK = 1 << REG_BX | 1 << REG_FP | 1 << REG_12 | 1 << REG_13 | 1 << REG_14 | 1 << REG_15,
     CALL_ALIGNMENT = 16,
+    REG_RECEIVER = REG_DX, /* in Cog's machine code, as a method is entered */
     MEMORY_PAGE_SIZE = 4096,
 };
 
@@ -116,6 +117,12 @@ COG_INLINE int register_stored_at(u64 next, u64 pc, u64 address)
 COG_INLINE u64 call_target(u64 before, u64 pc)
 {
     return (before >> 24 & 0xFF) == 0xE8 ? pc + (u64)(__s64)(s32)(before >> 32) : 0;
+}
+
+/* A linked send loads the class index that it expects, and then calls. This is where those four bytes lie. */
+COG_INLINE u64 inline_cache_address(u64 return_pc)
+{
+    return return_pc - 9;
 }
 
 /* call *%reg, call *(%reg) and call *offset(%rip) */

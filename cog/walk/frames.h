@@ -1,7 +1,7 @@
 /* Walks from a frame or a context to the Process's first context, across stack pages and the heap. */
 #pragma once
 
-#include "cog/walk/code.h"
+#include "cog/walk/details.h"
 #include "cog/walk/memos.h"
 
 /* Each page adds a step for its married context. */
@@ -27,17 +27,7 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
     walk->page_record = walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE;
     cog_host_read(walk, &walk->page, sizeof walk->page, walk->page_record);
     return walk->page.base_address - address < page_size &&
-           cog_window_fill(walk, &walk->frames, address + FRAME_LOWEST, walk->page.base_address + WORD);
-}
-
-COG_INLINE u64 cog_frame_word(const struct cog_walk *walk, u64 offset)
-{
-    return cog_peek(&walk->frames, walk->fp + offset);
-}
-
-COG_INLINE u64 cog_frame_flags(const struct cog_walk *walk)
-{
-    return cog_frame_word(walk, walk->target.layout.frame.flags);
+           cog_window_fill(walk, &walk->frames, address + FRAME_LOWEST_READ, walk->page.base_address + WORD);
 }
 
 COG_INLINE void cog_leave_page(struct cog_walk *walk)
@@ -64,10 +54,9 @@ COG_INLINE bool cog_go_to_caller(struct cog_walk *walk)
     return cog_window_has(&walk->frames, caller + FRAME_CALLER_PC) || cog_enter_page(walk, caller);
 }
 
-COG_INLINE void cog_count_frame(struct cog_walk *walk, u32 slot, bool interpreted)
+COG_INLINE void cog_count_frame(struct cog_walk *walk, u32 role, u32 slot, bool interpreted)
 {
-    if (slot == NO_ITEM)
-        cog_emit(walk, COG_ROLE_UNNAMED, 0);
+    cog_emit(walk, slot == NO_ITEM ? COG_ROLE_UNNAMED : role, slot == NO_ITEM ? 0 : slot);
     if (walk->depth++ == 0 && interpreted)
         walk->stack.flags |= COG_TOP_INTERPRETED;
 }
@@ -81,7 +70,7 @@ COG_INLINE u64 bytecode_method_size(const struct cog_walk *walk, u64 field, u64 
 }
 
 /* For a frame whose method has to be read. */
-COG_ROUTINE int cog_emit_unknown_code(struct cog_walk *walk, u32 role, u64 field)
+COG_ROUTINE int cog_name_unknown_code(struct cog_walk *walk, u32 role, u64 field)
 {
     if (!walk)
         return false;
@@ -91,7 +80,7 @@ COG_ROUTINE int cog_emit_unknown_code(struct cog_walk *walk, u32 role, u64 field
             return false;
         walk->previous_start = walk->unit.home;
         walk->previous_size = walk->unit.header.block_size;
-        walk->previous_item = cog_emit_unit(walk, role);
+        walk->previous_item = cog_find_unit_name(walk, role);
         cog_remember_code(walk, field, walk->unit.header.method_object);
         return true;
     }
@@ -101,7 +90,7 @@ COG_ROUTINE int cog_emit_unknown_code(struct cog_walk *walk, u32 role, u64 field
     if (header_format(walk->header) < FORMAT_COMPILED_CODE ||
         !returns_into(walk, walk->return_pc, method, walk->previous_size))
         return false;
-    walk->previous_item = cog_emit_method(walk, role, method);
+    walk->previous_item = cog_find_method_name(walk, role, method);
     cog_remember_code(walk, field, method);
     return true;
 }
@@ -115,23 +104,29 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
     u32 role = frame_role(walk, field, cog_frame_flags(walk));
     field = frame_code(walk, field);
 
-    bool is_recursion = field == walk->previous_field && walk->previous_item != NO_ITEM;
-    const volatile u64 *names = is_recursion || !walk->code_epoch ? 0 : cog_host_names(walk);
-    const struct cog_memo *memo = names ? cog_recall_code(walk, names, field) : 0;
-    if (memo) {
+    bool wants_copy = cog_wants_copy(walk, role);
+    bool is_recursion =
+        field == walk->previous_field && walk->previous_item != NO_ITEM && walk->previous_has_copy >= wants_copy;
+    const volatile struct cog_caches *caches = is_recursion || !walk->code_epoch ? 0 : cog_host_caches(walk);
+    const struct cog_memo *memo = caches ? cog_recall_code(walk, caches, field) : 0;
+    if (memo && (memo->value & NAME_HAS_COPY) >= wants_copy) {
         walk->previous_start = field - memo->home_offset;
         walk->previous_size = memo->size;
         walk->previous_item = memo->slot;
-    }
-    if (is_recursion || memo) {
-        if (!returns_into(walk, walk->return_pc, walk->previous_start, walk->previous_size))
+        walk->previous_has_copy = memo->value & NAME_HAS_COPY;
+    } else if (!is_recursion) {
+        if (!cog_name_unknown_code(walk, role, field))
             return false;
-        cog_emit(walk, role, walk->previous_item);
-    } else if (!cog_emit_unknown_code(walk, role, field)) {
-        return false;
+        walk->previous_has_copy = walk->name_entry & NAME_HAS_COPY;
     }
+    if (!returns_into(walk, walk->return_pc, walk->previous_start, walk->previous_size))
+        return false;
     walk->previous_field = field;
-    cog_count_frame(walk, walk->previous_item, interpreted);
+    cog_note_frame(walk, role);
+    walk->pc_place = COG_PC_NOWHERE;
+    walk->top_sp = 0;
+    walk->has_innermost_method = true;
+    cog_count_frame(walk, role, walk->previous_item, interpreted);
     return true;
 }
 
@@ -139,7 +134,8 @@ COG_ROUTINE int cog_emit_frame(struct cog_walk *walk)
 COG_INLINE bool cog_enter_spouse(struct cog_walk *walk, u64 context, u64 fp)
 {
     walk->fp = fp;
-    walk->return_pc = 0;
+    walk->return_pc = walk->top_sp = 0;
+    walk->pc_place = COG_PC_AT_PAGE_HEAD;
     if (!cog_enter_page(walk, fp) || !walk->page.base_fp || fp < walk->page.head_fp)
         return false;
     u64 field = cog_frame_word(walk, FRAME_METHOD), spouse = cog_frame_word(walk, walk->target.layout.frame.context);
@@ -170,6 +166,29 @@ COG_INLINE bool cog_may_be_half_forwarded(struct cog_walk *walk, u64 context)
            cog_word(walk, slot_address(walk->context_slots.sender, CONTEXT_METHOD)) == walk->context_slots.method;
 }
 
+/* For walk->context_slots, whose method's header cog_follow() has just read. A pc in machine code means something only
+ * while the method is jitted. */
+COG_INLINE void cog_emit_context(struct cog_walk *walk, u64 method)
+{
+    const struct spur_context *slots = &walk->context_slots;
+    u32 role = slots->closure == walk->global[COG_NIL] ? COG_ROLE_FRAME : COG_ROLE_BLOCK;
+    bool wants_pc = role == COG_ROLE_BLOCK || walk->wants_lines || !walk->has_innermost_method;
+    bool is_in_machine_code = wants_pc && is_small_integer(slots->pc) && (s64)slots->pc < 0 &&
+                              cog_read_unit(walk, cog_word(walk, slot_address(method, 0))) &&
+                              walk->unit.header.method_object == method;
+    u32 slot = is_in_machine_code ? cog_find_unit_name(walk, role) : cog_find_method_name(walk, role, method);
+    if (is_in_machine_code)
+        cog_note_position(walk, COG_AT_MACHINE_CALL, machine_offset_in_context(slots->pc));
+    else if (is_small_integer(slots->pc))
+        cog_note_position(walk, COG_AFTER_BYTECODE, slots->pc >> 3);
+    if (!cog_has_position(walk) && role == COG_ROLE_BLOCK)
+        cog_note_closure(walk, slots->closure);
+    cog_note_receiver(walk, slots->receiver, COG_RECEIVER_IS_SURE);
+    walk->previous_field = 0; /* this name may have taken that one's slot */
+    walk->has_innermost_method = true;
+    cog_count_frame(walk, role, slot, false);
+}
+
 COG_ROUTINE int cog_step_context(struct cog_walk *walk)
 {
     if (!walk)
@@ -196,9 +215,7 @@ COG_ROUTINE int cog_step_context(struct cog_walk *walk)
     u64 method = cog_follow(walk, slots->method);
     if (header_format(walk->header) < FORMAT_COMPILED_CODE)
         return cog_end_walk(walk, COG_END_BAD_CONTEXT);
-    walk->previous_field = 0; /* this name may have taken that one's slot */
-    cog_count_frame(walk, cog_emit_method(walk, slots->closure == nil ? COG_ROLE_FRAME : COG_ROLE_BLOCK, method),
-                    false);
+    cog_emit_context(walk, method);
     walk->context = slots->sender;
     return COG_AGAIN;
 }

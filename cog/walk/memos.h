@@ -9,6 +9,9 @@ enum {
     FRAMES_IN_A_RUN = 32
 };
 
+/* A `struct cog_item`, as a little-endian processor sees it. */
+typedef u64 __attribute__((may_alias)) cog_item_word;
+
 /* Bytecode methods do not move with the machine code, and a young method's name lasts until the next scavenge. */
 COG_INLINE u64 cog_memo_key(const struct cog_walk *walk, u64 code, bool is_young)
 {
@@ -17,11 +20,12 @@ COG_INLINE u64 cog_memo_key(const struct cog_walk *walk, u64 code, bool is_young
 }
 
 /* A memo holds only so long as its name is still in its slot. */
-COG_INLINE const struct cog_memo *cog_recall_code(struct cog_walk *walk, const volatile u64 *names, u64 code)
+COG_INLINE const struct cog_memo *cog_recall_code(struct cog_walk *walk, const volatile struct cog_caches *caches,
+                                                  u64 code)
 {
     const struct cog_memo *memo = cog_memo_for(walk, code);
-    bool holds =
-        memo->key == cog_memo_key(walk, code, memo->is_young) && names[memo->slot % COG_NAME_SLOTS] == memo->value;
+    bool holds = memo->key == cog_memo_key(walk, code, memo->is_young) &&
+                 caches->names[memo->slot % COG_NAME_SLOTS] == memo->value;
     return holds ? memo : 0;
 }
 
@@ -41,29 +45,67 @@ COG_INLINE void cog_remember_code(struct cog_walk *walk, u64 code, u64 method)
     };
 }
 
+/* The class index of a receiver, if it is no forwarder and the reader has its name; else 0. */
+COG_ROUTINE u32 cog_recall_class(struct cog_walk *walk, u64 receiver)
+{
+    const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
+    if (!caches)
+        return 0;
+    u32 index = receiver % WORD ?: header_class_index(cog_word(walk, receiver));
+    return index != CLASS_INDEX_FORWARDER && cog_knows_class(walk, caches, index) ? index : 0;
+}
+
+/* The position of a frame that has a memo, as an item has it; or 0 if it is not the plain case. */
+COG_INLINE u64 cog_recall_position(const struct cog_walk *walk, const struct frame_words *frame,
+                                   const struct cog_memo *memo, u64 return_pc)
+{
+    u64 start = frame_code(walk, frame->method) - memo->home_offset;
+    bool is_machine = is_machine_frame(walk, frame->method);
+    if (!is_machine && in_trampolines(walk, return_pc))
+        return_pc = frame->below_method[frame_word_index(walk->target.layout.frame.saved_pc)];
+    u64 offset = return_pc - start;
+    if (offset >= memo->size)
+        return 0;
+    return is_machine ? (u64)COG_AT_MACHINE_CALL << COG_POSITION_SHIFT << 32 | offset << 16
+                      : (u64)COG_AFTER_BYTECODE << COG_POSITION_SHIFT << 32 | (pc_at_offset(offset) + 1) << 16;
+}
+
 /* Most frames have a memo, and a caller in the window. This takes a run of them with its state in registers, since in
  * the kernel a call costs more than such a frame. It stops before any other frame. */
 COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
 {
     if (!walk || walk->depth > COG_MAX_DEPTH - FRAMES_IN_A_RUN ||
-        walk->stack.item_bytes > COG_ITEM_BYTES - FRAMES_IN_A_RUN * sizeof(u16))
+        walk->stack.item_bytes - walk->detail_bytes > COG_ITEM_BYTES - FRAMES_IN_A_RUN * sizeof(struct cog_item))
         return 0;
-    const volatile u64 *names = cog_host_names(walk);
-    u16 *items = cog_item_at(walk, walk->stack.item_bytes);
+    const volatile struct cog_caches *caches = cog_host_caches(walk);
+    cog_item_word *items = cog_item_at(walk, walk->stack.item_bytes);
     u64 fp = walk->fp, return_pc = walk->return_pc, count = 0;
-    u64 flags_index = (walk->target.layout.frame.flags - FRAME_LOWEST) / WORD % 2;
-    for (; names && count < FRAMES_IN_A_RUN; count++) {
-        u64 index = (fp + FRAME_LOWEST - walk->frames.start) / WORD % COG_WINDOW_WORDS;
+    walk->last_receiver = 0;
+    for (; caches && count < FRAMES_IN_A_RUN; count++) {
+        u64 index = (fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS;
         const struct frame_words *frame = (const void *)&walk->frames.words[index];
-        u64 caller = frame->caller, code = frame_code(walk, frame->method);
+        u64 caller = frame->caller;
         if (caller <= fp || caller % WORD || !cog_window_has(&walk->frames, caller + FRAME_CALLER_PC))
             break;
-        const struct cog_memo *memo = cog_recall_code(walk, names, code);
-        if (!memo || !returns_into(walk, return_pc, code - memo->home_offset, memo->size))
+        const struct cog_memo *memo = cog_recall_code(walk, caches, frame_code(walk, frame->method));
+        u64 role =
+            frame_role(walk, frame->method, frame->below_method[frame_word_index(walk->target.layout.frame.flags)]);
+        if (!memo || (role | walk->wants_lines) & ~memo->value & NAME_HAS_COPY)
             break;
-        items[count] =
-            frame_role(walk, frame->method, frame->flags_or_context[flags_index]) << COG_ITEM_ROLE_SHIFT | memo->slot;
-        fp = caller;
+        u64 position = cog_recall_position(walk, frame, memo, return_pc);
+        if (!position)
+            break;
+        items[count] = position | role << COG_ITEM_ROLE_SHIFT | memo->slot;
+
+        u64 receiver = frame->below_method[frame_word_index(frame_receiver_offset(walk, frame->method))];
+        if (receiver != walk->last_receiver || !receiver) {
+            walk->last_receiver = receiver;
+            walk->last_class = cog_recall_class(walk, receiver);
+            if (!walk->last_class)
+                break;
+        }
+        items[count] |= walk->last_class << 32;
+        fp = frame->caller;
         return_pc = frame->caller_pc;
     }
     walk->fp = fp;

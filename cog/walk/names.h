@@ -1,66 +1,21 @@
-/* Turns a method, an inline cache or a Process into an item, and copies its text on first sight. */
+/* Finds the slot that names a method, an inline cache or a Process, and defines it on first sight. */
 #pragma once
 
+#include "cog/walk/classes.h"
 #include "cog/walk/code.h"
+#include "cog/walk/copies.h"
 
 enum {
     MAX_BLOCK_NESTING = 64,
-    MAX_NAMELESS_ANCESTORS = 16,
-    NO_TEXT = 0xFFFF,
-    NO_ITEM = 0xFFFF,
+    /* A method is seldom changed in place, so its copy outlasts its name: for 275 s. */
+    COPY_LIFETIME_SHIFT = 38,
+    WANTS_COPY = 1 << 8, /* beside enum cog_name_flag */
 };
 
 /* The high bits of a cache entry depend on the object's address alone, so that its new entry replaces its old one. */
 #define NAME_TAG_MASK 0xFFFF000000000000ULL
-
-COG_INLINE bool cog_items_full(const struct cog_walk *walk)
-{
-    return walk->stack.item_bytes >= COG_ITEM_BYTES;
-}
-
-COG_INLINE void *cog_item_at(struct cog_walk *walk, u64 offset)
-{
-    return walk->items + cog_at_most(offset, COG_ITEM_BYTES + COG_ITEM_SLACK - COG_MAX_TEXT);
-}
-
-COG_INLINE void cog_emit(struct cog_walk *walk, u32 role, u32 slot)
-{
-    *(u16 *)cog_item_at(walk, walk->stack.item_bytes) = role << COG_ITEM_ROLE_SHIFT | slot;
-    walk->stack.item_bytes += sizeof(u16);
-}
-
-COG_INLINE u32 padded_text_size(u32 text)
-{
-    return ((text & COG_TEXT_SIZE_MASK) + 1) & ~1U;
-}
-
-/* Copies a String or Symbol to `offset` in the items. Returns its size and flags, or NO_TEXT. */
-COG_ROUTINE u32 cog_copy_text(struct cog_walk *walk, u64 oop, u64 offset)
-{
-    if (!walk)
-        return NO_TEXT;
-    oop = cog_follow(walk, oop);
-    if (!header_is_text(walk->header))
-        return NO_TEXT;
-    u64 whole = header_text_size(walk->header), size = cog_at_most(whole, COG_MAX_TEXT);
-    if (!cog_host_read(walk, cog_item_at(walk, offset), size, slot_address(oop, 0)))
-        return NO_TEXT;
-    return size | (size < whole ? COG_TEXT_CUT : 0) | (header_format(walk->header) < FORMAT_BYTES ? COG_TEXT_WIDE : 0);
-}
-
-/* The header word of compiled code, which moves into the CogMethod once it is jitted; 0 if there is none. */
-COG_ROUTINE u64 cog_method_header(struct cog_walk *walk, u64 method)
-{
-    if (!walk)
-        return 0;
-    u64 header = cog_word(walk, slot_address(method, 0));
-    if (in_method_zone(walk, header) && is_pointer(header)) {
-        if (cog_word(walk, header) != COG_METHOD_HEADER)
-            return 0;
-        header = cog_word(walk, header + walk->target.layout.method.header);
-    }
-    return is_small_integer(header) ? header : 0;
-}
+/* The lowest bit says that the reader has a copy of the method, or that none could be made. */
+#define NAME_HAS_COPY 1ULL
 
 /* Goes from walk->method out through enclosing blocks. Leaves the home there, and its class binding in `found`. */
 static long find_home_method(u32 index __attribute__((unused)), struct cog_loop *loop)
@@ -82,60 +37,8 @@ static long find_home_method(u32 index __attribute__((unused)), struct cog_loop 
     return COG_AGAIN;
 }
 
-COG_INLINE u64 cog_name_slot(struct cog_walk *walk, u64 class)
-{
-    u64 index = walk->global[COG_CLASS_NAME_INDEX], name = cog_has_slot(walk, index) ? cog_slot(walk, class, index) : 0;
-    return name && header_is_text(walk->header) && header_slots(walk->header) ? name : 0;
-}
-
-/* The name of a class, or of a metaclass's one instance; 0 if it has none. */
-COG_INLINE u64 cog_class_name(struct cog_walk *walk, u64 class)
-{
-    class = cog_follow(walk, class);
-    u64 header = walk->header;
-    bool has_this_class = cog_has_slot(walk, walk->global[COG_THIS_CLASS_INDEX]);
-    u64 name = header_slots(header) != walk->global[COG_METACLASS_SLOTS] ? cog_name_slot(walk, class) : 0;
-    if (name)
-        return name;
-    /* A metaclass has the slots that the VM expects, or with traits more: then `thisClass` must be its instance. */
-    u64 instance = has_this_class ? cog_slot(walk, class, walk->global[COG_THIS_CLASS_INDEX]) : 0;
-    bool is_metaclass = header_slots(header) == walk->global[COG_METACLASS_SLOTS] ||
-                        header_class_index(walk->header) == header_hash(header);
-    name = instance && is_metaclass ? cog_name_slot(walk, instance) : 0;
-    walk->name_flags |= name ? COG_NAME_CLASS_SIDE : 0;
-    return name;
-}
-
-/* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
- * that has. Each turn tries the class in walk->cursor, and leaves its name in `found`, or moves on. */
-static long find_class_name(u32 index __attribute__((unused)), struct cog_loop *loop)
-{
-    struct cog_walk *walk = loop->walk;
-    walk->found = cog_class_name(walk, walk->cursor);
-    u64 class = walk->found ? 0 : cog_follow(walk, walk->cursor), class_index = header_class_index(walk->header);
-    if (!class || !cog_has_slot(walk, CLASS_FORMAT) ||
-        !is_small_integer(cog_word(walk, slot_address(class, CLASS_FORMAT))))
-        return COG_STOP;
-    if (walk->name_flags & COG_NAME_ANONYMOUS) {
-        walk->cursor = cog_word(walk, slot_address(class, CLASS_SUPERCLASS));
-    } else {
-        u64 page = cog_slot(walk, walk->global[COG_HIDDEN_ROOTS], class_index / CLASSES_PER_PAGE);
-        walk->cursor = cog_slot(walk, page, class_index % CLASSES_PER_PAGE);
-        walk->name_flags |= COG_NAME_ANONYMOUS;
-    }
-    return COG_AGAIN;
-}
-
-COG_INLINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
-{
-    walk->has_missed_object = false;
-    walk->cursor = class;
-    cog_host_repeat(walk, MAX_NAMELESS_ANCESTORS, find_class_name);
-    /* A name that cannot be read now is no lack of one. */
-    return walk->name_flags & COG_NAME_ANONYMOUS && walk->has_missed_object ? 0 : walk->found;
-}
-
-/* Writes a definition after the items, without counting it yet. Returns its size, or 0 if there is no name. */
+/* Writes a definition after the items, without counting it yet. Returns its size, or 0 if there is no name. For
+ * compiled code, it leaves the home in walk->method. */
 COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
 {
     if (!walk)
@@ -143,6 +46,7 @@ COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
     u64 text_at = walk->stack.item_bytes + sizeof(struct cog_definition);
     u32 class_name = 0;
     walk->name_flags = flags;
+    walk->own_class_index = 0;
     if (!(flags & (COG_NAME_PIC | COG_NAME_PROCESS))) {
         walk->method = cog_follow(walk, oop);
         if (header_format(walk->header) < FORMAT_COMPILED_CODE)
@@ -163,66 +67,117 @@ COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
     if (selector == NO_TEXT)
         return 0;
 
-    struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
-    definition->flags = walk->name_flags;
-    definition->class_name = class_name;
-    definition->selector = selector;
-    return sizeof *definition + padded_text_size(class_name) + padded_text_size(selector);
+    walk->copying.symbol_class = selector & COG_TEXT_WIDE ? 0 : header_class_index(walk->header);
+    *(struct cog_definition *)cog_item_at(walk, walk->stack.item_bytes) =
+        (struct cog_definition){.flags = walk->name_flags,
+                                .class_name = class_name,
+                                .selector = selector,
+                                .class_index = walk->own_class_index};
+    return sizeof(struct cog_definition) + padded_text_size(class_name) + padded_text_size(selector);
 }
 
-/* Emits an item for `oop`: compiled code, or with a flag the text that names a PIC or a Process. `check` is whatever
- * else the caller has read of it; it must be odd for a jitted method and even otherwise. Returns the slot, or NO_ITEM.
- */
-COG_ROUTINE u32 cog_emit_name(struct cog_walk *walk, u32 role, u64 oop, u64 check, u32 flags)
+/* Never 0. */
+COG_INLINE u32 cog_copy_entry(const struct cog_walk *walk, u64 oop, u64 check)
+{
+    u64 epoch = cog_mix(walk->salt + (walk->time_ns >> COPY_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
+    epoch = oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : epoch + walk->global[COG_COMPACT_PASSES];
+    return cog_mix(cog_mix(epoch, oop), check) | 1;
+}
+
+/* Adds the copies to the definition that has just been written, and ends at `end`. Returns their size. */
+COG_INLINE u32 cog_add_copies(struct cog_walk *walk, u64 oop, bool is_jitted, u64 end)
+{
+    u32 size = cog_copy_method(walk, cog_follow(walk, oop), end);
+    u32 machine_size = size && is_jitted ? cog_copy_machine_code(walk, end + size) : 0;
+    struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
+    definition->part = walk->copying.part;
+    definition->copy_size = size;
+    definition->machine_size = machine_size;
+    walk->detail_bytes += size + machine_size;
+    return size + machine_size;
+}
+
+/* Fills the slot with walk->name_entry, and gives that its NAME_HAS_COPY. */
+COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, u64 check, u32 flags)
+{
+    u32 size = cog_write_definition(walk, oop, flags & ~WANTS_COPY);
+    volatile struct cog_caches *caches = cog_host_caches(walk);
+    if (!size || !caches)
+        return false;
+    COG_OPAQUE(slot);
+    slot %= COG_NAME_SLOTS;
+    u32 copy_entry = cog_copy_entry(walk, oop, check), kept = 0;
+    if (caches->copies[slot] == copy_entry) {
+        kept = COG_NAME_KEEPS_COPY;
+        walk->name_entry |= NAME_HAS_COPY;
+    } else if (flags & WANTS_COPY) {
+        u32 copied = cog_add_copies(walk, oop, check & 1, walk->stack.item_bytes + size);
+        size += copied;
+        caches->copies[slot] = copied ? copy_entry : 0;
+        walk->name_entry |= NAME_HAS_COPY;
+    } else {
+        caches->copies[slot] = 0;
+    }
+    caches->names[slot] = walk->name_entry;
+    struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
+    definition->name = COG_ITEM_DEFINES | slot;
+    definition->flags |= kept;
+    walk->stack.item_bytes += padded_definition_size(size);
+    return true;
+}
+
+/* The slot for `oop`, or NO_ITEM. `oop` is compiled code, or with a flag the text that names a PIC or a Process.
+ * `check` is whatever else the caller has read of it; it must be odd for the jitted method in walk->unit, and even
+ * otherwise. */
+COG_ROUTINE u32 cog_find_name(struct cog_walk *walk, u64 oop, u64 check, u32 flags)
 {
     if (!walk || cog_items_full(walk))
         return NO_ITEM;
-    u64 place = cog_mix(walk->salt + flags, oop + (check & 1));
+    u64 place = cog_mix(walk->salt + (flags & ~WANTS_COPY), oop + (check & 1));
     u64 epoch = oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : walk->old_epoch;
-    u64 entry = (place & NAME_TAG_MASK) | (cog_mix(place ^ epoch, check) & ~NAME_TAG_MASK);
-    walk->name_entry = entry;
+    u64 entry = (place & NAME_TAG_MASK) | (cog_mix(place ^ epoch, check) & ~(NAME_TAG_MASK | NAME_HAS_COPY));
     u32 set = place % (COG_NAME_SLOTS / COG_NAME_WAYS);
-    volatile u64 *names = cog_host_names(walk);
-    if (!names)
+    volatile struct cog_caches *caches = cog_host_caches(walk);
+    if (!caches)
         return NO_ITEM;
-    volatile u64 *ways = names + (u64)set * COG_NAME_WAYS;
+    volatile u64 *ways = caches->names + (u64)set * COG_NAME_WAYS;
 
-    u64 victim = (entry ^ walk->time_ns) % COG_NAME_WAYS;
+    u64 victim = (entry / 2 ^ walk->time_ns) % COG_NAME_WAYS, held = 0;
     for (u32 way = 0; way < COG_NAME_WAYS; way++) {
-        u64 held = ways[way];
-        if (held == entry) {
-            cog_emit(walk, role, set * COG_NAME_WAYS + way);
-            return set * COG_NAME_WAYS + way;
-        }
+        held = ways[way];
         if (!held || !((held ^ entry) & NAME_TAG_MASK)) {
             victim = way;
             break;
         }
     }
+    walk->name_slot = set * COG_NAME_WAYS + victim;
+    if (held == (entry | NAME_HAS_COPY) || (held == entry && !(flags & WANTS_COPY))) {
+        walk->name_entry = held;
+        return walk->name_slot;
+    }
+    walk->name_entry = entry;
+    return cog_define_name(walk, walk->name_slot, oop, check, flags) ? walk->name_slot : NO_ITEM;
+}
 
-    u32 size = cog_write_definition(walk, oop, flags);
-    if (!size)
-        return NO_ITEM;
-    COG_OPAQUE(victim);
-    ways[victim % COG_NAME_WAYS] = entry;
-    u32 slot = set * COG_NAME_WAYS + victim;
-    struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
-    definition->item = COG_ITEM_DEFINES | role << COG_ITEM_ROLE_SHIFT | slot;
-    walk->stack.item_bytes += size;
-    return slot;
+/* Blocks are told apart by their method's copy, and lines found in it. */
+COG_INLINE bool cog_wants_copy(const struct cog_walk *walk, u32 role)
+{
+    return (role != COG_ROLE_FRAME || walk->wants_lines || !walk->has_innermost_method) && cog_may_copy(walk);
 }
 
 /* For the code whose header cog_follow() has just read. */
-COG_INLINE u32 cog_emit_method(struct cog_walk *walk, u32 role, u64 method)
+COG_INLINE u32 cog_find_method_name(struct cog_walk *walk, u32 role, u64 method)
 {
-    return cog_emit_name(walk, role, method, header_identity(walk->header) << 1, 0);
+    return cog_find_name(walk, method, header_identity(walk->header) << 1, cog_wants_copy(walk, role) * WANTS_COPY);
 }
 
-/* The name comes from the method object, so code compaction does not outdate it. */
-COG_INLINE u32 cog_emit_unit(struct cog_walk *walk, u32 role)
+/* The name comes from the method object, so code compaction does not outdate it. Nor does it outdate the copy: a method
+ * that is jitted again to the same size has the same map. */
+COG_INLINE u32 cog_find_unit_name(struct cog_walk *walk, u32 role)
 {
     const struct cog_method *header = &walk->unit.header;
     if (cog_unit_is_pic(walk))
-        return cog_emit_name(walk, role, header->selector, 0, COG_NAME_PIC);
-    return cog_emit_name(walk, role, header->method_object, (header->method_header + (header->selector << 8)) | 1, 0);
+        return cog_find_name(walk, header->selector, 0, COG_NAME_PIC);
+    u64 check = header->method_header + (header->selector << 8) + ((u64)header->block_size << 48);
+    return cog_find_name(walk, header->method_object, check | 1, cog_wants_copy(walk, role) * WANTS_COPY);
 }

@@ -32,7 +32,10 @@ COG_ROUTINE int cog_emit_process(struct cog_walk *walk, u64 process)
     walk->stack.priority = is_small_integer(priority) ? cog_at_most(priority >> 3, 255) : 0;
 
     name = name == walk->global[COG_NIL] ? 0 : cog_follow(walk, name);
-    if (name && header_is_text(walk->header))
-        cog_emit_name(walk, COG_ROLE_PROCESS, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
+    if (!name || !header_is_text(walk->header))
+        return 0;
+    u32 slot = cog_find_name(walk, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
+    if (slot != NO_ITEM)
+        cog_emit(walk, COG_ROLE_PROCESS, slot);
     return 0;
 }

@@ -15,7 +15,8 @@ enum {
     COG_WINDOW_WORDS = 512,
     COG_MEMO_BITS = 11,
     COG_HOST_HEADER_BYTES = 64,
-    COG_ITEM_SLACK = sizeof(struct cog_definition) + 4 * (u64)COG_MAX_TEXT,
+    COG_ITEM_SLACK = sizeof(struct cog_definition) + 8 * (u64)COG_MAX_TEXT,
+    COG_ITEM_ROOM = COG_ITEM_BYTES + COG_DETAIL_BYTES + COG_ITEM_SLACK,
 };
 
 /* A copy of some of the VM's memory. */
@@ -38,6 +39,26 @@ struct cog_memo {
     bool is_young;
 };
 
+/* Where to look for the pc of a frame that has no callee's frame to hold it. */
+enum cog_pc_place {
+    COG_PC_NOWHERE,
+    COG_PC_IN_PROCESSOR,
+    COG_PC_ON_STACK,          /* a few words from `top_sp` up */
+    COG_PC_ON_STACK_OR_SAVED, /* or else in `instructionPointer` */
+    COG_PC_IN_INTERPRETER,
+    COG_PC_AT_PAGE_HEAD,
+};
+
+/* The making of one copy of a method. */
+struct cog_copying {
+    u64 start, end;  /* in the items */
+    u64 code;        /* the part whose literals are being copied */
+    u64 next, limit; /* the addresses of those that are left */
+    u32 part, part_count, symbol_class;
+    bool is_whole;
+    u64 parts[COG_MAX_PARTS];
+};
+
 /* Zeroed at first, and kept from walk to walk. What is used most comes first: BPF's offsets have 16 bits. */
 struct cog_walk {
     /* The host sets these. */
@@ -46,6 +67,7 @@ struct cog_walk {
     u64 salt; /* secret; a new one empties the name cache */
     u64 time_ns;
     u32 name_table, fp_table; /* only the host reads them */
+    bool wants_lines;         /* of every frame */
 
     u64 global[COG_WALK_GLOBAL_COUNT];
     u64 old_epoch, young_epoch;
@@ -59,6 +81,12 @@ struct cog_walk {
     u64 fp, context;
     u64 return_pc; /* into the frame at `fp`, or 0 if unknown */
     u32 depth;
+    u32 pc_place; /* enum cog_pc_place */
+    u64 top_sp;   /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
+    u64 interpreter_ip;
+    bool has_innermost_method;
+    u32 detail_bytes; /* of the items, those that are copies or classes */
+    u32 copy_cost;
     u64 page_record; /* where `page` was read */
     struct stack_page page;
 
@@ -72,9 +100,14 @@ struct cog_walk {
     u64 cursor, limit, found;
     u64 method, method_header;
     u64 name_entry; /* of the last name that was emitted */
-    u32 name_flags;
+    u32 name_slot, name_flags;
     u64 previous_field, previous_start, previous_size; /* the last frame named, for recursion */
     u32 previous_item;
+    bool previous_has_copy;
+    struct cog_item item;          /* the next, as far as it is known */
+    u64 last_receiver, last_class; /* most frames have their callee's receiver */
+    u32 own_class_index;           /* of the class that was named last */
+    struct cog_copying copying;
 
     struct cog_window frames, scan;
     u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
@@ -83,7 +116,7 @@ struct cog_walk {
     /* The result comes last, so that a host can send it from where it is, with more before and after it. */
     u8 host_header[COG_HOST_HEADER_BYTES];
     struct cog_stack stack;
-    u8 items[COG_ITEM_BYTES + COG_ITEM_SLACK];
+    u8 items[COG_ITEM_ROOM];
 };
 
 /* A loop's step returns COG_AGAIN or COG_STOP. */
@@ -99,8 +132,8 @@ enum {
 /* On failure it returns false and leaves zeros. */
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address);
 COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop));
-/* COG_NAME_SLOTS entries, which other walks may write at any time. */
-COG_INLINE volatile u64 *cog_host_names(struct cog_walk *walk);
+/* Other walks may write them at any time. */
+COG_INLINE volatile struct cog_caches *cog_host_caches(struct cog_walk *walk);
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index);
 
 #ifdef __bpf__

@@ -33,9 +33,22 @@ COG_INLINE bool cog_skip_frame(struct cog_walk *walk)
     return has_caller;
 }
 
-COG_INLINE void cog_emit_running_unit(struct cog_walk *walk)
+/* `next` holds the bytes at the pc. It is 0 on the C stack, where the method runs its primitive. */
+COG_ROUTINE int cog_emit_running_unit(struct cog_walk *walk, u64 next)
 {
-    cog_count_frame(walk, cog_emit_unit(walk, cog_unit_is_block(&walk->unit) ? COG_ROLE_BLOCK : COG_ROLE_FRAME), false);
+    if (!walk)
+        return 0;
+    u32 role = cog_unit_is_block(&walk->unit) ? COG_ROLE_BLOCK : COG_ROLE_FRAME, slot = cog_find_unit_name(walk, role);
+    if (!cog_unit_is_pic(walk)) {
+        cog_note_position(walk, COG_AT_MACHINE_PC, walk->registers.value[REG_PC] - walk->unit.home);
+        if (next)
+            cog_note_running_receiver(walk, is_return(next));
+        else
+            cog_note_class(walk, cog_find_class_sent_to(walk), COG_RECEIVER_IS_SURE);
+        walk->has_innermost_method = true;
+    }
+    cog_count_frame(walk, role, slot, false);
+    return 0;
 }
 
 /* The frame pointer may be the running method's, or its caller's. `next` holds the bytes at `pc`. */
@@ -50,7 +63,9 @@ COG_ROUTINE int cog_start_in_method(struct cog_walk *walk, u64 pc, u64 next, u64
         return false;
     /* At its return, a method has restored the frame pointer. */
     if (walk->unit.address != field || is_return(next) || !cog_unit_has_frame(walk, pc))
-        cog_emit_running_unit(walk);
+        cog_emit_running_unit(walk, next);
+    else
+        walk->pc_place = COG_PC_IN_PROCESSOR;
     return true;
 }
 
@@ -71,6 +86,8 @@ COG_ROUTINE int cog_start_in_machine_code(struct cog_walk *walk)
     u64 next = cog_word(walk, pc);
     if (cog_is_swapping_stacks(walk, next))
         return false;
+    walk->top_sp = sp;
+    walk->pc_place = COG_PC_ON_STACK;
     if (loads_frame_pointer(next))
         fp = walk->global[COG_FRAME_POINTER];
     if (fp ? fp - sp >= cog_page_size(walk) || !cog_start_at(walk, fp) : !cog_start_below_page(walk, sp))
@@ -93,6 +110,9 @@ static long scan_for_primitive_call(u32 index __attribute__((unused)), struct co
     if (walk->cursor < walk->registers.value[REG_SP])
         return COG_STOP;
     u64 word = cog_word(walk, walk->cursor);
+    /* The first is the return address of the primitive's method. */
+    if (!walk->top_sp && in_code_zone(walk, word))
+        walk->top_sp = walk->cursor;
     if (!in_method_zone(walk, word) || !cog_returns_from_c(walk, word))
         return walk->found ? COG_STOP : COG_AGAIN;
     walk->found = walk->cursor;
@@ -128,6 +148,7 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
     if (!walk->found)
         return false;
     walk->stack.native_end = walk->found + WORD;
+    walk->pc_place = COG_PC_ON_STACK;
     cog_offer_entry_leaf(walk, cog_word(walk, walk->found));
 
     walk->cursor = top;
@@ -138,8 +159,7 @@ COG_ROUTINE int cog_start_in_fast_primitive(struct cog_walk *walk)
 /* Whether the interpreter frame's stacked receiver is a closure that was made in the frame's method. */
 COG_INLINE bool cog_frame_has_own_closure(struct cog_walk *walk)
 {
-    u64 arguments = cog_frame_flags(walk) >> 8 & 0xFF;
-    u64 closure = cog_follow(walk, cog_frame_word(walk, 2 * WORD + arguments * WORD));
+    u64 closure = cog_follow(walk, cog_stacked_receiver(walk));
     if (header_class_index(walk->header) != CLASS_INDEX_EMBEDDED_CLOSURE)
         return false;
     u64 home = cog_slot(walk, cog_slot(walk, closure, CLOSURE_OUTER_CONTEXT), CONTEXT_METHOD);
@@ -152,7 +172,8 @@ COG_ROUTINE int cog_start_in_interpreter(struct cog_walk *walk)
         return false;
     /* A method's new frame gets its flags last, so "is a block" may be left from an older one. */
     if (cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK && !cog_frame_has_own_closure(walk))
-        walk->frames.words[(walk->target.layout.frame.flags - FRAME_LOWEST) / WORD % 2] = 0;
+        walk->frames.words[frame_word_index(walk->target.layout.frame.flags)] = 0;
+    walk->pc_place = COG_PC_IN_INTERPRETER;
     return true;
 }
 
@@ -226,6 +247,8 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
             walk->stack.call_pc = cog_word(walk, call);
             cog_leave_page(walk);
         }
+        walk->top_sp = call ? 0 : walk->global[COG_STACK_POINTER];
+        walk->pc_place = call ? COG_PC_IN_INTERPRETER : COG_PC_ON_STACK_OR_SAVED;
         if (!call)
             cog_emit_trampoline_caller(walk, walk->global[COG_STACK_POINTER], COG_ROLE_CALLER_LEAF);
     }
@@ -233,7 +256,7 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
     if (in_method_zone(walk, pc)) {
         if (!cog_find_unit(walk, pc))
             return false;
-        cog_emit_running_unit(walk);
+        cog_emit_running_unit(walk, 0);
     } else if (!in_trampolines(walk, pc)) {
         cog_offer_entry_leaf(walk, cog_word(walk, base - WORD));
         cog_offer_new_method_leaf(walk);

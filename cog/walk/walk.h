@@ -19,9 +19,13 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
         .method_zone_start = walk->global[COG_METHOD_ZONE_BASE],
         .code_end = walk->global[COG_CODE_LIMIT],
         .end = COG_END_NO_SMALLTALK,
+        .has_all_lines = walk->wants_lines,
     };
-    walk->fp = walk->context = walk->return_pc = walk->signal_end = 0;
-    walk->depth = 0;
+    walk->fp = walk->context = walk->return_pc = walk->signal_end = walk->top_sp = 0;
+    walk->depth = walk->detail_bytes = walk->copy_cost = 0;
+    walk->pc_place = COG_PC_NOWHERE;
+    walk->has_innermost_method = false;
+    walk->item = (struct cog_item){0};
     return 0;
 }
 
@@ -111,6 +115,14 @@ COG_INLINE bool cog_may_have_switched(const struct cog_walk *walk)
     return in_interpreter(walk, walk->registers.value[REG_PC]) && walk->page_record != walk->global[COG_STACK_PAGE];
 }
 
+COG_ROUTINE int cog_locate_interpreter(struct cog_walk *walk)
+{
+    if (!walk)
+        return 0;
+    walk->interpreter_ip = 0;
+    return 0;
+}
+
 COG_INLINE void cog_walk_stack(struct cog_walk *walk)
 {
     if (!walk->has_ordered_zones) {
@@ -122,6 +134,8 @@ COG_INLINE void cog_walk_stack(struct cog_walk *walk)
         return;
     }
     bool has_started = cog_start(walk);
+    if (has_started)
+        cog_locate_interpreter(walk);
     if (!has_started || !cog_may_have_switched(walk))
         cog_emit_process(walk, cog_active_process(walk));
     if (has_started)

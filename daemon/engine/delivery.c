@@ -60,9 +60,13 @@ static struct sample marked_as_running(struct engine *engine, struct sample samp
 static const uint64_t *serials_for(struct vm *vm, const struct sample *sample)
 {
     size_t takers = 0;
-    ARRAY_FOREACH (subscription, &vm->subscriptions)
+    enum frame_detail details = 0;
+    ARRAY_FOREACH (subscription, &vm->subscriptions) {
         takers += subscription->sink->takes_stack_serials;
-    return takers > 1 ? stack_serials_find(&vm->payer->stack_serials, sample->frames, sample->frame_count) : NULL;
+        details |= subscription->sink->takes_stack_serials ? subscription->sink->details : 0;
+    }
+    return takers > 1 ? stack_serials_find(&vm->payer->stack_serials, sample->frames, sample->frame_count, details)
+                      : NULL;
 }
 
 void deliver_sample(struct engine *engine, struct vm *vm, const struct sample *sample, enum measure measure,

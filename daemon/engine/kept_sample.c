@@ -1,5 +1,6 @@
 #include "daemon/engine/kept_sample.h"
 
+#include "cog/code.h"
 #include "daemon/symbolize/binary.h"
 
 static size_t room_for(const char *text)
@@ -19,8 +20,10 @@ static const char *keep_text(struct kept_sample *kept, const char *text)
 
 static void let_go(struct kept_sample *kept)
 {
-    ARRAY_FOREACH (frame, &kept->frames)
+    ARRAY_FOREACH (frame, &kept->frames) {
         binary_release(frame->binary);
+        cog_code_release(frame->code);
+    }
     kept->frames.count = kept->details.count = kept->texts.count = 0;
 }
 
@@ -34,14 +37,16 @@ void kept_sample_set(struct kept_sample *kept, const struct sample *sample, cons
 
     size_t room = room_for(sample->track.thread_name) + room_for(sample->track.process_name);
     ARRAY_FOREACH (frame, &kept->frames)
-        room += room_for(frame->frame->name);
+        room += room_for(frame->frame->name) + room_for(frame->frame->receiver_class);
     ARRAY_RESERVE(&kept->texts, room);
     ARRAY_RESERVE(&kept->details, kept->frames.count);
     ARRAY_FOREACH (frame, &kept->frames) {
         struct profile_frame *detail = &kept->details.items[kept->details.count++];
         *detail = *frame->frame;
         detail->name = keep_text(kept, detail->name);
+        detail->receiver_class = keep_text(kept, detail->receiver_class);
         frame->frame = detail;
+        cog_code_hold(frame->code);
         /* It owns the frame's library path. */
         if (frame->binary)
             binary_hold(frame->binary);

@@ -18,6 +18,7 @@ static struct sample sample_for(const struct engine *engine, const struct vm *vm
         .flags = engine->stitched.flags,
         .time_ns = time_ns + engine->steady_offset_ns,
         .cpu = PROFILE_NO_CPU,
+        .sources = vm->sources,
         .track = {.vm_id = vm->info.id, .image = vm->info.image, .pid = vm->info.pid, .tid = vm->info.pid},
     };
 }
@@ -74,6 +75,12 @@ static void deliver(struct engine *engine, struct vm *vm, const struct ring_reco
         deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
 
+static const struct cog_frames *decode(struct vm *vm, const struct ring_record *record)
+{
+    struct cog_names *names = vm->names[record->header->kind == RECORD_ANCHOR ? RECORD_ANCHOR : RECORD_SAMPLE];
+    return cog_names_decode(names, &vm->handle->cog.build->version->layout, record->stack, record->walked_size);
+}
+
 static bool awaits_image(struct engine *engine, struct vm *vm, const struct ring_record *record)
 {
     if (vm->is_ending || vm->image.is_loaded || record->stack->end == COG_END_NO_SMALLTALK ||
@@ -92,7 +99,7 @@ static bool finish(struct engine *engine, struct vm *vm, const struct ring_recor
         return true;
     }
     if (header->kind == RECORD_ANCHOR) {
-        vm->anchor = cog_names_decode(vm->names[RECORD_ANCHOR], record->stack, record->walked_size);
+        vm->anchor = decode(vm, record);
         return true;
     }
     if (may_wait && awaits_image(engine, vm, record))
@@ -105,7 +112,7 @@ static bool finish(struct engine *engine, struct vm *vm, const struct ring_recor
             return false;
     }
 
-    const struct cog_frames *walked = cog_names_decode(vm->names[RECORD_SAMPLE], record->stack, record->walked_size);
+    const struct cog_frames *walked = decode(vm, record);
     if (walked->stack.end == COG_END_ANCHORED && vm->anchor)
         walked = vm->anchor;
     deliver(engine, vm, record, walked);
@@ -131,7 +138,7 @@ static void count_lost(struct vm *vm, enum lost_reason reason, uint64_t samples)
 static void drop(struct engine *engine, struct vm *vm, const struct ring_record *record)
 {
     const struct record_header *header = record->header;
-    cog_names_decode(vm->names[RECORD_SAMPLE], record->stack, record->walked_size);
+    decode(vm, record);
     count_lost(vm, LOST_OVER_SHARE, 1);
     if (ring_record_begins_wait(record)) {
         waits_note_lack(vm);

@@ -1,5 +1,7 @@
 #include "daemon/engine/stack_serials.h"
 
+#include "daemon/model/details.h"
+
 /* The tree starts anew when it is this large. */
 enum {
     MAX_NODES = 1 << 16
@@ -20,7 +22,7 @@ static bool is_node(const struct stack_serials *serials, size_t index, const str
 
 static uint64_t serial_of(struct stack_serials *serials, const struct stack_node *node)
 {
-    uint64_t key = hash_word(node->parent_serial, hash_word(node->frame_serial, node->address));
+    uint64_t key = hash_word(node->parent_serial, hash_word(node->frame_serial, node->variant));
     for (uint64_t found; (found = map_get(&serials->node_by_hash, key)); key++) {
         if (is_node(serials, found - 1, node))
             return serials->first_serial + found - 1;
@@ -30,7 +32,8 @@ static uint64_t serial_of(struct stack_serials *serials, const struct stack_node
     return serials->first_serial + serials->nodes.count - 1;
 }
 
-const uint64_t *stack_serials_find(struct stack_serials *serials, const struct sample_frame *frames, uint32_t count)
+const uint64_t *stack_serials_find(struct stack_serials *serials, const struct sample_frame *frames, uint32_t count,
+                                   enum frame_detail details)
 {
     static uint64_t trees;
     if (serials->nodes.count + count > MAX_NODES)
@@ -41,7 +44,8 @@ const uint64_t *stack_serials_find(struct stack_serials *serials, const struct s
     ARRAY_RESERVE(&serials->last, count);
     uint64_t *stack = serials->last.items;
     for (uint32_t i = 0; i < count; i++) {
-        struct stack_node node = {frames[i].serial, frames[i].address, i ? stack[i - 1] : 0};
+        struct stack_node node = {frames[i].serial, frames[i].address | sample_frame_variant(&frames[i], details),
+                                  i ? stack[i - 1] : 0};
         /* Most samples share their outer frames with the one before. */
         if (i >= serials->last.count || !is_node(serials, stack[i] - serials->first_serial, &node))
             stack[i] = serial_of(serials, &node);

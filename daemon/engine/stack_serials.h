@@ -7,7 +7,7 @@
 #include "util/map.h"
 
 struct stack_node {
-    uint64_t frame_serial, address, parent_serial;
+    uint64_t frame_serial, variant, parent_serial; /* the variant is its address, or its details */
 };
 
 /* A prefix tree. A zeroed one is empty. */
@@ -20,7 +20,8 @@ struct stack_serials {
 };
 
 /* For each frame, the serial of the stack that ends in it. The array lasts until the next call. Loop only. */
-const uint64_t *stack_serials_find(struct stack_serials *serials, const struct sample_frame *frames, uint32_t count);
+const uint64_t *stack_serials_find(struct stack_serials *serials, const struct sample_frame *frames, uint32_t count,
+                                   enum frame_detail details);
 
 /* Stacks get new serials afterwards. None is ever reused. */
 void stack_serials_clear(struct stack_serials *serials);

@@ -6,16 +6,18 @@ void subscriptions_apply(struct engine *engine, struct vm *vm)
     if (vm->is_ending)
         return;
     uint64_t period_ns = 0;
-    bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false;
+    bool has_mode[PROFILE_ALLOC + 1] = {0}, wants_processes = false, wants_lines = false;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         const struct sink *sink = subscription->sink;
         if (vm->handle->binary->vm_facts->is_foreign || !sink->on_sample || !subscription_is_active(subscription, vm))
             continue;
         has_mode[sink->mode] = !vm->timers_failure;
         wants_processes |= !vm->timers_failure && sink->on_process_reading;
+        wants_lines |= sink->details & DETAIL_LINE;
         if (sink->mode != PROFILE_ALLOC && (!period_ns || sink_period_ns(sink) < period_ns))
             period_ns = sink_period_ns(sink);
     }
+    vm->slot->wants_lines = wants_lines;
     waits_enable(vm, has_mode[PROFILE_WALL]);
     followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
     followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);

@@ -1,7 +1,30 @@
 /* How a sink keeps only the details that it wants of a sample's frames. */
 #pragma once
 
+#include "cog/names.h"
 #include "daemon/model/sample.h"
+
+_Static_assert(COG_UNKNOWN == PROFILE_UNKNOWN, "a spot is copied as it is");
+
+/* Makes `frame` of a method that has a name. It points to `details`, which this fills too. */
+static inline void sample_frame_set_method(struct sample_frame *frame, struct profile_frame *details,
+                                           const struct cog_frame *walked, enum serial_source source)
+{
+    *details = (struct profile_frame){
+        .name = walked->name,
+        .kind = walked->is_pic ? FRAME_VM : FRAME_SMALLTALK,
+        .receiver_class = walked->receiver,
+        .block = walked->spot.block,
+        .bytecode_pc = walked->spot.pc,
+        .method = walked->code_id,
+    };
+    *frame = (struct sample_frame){
+        .serial = frame_serial(source, walked->serial),
+        .frame = details,
+        .code = walked->code,
+        .receiver_number = walked->receiver_number,
+    };
+}
 
 /* The frame with just what those details need. A pc belongs to a block, so DETAIL_LINE keeps that too. */
 struct profile_frame sample_frame_with(const struct sample_frame *frame, enum frame_detail details);

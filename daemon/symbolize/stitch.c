@@ -1,5 +1,6 @@
 #include "daemon/symbolize/stitch.h"
 
+#include "daemon/model/details.h"
 #include "util/frame_names.h"
 
 /* What the unwound C frames tell about the VM's state. */
@@ -43,10 +44,12 @@ static void push_truncated(struct stitched *stack)
 
 static void push_method(struct stitched *stack, const struct cog_frame *frame)
 {
-    if (frame->name)
-        push(stack, frame->name, frame->is_pic ? FRAME_VM : FRAME_SMALLTALK, frame->serial, SERIAL_SMALLTALK);
-    else
+    if (!frame->name) {
         push_incomplete(stack, INCOMPLETE_UNNAMED_METHOD);
+        return;
+    }
+    sample_frame_set_method(&stack->frames[stack->count], &stack->details[stack->count], frame, SERIAL_SMALLTALK);
+    stack->count++;
 }
 
 static enum cog_function_role activity_by_flags(u8 flags)

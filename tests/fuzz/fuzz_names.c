@@ -1,4 +1,5 @@
 /* Feeds a run of walks to one name decoder. Each is a byte of choices, a byte for its size in items, and the items. */
+#include "cog/versions.h"
 #include "tests/fuzz/check_frames.h"
 #include "util/map.h"
 #include "util/memory.h"
@@ -30,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct cog_names *names = cog_names_new();
     struct map name_by_serial = {0};
     for (const uint8_t *end = bytes + size; end - bytes >= 2;) {
-        size_t choices = bytes[0], wanted = bytes[1] * sizeof(u16), left = end - bytes - 2;
+        size_t choices = bytes[0], wanted = bytes[1] * sizeof(struct cog_item), left = end - bytes - 2;
         size_t taken = choices & TAKES_THE_REST || wanted > left ? left : wanted;
         struct cog_stack stack = {.item_bytes = taken, .end = COG_END_COMPLETE};
         size_t header = choices & OWN_HEADER ? 0 : sizeof stack;
@@ -41,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         memcpy(walk + header, bytes + 2, taken);
         bytes += 2 + taken;
 
-        const struct cog_frames *walked = cog_names_decode(names, walk, header + taken);
+        const struct cog_frames *walked = cog_names_decode(names, &cog_version_find(0)->layout, walk, header + taken);
         check_frames(walked);
         check_serials(&name_by_serial, walked);
     }

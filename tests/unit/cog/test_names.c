@@ -25,16 +25,17 @@ TEST(the_name_of_a_process_is_never_a_frame)
     struct {
         struct cog_stack stack;
         struct cog_definition process;
-        char text[4];
-        u16 frame;
+        char text[8];
+        struct cog_item items[2];
     } walk = {
-        .stack = {.item_bytes = sizeof walk.process + sizeof walk.text + sizeof walk.frame, .end = COG_END_COMPLETE},
-        .process = {COG_ITEM_DEFINES | COG_ROLE_PROCESS << COG_ITEM_ROLE_SHIFT | 7, COG_NAME_PROCESS, 0, 4},
-        .text = {'i', 'd', 'l', 'e'},
-        .frame = COG_ROLE_FRAME << COG_ITEM_ROLE_SHIFT | 7,
+        .stack = {.item_bytes = sizeof walk.process + sizeof walk.text + sizeof walk.items, .end = COG_END_COMPLETE},
+        .process = {.name = COG_ITEM_DEFINES | 7, .flags = COG_NAME_PROCESS, .selector = 4},
+        .text = "idle",
+        .items = {{.name = COG_ROLE_PROCESS << COG_ITEM_ROLE_SHIFT | 7},
+                  {.name = COG_ROLE_FRAME << COG_ITEM_ROLE_SHIFT | 7}},
     };
     struct cog_names *names = cog_names_new();
-    const struct cog_frames *walked = cog_names_decode(names, &walk, sizeof walk);
+    const struct cog_frames *walked = cog_names_decode(names, &(struct cog_layout){0}, &walk, sizeof walk);
     assert_string_equal(walked->process_name, "idle");
     assert_int_equal(walked->count, 1);
     assert_null(walked->frames[0].name);

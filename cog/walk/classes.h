@@ -1,0 +1,121 @@
+/* Names a class: that of a method, or that of a frame's receiver. */
+#pragma once
+
+#include "cog/walk/items.h"
+
+enum {
+    MAX_NAMELESS_ANCESTORS = 16
+};
+
+COG_INLINE u64 cog_class_at(struct cog_walk *walk, u64 index)
+{
+    u64 page = cog_slot(walk, walk->global[COG_HIDDEN_ROOTS], index / CLASSES_PER_PAGE);
+    return cog_slot(walk, page, index % CLASSES_PER_PAGE);
+}
+
+COG_INLINE u64 cog_name_slot(struct cog_walk *walk, u64 class)
+{
+    u64 index = walk->global[COG_CLASS_NAME_INDEX], name = cog_has_slot(walk, index) ? cog_slot(walk, class, index) : 0;
+    return name && header_is_text(walk->header) && header_slots(walk->header) ? name : 0;
+}
+
+/* The name of a class, or of a metaclass's one instance; 0 if it has none. */
+COG_INLINE u64 cog_class_name(struct cog_walk *walk, u64 class)
+{
+    class = cog_follow(walk, class);
+    u64 header = walk->header;
+    if (!(walk->name_flags & COG_NAME_ANONYMOUS))
+        walk->own_class_index = header_hash(header);
+    bool has_this_class = cog_has_slot(walk, walk->global[COG_THIS_CLASS_INDEX]);
+    u64 name = header_slots(header) != walk->global[COG_METACLASS_SLOTS] ? cog_name_slot(walk, class) : 0;
+    if (name)
+        return name;
+    /* A metaclass has the slots that the VM expects, or with traits more: then `thisClass` must be its instance. */
+    u64 instance = has_this_class ? cog_slot(walk, class, walk->global[COG_THIS_CLASS_INDEX]) : 0;
+    bool is_metaclass = header_slots(header) == walk->global[COG_METACLASS_SLOTS] ||
+                        header_class_index(walk->header) == header_hash(header);
+    name = instance && is_metaclass ? cog_name_slot(walk, instance) : 0;
+    walk->name_flags |= name ? COG_NAME_CLASS_SIDE : 0;
+    return name;
+}
+
+/* A class without a name goes by its own class. A metaclass that was made for it has none either, but inherits from one
+ * that has. Each turn tries the class in walk->cursor, and leaves its name in `found`, or moves on. */
+static long find_class_name(u32 index __attribute__((unused)), struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    walk->found = cog_class_name(walk, walk->cursor);
+    u64 class = walk->found ? 0 : cog_follow(walk, walk->cursor), class_index = header_class_index(walk->header);
+    if (!class || !cog_has_slot(walk, CLASS_FORMAT) ||
+        !is_small_integer(cog_word(walk, slot_address(class, CLASS_FORMAT))))
+        return COG_STOP;
+    if (walk->name_flags & COG_NAME_ANONYMOUS) {
+        walk->cursor = cog_word(walk, slot_address(class, CLASS_SUPERCLASS));
+    } else {
+        walk->cursor = cog_class_at(walk, class_index);
+        walk->name_flags |= COG_NAME_ANONYMOUS;
+    }
+    return COG_AGAIN;
+}
+
+COG_INLINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
+{
+    walk->has_missed_object = false;
+    walk->cursor = class;
+    cog_host_repeat(walk, MAX_NAMELESS_ANCESTORS, find_class_name);
+    /* A name that cannot be read now is no lack of one. */
+    return walk->name_flags & COG_NAME_ANONYMOUS && walk->has_missed_object ? 0 : walk->found;
+}
+
+/* A class keeps its index for as long as it lives, so only a full collection can give that to another. */
+COG_INLINE u32 cog_class_entry(const struct cog_walk *walk, u32 index)
+{
+    return walk->old_epoch ^ index;
+}
+
+/* Returns whether the reader now has the name. */
+COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
+{
+    if (!walk || cog_items_full(walk) || walk->detail_bytes >= COG_DETAIL_BYTES)
+        return false;
+    walk->name_flags = COG_NAME_CLASS;
+    u64 name = cog_name_for_class(walk, cog_class_at(walk, index));
+    u32 text = cog_copy_text(walk, name, walk->stack.item_bytes + sizeof(struct cog_definition));
+    volatile struct cog_caches *caches = cog_host_caches(walk);
+    if (text == NO_TEXT || !caches)
+        return false;
+    caches->classes[index % COG_CLASS_SLOTS] = cog_class_entry(walk, index);
+    *(struct cog_definition *)cog_item_at(walk, walk->stack.item_bytes) = (struct cog_definition){
+        .name = COG_ITEM_DEFINES, .flags = walk->name_flags, .class_name = text, .class_index = index};
+    u32 size = padded_definition_size(sizeof(struct cog_definition) + padded_text_size(text));
+    walk->stack.item_bytes += size;
+    walk->detail_bytes += size;
+    return true;
+}
+
+COG_INLINE bool cog_knows_class(const struct cog_walk *walk, const volatile struct cog_caches *caches, u32 index)
+{
+    return caches->classes[index % COG_CLASS_SLOTS] == cog_class_entry(walk, index);
+}
+
+/* An immediate's tag is its class index. 0 if it cannot be read. */
+COG_INLINE u32 cog_class_index_of(struct cog_walk *walk, u64 oop)
+{
+    if (oop % WORD)
+        return oop % WORD;
+    return cog_follow(walk, oop) ? header_class_index(walk->header) : 0;
+}
+
+/* Gives the next item its receiver's class, unless the index is 0 or the class has no name. */
+COG_ROUTINE int cog_note_class(struct cog_walk *walk, u32 index, u32 proof)
+{
+    const volatile struct cog_caches *caches = walk && index ? cog_host_caches(walk) : 0;
+    if (caches && (cog_knows_class(walk, caches, index) || cog_define_class(walk, index)))
+        walk->item.detail |= index | proof << COG_PROOF_SHIFT;
+    return 0;
+}
+
+COG_INLINE void cog_note_receiver(struct cog_walk *walk, u64 receiver, enum cog_receiver_proof proof)
+{
+    cog_note_class(walk, cog_class_index_of(walk, receiver), proof);
+}
