@@ -1,6 +1,5 @@
 #include "cog/image.h"
 
-#include "cog/dialects.h"
 #include "cog/heap/epoch.h"
 #include "util/frame_names.h"
 #include "util/text.h"
@@ -58,7 +57,7 @@ void cog_image_read_path(char path[COG_IMAGE_PATH_SIZE], const struct cog_vm *vm
 
 void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
 {
-    *image = (struct cog_image){.dialect = ""};
+    *image = (struct cog_image){.dialect.name = ""};
     if (!cog_build_missing_symbol(vm->build, COG_FOR_STACKS))
         read_zones(image, vm);
 
@@ -71,8 +70,8 @@ void cog_image_read(struct cog_image *image, const struct cog_vm *vm)
         struct cog_dialect dialect = cog_dialect_read(vm);
         struct cog_epoch after = cog_epoch_read(vm);
         image->is_settled = !image->has_odd_zones && cog_epoch_keeps_objects(&before, &after);
-        image->dialect = image->is_settled ? dialect.name : "";
-        image->process_name_slot = image->is_settled ? dialect.process_name_slot : 0;
+        if (image->is_settled)
+            image->dialect = dialect;
         read_trampolines(image, vm);
     }
 }

@@ -1,7 +1,7 @@
 /* What is read once from a running VM, after it has loaded its image. */
 #pragma once
 
-#include "cog/objects.h"
+#include "cog/dialects.h"
 #include "util/array.h"
 
 enum {
@@ -19,10 +19,9 @@ struct cog_trampoline {
 struct cog_image {
     bool is_loaded; /* until then, only the texts are filled in, as far as they exist */
     char path[COG_IMAGE_PATH_SIZE], vm_version[128];
-    bool has_odd_zones;    /* they are not in the order that the walker needs */
-    bool is_settled;       /* loaded, and nothing spoiled the search for the two below */
-    const char *dialect;   /* a literal; empty if the image does not tell */
-    u32 process_name_slot; /* 0 if Processes have no name */
+    bool has_odd_zones; /* they are not in the order that the walker needs */
+    bool is_settled;    /* loaded, and nothing spoiled the search for its dialect */
+    struct cog_dialect dialect;
     ARRAY(struct cog_trampoline) trampolines;
 };
 

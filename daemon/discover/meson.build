@@ -3,6 +3,7 @@ discover_sources = files(
   'code_feed.c',
   'examine.c',
   'files.c',
+  'image_files.c',
   'sighting.c',
   'vm_handle.c',
 )

@@ -29,7 +29,8 @@ struct vm_view {
     struct task_stamp stamp; /* the process's, while it belonged to `info.uid` */
     struct cog_target target;
     uint32_t smalltalk_tid;
-    bool has_started; /* the kernel side has seen it run Smalltalk, and so knows on which thread */
+    bool has_started;          /* the kernel side has seen it run Smalltalk, and so knows on which thread */
+    enum frame_detail details; /* that any of its sinks wants */
 };
 
 /* Whose VMs are meant, and who is charged. For a request, both are the caller. Work that the daemon does for a VM by
@@ -76,8 +77,9 @@ struct process_delivery {
     const struct process_reading *reading; /* or NULL */
 
     /* The answer. */
-    uint64_t loop_ns; /* what the delivery cost the loop */
-    uint32_t sharers; /* of the host's budget for reading Processes, this VM may take one part in so many */
+    uint64_t loop_ns;          /* what the delivery cost the loop */
+    uint32_t sharers;          /* of the host's budget for reading Processes, this VM may take one part in so many */
+    enum frame_detail details; /* that the sinks for Processes want */
 };
 
 void engine_deliver_processes(struct engine *engine, const struct vm_view *view, struct process_delivery *delivery);

@@ -31,13 +31,14 @@ static void replace_image(struct engine *engine, struct vm *vm, struct cog_image
 {
     cog_image_clear(&vm->image);
     vm->image = *image;
-    vm->slot->target.process_name_slot = image->process_name_slot;
+    vm->slot->target.process_name_slot = image->dialect.process_name_slot;
+    method_texts_start(engine, vm);
 
     struct vm_info before = vm->info;
     bool has_new_path = image_set_path(vm, image->path);
     if (image->vm_version[0])
         image_set_version(&vm->info, image->vm_version);
-    snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect);
+    snprintf(vm->info.dialect, sizeof vm->info.dialect, "%s", image->dialect.name);
     if (vm_judge(vm) || has_new_path || strcmp(before.vm_version, vm->info.vm_version) != 0 ||
         strcmp(before.dialect, vm->info.dialect) != 0) {
         subscriptions_notify(vm);

@@ -9,6 +9,7 @@
 #include "daemon/engine/stack_serials.h"
 #include "daemon/sample/executables.h"
 #include "daemon/sample/timers.h"
+#include "daemon/symbolize/source_batches.h"
 #include "daemon/symbolize/stitch.h"
 #include "util/clock.h"
 
@@ -253,6 +254,7 @@ struct vm *vm_of_handle(const struct engine *engine, const struct vm_handle *han
 void vm_replace_space(struct engine *engine, struct vm *vm, struct address_space *space);
 void vm_set_payer(struct engine *engine, struct vm *vm, uint32_t uid);
 void vm_charge_descriptors(struct vm *vm);
+enum frame_detail vm_wanted_details(const struct vm *vm);
 void vm_stop(struct engine *engine, struct vm *vm);
 void vm_finish(struct engine *engine, struct vm *vm);
 

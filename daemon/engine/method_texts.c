@@ -1,10 +1,13 @@
 /* Gives each VM its `vm_sources`, and sees those through that outlive their VM. */
 #include "daemon/engine/internal.h"
 
-#include "daemon/symbolize/source_batches.h"
+#include "daemon/discover/image_files.h"
 
-void method_texts_start(struct engine *engine __attribute__((unused)), struct vm *vm __attribute__((unused)))
+void method_texts_start(struct engine *engine, struct vm *vm)
 {
+    if (vm->image.is_settled)
+        vm_sources_start(vm->sources, image_files_new(engine->spawner, vm->handle, &vm->image.dialect, vm->info.uid,
+                                                      vm->payer->account));
 }
 
 void method_texts_renew(struct engine *engine, struct vm *vm)
@@ -23,19 +26,10 @@ void method_texts_end(struct engine *engine, struct vm *vm)
     vm->sources = NULL;
 }
 
-static bool has_sink_for_details(const struct vm *vm)
-{
-    ARRAY_FOREACH (subscription, &vm->subscriptions) {
-        if (subscription->sink->details & DETAIL_LINE)
-            return true;
-    }
-    return false;
-}
-
 void method_texts_tend(struct engine *engine)
 {
     ARRAY_FOREACH (vm, &engine->vms)
-        vm_sources_tend((*vm)->sources, has_sink_for_details(*vm));
+        vm_sources_tend((*vm)->sources, vm_wanted_details(*vm) & DETAIL_LINE);
     for (size_t i = engine->ended_sources.count; i-- > 0;) {
         if (vm_sources_tend(engine->ended_sources.items[i], false))
             continue;

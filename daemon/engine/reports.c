@@ -109,6 +109,7 @@ static void deliver_one(const struct engine *engine, struct vm *vm, const struct
 {
     struct sample sample = delivery->sample_at(delivery->context, index);
     sample.vm = &vm->info;
+    sample.sources = vm->sources;
     sample.time_ns = delivery->start_ns + engine->steady_offset_ns;
     sample.cpu = PROFILE_NO_CPU;
     sample.track.vm_id = vm->info.id;
@@ -145,9 +146,13 @@ static bool handle_processes(struct engine *engine, struct message *message)
     if (own->delivered < delivery->count)
         return false;
 
+    delivery->details = 0;
     ARRAY_FOREACH (subscription, &vm->subscriptions) {
         struct sink *sink = subscription->sink;
-        if (delivery->reading && sink->on_process_reading && subscription_is_active(subscription, vm))
+        if (!sink->on_process_reading || !subscription_is_active(subscription, vm))
+            continue;
+        delivery->details |= sink->details;
+        if (delivery->reading)
             sink->on_process_reading(sink, delivery->reading);
     }
     delivery->sharers = count_sharers(engine, vm->payer);

@@ -39,6 +39,7 @@ static void take_changes(struct engine *engine, struct errand *errand, struct vm
     vm->is_being_revisited = false;
     ownership_check(engine, vm);
     if (image_set_path(vm, own->image_path)) {
+        vm_sources_move(vm->sources);
         subscriptions_notify(vm);
         subscriptions_offer_all(engine, vm);
     }

@@ -125,7 +125,8 @@ static bool handle_view(struct engine *engine, struct message *message)
                                               .stamp = vm->ownership.users.stamp,
                                               .target = vm->slot->target,
                                               .smalltalk_tid = vm->slot->smalltalk_tid,
-                                              .has_started = vm->slot->has_started};
+                                              .has_started = vm->slot->has_started,
+                                              .details = vm_wanted_details(vm)};
         break;
     }
     return request->status != -EINPROGRESS;

@@ -124,6 +124,14 @@ void vm_charge_descriptors(struct vm *vm)
     charge_set(&vm->descriptors, count);
 }
 
+enum frame_detail vm_wanted_details(const struct vm *vm)
+{
+    enum frame_detail details = 0;
+    ARRAY_FOREACH (subscription, &vm->subscriptions)
+        details |= subscription_is_active(subscription, vm) ? subscription->sink->details : 0;
+    return details;
+}
+
 static void free_vm(struct vm *vm)
 {
     charge_to(vm, NULL);

@@ -8,6 +8,7 @@ host_sources = files(
   'state_folder.c',
   'task.c',
   'task_description.c',
+  'task_files.c',
   'task_users.c',
   'token_keys.c',
 )

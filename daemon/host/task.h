@@ -64,6 +64,26 @@ int task_read_users(const struct task *task, struct task_users *users);
 /* It may block. The name is clean text, and the number where the user has none. */
 void user_name_of(uint32_t uid, char *name, size_t name_size);
 
+enum {
+    TASK_MAX_GROUPS = 1024
+};
+
+/* All that file permissions ask of a process. */
+struct task_rights {
+    uint32_t uid, gid;
+    bool reads_any_file; /* by a capability, which counts within its user namespace */
+    uint32_t group_count, groups[TASK_MAX_GROUPS];
+};
+
+/* task_files.c. The first three fail with a negative errno. */
+int task_read_rights(const struct task *task, struct task_rights *rights);
+int task_open_other_user_namespace(const struct task *task); /* -EALREADY if it is the daemon's */
+/* An O_PATH descriptor of a file that the process has open, and whose path ends so, or did before it was deleted. */
+int task_locate_open_file(const struct task *task, const char *ending);
+/* As the process would spell them, but with "" for its root. Each is to free(), or NULL. */
+char *task_current_folder(const struct task *task);
+char *task_executable_path(const struct task *task);
+
 /* task_description.c: fills in what /proc tells. Returns 0; -EAGAIN in the middle of an exec; a shortage; or -ESRCH if
  * the process is gone, or maps a VM without being one that runs. */
 int task_describe(const struct task *task, struct vm_info *info);

@@ -3,6 +3,7 @@ model_sources = files(
   'counters/figures.c',
   'counters/log.c',
   'counters/series.c',
+  'detail_notes.c',
   'details.c',
   'dump.c',
   'labels.c',

@@ -1,5 +1,6 @@
 record_sources = files(
   'gatherer.c',
+  'met_methods.c',
   'notes.c',
   'process_label.c',
   'process_notes.c',

@@ -8,6 +8,7 @@
 #include "daemon/record/gatherer.h"
 #include "daemon/record/notes.h"
 #include "daemon/record/selection.h"
+#include "daemon/symbolize/sources.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/map.h"
@@ -195,6 +196,14 @@ static void on_process_reading(struct sink *sink, const struct process_reading *
     pthread_mutex_unlock(&recording->lock);
 }
 
+static struct gatherer *new_gatherer(const struct recording_options *options)
+{
+    struct gatherer *gatherer =
+        gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
+    gatherer_keep_details(gatherer, options->details);
+    return gatherer;
+}
+
 int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
                   const struct recording_source *source, struct error *error)
 {
@@ -216,14 +225,14 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->references = 1;
     recording->bytes =
         (struct charge){account_of(source->accounts, recording_uid(recording)), RESOURCE_RECORDED_BYTES, 0};
-    recording->gatherer =
-        gatherer_new(options->mode, options->rate_hz, !options->in_slices && !options->without_sources);
+    recording->gatherer = new_gatherer(options);
     recording->progress.options = *options;
     recording->progress.is_launched = recording->selection.target.kind == TARGET_LAUNCHED;
     recording->sink = (struct sink){.mode = options->mode,
                                     .rate_hz = options->rate_hz,
                                     .viewer = recording_uid(recording),
                                     .takes_stack_serials = true,
+                                    .details = options->details,
                                     .wants = wants,
                                     .on_vm = on_vm,
                                     .on_sample = on_sample};
@@ -414,7 +423,7 @@ const struct profile *recording_profile(struct recording *recording)
 struct recording_slice recording_take_slice(struct recording *recording)
 {
     engine_sync(recording->source->engine, recording_uid(recording));
-    struct gatherer *next = gatherer_new(recording->progress.options.mode, recording->progress.options.rate_hz, false);
+    struct gatherer *next = new_gatherer(&recording->progress.options);
     pthread_mutex_lock(&recording->lock);
     struct gatherer *full = recording->gatherer;
     size_t bytes = gatherer_bytes(full);
@@ -423,12 +432,15 @@ struct recording_slice recording_take_slice(struct recording *recording)
     charge_growth(recording);
     charge_set(&slice.bytes, bytes);
     pthread_mutex_unlock(&recording->lock);
-    slice.profile = gatherer_finish(full);
+    slice.profile = gatherer_finish_unplaced(full, &slice.sources);
     return slice;
 }
 
 void recording_free_slice(struct recording_slice *slice)
 {
+    for (size_t id = 0; slice->sources && id < slice->profile->frames.count; id++)
+        method_source_release(slice->sources[id]);
+    free(slice->sources);
     profile_free(slice->profile);
     /* The C library would keep this memory for the loop's thread, while the reader's thread takes as much again. */
     if (slice->bytes.amount > LARGE_SLICE_BYTES)

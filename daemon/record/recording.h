@@ -23,8 +23,9 @@ struct recording_options {
     uint32_t rate_hz;
     uint64_t duration_ns; /* 0 for none */
     struct group_keys by; /* as it was asked for; only `every_process` changes what is recorded */
+    enum frame_detail details;
     bool every_process;   /* in wall mode: also the Smalltalk Processes that do not run */
-    bool without_sources; /* no lines or inlined calls, and so no wait for debug information */
+    bool without_sources; /* no lines or inlined calls of native code, and so no wait for debug information */
     bool in_slices;       /* it is read with recording_take_slice(): no source lines, and no limit on its length */
 };
 
@@ -72,7 +73,8 @@ const struct profile *recording_profile(struct recording *recording);
 
 /* The samples since the last slice. They stay charged to the user until recording_free_slice(). */
 struct recording_slice {
-    struct profile *profile;
+    struct profile *profile;        /* its frames are as they were sampled: see listing_place_frame() */
+    struct method_source **sources; /* by frame id, and each may be NULL; NULL without blocks and lines */
     struct charge bytes;
 };
 

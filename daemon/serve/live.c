@@ -2,6 +2,7 @@
 
 #include "daemon/host/stated_limits.h"
 #include "daemon/record/recordings.h"
+#include "profile/detail.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 
@@ -26,6 +27,8 @@ int live_parse(struct recording_options *options, const struct parameters *param
         return -EINVAL;
     const char *by = parameter_text(parameters, "by");
     if (live_parse_mode(&options->mode, parameters, error) < 0 || (by && group_keys_parse(&options->by, by, error) < 0))
+        return -EINVAL;
+    if (details_parse(&options->details, parameter_text(parameters, "detail"), error) < 0)
         return -EINVAL;
     options->every_process = options->mode == PROFILE_WALL && group_keys_have(&options->by, GROUP_PROCESS);
     return 0;

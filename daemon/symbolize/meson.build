@@ -14,12 +14,14 @@ symbolize_sources = files(
   'parser/sandbox.c',
   'parser/source.c',
   'parser/stores.c',
+  'parser/texts.c',
   'placing.c',
   'ring_record.c',
   'source_lines.c',
   'sources.c',
   'spawner.c',
   'stitch.c',
+  'text_parsers.c',
   'unwind.c',
 )
 symbolize_needs = [

@@ -84,9 +84,9 @@ static void take_answers(struct spawner *spawner)
 }
 
 /* `socket` is the parser's, or -1 to hear only whether the spawner answers. */
-static int ask(struct spawner *spawner, struct reader reader, int socket)
+static int ask(struct spawner *spawner, u64 group, int socket)
 {
-    int status = packet_send(spawner->socket, &reader, sizeof reader, &socket, 1);
+    int status = packet_send(spawner->socket, &group, sizeof group, &socket, 1);
     if (status == 0 && spawner->unanswered++ == 0)
         spawner->waits_since_ns = monotonic_ns();
     return status;
@@ -125,7 +125,7 @@ int spawner_check(struct spawner *spawner, struct error *error)
         result = error_set(error, -EHOSTDOWN, "the ELF parser (pid %d) has not answered for %llu s", spawner->pid,
                            silent_ns / NS_PER_S);
     if (spawner->socket >= 0 && !spawner->unanswered)
-        ask(spawner, (struct reader){0}, -1);
+        ask(spawner, 1, -1);
     pthread_mutex_unlock(&spawner->lock);
     return result;
 }
@@ -152,7 +152,13 @@ void spawner_free(struct spawner *spawner)
     free(spawner);
 }
 
-static int start_parser(struct spawner *spawner, struct parser_files files, bool only_opens)
+/* A user's stuck mount does not keep their files of other kinds from being parsed. */
+static u64 group_of(enum parser_kind kind, struct reader reader)
+{
+    return (u64)reader.uid << 2 | (kind >= PARSER_FINDS_TEXTS ? 3 : 1 + reader.is_set);
+}
+
+int spawner_start(struct spawner *spawner, enum parser_kind kind, struct parser_files files)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -160,34 +166,40 @@ static int start_parser(struct spawner *spawner, struct parser_files files, bool
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int parser_end = ends[1];
     int fds[] = {files.fd, files.debug_fd, files.shared_fd, files.reader.is_set ? files.reader.user_namespace : -1};
-    struct parser_start start = {only_opens, files.reader};
+    struct parser_start start = {kind, files.reader};
     int status = packet_send(own_end, &start, sizeof start, fds, COUNT_OF(fds));
     if (status < 0)
         return status;
     pthread_mutex_lock(&spawner->lock);
-    status = tend(spawner) > STALL_NS || spawner->socket < 0 ? -EHOSTDOWN : ask(spawner, files.reader, parser_end);
+    status = tend(spawner) > STALL_NS || spawner->socket < 0 ? -EHOSTDOWN
+                                                             : ask(spawner, group_of(kind, files.reader), parser_end);
     pthread_mutex_unlock(&spawner->lock);
     return status < 0 ? status : take_fd(&own_end);
 }
 
 int spawner_start_parser(struct spawner *spawner, struct parser_files files)
 {
-    return start_parser(spawner, files, false);
+    return spawner_start(spawner, PARSER_READS_ELF, files);
 }
 
-static bool is_readable_before(int socket, u64 deadline_ns)
+u64 parser_deadline_ns(void)
+{
+    return monotonic_ns() + ANSWER_LIMIT_NS;
+}
+
+bool parser_is_readable_before(int parser, u64 deadline_ns)
 {
     u64 now_ns = monotonic_ns();
-    return now_ns < deadline_ns && TEMP_FAILURE_RETRY(poll(&(struct pollfd){socket, POLLIN, 0}, 1,
+    return now_ns < deadline_ns && TEMP_FAILURE_RETRY(poll(&(struct pollfd){parser, POLLIN, 0}, 1,
                                                            (int)((deadline_ns - now_ns) / NS_PER_MS))) > 0;
 }
 
 int spawner_stat_as(struct spawner *spawner, struct reader reader, int handle, struct stat *file)
 {
-    AUTO_CLOSE int opener = start_parser(spawner, (struct parser_files){handle, -1, -1, reader}, true);
+    AUTO_CLOSE int opener = spawner_start(spawner, PARSER_OPENS_ELF, (struct parser_files){handle, -1, -1, reader});
     if (opener < 0)
         return opener;
-    if (!is_readable_before(opener, monotonic_ns() + ANSWER_LIMIT_NS))
+    if (!parser_is_readable_before(opener, parser_deadline_ns()))
         return -ETIMEDOUT;
     struct opened_reply reply;
     if (packet_receive(opener, &reply, sizeof reply, NULL, 0) != sizeof reply)
@@ -209,13 +221,20 @@ ssize_t parser_receive(int parser, void *reply, size_t reply_size, u32 *beats)
     return size > 1 ? size : size == 1 || (size < 0 && errno == EAGAIN) ? -EAGAIN : -EPIPE;
 }
 
+ssize_t parser_await(int parser, u64 deadline_ns, void *reply, size_t reply_size, u32 *beats)
+{
+    ssize_t size = -EAGAIN;
+    while (size == -EAGAIN)
+        size = parser_is_readable_before(parser, deadline_ns) ? parser_receive(parser, reply, reply_size, beats)
+                                                              : -ETIMEDOUT;
+    return size;
+}
+
 ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size, u32 *beats)
 {
-    u64 deadline_ns = monotonic_ns() + ANSWER_LIMIT_NS;
-    ssize_t size = parser_send(parser, operation, address) < 0 ? -EPIPE : -EAGAIN;
-    while (size == -EAGAIN)
-        size = is_readable_before(parser, deadline_ns) ? parser_receive(parser, reply, reply_size, beats) : -ETIMEDOUT;
-    return size;
+    return parser_send(parser, operation, address) < 0
+               ? -EPIPE
+               : parser_await(parser, parser_deadline_ns(), reply, reply_size, beats);
 }
 
 u64 parser_rest_ns(u32 beats)

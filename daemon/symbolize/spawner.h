@@ -1,5 +1,5 @@
-/* The daemon's side of the parsers. libelf and libdw read files that any user can craft, so they run only in
- * short-lived processes without privileges, under a system-call filter and limits on time and memory. The spawner,
+/* The daemon's side of the parsers. libelf, libdw and cog/source/ read files that any user can craft, so they run only
+ * in short-lived processes without privileges, under a system-call filter and limits on time and memory. The spawner,
  * which forks those, is started again if it ends. All of this is safe from any thread. */
 #pragma once
 
@@ -24,6 +24,8 @@ int spawner_check(struct spawner *spawner, struct error *error);
 
 /* Returns the socket of a new parser, or a negative errno: -EHOSTDOWN if spawner_check() has the reason. Closing the
  * socket ends the parser. It never waits. */
+int spawner_start(struct spawner *spawner, enum parser_kind kind, struct parser_files files);
+/* The same for PARSER_READS_ELF. */
 int spawner_start_parser(struct spawner *spawner, struct parser_files files);
 
 /* For a file that only its own user may open, as on their FUSE mount. `handle` is an O_PATH descriptor. Fails with a
@@ -36,7 +38,14 @@ int parser_send(int parser, enum parser_operation operation, u64 address);
  * time to `*beats`. */
 ssize_t parser_receive(int parser, void *reply, size_t reply_size, u32 *beats);
 
-/* Sends, and waits within the time limit. Returns as parser_receive(), or -ETIMEDOUT. */
+/* When to give up on a request that is sent now. */
+u64 parser_deadline_ns(void);
+bool parser_is_readable_before(int parser, u64 deadline_ns);
+
+/* Returns as parser_receive(), or -ETIMEDOUT. */
+ssize_t parser_await(int parser, u64 deadline_ns, void *reply, size_t reply_size, u32 *beats);
+
+/* Sends, and awaits the reply within the time limit. */
 ssize_t parser_ask(int parser, enum parser_operation operation, u64 address, void *reply, size_t reply_size,
                    u32 *beats);
 

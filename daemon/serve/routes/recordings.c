@@ -7,6 +7,7 @@
 #include "daemon/serve/live.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
+#include "profile/detail.h"
 #include "profile/summary.h"
 
 #include <errno.h>
@@ -61,6 +62,11 @@ static cJSON *json_of_recording(const struct request *request, struct recording 
     cJSON *by = cJSON_AddArrayToObject(json, "by");
     for (uint32_t i = 0; i < progress.options.by.count; i++)
         cJSON_AddItemToArray(by, cJSON_CreateString(group_key_name(progress.options.by.keys[i])));
+    cJSON *details = cJSON_AddArrayToObject(json, "detail");
+    for (enum frame_detail detail = 1; detail & DETAIL_ALL; detail <<= 1) {
+        if (progress.options.details & detail)
+            cJSON_AddItemToArray(details, cJSON_CreateString(details_format(detail).text));
+    }
     cJSON_AddItemToObject(json, "target", json_of_target(recording_target(recording)));
     AUTO_NOTES note_list notes = notes_of_recording(&progress, &request->caller, 0);
     live_add_notes(json, &notes);

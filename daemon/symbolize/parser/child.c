@@ -4,6 +4,7 @@
 #include "daemon/symbolize/parser/file.h"
 #include "daemon/symbolize/parser/packets.h"
 #include "daemon/symbolize/parser/sandbox.h"
+#include "daemon/symbolize/parser/texts.h"
 #include "util/map.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@
 enum {
     IDLE_LIMIT_S = 30,
     /* A file server that does not answer can keep a parser from ending, even by SIGKILL. */
-    MAX_PARSERS_OF_READER = 64,
+    MAX_PARSERS_OF_GROUP = 64,
 };
 
 const char spawner_name[] = "st-spy-parser";
@@ -48,6 +49,14 @@ static bool start_timers(void)
     return signal(SIGPROF, send_beat) != SIG_ERR && setitimer(ITIMER_PROF, &(struct itimerval){beat, beat}, NULL) == 0;
 }
 
+static ssize_t await_request(void *request, size_t size)
+{
+    end_within(IDLE_LIMIT_S);
+    ssize_t got = read(parser_socket, request, size);
+    end_within(PARSER_TIME_LIMIT_S);
+    return got;
+}
+
 static void answer_requests(const int fds[MAX_PASSED_FDS])
 {
     static union {
@@ -61,10 +70,7 @@ static void answer_requests(const int fds[MAX_PASSED_FDS])
     if (!is_elf && pread(fds[0], &reply, 1, 0) < 0)
         return;
 
-    struct parser_request request;
-    for (end_within(IDLE_LIMIT_S); read(parser_socket, &request, sizeof request) == sizeof request;
-         end_within(IDLE_LIMIT_S)) {
-        end_within(PARSER_TIME_LIMIT_S);
+    for (struct parser_request request; await_request(&request, sizeof request) == sizeof request;) {
         memset(&reply, 0, sizeof reply);
         size_t size = sizeof reply.facts;
         if (!is_elf && request.operation != PARSER_FACTS)
@@ -80,6 +86,20 @@ static void answer_requests(const int fds[MAX_PASSED_FDS])
     }
 }
 
+static void serve_elf_file(struct parser_start start, int fds[MAX_PASSED_FDS])
+{
+    if (!sandbox_become(start.reader, fds[3]))
+        return;
+    struct opened_reply opened = {0};
+    if (start.reader.is_set)
+        fds[0] = proc_reopen_if_regular(fds[0], &opened.file);
+    opened.status = fds[0] < 0 ? fds[0] : 0;
+    if (start.kind == PARSER_OPENS_ELF)
+        packet_send(parser_socket, &opened, sizeof opened, NULL, 0);
+    else if (sandbox_close())
+        answer_requests(fds);
+}
+
 static void run_parser(void)
 {
     struct parser_start start;
@@ -87,17 +107,14 @@ static void run_parser(void)
     /* After a stall of the spawner, nobody waits any more for most of the parsers that were asked for. */
     bool is_abandoned = poll(&(struct pollfd){.fd = parser_socket}, 1, 0) > 0;
     if (is_abandoned || !start_timers() ||
-        packet_receive(parser_socket, &start, sizeof start, fds, COUNT_OF(fds)) != sizeof start ||
-        !sandbox_become(start.reader, fds[3]))
+        packet_receive(parser_socket, &start, sizeof start, fds, COUNT_OF(fds)) != sizeof start)
         return;
-    struct opened_reply opened = {0};
-    if (start.reader.is_set)
-        fds[0] = proc_reopen_if_regular(fds[0], &opened.file);
-    opened.status = fds[0] < 0 ? fds[0] : 0;
-    if (start.only_opens)
-        packet_send(parser_socket, &opened, sizeof opened, NULL, 0);
-    else if (sandbox_close())
-        answer_requests(fds);
+    if (start.kind == PARSER_FINDS_TEXTS)
+        texts_find_files(parser_socket, fds, await_request);
+    else if (start.kind == PARSER_LISTS_METHODS)
+        texts_list_methods(parser_socket, fds, await_request);
+    else
+        serve_elf_file(start, fds);
 }
 
 static void reset_signals(void)
@@ -126,16 +143,13 @@ static void count_ended_parsers(void)
  * without a socket, to show whether that works again. */
 static int fork_parser(bool has_failed)
 {
-    struct reader reader = {0};
-    ssize_t size = packet_receive(STDIN_FILENO, &reader, sizeof reader, &parser_socket, 1);
+    u64 key = 0;
+    ssize_t size = packet_receive(STDIN_FILENO, &key, sizeof key, &parser_socket, 1);
     if (size == -EPIPE)
         _exit(0);
     AUTO_CLOSE int socket = parser_socket;
     count_ended_parsers();
-    /* A user's stuck mount does not keep their other files from being parsed. */
-    u64 key = 1 + reader.is_set + 2ULL * reader.uid;
-    if (size < 0 || (socket < 0 && !has_failed) ||
-        (socket >= 0 && map_get(&count_by_key, key) >= MAX_PARSERS_OF_READER))
+    if (size < 0 || (socket < 0 && !has_failed) || (socket >= 0 && map_get(&count_by_key, key) >= MAX_PARSERS_OF_GROUP))
         return size < 0 ? (int)size : 0;
     pid_t pid = fork();
     if (pid == 0) {

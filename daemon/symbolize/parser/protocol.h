@@ -16,11 +16,18 @@ struct reader {
     int user_namespace; /* with `is_set`, a descriptor or -1 */
 };
 
-/* The first packet that a parser gets. */
+enum parser_kind {
+    /* These two get a file, its debug file, and the file of their shared DWARF. */
+    PARSER_READS_ELF, /* a struct parser_request at a time */
+    PARSER_OPENS_ELF, /* its one reply is a struct opened_reply */
+    /* For these two a struct texts_start (texts.h) follows, and the reader is only who pays. */
+    PARSER_FINDS_TEXTS,   /* it gets a VM's root, and answers each path with an int and an O_PATH descriptor */
+    PARSER_LISTS_METHODS, /* it gets such a descriptor for each enum cog_source_file */
+};
+
+/* The first packet that a parser gets. It carries up to three files, and then the reader's user namespace. */
 struct parser_start {
-    /* The packet carries a file, its debug file, the file of their shared DWARF, and the reader's user namespace. With
-     * `only_opens` the one reply is a struct opened_reply; otherwise requests follow. */
-    bool only_opens;
+    enum parser_kind kind;
     struct reader reader;
 };
 

@@ -7,6 +7,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -74,10 +75,10 @@ static bool limit_memory(void)
 
 int sandbox_prepare(void)
 {
-    static const cap_value_t to_change_user[] = {CAP_SETUID, CAP_SETGID};
+    static const cap_value_t to_be_any_user[] = {CAP_SETUID, CAP_SETGID, CAP_DAC_READ_SEARCH};
     if (prctl(PR_GET_SECCOMP) < 0 || !make_filter())
         return -ENOSYS;
-    bool is_done = keep_capabilities(to_change_user, COUNT_OF(to_change_user)) &&
+    bool is_done = keep_capabilities(to_be_any_user, COUNT_OF(to_be_any_user)) &&
                    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
                    (!CAN_LIMIT_MEMORY || limit_memory());
     return is_done ? 0 : -errno;
@@ -93,6 +94,30 @@ bool sandbox_become(struct reader reader, int user_namespace)
     /* If this fails, as for the namespace that the parser is in already, the file may still open. */
     if (user_namespace >= 0)
         setns(user_namespace, CLONE_NEWUSER);
+    return sandbox_drop_capabilities();
+}
+
+/* A daemon that may not change its groups can still read for VMs that have the same. */
+static bool has_groups(const struct task_rights *rights)
+{
+    gid_t groups[TASK_MAX_GROUPS];
+    return getgroups(COUNT_OF(groups), groups) == (int)rights->group_count &&
+           memcmp(groups, rights->groups, rights->group_count * sizeof *groups) == 0;
+}
+
+bool sandbox_take_rights(const struct task_rights *rights, int user_namespace)
+{
+    if ((setgroups(rights->group_count, rights->groups) != 0 && !has_groups(rights)) ||
+        setresgid(rights->gid, rights->gid, rights->gid) != 0 || setresuid(rights->uid, rights->uid, rights->uid) != 0)
+        return false;
+    /* Only the uid that made a namespace may enter it. Others do without the capability that they have there. */
+    bool is_in_namespace = user_namespace < 0 || setns(user_namespace, CLONE_NEWUSER) == 0;
+    return keep_capabilities(&(cap_value_t){CAP_DAC_READ_SEARCH}, rights->reads_any_file && is_in_namespace) &&
+           prctl(PR_SET_DUMPABLE, 0) == 0;
+}
+
+bool sandbox_drop_capabilities(void)
+{
     return keep_capabilities(NULL, 0) && prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 

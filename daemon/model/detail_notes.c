@@ -1,0 +1,87 @@
+#include "daemon/model/detail_notes.h"
+
+#include "profile/summary.h"
+#include "util/frame_names.h"
+
+#include <stdio.h>
+
+struct lack {
+    const char *detail, *reason; /* the second may be NULL */
+    double weight;
+};
+
+typedef ARRAY(struct lack) lack_list;
+
+/* For each frame, the weight of the samples that have it, once for each time that they do. */
+static double *weigh_frames(const struct profile *profile)
+{
+    AUTO_FREE double *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
+    double *frames = xcalloc(profile->frames.count + 1, sizeof *frames);
+    ARRAY_FOREACH (sample, &profile->samples)
+        stacks[sample->stack] += (double)sample->weight;
+    for (size_t id = profile->stacks.count - 1; id > 0; id--) {
+        stacks[profile->stacks.items[id].parent] += stacks[id];
+        frames[profile->stacks.items[id].frame] += stacks[id];
+    }
+    return frames;
+}
+
+/* A profile keeps one copy of each text, so equal reasons are equal pointers. */
+static void count(lack_list *lacks, const char *detail, const char *reason, double weight)
+{
+    ARRAY_FOREACH (lack, lacks) {
+        if (strcmp(lack->detail, detail) == 0 && lack->reason == reason) {
+            lack->weight += weight;
+            return;
+        }
+    }
+    ARRAY_PUSH(lacks, (struct lack){detail, reason, weight});
+}
+
+static const char *why_no_line(const struct profile *profile, const struct profile_frame *frame)
+{
+    static const char no_pc[] = "their place in the bytecodes could not be told";
+    static const char no_place[] = "their bytecode has no sure place in the text";
+    const struct profile_source *source = profile_find_source(profile, frame->method);
+    if (frame->bytecode_pc == PROFILE_UNKNOWN || frame->block == PROFILE_UNKNOWN)
+        return no_pc;
+    return source && source->reason ? source->reason : no_place;
+}
+
+static int by_falling_weight(const void *a, const void *b)
+{
+    double first = ((const struct lack *)a)->weight, second = ((const struct lack *)b)->weight;
+    return (first < second) - (first > second);
+}
+
+void detail_notes_add(struct profile *profile)
+{
+    if (!profile->details)
+        return;
+    AUTO_FREE double *weights = weigh_frames(profile);
+    lack_list lacks = {0};
+    double total = 0;
+    for (size_t id = 0; id < profile->frames.count; id++) {
+        const struct profile_frame *frame = &profile->frames.items[id];
+        if (frame->kind != FRAME_SMALLTALK || weights[id] == 0)
+            continue;
+        total += weights[id];
+        if (profile->details & DETAIL_RECEIVER && frame->receiver_class &&
+            strcmp(frame->receiver_class, NAME_OF_UNKNOWN_CLASS) == 0)
+            count(&lacks, "an unknown receiver", NULL, weights[id]);
+        if (profile->details & DETAIL_BLOCK && frame->block == PROFILE_UNKNOWN)
+            count(&lacks, "an unknown block", NULL, weights[id]);
+        if (profile->details & DETAIL_LINE && frame->bytecode_pc && !frame->line)
+            count(&lacks, "no line", why_no_line(profile, frame), weights[id]);
+    }
+    if (lacks.count)
+        qsort(lacks.items, lacks.count, sizeof *lacks.items, by_falling_weight);
+    ARRAY_FOREACH (lack, &lacks) {
+        char share[16] = "Under 0.1";
+        if (lack->weight >= total / 1000)
+            snprintf(share, sizeof share, "%.1f", 100 * lack->weight / total);
+        profile_add_note(profile, "%s%% of the Smalltalk frames have %s%s%s.", share, lack->detail,
+                         lack->reason ? ", because " : "", lack->reason ?: "");
+    }
+    ARRAY_FREE(&lacks);
+}
