@@ -12,7 +12,18 @@ cog_sources += files(
   'heap/scan.c',
   'heap/signposts.c',
 )
-cog_source_sources = files('source/listing.c')
+cog_source_sources = files(
+  'source/chunk.c',
+  'source/lines.c',
+  'source/listing.c',
+  'source/matcher.c',
+  'source/outline.c',
+  'source/reader.c',
+  'source/readings.c',
+  'source/scanner.c',
+  'source/syntax.c',
+  'source/trailer.c',
+)
 cog_sources += cog_source_sources
 cog_dep = declare_dependency(
   link_with: static_library('cog', cog_sources, dependencies: util_dep),

@@ -25,3 +25,6 @@ struct cog_source_reader *cog_source_reader_new(const char *dialect, struct cog_
 void cog_source_reader_free(struct cog_source_reader *reader);
 
 struct cog_listing cog_source_list(struct cog_source_reader *reader, const struct cog_code *code);
+
+/* COG_LISTED if the method points into a file. This reads only its trailer, so the daemon itself may call it. */
+enum cog_listing_fault cog_source_check_pointer(const char *dialect, const struct cog_code *code);
