@@ -27,6 +27,7 @@ enum {
     CALLEE_SAVED_COUNT = 6,
     CALLEE_SAVED_MASK = 1 << REG_BX | 1 << REG_FP | 1 << REG_12 | 1 << REG_13 | 1 << REG_14 | 1 << REG_15,
     CALL_ALIGNMENT = 16,
+    REG_TEMPORARY = REG_AX,
     REG_RECEIVER = REG_DX, /* in Cog's machine code, as a method is entered */
     MEMORY_PAGE_SIZE = 4096,
 };

@@ -41,7 +41,10 @@ COG_ROUTINE u64 cog_find_waiting_pc(struct cog_walk *walk, int is_machine)
         if (cog_is_frames_pc(walk, walk->scan.words[i], is_machine))
             return walk->scan.words[i];
     }
-    return walk->pc_place == COG_PC_ON_STACK_OR_SAVED ? walk->global[COG_INSTRUCTION_POINTER] : 0;
+    /* A prologue holds its return address in a register while it pushes the arguments under it. */
+    return walk->pc_place == COG_PC_ON_STACK_OR_SAVED ? walk->global[COG_INSTRUCTION_POINTER]
+           : walk->depth                              ? walk->registers.value[REG_TEMPORARY]
+                                                      : 0;
 }
 
 /* Where the pc is not known, an embedded block still is. */
@@ -82,6 +85,28 @@ COG_INLINE void cog_note_bytecode_position(struct cog_walk *walk, u32 role, u64 
         cog_note_closure(walk, cog_stacked_receiver(walk));
 }
 
+/* For walk->unit, in which the processor stands. A block is entered with its closure in the receiver's
+ * register, and takes `self` from there. */
+COG_ROUTINE int cog_note_register(struct cog_walk *walk)
+{
+    if (!walk)
+        return 0;
+    u64 method = walk->unit.header.method_object;
+    u64 value = walk->registers.value[REG_RECEIVER], index = cog_class_index_of(walk, value), self_at = 0;
+    if (index == CLASS_INDEX_FULL_CLOSURE && cog_word(walk, slot_address(value, CLOSURE_CODE)) == method)
+        self_at = slot_address(value, FULL_CLOSURE_RECEIVER);
+    u64 home = index == CLASS_INDEX_EMBEDDED_CLOSURE && cog_unit_is_block(&walk->unit)
+                   ? cog_slot(walk, value, CLOSURE_OUTER_CONTEXT)
+                   : 0;
+    if (home && cog_word(walk, slot_address(home, CONTEXT_METHOD)) == method)
+        self_at = slot_address(home, CONTEXT_RECEIVER);
+    if (self_at)
+        cog_note_receiver(walk, cog_word(walk, self_at), COG_RECEIVER_IS_SURE);
+    else
+        cog_note_class(walk, index, COG_RECEIVER_IN_REGISTER);
+    return 0;
+}
+
 /* A frame gets its receiver last, and until then the slot may hold that of an older one. */
 COG_INLINE void cog_note_frames_receiver(struct cog_walk *walk, u32 role, u64 field)
 {
@@ -94,7 +119,7 @@ COG_INLINE void cog_note_frames_receiver(struct cog_walk *walk, u32 role, u64 fi
     if (is_filled)
         cog_note_receiver(walk, receiver, COG_RECEIVER_IS_SURE);
     else if (walk->pc_place == COG_PC_IN_PROCESSOR)
-        cog_note_receiver(walk, walk->registers.value[REG_RECEIVER], COG_RECEIVER_IN_REGISTER);
+        cog_note_register(walk);
 }
 
 /* For the frame at walk->fp, which has just been named. */
@@ -176,6 +201,6 @@ COG_ROUTINE int cog_note_running_receiver(struct cog_walk *walk, int is_at_retur
     if (index)
         cog_note_class(walk, index, COG_RECEIVER_IS_SURE);
     else
-        cog_note_receiver(walk, walk->registers.value[REG_RECEIVER], COG_RECEIVER_IN_REGISTER);
+        cog_note_register(walk);
     return 0;
 }

@@ -1,9 +1,11 @@
 /* Steps a real VM, and takes a sample at every instruction with the daemon's own walker, unwinder and stitcher.
  *
  * It prints folded stacks in the order of time: a line for each run of instructions that give one stack. With
- * STSPY_STEP_PCS set it prints a line for each instruction, with its address and first bytes as the last frame. */
+ * STSPY_STEP_PCS set it prints a line for each instruction, with its address and first bytes as the last frame.
+ * STSPY_STEP_DETAIL takes the keys of --detail; there is no source, so a line is a pc. */
 #include "cog/walker.h"
 #include "daemon/symbolize/stitch.h"
+#include "profile/detail.h"
 #include "tests/replay/tools/tracee.h"
 
 #include <err.h>
@@ -47,11 +49,11 @@ static void sample(struct cog_walker *walker, struct function_finder *finder, co
                       });
 }
 
-static void fold(struct buffer *text, bool shows_pc)
+static void fold(struct buffer *text, bool shows_pc, enum frame_detail details)
 {
     for (u32 i = 0; i < stitched.count; i++) {
         buffer_append_text(text, i ? ";" : "");
-        buffer_append_text(text, stitched.frames[i].frame->name);
+        detail_append_name(text, stitched.frames[i].frame, details);
     }
     u64 pc = tracee.registers.value[REG_PC];
     if (shows_pc)
@@ -62,12 +64,17 @@ int main(int count, char **words)
 {
     if (count < 5)
         errx(2, "usage: step-vm CUE INSTRUCTIONS beat|still VM ARGUMENT...");
+    enum frame_detail details = 0;
+    struct error error;
+    if (details_parse(&details, getenv("STSPY_STEP_DETAIL"), &error) < 0)
+        errx(2, "%s", error.message);
     tracee_start(&tracee, words + 4, words[1]);
     if (strcmp(words[3], "still") == 0)
         tracee_stop_heartbeat(&tracee);
     struct cog_image image;
     cog_image_read(&image, &tracee.vm);
     struct cog_walker *walker = cog_walker_new(&tracee.target, tracee.vm.build->fp_ranges, &tracee.memory);
+    cog_walker_want_lines(walker, details & DETAIL_LINE);
     struct function_finder *finder = function_finder_new();
 
     AUTO_FREE char *previous = NULL;
@@ -75,7 +82,7 @@ int main(int count, char **words)
     for (u64 left = strtoull(words[2], NULL, 10); left && tracee_step(&tracee); left--, run++) {
         struct buffer text = {0};
         sample(walker, finder, &image);
-        fold(&text, getenv("STSPY_STEP_PCS"));
+        fold(&text, getenv("STSPY_STEP_PCS"), details);
         if (previous && strcmp(previous, text.data) != 0) {
             printf("%s %llu\n", previous, run);
             run = 0;
