@@ -91,6 +91,8 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
 
     int result = 0;
     const struct option_spec *last = NULL;
+    /* getopt moves the operands that came before a -- behind it. */
+    AUTO_FREE char **typed = xmemdup(argv, argc * sizeof *argv);
     optind = 0; /* starts getopt afresh */
     while (result == 0) {
         int long_index = -1;
@@ -109,6 +111,12 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
     }
     arguments->operands = argv + optind;
     arguments->operand_count = argc - optind;
+    arguments->operands_after_dashes = 0;
+    const char *last_value = last ? arguments->options.items[arguments->options.count - 1].value : NULL;
+    for (int i = 1; i < argc; i++) {
+        if (typed[i] == argv[optind - 1] && typed[i] != last_value && strcmp(typed[i], "--") == 0)
+            arguments->operands_after_dashes = argc - i - 1;
+    }
 
     ARRAY_FREE(&known.names);
     ARRAY_FREE(&known.specs);

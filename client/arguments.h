@@ -23,6 +23,7 @@ struct arguments {
     ARRAY(struct given_option) options;
     char **operands; /* ends at NULL */
     int operand_count;
+    int operands_after_dashes; /* how many of them follow a -- */
 };
 
 /* Adds the options of argv[1...] to `arguments`, and sets its operands. `tables` ends at NULL. With `stop_at_operand`,

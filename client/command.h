@@ -5,7 +5,8 @@
 
 /* In the order of --help. An abbreviation means the first that it fits, so add at the end. */
 #define COMMANDS(X)                                                                                                    \
-    X(record) X(top) X(dump) X(list) X(open) X(status) X(report) X(convert) X(diff) X(view) X(completions) X(heap)
+    X(record)                                                                                                          \
+    X(top) X(dump) X(list) X(open) X(status) X(report) X(convert) X(diff) X(view) X(completions) X(heap) X(annotate)
 
 enum {
     EXIT_USAGE = 2,

@@ -1,5 +1,6 @@
 #include "client/export.h"
 
+#include "client/detail_option.h"
 #include "client/query.h"
 
 #include <ctype.h>
@@ -13,7 +14,8 @@ const struct option_spec export_options[] = {
     {"threads", 't', NULL, "the same as --by thread"},
     {"merge-lanes", 0, NULL, "one lane for all VMs and threads, in the formats that have lanes"},
     {"full-filenames", 0, NULL, "show the whole paths of sources and libraries"},
-    {"nolineno", 0, NULL, "leave out line numbers"},
+    {"nolineno", 0, NULL, "leave out the line numbers of native frames"},
+    {"without-source", 0, NULL, "with --detail line, leave the methods' text out of the file"},
     {0},
 };
 
@@ -53,6 +55,7 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
         .path = arguments_value(arguments, "output"),
         .options.merge_lanes = arguments_have(arguments, "merge-lanes"),
         .options.full_filenames = arguments_have(arguments, "full-filenames"),
+        .options.without_source = arguments_have(arguments, "without-source"),
         .options.no_line_numbers = arguments_have(arguments, "nolineno") || arguments_have(arguments, "function"),
     };
     ARRAY_FOREACH (option, &arguments->options) {
@@ -69,21 +72,29 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
         export->format = format_by_path(export->path);
     if (!export->format)
         export->format = &formats[0];
-    return parse_filter(&export->options.filter, arguments, error);
+    return detail_option_parse(&export->options.details, arguments, error)
+               ?: parse_filter(&export->options.filter, arguments, error);
 }
 
 void export_add_to_query(const struct export *export, struct buffer *query)
 {
-    AUTO_BUFFER struct buffer keys = {0};
-    for (uint32_t i = 0; i < export->options.by.count; i++)
-        buffer_printf(&keys, "%s%s", i ? "," : "", group_key_name(export->options.by.keys[i]));
     query_add(query, "format", export->format->name);
-    query_add(query, "by", keys.data);
     query_add(query, "merge_lanes", export->options.merge_lanes ? "1" : NULL);
     query_add(query, "full_filenames", export->options.full_filenames ? "1" : NULL);
     query_add(query, "nolineno", export->options.no_line_numbers ? "1" : NULL);
+    query_add(query, "without_source", export->options.without_source ? "1" : NULL);
+    detail_add_to_query(export->options.details, query);
+    export_add_filter_to_query(&export->options, query);
+}
 
-    const struct profile_filter *filter = &export->options.filter;
+void export_add_filter_to_query(const struct format_options *options, struct buffer *query)
+{
+    AUTO_BUFFER struct buffer keys = {0};
+    for (uint32_t i = 0; i < options->by.count; i++)
+        buffer_printf(&keys, "%s%s", i ? "," : "", group_key_name(options->by.keys[i]));
+    query_add(query, "by", keys.data);
+
+    const struct profile_filter *filter = &options->filter;
     for (enum filter_pattern which = 0; which < FILTER_PATTERN_COUNT; which++)
         query_add(query, filter_pattern_name(which), *filter->patterns[which] ? filter->patterns[which] : NULL);
     query_add(query, "smalltalk_only", filter->smalltalk_only ? "1" : NULL);

@@ -5,7 +5,7 @@
 #include "profile/format.h"
 
 extern const struct option_spec export_options[];
-/* export_parse() reads these too. */
+/* export_parse() reads these too, and `detail_options`. */
 extern const struct option_spec filter_options[];
 
 struct export
@@ -19,6 +19,8 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
 
 /* For a profile that the daemon writes. */
 void export_add_to_query(const struct export *export, struct buffer *query);
+/* Only the filter, and the keys that it sees. */
+void export_add_filter_to_query(const struct format_options *options, struct buffer *query);
 
 /* A name that is free in the current folder, from `subject` and the time. To be freed. */
 char *export_default_path(const struct export *export, const char *subject);

@@ -2,6 +2,7 @@
 
 #include "client/output.h"
 #include "client/signals.h"
+#include "profile/detail.h"
 #include "profile/merge.h"
 #include "profile/read.h"
 #include "profile/summary.h"
@@ -28,7 +29,16 @@ int inputs_check(const struct arguments *arguments, struct error *error)
     return rate > READ_MOST_RATE_HZ ? error_set(error, -EINVAL, "--rate may be at most %d", READ_MOST_RATE_HZ) : 0;
 }
 
-static int read_one(struct profile **result, const struct arguments *arguments, const char *path, struct error *error)
+static void check_details(const struct profile *profile, const char *path, enum frame_detail *details)
+{
+    if (*details & ~profile->details)
+        log_warning("%s lacks the detail %s; record with --detail, in pprof or speedscope", path,
+                    details_format(*details & ~profile->details).text);
+    *details &= profile->details;
+}
+
+static int read_one(struct profile **result, const struct arguments *arguments, const char *path,
+                    enum frame_detail *details, struct error *error)
 {
     const char *sample_type = arguments_value(arguments, "sample-type");
     int code = profile_read_file(result, path, sample_type, error);
@@ -40,6 +50,7 @@ static int read_one(struct profile **result, const struct arguments *arguments, 
         log_warning("%s is not pprof, so --sample-type does not apply to it", path);
     if (total == 0)
         log_warning("%s holds no samples", path);
+    check_details(profile, path, details);
     if (profile->mode == PROFILE_CPU && !profile->rate_hz)
         arguments_number(arguments, "rate", &profile->rate_hz, NULL);
     if (!profile_can_hold(profile, (double)total))
@@ -48,14 +59,14 @@ static int read_one(struct profile **result, const struct arguments *arguments, 
 }
 
 int inputs_read(struct profile **result, const struct arguments *arguments, char *const *paths, int count,
-                struct error *error)
+                enum frame_detail *details, struct error *error)
 {
     struct profile *sum = NULL;
-    int code = read_one(&sum, arguments, paths[0], error);
+    int code = read_one(&sum, arguments, paths[0], details, error);
     for (int i = 1; i < count && code == 0; i++) {
         struct profile *next = NULL;
         struct error cause;
-        code = read_one(&next, arguments, paths[i], error);
+        code = read_one(&next, arguments, paths[i], details, error);
         if (code == 0 && profile_merge(sum, next, &cause) < 0)
             code = error_set(error, -EINVAL, "cannot merge %.200s: %s", paths[i], cause.message);
         profile_free(next);

@@ -14,9 +14,9 @@ extern const struct option_spec input_options[], sample_type_options[];
 /* Returns -EINVAL for wrong usage: no file, or a wrong option of `input_options`. */
 int inputs_check(const struct arguments *arguments, struct error *error);
 
-/* Reads and merges the files. */
+/* Reads and merges the files. Warns of those of `details` that one of them lacks, and takes those out. */
 int inputs_read(struct profile **result, const struct arguments *arguments, char *const *paths, int count,
-                struct error *error);
+                enum frame_detail *details, struct error *error);
 
 /* Writes to `path`, or to standard output for NULL. Where `write` fails, a file stays as it was. A reader that has
  * closed the pipe is no failure. */

@@ -6,10 +6,10 @@
 
 #include <stdio.h>
 
-static void clean(char **text)
+static void clean(char **text, char *(*cleaner)(const char *))
 {
     if (*text) {
-        char *cleaned = text_clean(*text);
+        char *cleaned = cleaner(*text);
         free(*text);
         *text = cleaned;
     }
@@ -22,8 +22,9 @@ cJSON *json_parse_clean(const char *text)
     ARRAY_PUSH(&pending, json);
     while (pending.count > 0) {
         for (cJSON *item = pending.items[--pending.count]; item; item = item->next) {
-            clean(&item->string);
-            clean(&item->valuestring);
+            clean(&item->string, text_clean);
+            clean(&item->valuestring,
+                  item->string && strcmp(item->string, "source") == 0 ? text_clean_lines : text_clean);
             if (item->child)
                 ARRAY_PUSH(&pending, item->child);
         }

@@ -12,7 +12,8 @@ static inline void json_free_at_scope_end(cJSON **json)
     cJSON_Delete(*json);
 }
 
-/* NULL if it is not JSON. Every string is cleaned (util/text.h), so it can go to a terminal. */
+/* NULL if it is not JSON. Every string is cleaned (util/text.h), so it can go to a terminal. Only a member named
+ * `source` keeps its line feeds and tabs. */
 cJSON *json_parse_clean(const char *text);
 
 cJSON *json_field(const cJSON *object, const char *name);

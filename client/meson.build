@@ -1,8 +1,11 @@
 client_sources = files(
+  'annotation.c',
   'api.c',
   'arguments.c',
   'browser.c',
   'caller.c',
+  'capture.c',
+  'commands/annotate.c',
   'commands/completions.c',
   'commands/convert.c',
   'commands/diff.c',

@@ -18,6 +18,9 @@ static const struct {
     {"none", 0, false},
 };
 
+/* Nine always fit, and never spell PROFILE_UNKNOWN. */
+#define MOST_DIGITS 9
+
 #define HOW_TO_ASK "use any of receiver, block and line, with commas, or all or none"
 
 int details_parse(enum frame_detail *details, const char *text, struct error *error)
@@ -56,6 +59,11 @@ struct details_text details_format(enum frame_detail details)
     return result;
 }
 
+const char *method_of_frame_name(const char *name)
+{
+    return strncmp(name, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0 ? name + strlen(BLOCK_PREFIX) : name;
+}
+
 static void append_number(struct buffer *name, const char *before, uint32_t number, const char *after)
 {
     if (number == PROFILE_UNKNOWN)
@@ -66,13 +74,13 @@ static void append_number(struct buffer *name, const char *before, uint32_t numb
 
 void detail_append_name(struct buffer *name, const struct profile_frame *frame, enum frame_detail details)
 {
-    const char *rest = frame->name, *selector = frame->kind == FRAME_SMALLTALK ? strstr(rest, ">>") : NULL;
+    const char *rest = frame_plain_name(frame), *selector = frame->kind == FRAME_SMALLTALK ? strstr(rest, ">>") : NULL;
     if (!selector) {
         buffer_append_text(name, rest);
         return;
     }
-    if (strncmp(rest, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0) {
-        rest += strlen(BLOCK_PREFIX);
+    if (method_of_frame_name(rest) != rest) {
+        rest = method_of_frame_name(rest);
         if (details & DETAIL_BLOCK && frame->block)
             append_number(name, "[", frame->block, "] in ");
         else
@@ -88,4 +96,78 @@ void detail_append_name(struct buffer *name, const struct profile_frame *frame, 
         append_number(name, " (line ", frame->line ?: PROFILE_UNKNOWN, ")");
     else if (frame->bytecode_pc)
         append_number(name, " (pc ", frame->bytecode_pc, ")");
+}
+
+/* Reads what append_number() wrote, and returns its end; or NULL. */
+static const char *read_number(const char *at, const char *before, uint32_t *number, const char *after)
+{
+    if (strncmp(at, before, strlen(before)) != 0)
+        return NULL;
+    at += strlen(before);
+    size_t size = *at == '?' ? 1 : strspn(at, "0123456789");
+    if (size == 0 || size > MOST_DIGITS || *at == '0' || strncmp(at + size, after, strlen(after)) != 0)
+        return NULL;
+    *number = *at == '?' ? PROFILE_UNKNOWN : strtoul(at, NULL, 10);
+    return at + size + strlen(after);
+}
+
+/* Returns where the selector ends. */
+static const char *read_place(const char *selector, struct profile_frame *frame)
+{
+    const char *end = selector + strlen(selector), *bracket = strrchr(selector, '(');
+    uint32_t number;
+    if (!bracket || bracket < selector + strlen(">>x "))
+        return end;
+    if (read_number(bracket - 1, " (line ", &number, ")") == end)
+        *(number == PROFILE_UNKNOWN ? &frame->bytecode_pc : &frame->line) = number;
+    else if (read_number(bracket - 1, " (pc ", &number, ")") == end && number != PROFILE_UNKNOWN)
+        frame->bytecode_pc = number;
+    else
+        return end;
+    return bracket - 1;
+}
+
+enum frame_detail detail_read_name(struct profile_frame *frame, struct buffer *texts)
+{
+    /* No class has these in its name, and C++ has one of them before any >> but that of a plain operator. */
+    static const char not_in_class[] = "()<>:";
+    struct profile_frame read = *frame;
+    const char *start = read_number(frame->name, "[", &read.block, "] in ") ?: method_of_frame_name(frame->name);
+    const char *own_class = start, *class_end = start + strcspn(start, not_in_class), *selector = class_end;
+    if (*class_end == '(' && class_end > start) {
+        own_class = class_end + 1;
+        class_end = own_class + strcspn(own_class, not_in_class);
+        selector = *class_end == ')' ? class_end + 1 : "";
+    }
+    if (class_end == own_class || strncmp(selector, ">>", 2) != 0 || strncmp(start, "operator>>", 10) == 0)
+        return 0;
+    const char *end = read_place(selector, &read);
+    enum frame_detail found =
+        (own_class != start ? DETAIL_RECEIVER : 0) | (read.block ? DETAIL_BLOCK : 0) | (*end ? DETAIL_LINE : 0);
+    if (!found)
+        return 0;
+
+    texts->size = 0;
+    buffer_printf(texts, "%s%.*s%.*s", start != frame->name ? BLOCK_PREFIX : "", (int)(class_end - own_class),
+                  own_class, (int)(end - selector), selector);
+    size_t name_size = texts->size + 1;
+    buffer_append(texts, "", 1);
+    buffer_append(texts, start, own_class != start ? own_class - 1 - start : 0);
+    read.name = texts->data;
+    read.receiver_class = own_class != start ? texts->data + name_size : NULL;
+    *frame = read;
+    return found;
+}
+
+bool pattern_matches_frame(const struct pattern *pattern, const struct profile_frame *frame, enum frame_detail shown)
+{
+    bool matches = pattern_matches(pattern, frame->name);
+    AUTO_BUFFER struct buffer name = {0};
+    for (unsigned fewer = shown; fewer && !matches && frame->plain_name && pattern->choices.count;) {
+        fewer = (fewer - 1) & shown;
+        name.size = 0;
+        detail_append_name(&name, frame, fewer);
+        matches = pattern_matches(pattern, name.data);
+    }
+    return matches;
 }

@@ -1,6 +1,7 @@
 /* The keys of --detail, and how they show in a frame's name: `[2] in Big(Shape)>>area (line 5)`. */
 #pragma once
 
+#include "profile/pattern.h"
 #include "profile/profile.h"
 #include "util/buffer.h"
 #include "util/log.h"
@@ -17,3 +18,13 @@ struct details_text details_format(enum frame_detail details);
 
 /* Appends the frame's name with those of `details` that it has. Only Smalltalk frames have any. */
 void detail_append_name(struct buffer *name, const struct profile_frame *frame, enum frame_detail details);
+
+/* The reverse, where there is only a name. Moves its details into the frame's fields, and returns which it found. The
+ * frame's texts may then lie in `texts`. */
+enum frame_detail detail_read_name(struct profile_frame *frame, struct buffer *texts);
+
+/* A plain name without its "[] in ". */
+const char *method_of_frame_name(const char *name);
+
+/* Tries the name with each subset of `shown`, so that showing more does not stop a pattern from matching. */
+bool pattern_matches_frame(const struct pattern *pattern, const struct profile_frame *frame, enum frame_detail shown);

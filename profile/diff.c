@@ -37,9 +37,9 @@ static void weigh_side(struct diff *diff, enum diff_side side, const uint32_t *n
 }
 
 static int add_side(struct diff *diff, enum diff_side side, const struct profile *original, const char *name,
-                    const struct profile_filter *filter, const struct group_keys *by, struct error *error)
+                    const struct profile_filter *filter, const struct format_options *options, struct error *error)
 {
-    struct profile *filtered = filter_apply(filter, by, original);
+    struct profile *filtered = filter_apply(filter, &options->by, options->details, original);
     const struct profile *profile = filtered ? filtered : original;
     AUTO_FREE char *facts = profile_describe(profile);
     diff->descriptions[side] = xasprintf("%s: %s · %s", side_titles[side], profile_text(diff->both, name), facts);
@@ -52,7 +52,7 @@ static int add_side(struct diff *diff, enum diff_side side, const struct profile
     profile_free(filtered);
     if (is_empty)
         return error_set(error, -ENODATA, "%.200s has no samples%s, so there are no shares to compare", name,
-                         filtered ? " that pass the filters" : "");
+                         filter_is_set(filter) ? " that pass the filters" : "");
     return 0;
 }
 
@@ -82,13 +82,14 @@ int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDE
     }
     size_t ends[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
-        if (add_side(diff, side, profiles[side], names[side], &of_each, &options->by, error) < 0) {
+        if (add_side(diff, side, profiles[side], names[side], &of_each, options, error) < 0) {
             diff_free(diff);
             return -ENODATA;
         }
         ends[side] = diff->both->samples.count;
     }
-    struct profile *skipped = filter_apply(&of_both, &options->by, diff->both);
+    struct profile *skipped =
+        filter_is_set(&of_both) ? filter_apply(&of_both, &options->by, diff->both->details, diff->both) : NULL;
     if (skipped) {
         profile_free(diff->both);
         diff->both = skipped;

@@ -1,8 +1,10 @@
 #include "profile/filter.h"
 
+#include "profile/detail.h"
 #include "profile/invert.h"
 #include "profile/native.h"
 #include "profile/shared_callers.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 #include "util/map.h"
 
@@ -58,23 +60,28 @@ int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which,
     return 0;
 }
 
+static bool matches(const struct judge *judge, enum filter_pattern which, const struct profile_frame *frame)
+{
+    return pattern_matches_frame(&judge->patterns[which], frame, judge->source->details);
+}
+
 /* What is missing from a stack stays marked, unless it is hidden by name. */
 static bool is_shown(const struct judge *judge, const struct profile_frame *frame)
 {
     const struct profile_filter *filter = judge->filter;
-    if (pattern_matches(&judge->patterns[FILTER_HIDE], frame->name))
+    if (matches(judge, FILTER_HIDE, frame))
         return false;
     if (frame->kind == FRAME_MISSING || frame->kind == FRAME_GROUP)
         return true;
     if ((filter->smalltalk_only && frame->kind != FRAME_SMALLTALK) || (filter->hide_native && frame_is_native(frame)))
         return false;
-    return !*filter->patterns[FILTER_KEEP] || pattern_matches(&judge->patterns[FILTER_KEEP], frame->name);
+    return !*filter->patterns[FILTER_KEEP] || matches(judge, FILTER_KEEP, frame);
 }
 
-static uint8_t traits_of_name(const struct judge *judge, const char *name)
+static uint8_t traits_of_name(const struct judge *judge, const struct profile_frame *frame)
 {
-    return (pattern_matches(&judge->patterns[FILTER_FOCUS], name) ? TRAIT_FOCUSED : 0) |
-           (pattern_matches(&judge->patterns[FILTER_IGNORE], name) ? TRAIT_IGNORED : 0);
+    return (matches(judge, FILTER_FOCUS, frame) ? TRAIT_FOCUSED : 0) |
+           (matches(judge, FILTER_IGNORE, frame) ? TRAIT_IGNORED : 0);
 }
 
 /* A single word, such as Process or Shop, is meant for frames, and would match every root or that of Shop.image. */
@@ -91,19 +98,17 @@ static uint8_t traits_of_roots(struct judge *judge, const struct profile_sample 
         traits |= (pattern_matches_by_phrase(&judge->patterns[FILTER_FOCUS], name.data) ? TRAIT_FOCUSED : 0) |
                   (pattern_matches_by_phrase(&judge->patterns[FILTER_IGNORE], name.data) ? TRAIT_IGNORED : 0);
         if (judge->by->keys[i] == GROUP_PROCESS && track->process_name && *track->process_name)
-            traits |= traits_of_name(judge, track->process_name);
+            traits |= traits_of_name(judge, &(struct profile_frame){.name = track->process_name});
     }
     map_put(&judge->roots, key, traits + 1);
     return traits;
 }
 
-static struct frame_fate judge_frame(const struct judge *judge, const struct profile_frame *frame,
-                                     struct profile *result)
+static struct frame_fate judge_frame(const struct judge *judge, const struct profile_frame *frame, uint32_t id)
 {
     uint8_t code = frame->kind == FRAME_GROUP ? 0 : frame_is_native(frame) ? TRAIT_NATIVE : TRAIT_NOT_NATIVE;
-    return (struct frame_fate){.id = profile_frame_id(result, frame),
-                               .traits = code | traits_of_name(judge, frame->name),
-                               .is_shown = is_shown(judge, frame)};
+    return (struct frame_fate){
+        .id = id, .traits = code | traits_of_name(judge, frame), .is_shown = is_shown(judge, frame)};
 }
 
 /* Where `frame` completes a run that repeats the one just before it, the result is the end of that earlier run.
@@ -128,9 +133,10 @@ static uint32_t call_folded(struct profile *profile, uint32_t parent, uint32_t f
 static struct stack_fate *judge_stacks(const struct judge *judge, struct profile *result)
 {
     const struct profile *source = judge->source;
+    AUTO_FREE uint32_t *ids = profile_copy_frames(result, source);
     AUTO_FREE struct frame_fate *frames = xcalloc(source->frames.count + 1, sizeof *frames);
     for (size_t i = 0; i < source->frames.count; i++)
-        frames[i] = judge_frame(judge, &source->frames.items[i], result);
+        frames[i] = judge_frame(judge, &source->frames.items[i], ids[i]);
 
     struct stack_fate *stacks = xcalloc(source->stacks.count, sizeof *stacks);
     stacks[PROFILE_EMPTY_STACK].traits = *judge->filter->patterns[FILTER_FOCUS] ? 0 : TRAIT_FOCUSED;
@@ -151,7 +157,8 @@ static void copy_samples(struct judge *judge, struct profile *result)
     AUTO_FREE struct stack_fate *stacks = judge_stacks(judge, result);
     const struct profile_frame hidden_frame = {.name = NAME_OF_HIDDEN, .kind = FRAME_MISSING};
     uint32_t hidden = profile_stack_id(result, PROFILE_EMPTY_STACK, profile_frame_id(result, &hidden_frame));
-    struct frame_fate native = judge_frame(judge, activity_frame_named(NAME_OF_NATIVE), result);
+    const struct profile_frame *native_frame = activity_frame_named(NAME_OF_NATIVE);
+    struct frame_fate native = judge_frame(judge, native_frame, profile_frame_id(result, native_frame));
     bool names_native = judge->filter->hide_native && native.is_shown;
 
     ARRAY_FOREACH (original, &judge->source->samples) {
@@ -192,13 +199,18 @@ static void describe(const struct profile_filter *filter, struct buffer *flags)
                   filter->skip_shared_callers ? " --skip-shared-callers" : "", filter->invert ? " --invert" : "");
 }
 
-struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
-                             const struct profile *profile)
+bool filter_is_set(const struct profile_filter *filter)
 {
     AUTO_BUFFER struct buffer flags = {0};
     describe(filter, &flags);
-    if (flags.size == 0)
-        return NULL;
+    return flags.size > 0;
+}
+
+static struct profile *filter_shown(const struct profile_filter *filter, const struct group_keys *by,
+                                    const struct profile *profile)
+{
+    AUTO_BUFFER struct buffer flags = {0};
+    describe(filter, &flags);
     struct profile *result = select_frames(filter, by, profile);
     if (result->samples.count == profile->samples.count)
         profile_add_note(result, "Filtered with%s.", flags.data);
@@ -215,11 +227,24 @@ struct profile *filter_apply(const struct profile_filter *filter, const struct g
     return inverted;
 }
 
-uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, const struct profile *profile)
+struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
+                             enum frame_detail details, const struct profile *profile)
+{
+    struct profile *shown = profile_showing(profile, details);
+    if (!filter_is_set(filter))
+        return shown;
+    struct profile *result = filter_shown(filter, by, shown ?: profile);
+    profile_free(shown);
+    return result;
+}
+
+uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, enum frame_detail details,
+                      const struct profile *profile)
 {
     if (!*filter->patterns[FILTER_FOCUS] && !*filter->patterns[FILTER_IGNORE])
         return profile_summarize(profile).total;
-    struct profile *selected = select_frames(filter, by, profile);
+    struct profile *shown = profile_showing(profile, details), *selected = select_frames(filter, by, shown ?: profile);
+    profile_free(shown);
     uint64_t total = profile_summarize(selected).total;
     profile_free(selected);
     return total;

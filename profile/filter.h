@@ -26,10 +26,13 @@ const char *filter_pattern_name(enum filter_pattern which);
 /* Adds `text` as another alternative. Returns 0 or -EINVAL. */
 int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which, const char *text, struct error *error);
 
-/* A new profile, with a note of what was done to it; or NULL where the filter would change nothing. `focus` and
- * `ignore` also see the roots that `by` will add. */
+bool filter_is_set(const struct profile_filter *filter);
+
+/* A new profile that shows `details`, with a note of what was done to it; or NULL where nothing would change. `focus`
+ * and `ignore` also see the roots that `by` will add. */
 struct profile *filter_apply(const struct profile_filter *filter, const struct group_keys *by,
-                             const struct profile *profile);
+                             enum frame_detail details, const struct profile *profile);
 
 /* The sum of the weights that `focus` and `ignore` leave. The other filters keep every sample. */
-uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, const struct profile *profile);
+uint64_t filter_total(const struct profile_filter *filter, const struct group_keys *by, enum frame_detail details,
+                      const struct profile *profile);

@@ -66,7 +66,7 @@ int format_write(const struct format *format, const struct profile *profile, con
 {
     /* A report needs the stacks both ways up, so it filters for itself. */
     struct profile *filtered =
-        format->write == text_write ? NULL : filter_apply(&options->filter, &options->by, profile);
+        format->write == text_write ? NULL : filter_apply(&options->filter, &options->by, options->details, profile);
     if (profile->decimals && !format->has_fractions) {
         struct profile *rounded = profile_rounded(filtered ? filtered : profile);
         profile_free(filtered);

@@ -13,9 +13,10 @@ struct format_options {
     struct group_keys by;
     enum frame_detail details; /* those to show, of the profile's */
     bool full_filenames;       /* whole paths of sources and libraries, not their last part */
-    bool no_line_numbers;
-    bool merge_lanes;  /* one lane, in which the keys of `by` are root frames */
-    const char *title; /* NULL names the profile after its VMs */
+    bool no_line_numbers;      /* of native frames */
+    bool without_source;       /* leaves the methods' texts out of a profile with lines */
+    bool merge_lanes;          /* one lane, in which the keys of `by` are root frames */
+    const char *title;         /* NULL names the profile after its VMs */
     struct profile_filter filter;
 };
 

@@ -44,10 +44,9 @@ void profile_append(struct profile *profile, const struct profile *source)
     uint32_t nobody = profile_track_id(profile, &(struct profile_track){0});
     AUTO_FREE uint32_t *frames = profile_copy_frames(profile, source);
     AUTO_FREE uint32_t *tracks = profile_copy_tracks(profile, source);
-    AUTO_FREE uint32_t *stacks = xcalloc(source->stacks.count, sizeof *stacks);
-    for (size_t i = 1; i < source->stacks.count; i++)
-        stacks[i] =
-            profile_stack_id(profile, stacks[source->stacks.items[i].parent], frames[source->stacks.items[i].frame]);
+    AUTO_FREE uint32_t *stacks = profile_copy_stacks(profile, source, frames);
+    profile->details |= source->details;
+    profile->has_only_innermost_lines |= source->has_only_innermost_lines;
     ARRAY_FOREACH (original, &source->samples) {
         struct profile_sample sample = *original;
         sample.stack = stacks[sample.stack];

@@ -1,4 +1,5 @@
 profile_sources = files(
+  'annotate.c',
   'call_tree.c',
   'detail.c',
   'diff.c',
@@ -8,6 +9,7 @@ profile_sources = files(
   'invert.c',
   'merge.c',
   'native.c',
+  'near_names.c',
   'pattern.c',
   'profile.c',
   'read.c',
@@ -19,6 +21,7 @@ profile_sources = files(
   'report.c',
   'roots.c',
   'shared_callers.c',
+  'show_details.c',
   'summary.c',
   'tally.c',
   'timeline.c',

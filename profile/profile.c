@@ -37,6 +37,8 @@ struct profile *profile_new_like(const struct profile *model)
     profile->end_ns = model->end_ns;
     profile->unobserved_ns = model->unobserved_ns;
     profile->host = profile_text(profile, model->host);
+    profile->details = model->details;
+    profile->has_only_innermost_lines = model->has_only_innermost_lines;
     ARRAY_FOREACH (label, &model->labels)
         profile_add_label(profile, label->key, label->value);
     return profile;
@@ -171,7 +173,7 @@ static bool frames_equal(const struct profile_frame *a, const struct profile_fra
     return a->name == b->name && a->library == b->library && a->file == b->file &&
            a->receiver_class == b->receiver_class && a->address == b->address && a->line == b->line &&
            a->bytecode_pc == b->bytecode_pc && a->kind == b->kind && a->inlined == b->inlined && a->block == b->block &&
-           a->method == b->method;
+           a->method == b->method && a->plain_name == b->plain_name;
 }
 
 uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *frame)
@@ -181,6 +183,7 @@ uint32_t profile_frame_id(struct profile *profile, const struct profile_frame *f
     own.library = profile_text(profile, frame->library);
     own.file = profile_text(profile, frame->file);
     own.receiver_class = profile_text(profile, frame->receiver_class);
+    own.plain_name = profile_text(profile, frame->plain_name);
 
     uint64_t key = hash_word((uintptr_t)own.name, (uintptr_t)own.library ^ own.address);
     key = hash_word(key, (uintptr_t)own.file ^ (uintptr_t)own.receiver_class ^ own.line ^ own.bytecode_pc);
@@ -200,28 +203,14 @@ const struct profile_source *profile_find_source(const struct profile *profile, 
     return found ? &profile->sources.items[found - 1] : NULL;
 }
 
-/* Cleaning would take a text's line ends away, so it is done line by line. */
-static const char *source_text(struct profile *profile, const char *text)
-{
-    if (!text)
-        return NULL;
-    AUTO_BUFFER struct buffer clean = {0};
-    buffer_append_text(&clean, "");
-    while (*text) {
-        size_t length = strcspn(text, "\n\t"), breaks = strspn(text + length, "\n\t");
-        text_append_bytes(&clean, (const unsigned char *)text, length);
-        buffer_append(&clean, text + length, breaks);
-        text += length + breaks;
-    }
-    return copy_to_block(profile->index, clean.data);
-}
-
 void profile_add_source(struct profile *profile, const struct profile_source *source)
 {
-    if (profile_find_source(profile, source->method))
+    if (!source->method || profile_find_source(profile, source->method))
         return;
-    ARRAY_PUSH(&profile->sources, (struct profile_source){source->method, source_text(profile, source->text),
-                                                          profile_text(profile, source->reason)});
+    AUTO_FREE char *text = source->text ? text_clean_lines(source->text) : NULL;
+    ARRAY_PUSH(&profile->sources,
+               (struct profile_source){source->method, text ? copy_to_block(profile->index, text) : NULL,
+                                       profile_text(profile, source->reason)});
     map_put(&profile->index->sources, source->method, profile->sources.count);
 }
 
@@ -290,11 +279,43 @@ void profile_add_counter_point(struct profile *profile, const struct profile_cou
     ARRAY_PUSH(&profile->counters, own);
 }
 
+static bool is_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* Returns the id that it gets, which is another if the profile has a different source under its own. */
+static uint64_t copy_source(struct profile *profile, struct profile_source source)
+{
+    for (const struct profile_source *known; (known = profile_find_source(profile, source.method));) {
+        if (is_same_text(known->text, source.text) && is_same_text(known->reason, source.reason))
+            break;
+        source.method = hash_text(source.method, source.text ?: source.reason ?: "") ?: 1;
+    }
+    profile_add_source(profile, &source);
+    return source.method;
+}
+
 uint32_t *profile_copy_frames(struct profile *profile, const struct profile *source)
 {
+    struct map methods = {0};
+    ARRAY_FOREACH (original, &source->sources)
+        map_put(&methods, original->method, copy_source(profile, *original));
     uint32_t *ids = xcalloc(source->frames.count + 1, sizeof *ids);
-    for (size_t i = 0; i < source->frames.count; i++)
-        ids[i] = profile_frame_id(profile, &source->frames.items[i]);
+    for (size_t i = 0; i < source->frames.count; i++) {
+        struct profile_frame frame = source->frames.items[i];
+        frame.method = map_get(&methods, frame.method) ?: frame.method;
+        ids[i] = profile_frame_id(profile, &frame);
+    }
+    map_free(&methods);
+    return ids;
+}
+
+uint32_t *profile_copy_stacks(struct profile *profile, const struct profile *source, const uint32_t *frames)
+{
+    uint32_t *ids = xcalloc(source->stacks.count, sizeof *ids);
+    for (size_t i = 1; i < source->stacks.count; i++)
+        ids[i] = profile_stack_id(profile, ids[source->stacks.items[i].parent], frames[source->stacks.items[i].frame]);
     return ids;
 }
 
@@ -314,4 +335,14 @@ uint32_t *profile_copy_tracks(struct profile *profile, const struct profile *sou
             profile_add_counter_point(profile, &series, *point);
     }
     return ids;
+}
+
+uint64_t *profile_stack_totals(const struct profile *profile)
+{
+    uint64_t *totals = xcalloc(profile->stacks.count, sizeof *totals);
+    ARRAY_FOREACH (sample, &profile->samples)
+        totals[sample->stack] += sample->weight;
+    for (size_t i = profile->stacks.count - 1; i > 0; i--)
+        totals[profile->stacks.items[i].parent] += totals[i];
+    return totals;
 }

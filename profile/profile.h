@@ -33,7 +33,8 @@ enum frame_detail {
 /* For a block or a pc that was looked for and not found. */
 #define PROFILE_UNKNOWN UINT32_MAX
 
-/* Text that is absent is NULL; a number that is absent is 0. A Smalltalk frame's name has no detail in it. */
+/* Text that is absent is NULL; a number that is absent is 0. A Smalltalk frame's name has no detail in it until
+ * profile/show_details.h puts it there. */
 struct profile_frame {
     const char *name;
     const char *library;        /* a native frame's file, as a path */
@@ -44,9 +45,15 @@ struct profile_frame {
     uint32_t bytecode_pc;       /* stands in for a line that is not known */
     enum frame_kind kind;
     bool inlined;
-    uint32_t block;  /* which of its method's, from 1 */
-    uint64_t method; /* tells the versions of a method apart, and finds its source */
+    uint32_t block;         /* which of its method's, from 1 */
+    uint64_t method;        /* tells the versions of a method apart, and finds its source */
+    const char *plain_name; /* where `name` shows details: the name without them */
 };
+
+static inline const char *frame_plain_name(const struct profile_frame *frame)
+{
+    return frame->plain_name ? frame->plain_name : frame->name;
+}
 
 /* The text of one version of a method, or else why there is none. */
 struct profile_source {
@@ -162,7 +169,7 @@ struct profile {
 };
 
 struct profile *profile_new(enum profile_mode mode, uint32_t rate_hz);
-/* An empty profile with the mode, rate, times, host and labels of `model`. */
+/* An empty profile with the mode, rate, times, host, labels and kinds of detail of `model`. */
 struct profile *profile_new_like(const struct profile *model);
 /* The same with its tracks, under the same ids, and its markers and counters. */
 struct profile *profile_new_without_samples(const struct profile *model);
@@ -198,7 +205,11 @@ void profile_add_marker(struct profile *profile, const struct profile_marker *ma
 void profile_add_counter_point(struct profile *profile, const struct profile_counter *series,
                                struct counter_point point);
 
-/* Each returns an array to free() that gives the id in `profile` for each id in `source`. The markers and counters
- * come with the tracks. */
+/* Each returns an array to free() that gives the id in `profile` for each id in `source`. The sources come with the
+ * frames, and the markers and counters with the tracks. `frames` gives the frames' new ids. */
 uint32_t *profile_copy_frames(struct profile *profile, const struct profile *source);
 uint32_t *profile_copy_tracks(struct profile *profile, const struct profile *source);
+uint32_t *profile_copy_stacks(struct profile *profile, const struct profile *source, const uint32_t *frames);
+
+/* By stack: the weight of its samples and of those in its callees, as an array to free(). */
+uint64_t *profile_stack_totals(const struct profile *profile);

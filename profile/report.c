@@ -1,5 +1,6 @@
 #include "profile/report.h"
 
+#include "profile/detail.h"
 #include "profile/formats/writers.h"
 #include "profile/invert.h"
 #include "profile/shared_callers.h"
@@ -193,12 +194,12 @@ static int find_method(const struct reporter *reporter, const char *text, uint32
         return -EINVAL;
     AUTO_BUFFER struct buffer candidates = {0};
     for (size_t i = 0; i < count; i++) {
-        const char *name = reporter->tree.names.items[names[i]]->name;
-        if (!pattern_matches(&pattern, name))
+        const struct profile_frame *frame = reporter->tree.names.items[names[i]];
+        if (!pattern_matches_frame(&pattern, frame, reporter->profile->details))
             continue;
         *method = names[i];
         if (++matches <= MOST_CANDIDATES)
-            buffer_printf(&candidates, "%s'%s'", matches > 1 ? ", " : "", name);
+            buffer_printf(&candidates, "%s'%s'", matches > 1 ? ", " : "", frame->name);
     }
     pattern_free(&pattern);
     if (matches == 0)
@@ -214,7 +215,7 @@ int report_write(const struct profile *profile, const struct format_options *opt
 {
     struct profile_filter upright = options->filter;
     upright.invert = false;
-    struct profile *filtered = filter_apply(&upright, &options->by, profile);
+    struct profile *filtered = filter_apply(&upright, &options->by, options->details, profile);
     struct reporter reporter = {.out = out, .profile = filtered ? filtered : profile, .options = report};
     call_tree_build(&reporter.tree, reporter.profile, &options->by);
     reporter.whole = reporter.tree.nodes.items[CALL_TREE_TOP].total;

@@ -1,5 +1,6 @@
 #include "profile/summary.h"
 
+#include "profile/detail.h"
 #include "util/clock.h"
 #include "util/duration.h"
 #include "util/map.h"
@@ -148,6 +149,9 @@ void profile_write_metadata(const struct profile *profile, FILE *out)
             weight_number_format(profile, summary.total).text, weight_number_format(profile, summary.lost).text,
             weight_number_format(profile, summary.incomplete).text,
             weight_number_format(profile, summary.truncated).text);
+    if (profile->details)
+        fprintf(out, ",\"detail\":\"%s\",\"has_only_innermost_lines\":%s", details_format(profile->details).text,
+                profile->has_only_innermost_lines ? "true" : "false");
     write_labels(profile, out);
     write_vms(profile, out);
     fputs("}", out);
@@ -161,6 +165,8 @@ void profile_list_facts(const struct profile *profile, void (*add)(void *context
         AUTO_FREE char *rate = xasprintf("%u Hz", profile->rate_hz);
         add(context, "rate", rate);
     }
+    if (profile->details)
+        add(context, "detail", details_format(profile->details).text);
     if (profile->host && *profile->host)
         add(context, "host", profile->host);
 
@@ -273,6 +279,19 @@ uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight)
 const char *shown_path(const char *path, const struct format_options *options)
 {
     return path && !options->full_filenames ? basename(path) : path;
+}
+
+uint32_t shown_line(const struct profile_frame *frame, const struct format_options *options)
+{
+    return options->no_line_numbers && !frame->plain_name ? 0 : frame->line;
+}
+
+struct profile_source shown_source(const struct profile *profile, uint64_t method, const struct format_options *options)
+{
+    const struct profile_source *source = profile_find_source(profile, method);
+    if (source && source->text && options->without_source)
+        return (struct profile_source){method, .reason = "the file was written without source"};
+    return source ? *source : (struct profile_source){0};
 }
 
 struct count_text count_format(uint64_t count)

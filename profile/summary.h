@@ -25,11 +25,11 @@ char *profile_describe_vm(const struct profile_track *vm);
 /* One track for each VM, in the order of their first tracks, as an array to free(). */
 const struct profile_track **profile_vms(const struct profile *profile, size_t *count);
 
-/* Writes one JSON object: the mode, rate, times, host, labels, notes, VMs and the summary. */
+/* Writes one JSON object: the mode, rate, times, host, details, labels, notes, VMs and the summary. */
 void profile_write_metadata(const struct profile *profile, FILE *out);
 
-/* The same but for the times, for the formats that hold lines of text: "mode", "rate", "host", "total", "lost",
- * "incomplete" and "truncated", a "vm" for each VM and a "label" (KEY=VALUE) for each label. */
+/* The same but for the times, for the formats that hold lines of text: "mode", "rate", "detail", "host", "total",
+ * "lost", "incomplete" and "truncated", a "vm" for each VM and a "label" (KEY=VALUE) for each label. */
 void profile_list_facts(const struct profile *profile, void (*add)(void *context, const char *name, const char *value),
                         void *context);
 
@@ -54,6 +54,13 @@ uint64_t profile_weight_ns(const struct profile *profile, uint64_t weight);
 
 /* A source's or library's path as the options want it shown; NULL for NULL. */
 const char *shown_path(const char *path, const struct format_options *options);
+
+/* The frame's line, or 0 where the options leave it out. */
+uint32_t shown_line(const struct profile_frame *frame, const struct format_options *options);
+
+/* What a file is to hold of a method's source. `method` is 0 in the result if there is nothing. */
+struct profile_source shown_source(const struct profile *profile, uint64_t method,
+                                   const struct format_options *options);
 
 struct count_text {
     char text[40];

@@ -26,10 +26,12 @@ struct builder {
 static uint32_t frame_index(struct builder *builder, const struct profile_frame *frame)
 {
     struct timeline *timeline = builder->timeline;
-    uint64_t key = hash_word((uintptr_t)frame->name, builder->split_lines ? frame->line : 0);
+    uint64_t key = hash_word((uintptr_t)frame->name, (builder->split_lines ? frame->line : 0) ^ frame->method);
+    key = hash_word(key, frame->block);
     for (uint64_t found; (found = map_get(&builder->frames, key)); key++) {
         const struct profile_frame *known = timeline->frames.items[found - 1];
         if (known->name == frame->name && (known->kind == FRAME_KERNEL) == (frame->kind == FRAME_KERNEL) &&
+            known->method == frame->method && known->block == frame->block &&
             (!builder->split_lines || (known->file == frame->file && known->line == frame->line)))
             return found - 1;
     }

@@ -38,7 +38,8 @@ struct timeline {
     ARRAY(struct timeline_lane) lanes; /* the heaviest first */
 };
 
-/* With `split_lines`, frames that differ in file or line stay apart. */
+/* With `split_lines`, frames that differ in file or line stay apart. The versions of a method that shows its
+ * lines always do. */
 void timeline_build(struct timeline *timeline, const struct profile *profile, const struct format_options *options,
                     bool split_lines);
 void timeline_free(struct timeline *timeline);

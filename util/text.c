@@ -89,6 +89,18 @@ char *text_clean(const char *text)
     return buffer_take(&clean);
 }
 
+char *text_clean_lines(const char *text)
+{
+    struct buffer clean = {0};
+    while (*text) {
+        size_t length = strcspn(text, "\n\t"), breaks = strspn(text + length, "\n\t");
+        text_append_bytes(&clean, text, length);
+        buffer_append(&clean, text + length, breaks);
+        text += length + breaks;
+    }
+    return buffer_take(&clean);
+}
+
 void text_copy_clean(char *field, size_t field_size, const char *text)
 {
     AUTO_FREE char *clean = text_clean(text);

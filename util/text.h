@@ -15,5 +15,8 @@ void text_append_bytes(struct buffer *text, const void *bytes, size_t size);
 /* The same as a new string. Cleaning clean text changes nothing. */
 char *text_clean(const char *text);
 
+/* The same, but line feeds and tabs stay. */
+char *text_clean_lines(const char *text);
+
 /* Cleans into a fixed field, and cuts between characters where it does not fit. */
 void text_copy_clean(char *field, size_t field_size, const char *text);

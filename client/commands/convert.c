@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/export.h"
 #include "client/inputs.h"
 #include "profile/summary.h"
@@ -32,7 +33,8 @@ static void log_closing_line(const struct job *job, const char *path)
 {
     const struct profile *profile = job->profile;
     uint64_t total = profile_summarize(profile).total;
-    uint64_t left = filter_total(&job->export.options.filter, &job->export.options.by, profile);
+    uint64_t left =
+        filter_total(&job->export.options.filter, &job->export.options.by, job->export.options.details, profile);
     log_info("wrote %s (%s) from %s %s%s%s", path, job->export.format->name, weight_count_format(profile, total).text,
              profile_unit_name(profile->mode), left == total ? "" : ", of which the filters leave ",
              left == total ? "" : weight_count_format(profile, left).text);
@@ -44,7 +46,8 @@ static int run(const struct arguments *arguments)
     struct error error;
     if (inputs_check(arguments, &error) < 0 || export_parse(&job.export, arguments, &error) < 0)
         return command_misused(&error);
-    if (inputs_read(&job.profile, arguments, arguments->operands, arguments->operand_count, &error) < 0)
+    if (inputs_read(&job.profile, arguments, arguments->operands, arguments->operand_count, &job.export.options.details,
+                    &error) < 0)
         return command_failed(&error);
 
     AUTO_FREE char *title = inputs_title(job.profile, arguments);
@@ -65,7 +68,7 @@ const struct command convert_command = {
     .summary = "Merge and filter saved profiles, and write them in any format",
     .synopsis = "FILE... [-f FORMAT] [-o FILE] [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {export_options, input_options, sample_type_options, filter_options},
+    .options = {export_options, input_options, sample_type_options, detail_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl convert shop.pprof -o shop.svg\n"
                            "  st-spyctl convert *.folded --rate 997 -o week.firefox.json.gz\n"

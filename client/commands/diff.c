@@ -2,6 +2,7 @@
 
 #include "client/api.h"
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/export.h"
 #include "client/inputs.h"
 #include "client/query.h"
@@ -105,6 +106,7 @@ static int read_range(struct job *job, struct connection *connection, enum diff_
     query_add_seconds(&query, "from", range.from_ns);
     query_add_seconds(&query, "to", range.to_ns);
     query_add(&query, "format", "pprof");
+    detail_add_to_query(job->export.options.details, &query);
     query_add(&query, "by", group_keys_have(&job->export.options.by, GROUP_CPU) ? "cpu" : NULL);
 
     AUTO_FREE char *bytes = NULL;
@@ -130,7 +132,8 @@ static int read_sides(struct job *job, struct error *error)
             result = read_range(job, &connection, side, error);
         } else {
             job->names[side] = xstrdup(arguments->operands[side]);
-            result = inputs_read(&job->profiles[side], arguments, &arguments->operands[side], 1, error);
+            result = inputs_read(&job->profiles[side], arguments, &arguments->operands[side], 1,
+                                 &job->export.options.details, error);
         }
     }
     return result;
@@ -174,7 +177,7 @@ const struct command diff_command = {
     .synopsis =
         "BEFORE AFTER [OPTION]...\n       st-spyctl diff TARGET [--before FROM..TO] --after FROM..TO [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {target_options, diff_options, sample_type_options, filter_options},
+    .options = {target_options, diff_options, sample_type_options, detail_options, filter_options},
     .details = "BEFORE and AFTER are files, as for 'report'. Both sides are scaled to the same total.\n"
                "\nExamples:\n"
                "  st-spyctl diff old.pprof new.pprof\n"

@@ -1,6 +1,7 @@
 #include "profile/report.h"
 
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/export.h"
 #include "client/inputs.h"
 
@@ -58,7 +59,8 @@ static int run(const struct arguments *arguments)
         arguments_number(arguments, "rows", &job.report.rows, &error) < 0 ||
         parse_threshold(arguments_value(arguments, "threshold"), &job.report.least_share, &error) < 0)
         return command_misused(&error);
-    if (inputs_read(&job.profile, arguments, arguments->operands, arguments->operand_count, &error) < 0)
+    if (inputs_read(&job.profile, arguments, arguments->operands, arguments->operand_count, &job.export.options.details,
+                    &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *title = inputs_title(job.profile, arguments);
     job.export.options.title = title;
@@ -74,7 +76,7 @@ const struct command report_command = {
     .summary = "Print the hottest methods and the call tree of saved profiles",
     .synopsis = "FILE... [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {report_options, input_options, sample_type_options, filter_options},
+    .options = {report_options, input_options, sample_type_options, detail_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl report shop.pprof\n"
                            "  st-spyctl report shop.pprof --hide-native --fold-recursion --skip-shared-callers\n"

@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/export.h"
 #include "client/inputs.h"
 #include "client/viewer.h"
@@ -14,7 +15,8 @@ static int load(struct viewer *viewer, const struct arguments *arguments, struct
                 struct error *error)
 {
     struct profile *profile;
-    int result = inputs_read(&profile, arguments, arguments->operands, arguments->operand_count, error);
+    int result =
+        inputs_read(&profile, arguments, arguments->operands, arguments->operand_count, &options.details, error);
     if (result < 0)
         return result;
     AUTO_FREE char *title = inputs_title(profile, arguments);
@@ -49,7 +51,7 @@ const struct command view_command = {
     .summary = "Open saved profiles in speedscope or the Firefox Profiler; nothing is uploaded",
     .synopsis = "FILE... [OPTION]...",
     .operands = OPERANDS_WORDS,
-    .options = {viewer_options, view_options, input_options, sample_type_options, filter_options},
+    .options = {viewer_options, view_options, input_options, sample_type_options, detail_options, filter_options},
     .details = INPUTS_HELP "\nExamples:\n"
                            "  st-spyctl view shop.speedscope.json\n"
                            "  st-spyctl view shop.pprof --viewer firefox --smalltalk-only\n",

@@ -19,6 +19,8 @@ struct hint hint_of_option(const struct command *command, const struct option_sp
         hint.kind = HINT_PIDS;
     else if (strcmp(value, "MODE") == 0)
         add_words(&hint, "cpu wall alloc");
+    else if (strcmp(spec->name, "detail") == 0)
+        add_words(&hint, "receiver block line all none");
     else if (strcmp(value, "KEYS") == 0)
         add_words(&hint, "vm thread process cpu");
     else if (strcmp(spec->name, "viewer") == 0)

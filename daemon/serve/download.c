@@ -2,7 +2,9 @@
 
 #include "daemon/model/sample_counts.h"
 #include "daemon/serve/reply.h"
+#include "profile/annotate.h"
 #include "profile/detail.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/duration.h"
@@ -40,11 +42,16 @@ int download_parse(struct download *download, struct request *request, const str
     struct error *error = &request->error;
     if (!format)
         format = name ? format_by_name(name, error) : &formats[0];
-    *download = (struct download){.format = format, .names_details = parameter_text(parameters, "detail")};
+    *download = (struct download){.format = format,
+                                  .names_details = parameter_text(parameters, "detail"),
+                                  .method = parameter_text(parameters, "method")};
+    /* What a scraper gets goes on to a server that others read. */
+    download->options.without_source = strcmp(request->path, "/debug/pprof/profile") == 0;
     if (!format || details_parse(&download->options.details, parameter_text(parameters, "detail"), error) < 0 ||
         (by && group_keys_parse(&download->options.by, by, error) < 0) ||
         parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
         parameter_flag(parameters, "merge_lanes", &download->options.merge_lanes, error) < 0 ||
+        parameter_flag(parameters, "without_source", &download->options.without_source, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
     return parse_filter(&download->options.filter, parameters, error);
@@ -56,14 +63,18 @@ static int write_transfer(FILE *out, void *context)
     return format_write(transfer->download.format, transfer->profile, &transfer->download.options, out, NULL);
 }
 
-static void free_transfer(void *context)
+static void release_transfer(struct transfer *transfer)
 {
-    struct transfer *transfer = context;
     profile_free(transfer->own_profile);
     recording_unref(transfer->recording);
-    free(transfer);
     /* A download is when the daemon uses the most memory, so give that back to the system. */
     malloc_trim(0);
+}
+
+static void free_transfer(void *context)
+{
+    release_transfer(context);
+    free(context);
 }
 
 static void add_time_header(struct request *request, const char *name, uint64_t ns)
@@ -74,7 +85,8 @@ static void add_time_header(struct request *request, const char *name, uint64_t 
 /* The other counts are those of what was sampled, which is more than a filtered file holds. */
 static void add_totals(struct request *request, const struct profile *profile, const struct format_options *options)
 {
-    uint64_t total = profile_summarize(profile).total, left = filter_total(&options->filter, &options->by, profile);
+    uint64_t total = profile_summarize(profile).total,
+             left = filter_total(&options->filter, &options->by, options->details, profile);
     reply_header(request, "St-Spy-Total", "%" PRIu64, total);
     reply_header(request, "St-Spy-Filtered-Total", "%" PRIu64, left);
     if (left != total && profile->mode == PROFILE_WALL)
@@ -101,6 +113,9 @@ static void add_headers(struct request *request, const struct profile *profile, 
         if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
             reply_header(request, "St-Spy-Note", "%s", label->value);
     }
+    enum frame_detail lacking = download->options.details & ~profile->details;
+    if (lacking)
+        reply_header(request, "St-Spy-Note", LACKS_DETAILS_NOTE, details_format(lacking).text);
     add_totals(request, profile, &download->options);
     if (!format->endings[0])
         return;
@@ -110,8 +125,34 @@ static void add_headers(struct request *request, const struct profile *profile, 
     reply_header(request, "Content-Disposition", "attachment; filename=\"st-spy-%s%s\"", start, format->endings[0]);
 }
 
-static int send_transfer(struct request *request, const struct transfer *transfer)
+/* It is small, and may turn out to be an error, so it is not streamed. */
+static int send_annotation(struct request *request, const struct transfer *transfer)
 {
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return error_set(&request->error, -ENOMEM, "out of memory");
+    int result = request_begin_query(request)
+                     ?: annotate_write_json(transfer->profile, transfer->download.method, &transfer->download.options,
+                                            out, &request->error);
+    if (fclose(out) != 0 && result == 0)
+        result = error_set(&request->error, -ENOMEM, "out of memory");
+    if (result == 0)
+        return reply_text(request, 200, "application/json", text);
+    free(text);
+    return result;
+}
+
+static int send_transfer(struct request *request, struct transfer *transfer)
+{
+    if (transfer->download.method) {
+        int result = send_annotation(request, transfer);
+        release_transfer(transfer);
+        return result;
+    }
+    if (!transfer->download.names_details)
+        transfer->download.options.details = transfer->profile->details;
     struct reply_stream stream = {transfer->download.format->content_type, write_transfer, free_transfer,
                                   xmemdup(transfer, sizeof *transfer)};
     int result = reply_stream(request, &stream);
@@ -120,12 +161,18 @@ static int send_transfer(struct request *request, const struct transfer *transfe
     return result;
 }
 
+static struct profile *rewritten(const struct download *download, struct recording *recording)
+{
+    struct profile *copy = download->rewrite(recording, download->rewrite_context);
+    copy->details = recording_profile(recording)->details;
+    return copy;
+}
+
 int download_recording(const struct download *download, struct request *request, struct recording *recording)
 {
     /* The copy takes memory, which is what a query stands for. */
     if (download->rewrite)
-        return request_begin_query(request)
-                   ?: download_profile(download, request, download->rewrite(recording, download->rewrite_context));
+        return request_begin_query(request) ?: download_profile(download, request, rewritten(download, recording));
     return send_transfer(request, &(struct transfer){.download = *download,
                                                      .profile = recording_profile(recording),
                                                      .recording = recording_ref(recording)});

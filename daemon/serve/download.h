@@ -7,12 +7,13 @@
 #include "profile/format.h"
 
 #define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only hide_native fold_recursion skip_shared_callers invert"
-#define DOWNLOAD_PARAMETERS "format by detail full_filenames nolineno merge_lanes " FILTER_PARAMETERS
+#define DOWNLOAD_PARAMETERS "format by detail full_filenames nolineno without_source merge_lanes " FILTER_PARAMETERS
 
 struct download {
     const struct format *format;
     struct format_options options;
     bool names_details; /* otherwise a recording is sent with all of its own */
+    const char *method; /* if set, the reply is that method's annotation, and the format is not used */
     /* If set, a recording is sent as the new profile that this makes of it. */
     struct profile *(*rewrite)(struct recording *recording, const void *context);
     const void *rewrite_context;

@@ -19,6 +19,7 @@ serve_sources = files(
   'reply.c',
   'request.c',
   'routes.c',
+  'routes/annotate.c',
   'routes/dump.c',
   'routes/heap.c',
   'routes/metrics.c',

@@ -76,7 +76,13 @@ static void write_node(const struct writer *writer, uint32_t id, const struct fo
     quote_write_json(out, frame ? frame->name : lane_name ? lane_name : "(root)");
     fputs(",\"url\":", out);
     quote_write_json(out, frame ? shown_path(frame->file ? frame->file : frame->library, options) : NULL);
-    fputs(",\"scriptId\":\"0\",\"lineNumber\":-1,\"columnNumber\":-1},\"children\":[", out);
+    /* A native function's node stands for all its lines. A call frame counts from 0, and a position from 1. */
+    uint32_t line = frame && frame->plain_name ? frame->line : 0;
+    fprintf(out, ",\"scriptId\":\"0\",\"lineNumber\":%" PRId64 ",\"columnNumber\":%d}", (int64_t)line - 1,
+            line ? 0 : -1);
+    if (line && node->hits)
+        fprintf(out, ",\"positionTicks\":[{\"line\":%u,\"ticks\":%" PRIu64 "}]", line, node->hits);
+    fputs(",\"children\":[", out);
     for (uint32_t child = node->first_child; child; child = writer->nodes.items[child - 1].next_sibling) {
         fputs(child == node->first_child ? "" : ",", out);
         write_decimal(out, child);

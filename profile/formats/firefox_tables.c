@@ -11,6 +11,7 @@ struct tables {
     ARRAY(const struct profile_frame *) functions;
     uint32_t *function_of_frame;
     struct text_table libraries, sources;
+    ARRAY(uint64_t) method_of_source;
 };
 
 static void find_functions(struct tables *tables, const struct timeline *timeline)
@@ -20,6 +21,9 @@ static void find_functions(struct tables *tables, const struct timeline *timelin
     for (size_t i = 0; i < timeline->frames.count; i++) {
         const struct profile_frame *frame = timeline->frames.items[i];
         uint64_t key = (uintptr_t)frame->name << 1 | (frame->kind == FRAME_KERNEL);
+        /* A function has one source, and each version of a method has its own. */
+        if (frame->plain_name && frame->file)
+            key = hash_word(key, (uintptr_t)frame->file);
         if (!map_get(&numbers, key)) {
             ARRAY_PUSH(&tables->functions, frame);
             map_put(&numbers, key, tables->functions.count);
@@ -52,7 +56,7 @@ static void write_stacks(const struct timeline *timeline, FILE *out)
 static void write_line(const struct firefox_writer *writer, const struct tables *tables, size_t index)
 {
     const struct profile_frame *frame = writer->timeline.frames.items[index];
-    if (frame->line && !writer->options->no_line_numbers &&
+    if (shown_line(frame, writer->options) &&
         frame->file == tables->functions.items[tables->function_of_frame[index]]->file)
         write_decimal(writer->out, frame->line);
     else
@@ -81,6 +85,24 @@ static bool stays_beside_script(const struct profile_frame *frame)
     return frame->kind == FRAME_GROUP || (frame->name[0] == '[' && !frame_is_native(frame));
 }
 
+static void write_source_index(const struct firefox_writer *writer, struct tables *tables,
+                               const struct profile_frame *frame)
+{
+    write_index(writer->out, &tables->sources, shown_path(frame->file, writer->options), "null");
+    if (tables->sources.texts.count > tables->method_of_source.count)
+        ARRAY_PUSH(&tables->method_of_source, frame->method);
+}
+
+/* The profiler's source view shows it, with the time of each line. */
+static void write_content(const struct firefox_writer *writer, uint64_t method)
+{
+    const char *text = shown_source(writer->profile, method, writer->options).text;
+    if (text)
+        quote_write_json(writer->out, text);
+    else
+        fputs("null", writer->out);
+}
+
 /* Smalltalk counts as script, so the profiler's choice between script and native frames works. */
 static void write_functions(struct firefox_writer *writer, struct tables *tables)
 {
@@ -93,8 +115,7 @@ static void write_functions(struct firefox_writer *writer, struct tables *tables
     FIREFOX_COLUMN(out, "relevantForJS", i, count, fputs(stays_beside_script(frames[i]) ? "true" : "false", out));
     FIREFOX_COLUMN(out, "resource", i, count,
                    write_index(out, &tables->libraries, shown_path(frames[i]->library, writer->options), "-1"));
-    FIREFOX_COLUMN(out, "source", i, count,
-                   write_index(out, &tables->sources, shown_path(frames[i]->file, writer->options), "null"));
+    FIREFOX_COLUMN(out, "source", i, count, write_source_index(writer, tables, frames[i]));
     firefox_write_constant(out, "lineNumber", count, "null");
     firefox_write_constant(out, "columnNumber", count, "null");
     firefox_write_constant(out, "originalLocation", count, "null");
@@ -117,7 +138,7 @@ static void write_files(struct firefox_writer *writer, const struct tables *tabl
     firefox_write_constant(out, "startLine", count, "1");
     firefox_write_constant(out, "startColumn", count, "1");
     firefox_write_constant(out, "sourceMapURL", count, "null");
-    firefox_write_constant(out, "content", count, "null");
+    FIREFOX_COLUMN(out, "content", i, count, write_content(writer, tables->method_of_source.items[i]));
     fputc('}', out);
 }
 
@@ -139,6 +160,7 @@ void firefox_write_shared(struct firefox_writer *writer)
     fputc('}', out);
 
     ARRAY_FREE(&tables.functions);
+    ARRAY_FREE(&tables.method_of_source);
     free(tables.function_of_frame);
     text_table_free(&tables.libraries);
     text_table_free(&tables.sources);

@@ -191,7 +191,7 @@ static void write_symbol(const struct writer *writer, const struct call_node *no
 {
     const struct profile_frame *frame = frame_of(node);
     AUTO_BUFFER struct buffer place = {0};
-    if (frame->file && !node->has_several_files) {
+    if (frame->file && !frame->plain_name && !node->has_several_files) {
         buffer_append_text(&place, shown_path(frame->file, writer->options));
         if (frame->line && !node->has_several_lines && !writer->options->no_line_numbers)
             buffer_printf(&place, ":%u", frame->line);

@@ -1,5 +1,6 @@
 #include "profile/formats/flamegraph_header.h"
 
+#include "profile/detail.h"
 #include "profile/summary.h"
 #include "util/frame_names.h"
 #include "util/quote.h"
@@ -53,9 +54,7 @@ unsigned flamegraph_change_colour(double before, double after)
 /* The hash is not util/map.h's, which differs from run to run: a class keeps its colour in every graph. */
 unsigned flamegraph_colour(const struct profile_frame *frame)
 {
-    const char *name = frame->name;
-    if (strncmp(name, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0)
-        name += strlen(BLOCK_PREFIX);
+    const char *name = method_of_frame_name(frame_plain_name(frame));
     size_t size = frame->kind == FRAME_SMALLTALK ? strcspn(name, "> ") : strlen(name);
     uint32_t hash = 2166136261u;
     for (size_t i = 0; i < size; i++)

@@ -3,6 +3,7 @@
  * Parca is stricter than pprof: ids run in sequence from 1, the first string is empty, and every sample has one value
  * for each type. Functions have no system name, because pprof would take `A>>b` for C++ and rewrite it. */
 #include "profile/call_tree.h"
+#include "profile/detail.h"
 #include "profile/formats/pprof_fields.h"
 #include "profile/formats/writers.h"
 #include "profile/summary.h"
@@ -23,6 +24,7 @@ struct writer {
     const struct format_options *options;
     struct text_table strings;
     struct map mapping_ids, function_ids;
+    struct map methods; /* whose source is written */
     ARRAY(struct mapping) mappings;
     uint32_t *location_ids; /* by frame, and one more for the empty stack; 0 until it is needed */
     uint32_t location_count;
@@ -117,6 +119,39 @@ static uint32_t function_id(struct writer *writer, const struct profile_frame *f
     return id;
 }
 
+static void add_details(struct writer *writer)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    add_text(writer, &message, PPROF_DETAILS_KEYS, details_format(writer->profile->details).text);
+    protobuf_add_number(&message, PPROF_DETAILS_HAS_ONLY_INNERMOST_LINES, writer->profile->has_only_innermost_lines);
+    protobuf_move_message(&writer->top, PPROF_DETAILS, &message);
+}
+
+static void add_source(struct writer *writer, uint64_t method)
+{
+    struct profile_source source = shown_source(writer->profile, method, writer->options);
+    if (!source.method || map_put(&writer->methods, method, 1))
+        return;
+    AUTO_BUFFER struct buffer message = {0};
+    protobuf_add_number(&message, PPROF_SOURCE_METHOD, method);
+    if (source.text)
+        protobuf_add_bytes(&message, PPROF_SOURCE_TEXT, source.text, strlen(source.text));
+    add_text(writer, &message, PPROF_SOURCE_REASON, source.reason);
+    protobuf_move_message(&writer->top, PPROF_SOURCE, &message);
+}
+
+static void add_detail(struct writer *writer, struct buffer *location, const struct profile_frame *frame)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    add_text(writer, &message, PPROF_DETAIL_PLAIN_NAME, frame->plain_name);
+    add_text(writer, &message, PPROF_DETAIL_RECEIVER, frame->receiver_class);
+    protobuf_add_number(&message, PPROF_DETAIL_BLOCK, frame->block);
+    protobuf_add_number(&message, PPROF_DETAIL_PC, frame->bytecode_pc);
+    protobuf_add_number(&message, PPROF_DETAIL_METHOD, frame->method);
+    protobuf_move_message(location, PPROF_LOCATION_DETAIL, &message);
+    add_source(writer, frame->method);
+}
+
 static uint32_t add_location(struct writer *writer, const struct profile_frame *frame)
 {
     AUTO_BUFFER struct buffer location = {0}, line = {0};
@@ -124,8 +159,10 @@ static uint32_t add_location(struct writer *writer, const struct profile_frame *
     protobuf_add_number(&location, PPROF_LOCATION_MAPPING, mapping_id(writer, frame));
     protobuf_add_number(&location, PPROF_LOCATION_ADDRESS, frame->address);
     protobuf_add_number(&line, PPROF_LINE_FUNCTION, function_id(writer, frame));
-    protobuf_add_number(&line, PPROF_LINE_NUMBER, writer->options->no_line_numbers ? 0 : frame->line);
+    protobuf_add_number(&line, PPROF_LINE_NUMBER, shown_line(frame, writer->options));
     protobuf_move_message(&location, PPROF_LOCATION_LINE, &line);
+    if (frame->plain_name)
+        add_detail(writer, &location, frame);
     protobuf_move_message(&writer->top, PPROF_LOCATION, &location);
     return writer->location_count;
 }
@@ -229,6 +266,8 @@ void pprof_write_uncompressed(const struct profile *profile, const struct format
     if (profile->end_ns > profile->start_ns)
         protobuf_add_number(&writer.top, PPROF_DURATION, profile->end_ns - profile->start_ns);
     profile_list_facts(profile, add_comment, &writer);
+    if (profile->details)
+        add_details(&writer);
     add_vm_mapping(&writer);
     write_samples(&writer);
     add_mappings(&writer);
@@ -239,6 +278,7 @@ void pprof_write_uncompressed(const struct profile *profile, const struct format
     text_table_free(&writer.strings);
     map_free(&writer.mapping_ids);
     map_free(&writer.function_ids);
+    map_free(&writer.methods);
     ARRAY_FREE(&writer.mappings);
     ARRAY_FREE(&writer.packed_stack);
     free(writer.location_ids);

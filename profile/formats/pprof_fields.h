@@ -47,6 +47,27 @@ enum {
     PPROF_FUNCTION_FILE = 4,
 };
 
+/* st-spy's own fields, for a profile with details. Other readers pass over them, and a tool that writes the profile
+ * anew drops them all, which leaves names that only look detailed. Texts are indices of strings, but for a method's. */
+enum {
+    PPROF_DETAILS = 7001,
+    PPROF_SOURCE = 7002,
+    PPROF_LOCATION_DETAIL = 7001,
+
+    PPROF_DETAILS_KEYS = 1,
+    PPROF_DETAILS_HAS_ONLY_INNERMOST_LINES = 2,
+
+    PPROF_SOURCE_METHOD = 1,
+    PPROF_SOURCE_TEXT = 2,
+    PPROF_SOURCE_REASON = 3,
+
+    PPROF_DETAIL_PLAIN_NAME = 1,
+    PPROF_DETAIL_RECEIVER = 2,
+    PPROF_DETAIL_BLOCK = 3,
+    PPROF_DETAIL_PC = 4,
+    PPROF_DETAIL_METHOD = 5,
+};
+
 /* The mappings of frames that have no file. pprof looks for no binary behind a name in brackets. */
 #define PPROF_KERNEL_MAPPING "[kernel.kallsyms]"
 #define PPROF_SMALLTALK_MAPPING "[smalltalk]"

@@ -2,6 +2,7 @@
 #include "profile/formats/writers.h"
 #include "profile/summary.h"
 #include "profile/timeline.h"
+#include "util/map.h"
 #include "util/quote.h"
 
 #include <inttypes.h>
@@ -154,16 +155,54 @@ static void write_lane(struct writer *writer, const struct timeline_lane *lane)
     fputs("]}", writer->out);
 }
 
+static void write_text_member(FILE *out, const char *name, const char *text)
+{
+    if (!text)
+        return;
+    fprintf(out, ",\"%s\":", name);
+    quote_write_json(out, text);
+}
+
+/* For our own reader, since a class or a selector can look like a detail. A method's id is too wide for a number. */
+static void write_detail(const struct profile_frame *frame, FILE *out)
+{
+    write_text_member(out, "plain_name", frame->plain_name);
+    write_text_member(out, "receiver", frame->receiver_class);
+    if (frame->block)
+        fprintf(out, ",\"block\":%u", frame->block);
+    if (frame->bytecode_pc)
+        fprintf(out, ",\"pc\":%u", frame->bytecode_pc);
+    if (frame->method)
+        fprintf(out, ",\"method\":\"%" PRIx64 "\"", frame->method);
+}
+
+/* Only those of the frames that are written, since a filter may be there to keep the others out. */
+static void write_sources(const struct writer *writer, const struct format_options *options)
+{
+    struct map written = {0};
+    fputs(",\n\"sources\":[", writer->out);
+    ARRAY_FOREACH (frame, &writer->timeline.frames) {
+        struct profile_source source = shown_source(writer->profile, (*frame)->method, options);
+        if (!source.method || map_put(&written, source.method, 1))
+            continue;
+        fprintf(writer->out, "%s\n{\"method\":\"%" PRIx64 "\"", written.count > 1 ? "," : "", source.method);
+        write_text_member(writer->out, "text", source.text);
+        write_text_member(writer->out, "reason", source.reason);
+        fputc('}', writer->out);
+    }
+    fputc(']', writer->out);
+    map_free(&written);
+}
+
 static void write_frame(const struct profile_frame *frame, const struct format_options *options, FILE *out)
 {
     fputs("\n{\"name\":", out);
     quote_write_json(out, frame->name);
-    if (frame->file || frame->library) {
-        fputs(",\"file\":", out);
-        quote_write_json(out, shown_path(frame->file ? frame->file : frame->library, options));
-    }
-    if (frame->file && frame->line && !options->no_line_numbers)
+    write_text_member(out, "file", shown_path(frame->file ? frame->file : frame->library, options));
+    if (frame->file && shown_line(frame, options))
         fprintf(out, ",\"line\":%u", frame->line);
+    if (frame->plain_name)
+        write_detail(frame, out);
     fprintf(out, ",\"kind\":\"%s\"}", frame_kind_name(frame->kind));
 }
 
@@ -191,6 +230,8 @@ void speedscope_write(const struct profile *profile, const struct format_options
     quote_write_json(out, title);
     fputs(",\n\"metadata\":", out);
     profile_write_metadata(profile, out);
+    if (profile->details & DETAIL_LINE)
+        write_sources(&writer, options);
 
     fputs(",\n\"shared\":{\"frames\":[", out);
     for (size_t i = 0; i < timeline->frames.count; i++) {

@@ -30,7 +30,7 @@ struct reader {
     struct reading *reading;
     const uint8_t *place; /* of the problem */
     struct table sample_types, mappings, functions, locations;
-    struct protobuf_span period_type;
+    struct protobuf_span period_type, details;
     ARRAY(const char *) strings;
     ARRAY(uint32_t) frames;      /* those of each location in turn, the innermost first */
     ARRAY(uint32_t) frame_start; /* by location, and one more */
@@ -123,6 +123,8 @@ static void find_tables(struct reader *reader, struct protobuf_span file)
             add_string(reader, field.bytes);
         else if (field.has_length && field.id == PPROF_PERIOD_TYPE)
             reader->period_type = field.bytes;
+        else if (field.has_length && field.id == PPROF_DETAILS)
+            reader->details = field.bytes;
     }
     if (reader->strings.count == 0 || *reader->strings.items[0] || reader->sample_types.entries.count == 0)
         fail(reader, file.at, "its strings or its sample types are missing; was the file cut short?");
@@ -181,6 +183,37 @@ static void read_comment(struct reader *reader, const char *comment)
     }
 }
 
+static void read_details(struct reader *reader)
+{
+    struct numbers details = numbers_of(reader, reader->details);
+    reading_set_details(reader->reading, string_of(reader, details.of[PPROF_DETAILS_KEYS], reader->details.at));
+    reader->reading->profile->has_only_innermost_lines = details.of[PPROF_DETAILS_HAS_ONLY_INNERMOST_LINES];
+}
+
+static void read_source(struct reader *reader, struct protobuf_span message)
+{
+    struct numbers numbers = numbers_of(reader, message);
+    const char *reason = or_null(string_of(reader, numbers.of[PPROF_SOURCE_REASON], message.at));
+    AUTO_BUFFER struct buffer text = {0};
+    for (struct protobuf_field field; next_field(reader, &message, &field);) {
+        if (field.id == PPROF_SOURCE_TEXT && field.has_length)
+            buffer_append(&text, field.bytes.at, field.bytes.end - field.bytes.at);
+    }
+    reading_add_source(reader->reading, &(struct profile_source){numbers.of[PPROF_SOURCE_METHOD], text.data, reason});
+}
+
+/* The function's name and file only spell the same for other readers. */
+static void read_detail(struct reader *reader, struct protobuf_span message, struct profile_frame *frame)
+{
+    struct numbers detail = numbers_of(reader, message);
+    frame->name = string_of(reader, detail.of[PPROF_DETAIL_PLAIN_NAME], message.at);
+    frame->file = NULL;
+    frame->receiver_class = or_null(string_of(reader, detail.of[PPROF_DETAIL_RECEIVER], message.at));
+    frame->block = (uint32_t)detail.of[PPROF_DETAIL_BLOCK];
+    frame->bytecode_pc = (uint32_t)detail.of[PPROF_DETAIL_PC];
+    frame->method = detail.of[PPROF_DETAIL_METHOD];
+}
+
 static bool find_entry(struct reader *reader, const struct table *table, uint64_t id, const uint8_t *place,
                        size_t *index)
 {
@@ -232,7 +265,10 @@ static void read_location(struct reader *reader, struct protobuf_span message)
 {
     struct profile_frame frame = place_of(reader, message);
     size_t count = 0, index;
+    struct protobuf_span detail = {0};
     for (struct protobuf_field field; next_field(reader, &message, &field);) {
+        if (field.id == PPROF_LOCATION_DETAIL && field.has_length)
+            detail = field.bytes;
         if (field.id != PPROF_LOCATION_LINE || !field.has_length)
             continue;
         if (count++ > 0) {
@@ -251,6 +287,8 @@ static void read_location(struct reader *reader, struct protobuf_span message)
         frame.line = line.of[PPROF_LINE_NUMBER] <= UINT32_MAX ? line.of[PPROF_LINE_NUMBER] : 0;
     }
     frame.inlined = false;
+    if (detail.at && frame.kind == FRAME_SMALLTALK && reader->reading->profile->details)
+        read_detail(reader, detail, &frame);
     add_frame(reader, frame);
     ARRAY_PUSH(&reader->frame_start, reader->frames.count);
 }
@@ -350,6 +388,7 @@ static void read_file(struct reader *reader, struct protobuf_span file)
         profile->start_ns = top.of[PPROF_TIME];
         profile->end_ns = profile->start_ns + top.of[PPROF_DURATION];
     }
+    read_details(reader);
     ARRAY_PUSH(&reader->frame_start, 0);
     ARRAY_FOREACH (location, &reader->locations.entries)
         read_location(reader, *location);
@@ -357,6 +396,8 @@ static void read_file(struct reader *reader, struct protobuf_span file)
     for (struct protobuf_field field; next_field(reader, &file, &field);) {
         if (field.id == PPROF_SAMPLE && field.has_length)
             read_sample(reader, field.bytes);
+        if (field.id == PPROF_SOURCE && field.has_length && profile->details)
+            read_source(reader, field.bytes);
         for (uint64_t index; field.id == PPROF_COMMENT && next_number(reader, &field.bytes, &index);)
             read_comment(reader, string_of(reader, index, field.bytes.at));
     }
@@ -376,6 +417,7 @@ int pprof_read(struct reading *reading, const char *bytes, size_t size, struct e
     const uint8_t *start = (const uint8_t *)bytes;
     struct reader reader = {.reading = reading,
                             .period_type = {start, start},
+                            .details = {start, start},
                             .frames_left = READ_MOST_STACKS + MOST_FRAMES_PER_BYTE * size};
     read_file(&reader, (struct protobuf_span){start, start + size});
     bool looks_right = reader.sample_types.entries.count > 0 || reader.strings.count > 0;

@@ -1,4 +1,5 @@
 /* Folded stacks: frames with ';' between them, then blanks and a weight. */
+#include "profile/detail.h"
 #include "profile/readers/reading.h"
 #include "util/buffer.h"
 
@@ -23,7 +24,7 @@ struct known_frame {
 
 struct reader {
     struct reading *reading;
-    struct buffer name;
+    struct buffer name, detail_texts;
     /* Files are mostly sorted, so a line shares many frames with the one before. */
     const char *last_line;
     ARRAY(struct known_frame) last_frames;
@@ -83,7 +84,7 @@ static void unescape(struct buffer *name, struct span text)
 
 static uint32_t call(struct reader *reader, uint32_t stack, struct span text)
 {
-    const struct profile *profile = reader->reading->profile;
+    struct profile *profile = reader->reading->profile;
     size_t mark_size = strlen(KERNEL_MARK);
     bool is_kernel =
         (size_t)(text.end - text.start) > mark_size && !memcmp(text.end - mark_size, KERNEL_MARK, mark_size);
@@ -91,6 +92,12 @@ static uint32_t call(struct reader *reader, uint32_t stack, struct span text)
     unescape(&reader->name, text);
     struct profile_frame frame = {.name = reader->name.data};
     frame.kind = is_kernel ? FRAME_KERNEL : guess_frame_kind(frame.name);
+    /* A root of --by may have a method's name in it. */
+    if (frame.kind == FRAME_SMALLTALK || frame.kind == FRAME_LIBRARY) {
+        enum frame_detail found = detail_read_name(&frame, &reader->detail_texts);
+        frame.kind = found ? FRAME_SMALLTALK : frame.kind;
+        profile->details |= found;
+    }
     if (frame.kind == FRAME_LIBRARY && stack &&
         profile->frames.items[profile->stacks.items[stack].frame].kind == FRAME_GC)
         frame.kind = FRAME_GC;
@@ -178,6 +185,7 @@ int raw_read(struct reading *reading, const char *bytes, size_t size, struct err
     profile_track_id(reading->profile, &(struct profile_track){0});
     int result = read_lines(&reader, bytes, size, error);
     buffer_free(&reader.name);
+    buffer_free(&reader.detail_texts);
     ARRAY_FREE(&reader.last_frames);
     return result;
 }

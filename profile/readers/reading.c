@@ -1,5 +1,6 @@
 #include "profile/readers/reading.h"
 
+#include "profile/detail.h"
 #include "profile/merge.h"
 #include "profile/native.h"
 #include "profile/read.h"
@@ -91,7 +92,7 @@ static bool fits(const char *text)
 
 uint32_t reading_frame(struct reading *reading, const struct profile_frame *frame)
 {
-    if (!require(reading, fits(frame->name) && fits(frame->file) && fits(frame->library),
+    if (!require(reading, fits(frame->name) && fits(frame->file) && fits(frame->library) && fits(frame->receiver_class),
                  "a name has more than " LIMIT_TEXT(READ_MOST_NAME_BYTES) " bytes") ||
         !require(reading, reading->profile->frames.count < READ_MOST_STACKS,
                  "there are more than " LIMIT_TEXT(READ_MOST_STACKS) " frames"))
@@ -154,6 +155,24 @@ void reading_add_label(struct reading *reading, const char *key, const char *val
     if (require(reading, reading->profile->labels.count < MOST_LABELS,
                 "there are more than " LIMIT_TEXT(MOST_LABELS) " labels"))
         profile_add_label(reading->profile, key, value);
+}
+
+void reading_add_source(struct reading *reading, const struct profile_source *source)
+{
+    if (require(reading, fits(source->reason), "a reason has more than " LIMIT_TEXT(READ_MOST_NAME_BYTES) " bytes") &&
+        require(reading, reading->profile->sources.count < READ_MOST_STACKS,
+                "there are more than " LIMIT_TEXT(READ_MOST_STACKS) " sources"))
+        profile_add_source(reading->profile, source);
+}
+
+void reading_set_details(struct reading *reading, const char *keys)
+{
+    AUTO_FREE char *copy = xstrdup(keys);
+    for (char *rest = copy; rest;) {
+        enum frame_detail detail = 0;
+        details_parse(&detail, strsep(&rest, ","), NULL);
+        reading->profile->details |= detail;
+    }
 }
 
 double nanoseconds_in(const char *unit)

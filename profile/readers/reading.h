@@ -34,6 +34,9 @@ uint32_t reading_frame(struct reading *reading, const struct profile_frame *fram
 uint32_t reading_call(struct reading *reading, uint32_t stack, uint32_t frame);
 void reading_add_sample(struct reading *reading, uint32_t stack, uint32_t track, uint16_t cpu, double weight);
 void reading_add_label(struct reading *reading, const char *key, const char *value);
+void reading_add_source(struct reading *reading, const struct profile_source *source);
+/* `keys` is a list for --detail. Those that are not known, as from a later version, are passed over. */
+void reading_set_details(struct reading *reading, const char *keys);
 
 /* The nanoseconds in a unit of time, or 0 for any other unit. */
 double nanoseconds_in(const char *unit);

@@ -73,12 +73,17 @@ static void read_metadata(struct reader *reader)
         TO,
         HOST,
         LABELS,
+        DETAIL,
+        INNERMOST,
         COUNT
     };
     const char *values[COUNT];
     struct json_scanner *json = &reader->json;
     struct profile *profile = reader->reading->profile;
-    json_scan_members(json, (const char *[]){"mode", "rate", "from", "to", "host", "labels", NULL}, values);
+    json_scan_members(
+        json,
+        (const char *[]){"mode", "rate", "from", "to", "host", "labels", "detail", "has_only_innermost_lines", NULL},
+        values);
     AUTO_FREE char *mode = json_scan_string_at(json, values[MODE]), *host = json_scan_string_at(json, values[HOST]);
     for (enum profile_mode known = PROFILE_CPU; mode && known <= PROFILE_ALLOC; known++) {
         if (strcmp(mode, profile_mode_name(known)) == 0)
@@ -91,10 +96,29 @@ static void read_metadata(struct reader *reader)
     profile->start_ns = time_at(reader, values[FROM]);
     profile->end_ns = time_at(reader, values[TO]);
     profile->host = host && *host ? profile_text(profile, host) : NULL;
+    AUTO_FREE char *details = json_scan_string_at(json, values[DETAIL]);
+    reading_set_details(reader->reading, details ?: "");
+    profile->has_only_innermost_lines = values[INNERMOST] && *values[INNERMOST] == 't';
     if (values[LABELS]) {
         json_scan_seek(json, values[LABELS]);
         read_labels(reader);
     }
+}
+
+static uint64_t method_at(struct reader *reader, const char *value)
+{
+    AUTO_FREE char *text = json_scan_string_at(&reader->json, value);
+    return text ? strtoull(text, NULL, 16) : 0;
+}
+
+static void read_source(struct reader *reader)
+{
+    const char *values[3];
+    json_scan_members(&reader->json, (const char *[]){"method", "text", "reason", NULL}, values);
+    AUTO_FREE char *text = json_scan_string_at(&reader->json, values[1]);
+    AUTO_FREE char *reason = json_scan_string_at(&reader->json, values[2]);
+    reading_add_source(reader->reading, &(struct profile_source){method_at(reader, values[0]), text, reason});
+    check_limits(reader);
 }
 
 static void read_frame(struct reader *reader)
@@ -104,11 +128,18 @@ static void read_frame(struct reader *reader)
         FILE_NAME,
         LINE,
         KIND,
+        PLAIN_NAME,
+        RECEIVER,
+        BLOCK,
+        PC,
+        METHOD,
         COUNT
     };
     const char *values[COUNT];
     struct json_scanner *json = &reader->json;
-    json_scan_members(json, (const char *[]){"name", "file", "line", "kind", NULL}, values);
+    json_scan_members(
+        json, (const char *[]){"name", "file", "line", "kind", "plain_name", "receiver", "block", "pc", "method", NULL},
+        values);
     AUTO_FREE char *name = json_scan_string_at(json, values[NAME]),
                    *file = json_scan_string_at(json, values[FILE_NAME]);
     AUTO_FREE char *kind = reader->is_ours ? json_scan_string_at(json, values[KIND]) : NULL;
@@ -119,6 +150,18 @@ static void read_frame(struct reader *reader)
         if (strcmp(kind, frame_kind_name(known)) == 0)
             frame.kind = known;
     }
+    /* The name and the file only spell the same for other readers. */
+    bool has_detail = reader->reading->profile->details && frame.kind == FRAME_SMALLTALK && values[PLAIN_NAME];
+    AUTO_FREE char *plain_name = has_detail ? json_scan_string_at(json, values[PLAIN_NAME]) : NULL;
+    AUTO_FREE char *receiver = has_detail ? json_scan_string_at(json, values[RECEIVER]) : NULL;
+    if (has_detail)
+        frame = (struct profile_frame){.name = plain_name,
+                                       .receiver_class = receiver,
+                                       .line = frame.line,
+                                       .bytecode_pc = number_at(reader, values[PC]),
+                                       .kind = FRAME_SMALLTALK,
+                                       .block = number_at(reader, values[BLOCK]),
+                                       .method = method_at(reader, values[METHOD])};
     ARRAY_PUSH(&reader->frames, reading_frame(reader->reading, &frame));
     check_limits(reader);
 }
@@ -345,13 +388,14 @@ static bool read_file(struct reader *reader)
         PROFILES,
         EXPORTER,
         METADATA,
+        SOURCES,
         COUNT
     };
     const char *values[COUNT], *frames;
     struct json_scanner *json = &reader->json;
     if (json_scan_peek(json) == '[')
         return false;
-    json_scan_members(json, (const char *[]){"shared", "profiles", "exporter", "metadata", NULL}, values);
+    json_scan_members(json, (const char *[]){"shared", "profiles", "exporter", "metadata", "sources", NULL}, values);
     json_scan_expect_end(json);
     if (!values[SHARED] || !values[PROFILES])
         return json->problem;
@@ -361,6 +405,11 @@ static bool read_file(struct reader *reader)
     if (reader->is_ours) {
         json_scan_seek(json, values[METADATA]);
         read_metadata(reader);
+    }
+    if (reader->reading->profile->details && values[SOURCES]) {
+        json_scan_seek(json, values[SOURCES]);
+        JSON_SCAN_ARRAY (json)
+            read_source(reader);
     }
     json_scan_seek(json, values[SHARED]);
     json_scan_members(json, (const char *[]){"frames", NULL}, &frames);

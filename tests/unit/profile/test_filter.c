@@ -86,7 +86,7 @@ TEST(tallies_match_a_plain_count_whether_folded_or_not)
     }
     static const struct group_keys no_keys;
     struct profile *versions[] = {profile,
-                                  filter_apply(&(struct profile_filter){.fold_recursion = true}, &no_keys, profile)};
+                                  filter_apply(&(struct profile_filter){.fold_recursion = true}, &no_keys, 0, profile)};
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         struct call_tree tree;
         call_tree_build(&tree, versions[i], &no_keys);

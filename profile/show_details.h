@@ -1,0 +1,12 @@
+/* The step that puts details into frames' names, where filters and writers find them. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* A copy with only those of `details` that the profile has, and a note of the others; or NULL where that would change
+ * nothing. A frame that shows a detail has a `plain_name`, and one with a line has a `file` that stands for its
+ * method's text. Versions of a method that have the same text become one. */
+struct profile *profile_showing(const struct profile *profile, enum frame_detail details);
+
+/* The note, with what details_format() gives. */
+#define LACKS_DETAILS_NOTE "The profile was not recorded with --detail %s."
