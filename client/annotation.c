@@ -79,7 +79,8 @@ static void print_version(const struct printer *printer, const cJSON *version, c
     FILE *out = printer->out;
     const char *text = json_text(version, "source");
     if (*json_text(version, "reason"))
-        fprintf(out, "\nThere is no source, because %s.\n", json_text(version, "reason"));
+        fprintf(out, "\nThere %s, because %s.\n", has_rows(version, "lines") ? "is no source" : "are no lines",
+                json_text(version, "reason"));
     if (!has_rows(version, "lines") && !has_rows(version, "pcs"))
         return;
     print_columns(printer, has_rows(version, "lines") ? "line" : "place");

@@ -13,8 +13,10 @@ int detail_option_parse(enum frame_detail *details, const struct arguments *argu
 {
     *details = 0;
     ARRAY_FOREACH (option, &arguments->options) {
+        if (option->spec != detail_options)
+            continue;
         enum frame_detail more = 0;
-        if (option->spec == detail_options && details_parse(&more, option->value, error) < 0)
+        if (details_parse(&more, option->value, error) < 0)
             return -EINVAL;
         *details = more ? *details | more : 0;
     }

@@ -6,7 +6,7 @@
 
 extern const struct option_spec detail_options[];
 
-/* Repeats add up. Gives 0 where the option is absent. */
+/* Repeats add up, but `none` starts afresh. Gives 0 where the option is absent. */
 int detail_option_parse(enum frame_detail *details, const struct arguments *arguments, struct error *error);
 
 /* Adds nothing for 0, so that an older daemon still answers. */

@@ -29,11 +29,14 @@ int inputs_check(const struct arguments *arguments, struct error *error)
     return rate > READ_MOST_RATE_HZ ? error_set(error, -EINVAL, "--rate may be at most %d", READ_MOST_RATE_HZ) : 0;
 }
 
-static void check_details(const struct profile *profile, const char *path, enum frame_detail *details)
+static void check_details(const struct profile *profile, const struct arguments *arguments, const char *path,
+                          enum frame_detail *details)
 {
     if (*details & ~profile->details)
         log_warning("%s lacks the detail %s; record with --detail, in pprof or speedscope", path,
                     details_format(*details & ~profile->details).text);
+    else if (!*details && profile->details && !arguments_have(arguments, "detail"))
+        log_info("%s has more to show with --detail %s", path, details_format(profile->details).text);
     *details &= profile->details;
 }
 
@@ -50,7 +53,8 @@ static int read_one(struct profile **result, const struct arguments *arguments, 
         log_warning("%s is not pprof, so --sample-type does not apply to it", path);
     if (total == 0)
         log_warning("%s holds no samples", path);
-    check_details(profile, path, details);
+    if (details)
+        check_details(profile, arguments, path, details);
     if (profile->mode == PROFILE_CPU && !profile->rate_hz)
         arguments_number(arguments, "rate", &profile->rate_hz, NULL);
     if (!profile_can_hold(profile, (double)total))

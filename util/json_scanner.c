@@ -90,7 +90,11 @@ static void read_escape(struct json_scanner *json)
             code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF);
             json->at += 6;
         }
-        text_append_character(&json->text, code);
+        /* As their short escapes do, since a method's source keeps these two. */
+        if (code == '\n' || code == '\t')
+            buffer_append(&json->text, &(char){(char)code}, 1);
+        else
+            text_append_character(&json->text, code);
     } else {
         json_scan_fail(json, "this is no escape of JSON");
     }

@@ -6,7 +6,6 @@
 #include "client/export.h"
 #include "client/inputs.h"
 #include "client/query.h"
-#include "profile/detail.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -92,10 +91,10 @@ static int print(struct job *job, struct error *error)
 static int annotate_files(struct job *job, struct error *error)
 {
     struct profile *profile = NULL;
-    enum frame_detail details = DETAIL_LINE;
-    int result = inputs_read(&profile, job->arguments, job->arguments->operands, job->file_count, &details, error);
+    int result = inputs_read(&profile, job->arguments, job->arguments->operands, job->file_count, NULL, error);
     if (result == 0 && !profile->details)
-        result = error_set(error, -ENODATA, "there is nothing to annotate with; record with --detail all");
+        result = error_set(error, -ENODATA, "%.200s has no lines; record with --detail all, in pprof or speedscope",
+                           job->arguments->operands[0]);
     if (result == 0)
         result = annotate_write_json(profile, job->method, &job->options, job->json, error);
     profile_free(profile);

@@ -47,7 +47,10 @@ def test_every_reply_fits_the_description(start_daemon, start_stand_in):
     call("GET", recording)
     call("POST", recording + "/stop")
     call("GET", recording + "/profile")
-    call("GET", recording + "/calltree")
+    frames = call("GET", recording + "/calltree").json()["frames"]
+    method = next(frame["name"] for frame in frames if frame["kind"] == "smalltalk")
+    call("GET", recording + "/annotate", method=method)
+    call("GET", "/api/v1/annotate", pid=pid, last="1m", method=method)
     call("DELETE", recording)
     call("POST", "/api/v1/tokens")
     call("DELETE", "/api/v1/tokens")

@@ -1,5 +1,7 @@
-/* Feeds any bytes to the readers. What they accept must go through every writer and filter, and keep its total in the
- * formats that can be read back. */
+/* Feeds any bytes to the readers. What they accept must go through every writer and filter, and keep its total and its
+ * details in the formats that can be read back. */
+#include "profile/annotate.h"
+#include "profile/detail.h"
 #include "profile/diff.h"
 #include "profile/read.h"
 #include "profile/summary.h"
@@ -31,6 +33,7 @@ static void write_and_read_back(const struct profile *profile, const struct form
     assert(result == 0);
     double change = in_units(again) - in_units(profile), most = profile->decimals ? 1 : 0;
     assert(change >= -most && change <= most);
+    assert(again->details == (profile->details & options->details));
     profile_free(again);
 }
 
@@ -44,15 +47,43 @@ static void compare_with_itself(const struct profile *profile, const struct form
     diff_free(&diff);
 }
 
+static void annotate_a_method(const struct profile *profile, const struct format_options *options, size_t choice)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    struct error error = {0};
+    FILE *out = open_memstream(&text, &size);
+    const char *name = profile->frames.count ? profile->frames.items[choice % profile->frames.count].name : "";
+    int result = annotate_write_json(profile, name, options, out, &error);
+    fclose(out);
+    assert(result == 0 ? size > 0 : size == 0 && *error.message);
+    for (size_t i = 0; i < size; i++)
+        assert((unsigned char)text[i] >= ' ' || text[i] == '\n');
+}
+
+/* Whatever is taken for details must spell the same name again. */
+static void read_as_name(const uint8_t *bytes, size_t size)
+{
+    AUTO_BUFFER struct buffer line = {0}, texts = {0}, spelled = {0};
+    buffer_append(&line, bytes, size);
+    line.data[strcspn(line.data, ";\n")] = '\0';
+    struct profile_frame frame = {.name = line.data};
+    enum frame_detail found = detail_read_name(&frame, &texts);
+    detail_append_name(&spelled, &frame, found);
+    assert(strcmp(spelled.data, line.data) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
+    read_as_name(bytes, size);
     struct profile *profile;
     struct error error = {0};
     if (profile_read(&profile, bytes, size, size % 7 == 0 ? "samples" : NULL, &error) < 0) {
         assert(*error.message);
         return 0;
     }
-    struct format_options options = {.merge_lanes = size & 16,
+    struct format_options options = {.details = size % 3 ? DETAIL_ALL : size / 3 % (DETAIL_ALL + 1),
+                                     .merge_lanes = size & 16,
                                      .filter = {.smalltalk_only = size & 1,
                                                 .fold_recursion = size & 2,
                                                 .invert = size & 4,
@@ -63,6 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     for (size_t i = 0; i < format_count; i++)
         write_and_read_back(profile, &formats[i], &options);
     compare_with_itself(profile, &options);
+    annotate_a_method(profile, &options, size);
     profile_free(profile);
     return 0;
 }

@@ -14,6 +14,15 @@ foreach format : ['speedscope', 'pprof']
   )
   reader_seeds += converted_seeds[-1].full_path()
 endforeach
+detailed_seed = meson.current_source_dir() / 'seeds/details.speedscope.json'
+converted_seeds += custom_target(
+  'seed-details',
+  input: detailed_seed,
+  output: 'details.pprof',
+  command: [st_spyctl, 'convert', '@INPUT@', '--detail', 'all', '-f', 'pprof', '-o', '@OUTPUT@'],
+  build_by_default: true,
+)
+reader_seeds += [meson.current_source_dir() / 'seeds/details.txt', detailed_seed, converted_seeds[-1].full_path()]
 
 # The code under test is compiled again, with the coverage that guides the fuzzer.
 names_sources = files('check_frames.c', '../../cog/names.c', '../../util/text.c')

@@ -1,4 +1,4 @@
-foreach name : ['detail', 'filter', 'raw', 'timed_formats']
+foreach name : ['annotate', 'detail', 'filter', 'raw', 'show_details', 'timed_formats']
   test(
     name,
     executable(

@@ -71,12 +71,24 @@ TEST(spells_the_details_that_are_asked_for)
     assert_spelled(&frame, DETAIL_LINE, "[] in Shape>>area (line 5)");
 }
 
+TEST(reads_a_name_back_into_its_fields)
+{
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        AUTO_BUFFER struct buffer texts = {0};
+        struct profile_frame frame = {.name = spellings[i].shown, .kind = spellings[i].frame.kind};
+        enum frame_detail found = detail_read_name(&frame, &texts);
+        assert_string_equal(frame.name, spellings[i].frame.name);
+        assert_spelled(&frame, found, spellings[i].shown);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_and_writes_sets_of_details),
         cmocka_unit_test(says_what_is_wrong_with_a_list),
         cmocka_unit_test(spells_the_details_that_are_asked_for),
+        cmocka_unit_test(reads_a_name_back_into_its_fields),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
