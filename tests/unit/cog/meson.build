@@ -1,5 +1,7 @@
-foreach name : ['listing']
-  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
+made_method_sources = files('made_method.c')
+foreach name : ['listing', 'source_matcher', 'source_reader']
+  sources = ['test_' + name + '.c', made_method_sources]
+  test(name, executable('test_' + name, sources, dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
 endforeach
 test('names', executable('test_names', 'test_names.c', dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
 test(
