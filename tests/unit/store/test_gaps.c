@@ -40,7 +40,7 @@ static bool has_pid(const struct history_vm *vm, void *pid)
 static void assert_gaps_of(struct fixture *fixture, uint32_t uid, uint32_t pid, uint32_t to_s, const char *expected)
 {
     AUTO_GAPS struct gaps gaps;
-    struct history_query range = {T0, AT(to_s), uid, pid ? has_pid : NULL, &pid};
+    struct history_query range = {T0, AT(to_s), uid, pid ? has_pid : NULL, &pid, 0};
     assert_int_equal(store_gaps(fixture->store, &range, &gaps, NULL), 0);
     AUTO_BUFFER struct buffer text = {0};
     buffer_append_text(&text, "");
@@ -228,7 +228,7 @@ static void assert_noted(struct fixture *fixture, uint32_t pid, struct span rang
                          const char *expected, uint64_t unobserved_ns)
 {
     AUTO_GAPS struct gaps gaps;
-    struct history_query query = {range.start_ns, range.end_ns, ALICE, pid ? has_pid : NULL, &pid};
+    struct history_query query = {range.start_ns, range.end_ns, ALICE, pid ? has_pid : NULL, &pid, 0};
     assert_int_equal(store_gaps(fixture->store, &query, &gaps, NULL), 0);
     AUTO_FREE char *note = gaps_describe(&gaps, reason);
     char length[32] = "";

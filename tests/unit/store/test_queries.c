@@ -98,7 +98,7 @@ STORE_TEST(a_query_sees_only_its_user_and_what_it_accepts)
     assert_int_equal(status_of(fixture, 0).oldest_ns, 0);
 
     struct profile *profile;
-    struct history_query bobs_pid = {0, T0 + HOUR_NS, ALICE, has_pid, &bobs.pid};
+    struct history_query bobs_pid = {0, T0 + HOUR_NS, ALICE, has_pid, &bobs.pid, 0};
     assert_int_equal(store_profile(fixture->store, &bobs_pid, HISTORY_TOTALS, &profile, NULL), -ENOENT);
     struct history_timeline timeline;
     assert_int_equal(store_timeline(fixture->store, &bobs_pid, 10, &timeline, NULL), 0);
