@@ -1,8 +1,10 @@
 /* Fills a store with generated samples, and times what an operator would ask of it.
  * Usage: bench-store FOLDER [MINUTES [VMS]]   The folder must be empty. It exits with 1 if a target is missed. */
 #include "daemon/store/store.h"
+#include "daemon/store/methods.h"
 #include "profile/format.h"
 #include "tests/unit/store/workload.h"
+#include "tests/unit/symbolize/given_sources.h"
 #include "util/clock.h"
 #include "util/map.h"
 
@@ -49,11 +51,17 @@ static double record_batch(struct store *store, struct workload *workload, const
     static struct {
         struct sample sample;
         struct sample_frame frames[MAX_DEPTH];
+        struct profile_frame details[MAX_DEPTH];
     } batch[BATCH_SAMPLES];
     for (size_t i = 0; i < BATCH_SAMPLES; i++) {
         struct sample *sample = &batch[i].sample;
         *sample = workload_sample(workload, vm, START_NS + (first + i) * NS_PER_S / RATE_HZ);
-        sample->frames = memcpy(batch[i].frames, sample->frames, sample->frame_count * sizeof *sample->frames);
+        for (uint32_t level = 0; level < sample->frame_count; level++) {
+            batch[i].frames[level] = sample->frames[level];
+            batch[i].details[level] = *sample->frames[level].frame;
+            batch[i].frames[level].frame = &batch[i].details[level];
+        }
+        sample->frames = batch[i].frames;
     }
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_urgent = false;
@@ -74,9 +82,16 @@ static void record_counters(struct store *store, struct vm_info *vm, uint64_t se
     intake_add_counters(store->intake, vm);
 }
 
-static void fill(struct store *store, const struct setting *setting)
+static struct workload *new_workload(struct given_sources *given)
 {
     struct workload *workload = workload_new(1, METHODS);
+    workload_add_details(workload, given->sources);
+    return workload;
+}
+
+static void fill(struct store *store, const struct setting *setting, struct given_sources *given)
+{
+    struct workload *workload = new_workload(given);
     uint64_t count = setting->minutes * 60 * RATE_HZ;
     double sink_s = 0, flush_s = 0;
     size_t heap_before = mallinfo2().uordblks, most_heap = 0;
@@ -90,6 +105,7 @@ static void fill(struct store *store, const struct setting *setting)
         uint64_t done = first + BATCH_SAMPLES;
         if (done % FLUSH_SAMPLES)
             continue;
+        methods_await(intake_methods(store->intake), ALL_USERS, monotonic_ns() + 60 * NS_PER_S);
         uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         store_flush(store);
         store_expire(store, START_NS + first * NS_PER_S / RATE_HZ - store->retention_ns);
@@ -100,7 +116,7 @@ static void fill(struct store *store, const struct setting *setting)
         most_heap = heap.uordblks + heap.hblkhd > most_heap ? heap.uordblks + heap.hblkhd : most_heap;
         if (setting->repeats && done / FLUSH_SAMPLES % REPEAT_FLUSHES == 0) {
             workload_free(workload);
-            workload = workload_new(1, METHODS);
+            workload = new_workload(given);
         }
     }
     workload_free(workload);
@@ -116,7 +132,7 @@ static void fill(struct store *store, const struct setting *setting)
            (double)(most_heap - heap_before) / (1 << 20));
 }
 
-static bool time_flamegraph(struct store *store, const char *name, uint64_t from_ns, uint64_t to_ns, double limit_s)
+static bool time_flamegraph(struct store *store, const char *name, struct history_query query, double limit_s)
 {
     struct error error;
     struct profile *profile;
@@ -124,11 +140,11 @@ static bool time_flamegraph(struct store *store, const char *name, uint64_t from
     if (!out)
         return false;
     uint64_t start_ns = monotonic_ns(), cpu_start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    check(store_profile(store, &(struct history_query){.from_ns = from_ns, .to_ns = to_ns}, HISTORY_TOTALS, &profile,
-                        &error),
-          &error);
+    check(store_profile(store, &query, HISTORY_TOTALS, &profile, &error), &error);
     double query_s = seconds_since(start_ns, CLOCK_MONOTONIC);
-    check(format_write(format_by_name("flamegraph", NULL), profile, &(struct format_options){0}, out, &error), &error);
+    check(format_write(format_by_name("flamegraph", NULL), profile, &(struct format_options){.details = query.details},
+                       out, &error),
+          &error);
     double total_s = seconds_since(start_ns, CLOCK_MONOTONIC);
     printf("  %s flamegraph: %.2f s (target %.0f s; the query %.2f s; CPU in all %.2f s); %zu nodes, %s\n", name,
            total_s, limit_s, query_s, seconds_since(cpu_start_ns, CLOCK_THREAD_CPUTIME_ID), profile->stacks.count,
@@ -163,14 +179,21 @@ static bool run(const char *folder, const struct setting *setting)
         check(error_set(&error, -1, "%s exists; name an empty folder", state_dir), &error);
     check(store_open(&store, &(struct history_options){state_dir, RATE_HZ, HOUR_NS * 24 * 7, 1 << 30, NULL}, &error),
           &error);
-    fill(store, setting);
+    struct given_sources *given = given_sources_new(workload_list);
+    fill(store, setting, given);
     uint64_t middle_ns = START_NS + setting->minutes / 120 * HOUR_NS;
-    bool has_passed = time_flamegraph(store, "an hour's", middle_ns, middle_ns + HOUR_NS, 1);
-    has_passed &= time_flamegraph(store, "the whole range's", START_NS, START_NS + setting->minutes * 60 * NS_PER_S, 5);
+    struct history_query hour = {.from_ns = middle_ns, .to_ns = middle_ns + HOUR_NS};
+    struct history_query all = {.from_ns = START_NS, .to_ns = START_NS + setting->minutes * 60 * NS_PER_S};
+    bool has_passed = time_flamegraph(store, "an hour's", hour, 1);
+    has_passed &= time_flamegraph(store, "the whole range's", all, 5);
+    hour.details = all.details = DETAIL_ALL;
+    has_passed &= time_flamegraph(store, "with all details, an hour's", hour, 3);
+    has_passed &= time_flamegraph(store, "with all details, the whole range's", all, 30);
     static const uint64_t hours[] = {1, 6, 24, 168};
     for (size_t i = 0; i < COUNT_OF(hours); i++)
         time_timeline(store, START_NS + setting->minutes * 60 * NS_PER_S, hours[i]);
     store_close(store);
+    given_sources_free(given);
     return has_passed;
 }
 

@@ -108,6 +108,7 @@ void block_pack(struct block_packer *packer, const struct block *block, struct b
                 struct packed_block *packed)
 {
     *packed = (struct packed_block){.sequence = block->sequence, .span = block->span};
+    packed->detail_bytes = block->columns[COLUMN_DETAILS].size;
     activity_write(&block->seconds, &packed->activity);
     if (block->names.size) {
         compress(packer, NAMES_LEVEL, recent_names, &block->names, 1, &packed->names);
@@ -117,7 +118,7 @@ void block_pack(struct block_packer *packer, const struct block *block, struct b
     AUTO_BUFFER struct buffer header = {0};
     put_varint(&header, block->entry_count);
     put_varint(&header, block->time_unit_ns);
-    put_varint(&header, block->is_thinned);
+    put_varint(&header, block->is_thinned | block->has_thinned_details << 1);
     put_varint(&header, COLUMN_COUNT);
     struct buffer parts[1 + COLUMN_COUNT];
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
@@ -144,7 +145,9 @@ bool block_unpack(struct block_packer *packer, const struct packed_block *packed
     struct byte_reader reader = reader_of(&data);
     block->entry_count = take_varint(&reader);
     block->time_unit_ns = take_varint(&reader);
-    block->is_thinned = take_varint(&reader) & 1;
+    uint64_t thinning = take_varint(&reader);
+    block->is_thinned = thinning & 1;
+    block->has_thinned_details = thinning & 2;
     uint64_t column_count = take_varint(&reader), sizes[COLUMN_COUNT] = {0};
     /* Columns that a later release adds come last, and are passed over. */
     for (uint64_t i = 0; i < column_count && !reader.failed; i++) {

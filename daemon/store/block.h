@@ -9,9 +9,10 @@
 enum block_column {
     COLUMN_CHANGES, /* for each sample, enum sample_change, with the sample's flags in the higher bits */
     COLUMN_TIMES,
-    COLUMN_SHARED, /* how many frames, from the root, are those of the previous sample */
-    COLUMN_STEPS,  /* the other frames, as ranks in the call graph (call_graph.h) */
-    COLUMN_VALUES, /* the rare numbers that other columns announce */
+    COLUMN_SHARED,  /* how many frames, from the root, are those of the previous sample */
+    COLUMN_STEPS,   /* the other frames, as ranks in the call graph (call_graph.h) */
+    COLUMN_VALUES,  /* the rare numbers that other columns announce */
+    COLUMN_DETAILS, /* see detail_model.h; empty where the samples have none */
     COLUMN_COUNT,
 };
 
@@ -40,7 +41,7 @@ struct block {
     struct block_span span;
     uint64_t entry_count;
     uint64_t time_unit_ns; /* 0 in a window, whose samples have no times */
-    bool is_thinned;
+    bool is_thinned, has_thinned_details;
     struct buffer names; /* the definitions (definition.h) that are new in this block, each after its size */
     struct buffer columns[COLUMN_COUNT];
     struct activity seconds;
@@ -51,6 +52,7 @@ struct packed_block {
     uint32_t sequence;
     struct block_span span;
     struct buffer names, data, activity;
+    size_t detail_bytes; /* of `data`; known only in one that has just been packed */
 };
 
 struct packed_blocks {

@@ -38,6 +38,11 @@ void definition_write_track(struct buffer *definition, const struct profile_trac
     write_fields(definition, DEFINITION_TRACK, texts, COUNT_OF(texts), numbers, COUNT_OF(numbers));
 }
 
+void definition_write_class(struct buffer *definition, const char *name)
+{
+    write_fields(definition, DEFINITION_CLASS, &name, 1, NULL, 0);
+}
+
 struct fields {
     struct byte_reader *bytes;
     uint64_t present;
@@ -91,4 +96,11 @@ bool definition_read_track(struct byte_reader *definition, struct profile_track 
     track->priority = next_number(&fields);
     track->process_id = next_number(&fields);
     return !definition->failed;
+}
+
+bool definition_read_class(struct byte_reader *definition, const char **name)
+{
+    struct fields fields = {definition, take_varint(definition)};
+    *name = next_text(&fields);
+    return !definition->failed && *name;
 }

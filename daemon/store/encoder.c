@@ -1,7 +1,10 @@
 #include "daemon/store/encoder.h"
 
+#include "daemon/model/details.h"
 #include "daemon/store/call_graph.h"
 #include "daemon/store/definition.h"
+#include "daemon/store/detail_model.h"
+#include "daemon/store/methods.h"
 #include "util/clock.h"
 #include "util/map.h"
 
@@ -17,20 +20,29 @@ struct known_definition {
 struct level {
     uint64_t serial;
     uint32_t frame;
+    uint32_t serial_index;    /* stands for the serial in a narrower key */
+    uint64_t variant, method; /* what its face was made from */
 };
 
 struct encoder {
     struct block block;
     struct call_graph graph;
-    uint32_t track_count;
+    uint32_t track_count, class_count;
+
+    struct detail_model *model; /* NULL if details are not kept */
+    struct segment_methods *methods;
+    struct bit_coder coder;
 
     struct buffer definition_bytes, scratch;
     ARRAY(struct known_definition) definitions;
     struct map definition_by_hash; /* an index of `definitions` + 1 */
-    struct map frame_by_serial;
+    struct map frame_by_serial;    /* the serial's index, above the frame's id */
+    struct map class_by_number;    /* by a serial's index, above a receiver's number */
+    uint32_t serial_count;
 
     /* The previous sample. */
     ARRAY(struct level) stack;
+    ARRAY(struct detailed_level) details;
     uint32_t first_gc_level, track, cpu;
     uint64_t time;
 };
@@ -44,6 +56,13 @@ struct encoder *encoder_new(uint64_t time_unit_ns)
     return encoder;
 }
 
+void encoder_keep_details(struct encoder *encoder, struct segment_methods *methods)
+{
+    encoder->model = detail_model_new();
+    encoder->methods = methods;
+    encoder->coder = bit_coder_writing(&encoder->block.columns[COLUMN_DETAILS]);
+}
+
 void encoder_free(struct encoder *encoder)
 {
     if (!encoder)
@@ -55,7 +74,10 @@ void encoder_free(struct encoder *encoder)
     ARRAY_FREE(&encoder->definitions);
     map_free(&encoder->definition_by_hash);
     map_free(&encoder->frame_by_serial);
+    map_free(&encoder->class_by_number);
+    detail_model_free(encoder->model);
     ARRAY_FREE(&encoder->stack);
+    ARRAY_FREE(&encoder->details);
     free(encoder);
 }
 
@@ -79,21 +101,39 @@ static uint32_t intern_definition(struct encoder *encoder, uint32_t new_id)
     return new_id;
 }
 
-static uint32_t frame_id(struct encoder *encoder, const struct sample_frame *frame)
+/* As `frame_by_serial` has it. */
+static uint64_t look_up_frame(struct encoder *encoder, const struct sample_frame *frame)
 {
-    uint32_t id = map_get(&encoder->frame_by_serial, frame->serial);
-    if (id)
-        return id;
+    uint64_t known = map_get(&encoder->frame_by_serial, frame->serial);
+    if (known)
+        return known;
 
     size_t frame_count = encoder->graph.callers.count;
-    definition_write_frame(&encoder->scratch, frame->frame);
-    id = intern_definition(encoder, frame_count);
+    struct profile_frame plain = frame->frame->kind == FRAME_SMALLTALK ? sample_frame_with(frame, 0) : *frame->frame;
+    definition_write_frame(&encoder->scratch, &plain);
+    uint32_t id = intern_definition(encoder, frame_count);
     if (id == frame_count)
         call_graph_add_frame(&encoder->graph);
     /* One frame may arrive under ever new serials, so this cache is emptied when it outgrows the frames. */
-    if (encoder->frame_by_serial.count > 2 * frame_count + SPARE_SERIALS)
+    if (encoder->frame_by_serial.count > 2 * frame_count + SPARE_SERIALS) {
         map_free(&encoder->frame_by_serial);
-    map_put(&encoder->frame_by_serial, frame->serial, id);
+        map_free(&encoder->class_by_number);
+    }
+    known = (uint64_t)++encoder->serial_count << 32 | id;
+    map_put(&encoder->frame_by_serial, frame->serial, known);
+    return known;
+}
+
+static uint32_t class_id(struct encoder *encoder, const struct level *level, const struct sample_frame *frame)
+{
+    uint64_t key = (uint64_t)level->serial_index << 32 | frame->receiver_number;
+    uint32_t id = map_get(&encoder->class_by_number, key);
+    if (id)
+        return id;
+    definition_write_class(&encoder->scratch, frame->frame->receiver_class);
+    id = intern_definition(encoder, encoder->class_count + 1);
+    encoder->class_count += id > encoder->class_count;
+    map_put(&encoder->class_by_number, key, id);
     return id;
 }
 
@@ -141,7 +181,8 @@ static void put_call(struct encoder *encoder, struct steps *steps, uint32_t fram
     }
 }
 
-static void put_stack(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
+/* Returns how many frames it shares with the previous stack. */
+static uint32_t put_stack(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
 {
     ARRAY_RESERVE(&encoder->stack, depth + 1);
     struct level *stack = encoder->stack.items;
@@ -156,7 +197,8 @@ static void put_stack(struct encoder *encoder, const struct sample_frame *frames
                           .unused_frame = encoder->graph.callers.count};
     /* These look-ups have a loop of their own, so that their cache misses can overlap. */
     for (uint32_t level = shared; level < depth; level++) {
-        stack[level] = (struct level){frames[level].serial, frame_id(encoder, &frames[level])};
+        uint64_t known = look_up_frame(encoder, &frames[level]);
+        stack[level] = (struct level){.serial = frames[level].serial, .frame = known, .serial_index = known >> 32};
         if (encoder->first_gc_level == NO_GC && frames[level].frame->kind == FRAME_GC)
             encoder->first_gc_level = level;
     }
@@ -164,6 +206,56 @@ static void put_stack(struct encoder *encoder, const struct sample_frame *frames
         put_call(encoder, &steps, stack[level].frame);
     put_call(encoder, &steps, STACK_END);
     encoder->stack.count = depth;
+    return shared;
+}
+
+static uint32_t method_number(struct encoder *encoder, const struct sample *sample, uint32_t level, uint64_t weight)
+{
+    const struct sample_frame *frame = &sample->frames[level];
+    if (!encoder->methods || !frame->frame->method)
+        return frame->frame->method;
+    return methods_number(encoder->methods, sample, frame, weight);
+}
+
+static bool is_known(uint32_t block_or_pc)
+{
+    return block_or_pc && block_or_pc != PROFILE_UNKNOWN;
+}
+
+static struct face face_at(struct encoder *encoder, const struct sample *sample, uint32_t level)
+{
+    const struct profile_frame *frame = sample->frames[level].frame;
+    return (struct face){
+        .receiver = frame->receiver_class ? class_id(encoder, &encoder->stack.items[level], &sample->frames[level]) : 0,
+        .block = frame->block < UNKNOWN_BLOCK ? frame->block : UNKNOWN_BLOCK,
+        .method = is_known(frame->block) ? method_number(encoder, sample, level, 0) : 0,
+    };
+}
+
+static void put_details(struct encoder *encoder, const struct sample *sample, uint32_t shared)
+{
+    ARRAY_RESERVE(&encoder->details, sample->frame_count);
+    struct detailed_stack stack = {encoder->details.items, sample->frame_count, shared, .same = shared};
+    for (uint32_t level = 0; level < stack.depth; level++) {
+        const struct profile_frame *frame = sample->frames[level].frame;
+        struct level *known = &encoder->stack.items[level];
+        uint64_t variant = sample_frame_variant(&sample->frames[level], DETAIL_RECEIVER | DETAIL_BLOCK);
+        uint64_t method = is_known(frame->block) ? frame->method : 0;
+        if (level < shared && known->variant == variant && known->method == method)
+            continue;
+        known->variant = variant;
+        known->method = method;
+        stack.same = level < stack.same ? level : stack.same;
+        bool is_smalltalk = frame->kind == FRAME_SMALLTALK;
+        stack.levels[level] = (struct detailed_level){
+            known->frame, is_smalltalk, is_smalltalk ? face_at(encoder, sample, level) : (struct face){0}};
+    }
+    uint32_t innermost = detailed_stack_innermost(&stack);
+    if (innermost < stack.depth) {
+        stack.spot.pc = sample->frames[innermost].frame->bytecode_pc;
+        stack.spot.method = is_known(stack.spot.pc) ? method_number(encoder, sample, innermost, sample->weight) : 0;
+    }
+    detail_model_code(encoder->model, &encoder->coder, &stack, encoder->graph.callers.count);
 }
 
 static void put_attributes(struct encoder *encoder, const struct sample *sample)
@@ -185,7 +277,9 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 {
     struct block *block = &encoder->block;
     put_attributes(encoder, sample);
-    put_stack(encoder, sample->frames, sample->frame_count);
+    uint32_t shared = put_stack(encoder, sample->frames, sample->frame_count);
+    if (encoder->model)
+        put_details(encoder, sample, shared);
     block->entry_count++;
     if (!block->time_unit_ns)
         return;
@@ -205,6 +299,10 @@ const struct block *encoder_block(const struct encoder *encoder)
 
 struct block encoder_cut(struct encoder *encoder)
 {
+    if (encoder->model) {
+        bit_coder_end_writing(&encoder->coder);
+        encoder->coder = bit_coder_writing(encoder->coder.out);
+    }
     struct block cut = encoder->block;
     encoder->block = (struct block){.sequence = cut.sequence + 1, .time_unit_ns = cut.time_unit_ns};
     return cut;
@@ -213,7 +311,10 @@ struct block encoder_cut(struct encoder *encoder)
 size_t encoder_memory(const struct encoder *encoder)
 {
     const size_t smallest_allocation = 32;
-    return encoder->definition_bytes.size + encoder->definitions.count * sizeof(struct known_definition) +
+    size_t for_details = (encoder->model ? detail_model_memory(encoder->model) : 0) +
+                         (encoder->methods ? methods_memory(encoder->methods) : 0) +
+                         map_bytes(&encoder->class_by_number);
+    return for_details + encoder->definition_bytes.size + encoder->definitions.count * sizeof(struct known_definition) +
            (encoder->definition_by_hash.capacity + encoder->frame_by_serial.capacity) * sizeof(struct map_entry) +
            encoder->graph.callers.count * (sizeof(struct callees) + smallest_allocation) +
            encoder->graph.call_count * sizeof(struct callee);

@@ -19,8 +19,10 @@ static void write_vm(struct store *store, struct batch_item *item)
     }
     if (item->is_changed)
         vm_table_note_loss(database, vm, item->whole_from_ns);
-    ARRAY_FOREACH (queued, &item->blocks.all)
+    ARRAY_FOREACH (queued, &item->blocks.all) {
         queued->is_stored = segment_table_append(database, store->packer, vm, store->rate_hz, queued, item->tail);
+        queued->row = item->tail->row;
+    }
     counter_table_append(database, vm, store->segment_span_ns, &item->readings, item->counter_tail);
 }
 
@@ -70,16 +72,15 @@ void store_finish_segment(struct store *store, int64_t row)
     write_batch(store, &batch);
 }
 
-/* Returns with the lock, and with the number of bytes to write. A store that is over its limit, as after that was
- * lowered, is only kept from growing: a query may be waiting. */
-static uint64_t make_room(struct store *store)
+/* A store that is over its limit, as after that was lowered, is only kept from growing: a query may be waiting. */
+uint64_t store_make_room(struct store *store, uint64_t other_bytes)
 {
     struct database *database = store_lock(store, NULL);
     store_mend_files(store);
     uint64_t before = store_used_bytes(database);
     for (bool can_free = true;;) {
         struct room room = store_measure_room(store);
-        uint64_t waiting = intake_waiting_bytes(store->intake);
+        uint64_t waiting = intake_waiting_bytes(store->intake) + other_bytes;
         uint64_t needed = waiting < room.write_bytes ? waiting : room.write_bytes;
         uint64_t allowed = before > room.database_bytes ? before : room.database_bytes;
         if (!can_free || !needed || store_used_bytes(database) + needed <= allowed)
@@ -113,7 +114,7 @@ bool store_flush(struct store *store)
     uint64_t waiting = intake_waiting_bytes(store->intake);
     bool is_committed = true, has_more = true;
     for (uint64_t offered = 0; has_more && offered <= 4 * waiting;) {
-        uint64_t bytes = make_room(store);
+        uint64_t bytes = store_make_room(store, 0);
         struct batch batch;
         has_more = intake_take(store->intake, bytes, &batch);
         is_committed &= write_batch(store, &batch);
@@ -121,6 +122,8 @@ bool store_flush(struct store *store)
         offered += bytes;
     }
     is_committed = is_committed && write_watch(store, generation, &watch);
+    if (is_committed)
+        store_flush_methods(store);
     ARRAY_FREE(&watch.gaps);
     return is_committed;
 }

@@ -3,6 +3,7 @@
 #include "daemon/store/history.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/store/methods.h"
 #include "daemon/store/store.h"
 #include "util/clock.h"
 #include "util/duration.h"
@@ -17,6 +18,8 @@
 /* A disk that stalls once must not hold up a user's dumps for minutes afterwards. */
 #define LONGEST_REST_NS NS_PER_S
 #define ASKER_PATIENCE_S 2
+/* How long a query, and the daemon's stop, wait for the listings of the latest samples. */
+#define LISTING_PATIENCE_NS (2 * NS_PER_S)
 
 /* Lost samples are spread in parts of this length, or in fewer and longer ones. */
 #define LOST_PART_NS (100 * NS_PER_MS)
@@ -222,6 +225,8 @@ static void *write_history(void *argument)
         if (is_flush_due) {
             store_flush(history->store);
             expire(history);
+            if (methods_are_awaited(intake_methods(history->store->intake)))
+                schedule_flush(history, false);
         }
         is_shrinking = store_shrink(history->store);
         retry_if_stopped(history);
@@ -266,6 +271,11 @@ struct sink *history_sink(struct history *history)
     return &history->sink;
 }
 
+static void await_listings(struct history *history, uint32_t uid)
+{
+    methods_await(intake_methods(history->store->intake), uid, monotonic_ns() + LISTING_PATIENCE_NS);
+}
+
 void history_close(struct history *history)
 {
     if (!history)
@@ -276,6 +286,7 @@ void history_close(struct history *history)
     pthread_mutex_unlock(&history->lock);
     if (history->has_thread)
         pthread_join(history->thread, NULL);
+    await_listings(history, ALL_USERS);
     store_close(history->store);
     map_free(&history->rested_ns);
     pthread_cond_destroy(&history->changed);
@@ -318,6 +329,8 @@ static bool does_cut_matter(struct history *history, const struct history_query 
 int history_profile(struct history *history, const struct history_query *query, enum history_detail detail,
                     struct profile **profile, struct error *error)
 {
+    if (query->details & (DETAIL_BLOCK | DETAIL_LINE))
+        await_listings(history, query->uid);
     struct history_query prepared = prepare(history, query);
     uint64_t now_ns = steady_ns(), oldest_ns = oldest_kept_ns(history, now_ns);
     /* A segment expires as a whole, so its first samples stay on disk a little longer than they may be shown. */

@@ -1,6 +1,7 @@
 #include "daemon/store/intake.h"
 
 #include "daemon/store/encoder.h"
+#include "daemon/store/methods.h"
 #include "util/clock.h"
 #include "util/map.h"
 
@@ -24,7 +25,8 @@ struct intake_vm {
     struct vm_info info;
     bool is_changed, has_row;
     struct encoder *encoder; /* of the open segment, if there is one */
-    uint64_t segment_start_ns, segment_entries, segment_bytes;
+    struct segment_methods *methods;
+    uint64_t segment_serial, segment_start_ns, segment_entries, segment_bytes;
     uint64_t saved_bytes; /* of those, by the compression of the blocks that are written */
     struct queued_blocks queue;
     size_t queued_bytes; /* with the encoder's block */
@@ -43,6 +45,8 @@ struct intake {
     pthread_mutex_t lock;
     struct segment_limits limits;
     struct watch *watch;
+    struct method_queue *methods;
+    uint64_t segment_count;
     ARRAY(struct indexed_vm) vms;
     size_t queued_bytes, ended_vms;
     struct map dropped_by_uid; /* a struct block_span each */
@@ -55,7 +59,13 @@ struct intake *intake_new(const struct segment_limits *limits, struct watch *wat
     pthread_mutex_init(&intake->lock, NULL);
     intake->limits = *limits;
     intake->watch = watch;
+    intake->methods = method_queue_new(&intake->lock);
     return intake;
+}
+
+struct method_queue *intake_methods(struct intake *intake)
+{
+    return intake->methods;
 }
 
 void intake_limit_size(struct intake *intake, uint64_t entries, uint64_t bytes)
@@ -86,7 +96,10 @@ static bool free_blocks(struct intake *intake, struct intake_vm *vm, struct queu
 {
     bool has_lost = false;
     ARRAY_FOREACH (queued, &blocks->all) {
-        if (!is_committed || !queued->is_stored) {
+        bool is_kept = is_committed && queued->is_stored;
+        if (queued->block.sequence == 0)
+            methods_set_row(intake->methods, queued->segment_serial, is_kept ? queued->row : 0);
+        if (!is_kept) {
             count_dropped(intake, vm, queued->uid, &queued->block.span);
             has_lost = true;
         }
@@ -99,12 +112,16 @@ static bool free_blocks(struct intake *intake, struct intake_vm *vm, struct queu
 static void cut_block(struct intake_vm *vm)
 {
     if (vm->encoder && encoder_block(vm->encoder)->entry_count)
-        ARRAY_PUSH(&vm->queue.all, (struct queued_block){.block = encoder_cut(vm->encoder), .uid = vm->info.uid});
+        ARRAY_PUSH(&vm->queue.all, (struct queued_block){.block = encoder_cut(vm->encoder),
+                                                         .uid = vm->info.uid,
+                                                         .segment_serial = vm->segment_serial});
 }
 
-static void end_segment(struct intake_vm *vm)
+static void end_segment(struct intake *intake, struct intake_vm *vm)
 {
     cut_block(vm);
+    if (vm->encoder)
+        methods_end(intake->methods, vm->methods);
     vm->is_changed |= vm->encoder != NULL; /* a good moment to bring its counts up to date */
     encoder_free(vm->encoder);
     vm->encoder = NULL;
@@ -113,7 +130,7 @@ static void end_segment(struct intake_vm *vm)
 /* Drops the VM's queued blocks, which cannot be decoded once an earlier block of their segment is lost. */
 static void discard_queue(struct intake *intake, struct intake_vm *vm)
 {
-    end_segment(vm);
+    end_segment(intake, vm);
     free_blocks(intake, vm, &vm->queue, false);
     intake->queued_bytes -= vm->queued_bytes;
     vm->queued_bytes = 0;
@@ -152,6 +169,7 @@ void intake_free(struct intake *intake)
     ARRAY_FOREACH (indexed, &intake->vms)
         free_vm(intake, indexed->vm);
     ARRAY_FREE(&intake->vms);
+    method_queue_free(intake->methods);
     MAP_FOREACH (entry, &intake->dropped_by_uid)
         free(entry->pointer);
     map_free(&intake->dropped_by_uid);
@@ -176,11 +194,11 @@ static struct intake_vm *find_or_add_vm(struct intake *intake, const struct vm_i
     return vm;
 }
 
-static void update_vm(struct intake_vm *vm, const struct vm_info *info)
+static void update_vm(struct intake *intake, struct intake_vm *vm, const struct vm_info *info)
 {
     /* A segment has one owner. */
     if (info->ended_ns || info->uid != vm->info.uid)
-        end_segment(vm);
+        end_segment(intake, vm);
     vm->info = *info;
     vm->is_changed = true;
 }
@@ -195,7 +213,7 @@ bool intake_note_vm(struct intake *intake, const struct vm_info *info)
     pthread_mutex_lock(&intake->lock);
     struct intake_vm *vm = find_or_add_vm(intake, info);
     if (vm)
-        update_vm(vm, info);
+        update_vm(intake, vm, info);
     intake->ended_vms += info->ended_ns != 0;
     bool is_urgent = is_filling(intake);
     pthread_mutex_unlock(&intake->lock);
@@ -217,13 +235,16 @@ static bool segment_takes(const struct intake *intake, const struct intake_vm *v
 static void queue_sample(struct intake *intake, struct intake_vm *vm, const struct sample *sample)
 {
     if (sample->vm->uid != vm->info.uid)
-        update_vm(vm, sample->vm);
+        update_vm(intake, vm, sample->vm);
     vm->info.counts = sample->vm->counts;
     if (vm->encoder && !segment_takes(intake, vm, sample->time_ns))
-        end_segment(vm);
+        end_segment(intake, vm);
     size_t added = 0;
     if (!vm->encoder) {
         vm->encoder = encoder_new(intake->limits.time_unit_ns);
+        vm->segment_serial = ++intake->segment_count;
+        vm->methods = methods_begin(intake->methods, vm->segment_serial, vm->info.uid);
+        encoder_keep_details(vm->encoder, vm->methods);
         vm->segment_start_ns = sample->time_ns;
         vm->segment_entries = vm->segment_bytes = vm->saved_bytes = 0;
         added = sizeof(struct queued_block);
@@ -257,7 +278,7 @@ void intake_add_counters(struct intake *intake, const struct vm_info *info)
     struct intake_vm *vm = find_or_add_vm(intake, info);
     if (vm) {
         if (info->uid != vm->info.uid)
-            update_vm(vm, info);
+            update_vm(intake, vm, info);
         vm->readings.all.count -= vm->readings.all.count == INTAKE_MAX_READINGS;
         ARRAY_PUSH(&vm->readings.all, (struct queued_reading){info->counters, info->uid});
     }
@@ -457,7 +478,7 @@ bool intake_end_segment(struct intake *intake, int64_t row)
     pthread_mutex_lock(&intake->lock);
     ARRAY_FOREACH (indexed, &intake->vms) {
         if (!row || indexed->vm->tail.row == row) {
-            end_segment(indexed->vm);
+            end_segment(intake, indexed->vm);
             has_found = true;
         }
     }
@@ -468,6 +489,7 @@ bool intake_end_segment(struct intake *intake, int64_t row)
 void intake_restart(struct intake *intake)
 {
     pthread_mutex_lock(&intake->lock);
+    methods_forget_rows(intake->methods);
     ARRAY_FOREACH (indexed, &intake->vms) {
         /* A segment of which nothing reached the old database is still whole, and can go into the new one. */
         if (indexed->vm->tail.row)

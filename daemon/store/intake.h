@@ -15,6 +15,7 @@ enum {
 };
 
 struct intake;
+struct method_queue;
 
 struct segment_limits {
     uint64_t time_unit_ns, span_ns, entries, bytes;
@@ -32,6 +33,9 @@ bool intake_note_vm(struct intake *intake, const struct vm_info *vm);
 bool intake_add_sample(struct intake *intake, const struct sample *sample);
 
 void intake_add_counters(struct intake *intake, const struct vm_info *info);
+
+/* The methods whose listings are still to be stored: see methods.h. */
+struct method_queue *intake_methods(struct intake *intake);
 
 struct intake_status {
     struct block_span queued, dropped;
@@ -72,6 +76,8 @@ struct queued_block {
     struct block block;
     uint32_t uid;
     bool is_stored;
+    uint64_t segment_serial;
+    int64_t row; /* of its segment, once it is stored */
 };
 
 struct queued_blocks {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/store/block.h"
+#include "util/map.h"
 
 /* These numbers are stored on disk, so they must not change. */
 enum segment_level {
@@ -12,5 +13,11 @@ enum segment_level {
     LEVEL_ASKED_DUMPS = 10, /* not on the way from fine to coarse: see asked_dumps.c */
 };
 
+struct merged_segment {
+    struct packed_blocks blocks;
+    struct map methods; /* the numbers of those that it still has, as keys */
+};
+
 /* Returns false if `blocks` are damaged; `merged` then holds what came before the damage. */
-bool merge_segment(const struct packed_blocks *blocks, enum segment_level level, struct packed_blocks *merged);
+bool merge_segment(const struct packed_blocks *blocks, enum segment_level level, struct merged_segment *merged);
+void merged_segment_free(struct merged_segment *merged);

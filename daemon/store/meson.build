@@ -7,14 +7,19 @@ store_sources = files(
   'database.c',
   'decoder.c',
   'definition.c',
+  'detail_model.c',
   'dump_coding.c',
   'dumps.c',
   'encoder.c',
   'flush.c',
+  'flush_methods.c',
   'gaps.c',
   'history.c',
   'intake.c',
+  'line_table.c',
   'merge.c',
+  'methods.c',
+  'placer.c',
   'profile_builder.c',
   'query_counters.c',
   'query_gaps.c',
@@ -30,13 +35,14 @@ store_sources = files(
   'spans.c',
   'store.c',
   'store_file.c',
+  'text_table.c',
   'thinner.c',
   'vm_table.c',
   'watch.c',
   'watch_table.c',
 )
 store_needs = [
-  host_dep,
+  symbolize_dep,
   dependency('sqlite3', version: '>= 3.36'),
   dependency('libzstd'),
 ]
@@ -45,4 +51,10 @@ store_dep = declare_dependency(
   dependencies: store_needs,
 )
 
-executable('bench-store', '../../bench/store.c', '../../tests/unit/store/workload.c', dependencies: store_dep)
+executable(
+  'bench-store',
+  '../../bench/store.c',
+  '../../tests/unit/store/workload.c',
+  '../../tests/unit/symbolize/given_sources.c',
+  dependencies: store_dep,
+)

@@ -21,9 +21,11 @@ static uint32_t frame_id(struct profile_builder *builder, const struct decoder *
     uint32_t *id = &builder->frame_ids.items[stored];
     if (!*id) {
         size_t known = builder->profile->frames.count;
-        *id = profile_frame_id(builder->profile, &decoder->frames.items[stored]) + 1;
+        struct profile_frame frame = decoder_frame(decoder, stored);
+        placer_place(builder->placer, &frame);
+        *id = profile_frame_id(builder->profile, &frame) + 1;
         if (*id > known)
-            builder->name_bytes += NAME_OVERHEAD + length_of(decoder->frames.items[stored].name);
+            builder->name_bytes += NAME_OVERHEAD + length_of(frame.name) + length_of(frame.receiver_class);
     }
     return *id - 1;
 }

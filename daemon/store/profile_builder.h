@@ -3,6 +3,7 @@
 
 #include "daemon/store/decoder.h"
 #include "daemon/store/history.h"
+#include "daemon/store/placer.h"
 #include "util/map.h"
 
 enum {
@@ -15,10 +16,11 @@ struct frame_and_stack {
     uint32_t frame, stack;
 };
 
-/* Start with a zeroed builder, and set `profile` and `detail`. */
+/* Start with a zeroed builder, and set the first three fields. */
 struct profile_builder {
     struct profile *profile;
     enum history_detail detail;
+    struct placer *placer;
 
     size_t name_bytes;
     struct map sample_by_hash;

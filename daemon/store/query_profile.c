@@ -22,11 +22,12 @@ struct attempt {
     const struct history_query *query;
     struct profile_builder builder;
     struct thinner thinner;
-    uint64_t samples_read;
+    struct placer placer;
+    uint64_t samples_read, samples_without_details;
     uint32_t segment_rate_hz;
     uint64_t rate_remainder;
     struct block_span windows; /* of those that were read */
-    bool has_thinned_windows, has_other_rates, has_damage;
+    bool has_thinned_windows, has_thinned_details, has_other_rates, has_damage;
 };
 
 static void keep(struct attempt *attempt, const struct decoder *decoder, const struct stored_sample *sample)
@@ -53,11 +54,13 @@ static void read_block(struct attempt *attempt, struct decoder *decoder)
     if (takes_whole) {
         block_span_extend(&attempt->windows, &block->span);
         attempt->has_thinned_windows |= block->is_thinned;
+        attempt->has_thinned_details |= block->has_thinned_details;
     }
     const struct stored_sample *sample;
     while (!profile_builder_is_full(&attempt->builder) && (sample = decoder_next_sample(decoder))) {
         if (takes_whole || (sample->time_ns >= query->from_ns && sample->time_ns < query->to_ns)) {
             attempt->samples_read += sample->weight;
+            attempt->samples_without_details += decoder_has_details(decoder) ? 0 : sample->weight;
             keep(attempt, decoder, thinner_add(&attempt->thinner, sample));
         }
     }
@@ -67,6 +70,7 @@ static void read_segment(struct attempt *attempt, const struct packed_blocks *bl
 {
     struct decoder decoder;
     decoder_init(&decoder, blocks, packer);
+    decoder.details = attempt->query->details;
     profile_builder_begin_segment(&attempt->builder);
     while (!profile_builder_is_full(&attempt->builder) && decoder_next_block(&decoder))
         read_block(attempt, &decoder);
@@ -82,8 +86,13 @@ static int read_segments(struct store *store, uint64_t *generation, const struct
     struct block_packer *packer = block_packer_new();
     ARRAY_FOREACH (segment, &segments->all) {
         struct packed_blocks blocks;
-        segment_table_load(store_lock(store, generation), segment->row, attempt->query->to_ns, &blocks);
+        struct line_rows lines = {0};
+        struct database *database = store_lock(store, generation);
+        segment_table_load(database, segment->row, attempt->query->to_ns, &blocks);
+        if (attempt->query->details & (DETAIL_BLOCK | DETAIL_LINE))
+            lines = line_table_load(database, segment->row);
         result = store_unlock(store, error);
+        placer_begin_segment(&attempt->placer, segment->row, segment->uid, &lines);
         attempt->segment_rate_hz = segment->rate_hz;
         attempt->rate_remainder = segment->rate_hz / 2;
         read_segment(attempt, &blocks, packer);
@@ -93,6 +102,9 @@ static int read_segments(struct store *store, uint64_t *generation, const struct
     }
     block_packer_free(packer);
     thinner_free(&attempt->thinner);
+    if (result == 0 && !profile_builder_is_full(&attempt->builder))
+        result = placer_add_texts(&attempt->placer, store, generation, error);
+    placer_free(&attempt->placer);
     return result;
 }
 
@@ -126,6 +138,21 @@ static void describe_windows(const struct attempt *attempt, struct profile *prof
     }
 }
 
+static void describe_details(const struct attempt *attempt, struct profile *profile)
+{
+    if (attempt->samples_without_details)
+        add_note(profile,
+                 "%" PRIu64 " of these samples were stored by a release that kept no receivers, blocks or lines, so "
+                 "theirs are shown as unknown.",
+                 attempt->samples_without_details);
+    if (attempt->has_thinned_details)
+        add_note(profile, "Rare receivers, blocks and lines were thinned in the merged windows.");
+    if (attempt->placer.has_damage)
+        add_note(profile, "Some stored lines of this range are damaged, so their frames show a pc.");
+    else if (attempt->placer.unread_count)
+        add_note(profile, "The source of some methods had not been read, so their frames show a pc.");
+}
+
 static void describe(const struct attempt *attempt, struct profile *profile)
 {
     profile->start_ns = attempt->query->from_ns;
@@ -142,6 +169,8 @@ static void describe(const struct attempt *attempt, struct profile *profile)
                  profile->rate_hz);
     if (attempt->has_damage)
         add_note(profile, "Some stored samples of this range are damaged, and were left out.");
+    if (profile->details)
+        describe_details(attempt, profile);
 }
 
 struct estimate {
@@ -182,9 +211,12 @@ static int build(struct store *store, uint64_t *generation, const struct segment
     for (uint64_t stride = at_most_max_stride(range.bytes / MAX_UNTHINNED_BYTES); stride < MAX_STRIDE;) {
         struct attempt attempt = {
             .query = query,
-            .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = tried},
+            .builder = {.profile = profile_new(PROFILE_CPU, rate_hz), .detail = tried, .placer = &attempt.placer},
             .thinner = {.stride = stride},
         };
+        attempt.placer.profile = attempt.builder.profile;
+        attempt.builder.profile->details = query->details;
+        attempt.builder.profile->has_only_innermost_lines = query->details & DETAIL_LINE;
         int result = read_segments(store, generation, segments, &attempt, error);
         bool is_full = profile_builder_is_full(&attempt.builder);
         struct profile *profile = profile_builder_finish(&attempt.builder);
@@ -213,12 +245,24 @@ static int build(struct store *store, uint64_t *generation, const struct segment
                      "the range holds too many different VMs for one profile; ask for fewer, or for a shorter range");
 }
 
+/* So that details do not make a query thin sooner that does not read them. */
+static void leave_out_detail_bytes(struct database *database, struct segments *segments,
+                                   const struct history_query *query)
+{
+    if (query->details || estimate_range(segments, query).bytes < MAX_UNTHINNED_BYTES)
+        return;
+    ARRAY_FOREACH (segment, &segments->all)
+        segment->bytes -= segment_table_detail_bytes(database, segment->row);
+}
+
 int store_profile(struct store *store, const struct history_query *query, enum history_detail detail,
                   struct profile **profile, struct error *error)
 {
     uint64_t generation = 0;
     struct segments segments;
-    segment_table_select(store_lock(store, &generation), query, &segments);
+    struct database *database = store_lock(store, &generation);
+    segment_table_select(database, query, &segments);
+    leave_out_detail_bytes(database, &segments, query);
     int result = store_unlock(store, error);
     if (result == 0 && !segments.vm_count)
         result = error_set(error, -ENOENT,

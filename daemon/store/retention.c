@@ -77,6 +77,9 @@ static struct user_usage read_usage(struct database *database, uint32_t uid)
         database_query(database, "SELECT level, bytes FROM usage WHERE uid = ?", SQL_VALUES(SQL_INT(uid)));
     while (database_next(database, rows)) {
         uint64_t level = column_number(rows, 0);
+        /* Texts go with the segments that use them, so they have no say in what goes next. */
+        if (level == USAGE_OF_TEXTS)
+            continue;
         uint64_t *others = level == LEVEL_ASKED_DUMPS ? &usage.asked_bytes : &usage.vm_bytes;
         *(level < LEVEL_COUNT ? &usage.level_bytes[level] : others) += column_number(rows, 1);
     }
@@ -134,7 +137,8 @@ static struct step choose_step(struct database *database)
 
 static int merge(struct store *store, uint64_t *generation, const struct step *step)
 {
-    struct packed_blocks blocks, merged;
+    struct packed_blocks blocks;
+    struct merged_segment merged;
     segment_table_load(store_lock(store, generation), step->row, UINT64_MAX, &blocks);
     int result = store_unlock(store, NULL);
     if (!merge_segment(&blocks, step->level, &merged))
@@ -147,7 +151,7 @@ static int merge(struct store *store, uint64_t *generation, const struct step *s
         database_end(database);
         result = store_unlock(store, NULL);
     }
-    packed_blocks_free(&merged);
+    merged_segment_free(&merged);
     return result;
 }
 

@@ -38,7 +38,9 @@ static const char tables[] =
 #define REMOVE_SEGMENT ADD_USAGE("old.uid", "old.level", "-old.bytes", "-old.samples")
 #define ADD_VM ADD_USAGE("new.uid", "100", "new.bytes", "0")
 #define REMOVE_VM ADD_USAGE("old.uid", "100", "-old.bytes", "0")
-_Static_assert(USAGE_OF_VMS == 100, "the triggers spell it out");
+#define ADD_BATCH ADD_USAGE("new.uid", "101", "new.bytes", "0")
+#define REMOVE_BATCH ADD_USAGE("old.uid", "101", "-old.bytes", "0")
+_Static_assert(USAGE_OF_VMS == 100 && USAGE_OF_TEXTS == 101, "the triggers spell them out");
 
 static const char triggers[] =
     "CREATE TRIGGER vm_added AFTER INSERT ON vms BEGIN" ADD_VM " END;"
@@ -48,6 +50,39 @@ static const char triggers[] =
     "CREATE TRIGGER segment_changed AFTER UPDATE ON segments BEGIN" REMOVE_SEGMENT ADD_SEGMENT " END;"
     "CREATE TRIGGER segment_removed AFTER DELETE ON segments BEGIN" REMOVE_SEGMENT
     " DELETE FROM blocks WHERE segment = old.row; END;";
+
+/* With triggers, even a release that does not know these tables counts and drops their rows. */
+static const char detail_tables[] =
+    "ALTER TABLE segments ADD COLUMN detail_bytes INTEGER;"
+    "CREATE TABLE lines (row INTEGER PRIMARY KEY, data BLOB);"
+    "CREATE TABLE text_batches (row INTEGER PRIMARY KEY AUTOINCREMENT, uid INTEGER, begun_ns INTEGER, bytes INTEGER,"
+    " data BLOB);"
+    "CREATE TABLE texts (uid INTEGER, key INTEGER, batch INTEGER, position INTEGER, PRIMARY KEY (uid, key, batch))"
+    " WITHOUT ROWID;"
+    "CREATE INDEX texts_by_batch ON texts (batch);"
+    "CREATE TABLE text_uses (segment INTEGER, batch INTEGER, PRIMARY KEY (segment, batch)) WITHOUT ROWID;"
+    "CREATE INDEX text_uses_by_batch ON text_uses (batch);"
+
+    "CREATE TRIGGER details_removed AFTER DELETE ON segments BEGIN DELETE FROM text_uses WHERE segment = old.row;"
+    " DELETE FROM lines WHERE " LINES_OF(
+        "old.row") "; END;"
+                   "CREATE TRIGGER use_removed AFTER DELETE ON text_uses BEGIN DELETE FROM text_batches WHERE row = "
+                   "old.batch"
+                   " AND NOT EXISTS (SELECT 1 FROM text_uses WHERE batch = old.batch); END;"
+                   "CREATE TRIGGER batch_changed AFTER UPDATE ON text_batches BEGIN" REMOVE_BATCH ADD_BATCH " END;"
+                   "CREATE TRIGGER batch_removed AFTER DELETE ON text_batches BEGIN" REMOVE_BATCH
+                   " DELETE FROM texts WHERE batch = old.row; END;";
+
+bool schema_has_details(struct database *database)
+{
+    return database_run(database, "SELECT count(*) FROM sqlite_schema WHERE name = 'lines'", SQL_NO_VALUES);
+}
+
+void schema_add_details(struct database *database)
+{
+    if (!schema_has_details(database))
+        database_run_script(database, detail_tables);
+}
 
 /* Columns of `vms` that came after the first release. They may be NULL, so they need no new version. */
 static void add_later_columns(struct database *database)

@@ -1,5 +1,8 @@
 #include "daemon/store/segment_table.h"
 
+#include "daemon/store/line_table.h"
+#include "daemon/store/schema.h"
+
 void segments_free(struct segments *segments)
 {
     ARRAY_FREE(&segments->all);
@@ -50,6 +53,9 @@ bool segment_table_append(struct database *database, struct block_packer *packer
     struct packed_block packed;
     block_pack(packer, block, &tail->recent_names, &packed);
     uint64_t bytes = segment_table_insert_block(database, tail->row, &packed);
+    if (schema_has_details(database))
+        database_run(database, "UPDATE segments SET detail_bytes = ifnull(detail_bytes, 0) + ? WHERE row = ?",
+                     SQL_VALUES(SQL_INT(packed.detail_bytes), SQL_INT(tail->row)));
     packed_block_free(&packed);
     tail->saved_bytes += block_size(block) > bytes ? block_size(block) - bytes : 0;
 
@@ -83,15 +89,16 @@ void segment_table_select(struct database *database, const struct history_query 
 
     /* The bound on a segment's span lets the index on its start serve both ends of the range. */
     uint64_t earliest_ns = query->from_ns > 2 * SEGMENT_MAX_SPAN_NS ? query->from_ns - 2 * SEGMENT_MAX_SPAN_NS : 0;
-    AUTO_ROWS sqlite3_stmt *rows = database_query(
-        database,
-        "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes, kind FROM segments WHERE start_ns >= ?"
-        " AND start_ns < ? AND end_ns > ? AND (? OR uid = ?) ORDER BY start_ns",
-        SQL_VALUES(SQL_INT(earliest_ns), SQL_INT(query->to_ns), SQL_INT(query->from_ns),
-                   SQL_INT(query->uid == ALL_USERS), SQL_INT(query->uid)));
+    AUTO_ROWS sqlite3_stmt *rows =
+        database_query(database,
+                       "SELECT row, vm, level, rate_hz, start_ns, end_ns, samples, bytes, kind, uid FROM segments"
+                       " WHERE start_ns >= ? AND start_ns < ? AND end_ns > ? AND (? OR uid = ?) ORDER BY start_ns",
+                       SQL_VALUES(SQL_INT(earliest_ns), SQL_INT(query->to_ns), SQL_INT(query->from_ns),
+                                  SQL_INT(query->uid == ALL_USERS), SQL_INT(query->uid)));
     while (database_next(database, rows)) {
         struct segment segment = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1), column_number(rows, 2),
-                                  column_number(rows, 3),        column_span(rows, 4),          column_number(rows, 7)};
+                                  column_number(rows, 3),        column_span(rows, 4),          column_number(rows, 7),
+                                  column_number(rows, 9)};
         uint64_t kind = column_number(rows, 8);
         if (!map_get(&is_accepted, segment.vm))
             continue;
@@ -158,18 +165,32 @@ void segment_table_load_seconds(struct database *database, int64_t row, uint64_t
 }
 
 void segment_table_replace(struct database *database, int64_t row, enum segment_level level,
-                           const struct packed_blocks *blocks)
+                           const struct merged_segment *merged)
 {
     /* The segment may have expired meanwhile, or another thread may have merged it too. */
     if (!database_run(database, "SELECT level < ? FROM segments WHERE row = ?",
                       SQL_VALUES(SQL_INT(level), SQL_INT(row))))
         return;
     database_run(database, "DELETE FROM blocks WHERE segment = ?", SQL_VALUES(SQL_INT(row)));
-    uint64_t bytes = SEGMENT_OVERHEAD, samples = 0;
-    ARRAY_FOREACH (packed, &blocks->all) {
+    uint64_t bytes = SEGMENT_OVERHEAD, samples = 0, detail_bytes = 0;
+    ARRAY_FOREACH (packed, &merged->blocks.all) {
+        detail_bytes += packed->detail_bytes;
         bytes += segment_table_insert_block(database, row, packed);
         samples += packed->span.samples;
     }
     database_run(database, "UPDATE segments SET level = ?, bytes = ?, samples = ? WHERE row = ?",
                  SQL_VALUES(SQL_INT(level), SQL_INT(bytes), SQL_INT(samples), SQL_INT(row)));
+    if (schema_has_details(database))
+        database_run(database, "UPDATE segments SET detail_bytes = ? WHERE row = ?",
+                     SQL_VALUES(SQL_INT(detail_bytes), SQL_INT(row)));
+    line_table_prune(database, row, &merged->methods);
+}
+
+uint64_t segment_table_detail_bytes(struct database *database, int64_t row)
+{
+    /* A release that does not know the column leaves it as it was when it merges a segment. */
+    return schema_has_details(database)
+               ? database_run(database, "SELECT min(detail_bytes, bytes * 3 / 4) FROM segments WHERE row = ?",
+                              SQL_VALUES(SQL_INT(row)))
+               : 0;
 }

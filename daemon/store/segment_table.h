@@ -27,6 +27,7 @@ struct segment {
     uint32_t rate_hz;
     struct block_span span;
     uint64_t bytes;
+    uint32_t uid;
 };
 
 struct segments {
@@ -62,4 +63,7 @@ void segment_table_load_seconds(struct database *database, int64_t row, uint64_t
                                 struct activity *seconds);
 
 void segment_table_replace(struct database *database, int64_t row, enum segment_level level,
-                           const struct packed_blocks *blocks);
+                           const struct merged_segment *merged);
+
+/* The part of its bytes that a query without details passes over. */
+uint64_t segment_table_detail_bytes(struct database *database, int64_t row);

@@ -97,6 +97,13 @@ int store_unlock(struct store *store, struct error *error);
 /* Merges or drops the thing whose turn it is. Returns false if there was none, or that failed. */
 bool store_free_one(struct store *store);
 
+/* Makes room for what the intake holds and for `other_bytes`. Returns with the lock, and with how much one transaction
+ * may write. */
+uint64_t store_make_room(struct store *store, uint64_t other_bytes);
+
+/* The part of a flush that writes the lines and texts of the stored samples. */
+void store_flush_methods(struct store *store);
+
 /* Call these with the lock. */
 void store_mend_files(struct store *store);
 struct room store_measure_room(struct store *store);

@@ -1,5 +1,6 @@
 #include "tests/unit/store/fixture.h"
 
+#include "daemon/store/segment_table.h"
 #include "util/map.h"
 
 #include <errno.h>
@@ -87,6 +88,24 @@ uint64_t feed(struct fixture *fixture, const struct vm_info *vm, uint64_t from_n
         }
     }
     return time_ns;
+}
+
+void merge_all(struct fixture *fixture, enum segment_level level)
+{
+    struct database *database = store_lock(fixture->store, NULL);
+    struct segments segments;
+    segment_table_select(database, &(struct history_query){.to_ns = UINT64_MAX, .uid = ALICE}, &segments);
+    ARRAY_FOREACH (segment, &segments.all) {
+        struct packed_blocks blocks;
+        struct merged_segment merged;
+        segment_table_load(database, segment->row, UINT64_MAX, &blocks);
+        assert_true(merge_segment(&blocks, level, &merged));
+        segment_table_replace(database, segment->row, level, &merged);
+        packed_blocks_free(&blocks);
+        merged_segment_free(&merged);
+    }
+    ARRAY_FREE(&segments.all);
+    assert_int_equal(store_unlock(fixture->store, NULL), 0);
 }
 
 struct profile *query(struct fixture *fixture, uint32_t uid, uint64_t from_ns, uint64_t to_ns,

@@ -1,6 +1,7 @@
 /* A store in a folder of its own, and ways to fill it and to compare what comes back. */
 #pragma once
 
+#include "daemon/store/merge.h"
 #include "daemon/store/store.h"
 #include "tests/unit/store/workload.h"
 #include "tests/unit/unit.h"
@@ -43,6 +44,9 @@ void close_store(struct fixture *fixture);
 
 /* Records a busy VM, and flushes and shrinks as the daemon would. Returns the time at which it ends. */
 uint64_t feed(struct fixture *fixture, const struct vm_info *vm, uint64_t from_ns, uint32_t seconds);
+
+/* Merges all of Alice's samples into that level. */
+void merge_all(struct fixture *fixture, enum segment_level level);
 
 struct profile *query(struct fixture *fixture, uint32_t uid, uint64_t from_ns, uint64_t to_ns,
                       enum history_detail detail);

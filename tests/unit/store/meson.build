@@ -1,5 +1,5 @@
-store_fixture = static_library('store_fixture', 'fixture.c', 'workload.c', dependencies: [store_dep, cmocka_dep])
-foreach name : ['asked_dumps', 'faults', 'format', 'gaps', 'history', 'kills', 'queries', 'removal', 'retention', 'room']
+store_fixture = static_library('store_fixture', 'fixture.c', 'workload.c', dependencies: [store_dep, given_sources_dep, cmocka_dep])
+foreach name : ['asked_dumps', 'details', 'faults', 'format', 'gaps', 'history', 'kills', 'queries', 'removal', 'retention', 'room', 'texts']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

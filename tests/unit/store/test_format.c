@@ -103,6 +103,7 @@ TEST(garbled_blocks_are_read_within_bounds)
     uint64_t seed = 5, damaged = 0;
     for (int round = 0; round < 1000; round++) {
         struct encoder *encoder = encoder_new(NS_PER_MS);
+        encoder_keep_details(encoder, NULL);
         for (uint32_t i = 0; i < 20; i++) {
             struct sample sample = released_sample(&vm, &seed, i);
             encoder_add(encoder, &sample);
@@ -119,14 +120,15 @@ TEST(garbled_blocks_are_read_within_bounds)
         AUTO_BUFFER struct buffer recent_names = {0};
         struct packed_block packed;
         block_pack(packer, &block, &recent_names, &packed);
-        struct packed_blocks blocks = {0}, merged;
+        struct packed_blocks blocks = {0};
+        struct merged_segment merged;
         ARRAY_PUSH(&blocks.all, packed);
         bool is_sound = merge_segment(&blocks, LEVEL_MINUTES, &merged);
         assert_true(round % 10 || !is_sound);
         damaged += !is_sound;
         block_free(&block);
         packed_blocks_free(&blocks);
-        packed_blocks_free(&merged);
+        merged_segment_free(&merged);
     }
     assert_true(damaged > 300);
     block_packer_free(packer);

@@ -1,23 +1,6 @@
 #include "daemon/store/segment_table.h"
 #include "tests/unit/store/fixture.h"
 
-static void merge_all(struct fixture *fixture, enum segment_level level)
-{
-    struct database *database = store_lock(fixture->store, NULL);
-    struct segments segments;
-    segment_table_select(database, &(struct history_query){.to_ns = UINT64_MAX, .uid = ALICE}, &segments);
-    ARRAY_FOREACH (segment, &segments.all) {
-        struct packed_blocks blocks, merged;
-        segment_table_load(database, segment->row, UINT64_MAX, &blocks);
-        assert_true(merge_segment(&blocks, level, &merged));
-        segment_table_replace(database, segment->row, level, &merged);
-        packed_blocks_free(&blocks);
-        packed_blocks_free(&merged);
-    }
-    ARRAY_FREE(&segments.all);
-    assert_int_equal(store_unlock(fixture->store, NULL), 0);
-}
-
 STORE_TEST(minute_windows_keep_every_stack_and_say_how_they_widen_a_range)
 {
     struct vm_info vm = workload_vm(1, ALICE, T0);
