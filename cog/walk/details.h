@@ -176,11 +176,30 @@ COG_ROUTINE u32 cog_find_class_sent_to(struct cog_walk *walk)
     return cog_class_sent_to(walk, return_pc);
 }
 
-/* For a method whose primitive runs in C. */
-COG_INLINE void cog_note_primitives_receiver(struct cog_walk *walk, u64 method_header)
+/* A fast primitive's method leaves it on the stack, and any other has moved it to `instructionPointer`. */
+COG_INLINE bool cog_is_return_address(struct cog_walk *walk, u64 address)
 {
-    u64 address = walk->global[COG_STACK_POINTER] + method_argument_count(method_header) * WORD;
-    cog_note_receiver(walk, cog_word(walk, address), COG_RECEIVER_ON_STACK);
+    if (walk->stack.flags & COG_IN_FAST_PRIMITIVE)
+        return address == walk->top_sp;
+    u64 word = cog_word(walk, address);
+    return in_code_zone(walk, word) && word == walk->global[COG_INSTRUCTION_POINTER];
+}
+
+/* For a method whose primitive runs in C; `is_jitted` if walk->unit is its machine code. A primitive ends by putting its
+ * result in the receiver's place, and popping the arguments. Until it pops, the address to which machine code will return
+ * still lies just under them. */
+COG_ROUTINE int cog_note_primitives_receiver(struct cog_walk *walk, u64 method_header, int is_jitted)
+{
+    if (!walk)
+        return 0;
+    u32 index = is_jitted ? cog_find_class_sent_to(walk) : 0;
+    if (index)
+        return cog_note_class(walk, index, COG_RECEIVER_IS_SURE);
+    u64 sp = walk->global[COG_STACK_POINTER], arguments = method_argument_count(method_header);
+    bool has_not_popped = is_jitted && arguments && cog_is_return_address(walk, sp - WORD);
+    cog_note_receiver(walk, cog_word(walk, sp + arguments * WORD),
+                      has_not_popped ? COG_RECEIVER_IS_SURE : COG_RECEIVER_ON_STACK);
+    return 0;
 }
 
 /* For walk->unit, in which the processor stands without a frame. On the way out, the frame that it had is still there,

@@ -45,12 +45,9 @@ COG_ROUTINE int cog_offer_entry_leaf(struct cog_walk *walk, u64 return_pc)
     if (!cog_find_unit(walk, return_pc) || cog_unit_is_pic(walk) || !cog_returns_from_c(walk, return_pc) ||
         !cog_has_plain_primitive(walk, cog_follow(walk, walk->unit.header.method_object)))
         return 0;
-    u32 slot = cog_find_unit_name(walk, COG_ROLE_ENTRY_LEAF), class_index = cog_find_class_sent_to(walk);
+    u32 slot = cog_find_unit_name(walk, COG_ROLE_ENTRY_LEAF);
     cog_note_position(walk, COG_AT_START, 0);
-    if (class_index)
-        cog_note_class(walk, class_index, COG_RECEIVER_IS_SURE);
-    else
-        cog_note_primitives_receiver(walk, walk->unit.header.method_header);
+    cog_note_primitives_receiver(walk, walk->unit.header.method_header, true);
     cog_emit_leaf(walk, COG_ROLE_ENTRY_LEAF, slot);
     return 0;
 }
@@ -66,7 +63,8 @@ COG_ROUTINE int cog_offer_new_method_leaf(struct cog_walk *walk)
     u64 method_header = walk->method_header;
     u32 slot = cog_find_method_name(walk, COG_ROLE_NEW_METHOD_LEAF, method);
     cog_note_position(walk, COG_AT_START, 0);
-    cog_note_primitives_receiver(walk, method_header);
+    bool is_jitted = walk->top_sp && cog_read_unit(walk, cog_word(walk, slot_address(method, 0)));
+    cog_note_primitives_receiver(walk, method_header, is_jitted);
     cog_emit_leaf(walk, COG_ROLE_NEW_METHOD_LEAF, slot);
     return 0;
 }
