@@ -94,17 +94,26 @@ bool cog_build_can_walk(const struct cog_build *build, char *reason, size_t reas
     return false;
 }
 
+static u32 end_of_ranges(const struct cog_build *build, enum cog_local local)
+{
+    u32 end = 0;
+    while (end < build->fp_range_count && build->fp_ranges[end].local <= local)
+        end++;
+    return end;
+}
+
 /* The place that holds the variable over the most code. */
 static struct cog_place usual_fp_place(const struct cog_build *build)
 {
-    struct cog_place usual = build->fp_range_count ? (struct cog_place){0} : build->stored_fp_place;
+    u32 count = end_of_ranges(build, COG_LOCAL_FP);
+    struct cog_place usual = count ? (struct cog_place){0} : build->stored_fp_place;
     u64 longest = 0;
-    for (u32 i = 0; i + 1 < build->fp_range_count; i++) {
+    for (u32 i = 0; i + 1 < count; i++) {
         const struct cog_place *place = &build->fp_ranges[i].place;
         if (place->kind == COG_PLACE_UNKNOWN || memcmp(place, &usual, sizeof usual) == 0)
             continue;
         u64 length = 0;
-        for (u32 j = i; j + 1 < build->fp_range_count; j++) {
+        for (u32 j = i; j + 1 < count; j++) {
             if (memcmp(place, &build->fp_ranges[j].place, sizeof *place) == 0)
                 length += build->fp_ranges[j + 1].start - build->fp_ranges[j].start;
         }
@@ -168,6 +177,8 @@ void cog_build_target(const struct cog_build *build, u64 bias, struct cog_target
         .usual_fp_place = usual_fp_place(build),
         .fp_range_count = build->fp_range_count,
     };
+    for (enum cog_local local = 0; local < COG_LOCAL_COUNT; local++)
+        target->range_ends[local] = end_of_ranges(build, local);
     for (enum cog_global_group group = 0; group < COG_GROUP_COUNT; group++)
         plan_spans(build, bias, group, target);
 }

@@ -18,7 +18,7 @@ struct cog_location {
 struct cog_build {
     struct cog_symbol sources[COG_MAX_SOURCES], landmarks[COG_LANDMARK_COUNT];
     u32 fp_range_count;
-    struct cog_fp_range fp_ranges[COG_MAX_FP_RANGES]; /* ascending; the first starts at 0 */
+    struct cog_fp_range fp_ranges[COG_MAX_FP_RANGES]; /* each local's ascend, from 0 */
     struct cog_place stored_fp_place;                 /* where the machine code suggests that it mostly is */
 
     /* cog_build_settle() makes these from the symbols. */

@@ -129,7 +129,7 @@ struct cog_layout {
 enum {
     COG_MAX_SPAN = 2048,
     COG_SPAN_BYTES = 4096,
-    COG_MAX_FP_RANGES = 2048,
+    COG_MAX_FP_RANGES = 4096,
 };
 
 /* Neighbouring globals are read in one copy, to `at` in the walk's buffer. */
@@ -143,6 +143,7 @@ enum cog_place_kind {
     COG_PLACE_REGISTER,
     COG_PLACE_BESIDE_REGISTER, /* in memory, at the register plus the offset */
     COG_PLACE_BESIDE_CFA,      /* in memory, at the caller's stack pointer plus the offset */
+    COG_PLACE_WRITTEN_OUT,     /* in its global */
 };
 
 /* Where a local variable of `interpret` is. */
@@ -151,9 +152,18 @@ struct cog_place {
     s16 offset;
 };
 
-/* From `start` bytes into `interpret` until the next range, its frame pointer is at `place`. */
+/* What the walker needs of the local variables of `interpret`. Their ranges share a table, in this order. */
+enum cog_local {
+    COG_LOCAL_FP,
+    COG_NEXT_IP,    /* the address of the instruction that a jump, a send or a return has chosen */
+    COG_RUNNING_IP, /* that of the instruction whose code is running */
+    COG_LOCAL_COUNT,
+};
+
+/* From `start` bytes into `interpret` until the local's next range, `place` holds it plus `excess`. */
 struct cog_fp_range {
-    u32 start;
+    u32 start : 22, local : 2;
+    s32 excess : 8;
     struct cog_place place;
 };
 
@@ -169,6 +179,7 @@ struct cog_target {
     u64 reentry_pc_address; /* of a word that is 0 until Smalltalk starts; or 0, if the stack pointer shows that */
     u64 interpret_start, interpret_end;
     struct cog_place usual_fp_place;
-    u32 fp_range_count;
+    u32 fp_range_count; /* of all locals */
+    u16 range_ends[COG_LOCAL_COUNT];
     u32 process_name_slot; /* 0 until it is known */
 };

@@ -1,11 +1,11 @@
 /* Finds the innermost frame while `interpret` runs, or calls C. It keeps its frame pointer in a local variable then,
- * and `framePointer` is stale unless it has just been written out. */
+ * and `framePointer` is stale unless it has just been written out. So it is with the instruction pointer. */
 #pragma once
 
 #include "cog/walk/frames.h"
 
 enum {
-    FP_RANGE_SEARCH_STEPS = 12,
+    FP_RANGE_SEARCH_STEPS = 13,
     /* Enough of the C stack's base for `interpret` and the registers that its callees save. */
     C_BASE_WORDS = 96,
     /* Enough of its top for any function that `interpret` calls without first setting `framePointer`. */
@@ -28,15 +28,28 @@ static long halve_fp_ranges(u32 index __attribute__((unused)), struct cog_loop *
     return COG_AGAIN;
 }
 
-/* It leaves the number of the range in walk->cursor. */
-COG_INLINE struct cog_place cog_fp_place(struct cog_walk *walk, u64 pc)
+/* A VM that got no table in the kernel has no ranges, though its build has. */
+COG_INLINE u32 cog_end_of_ranges(const struct cog_walk *walk, enum cog_local local)
 {
-    walk->cursor = 0;
-    walk->limit = walk->target.fp_range_count;
+    return walk->target.fp_range_count ? walk->target.range_ends[local] : 0;
+}
+
+/* It leaves the number of the range in walk->cursor. */
+COG_INLINE struct cog_fp_range cog_range_at(struct cog_walk *walk, enum cog_local local, u64 pc)
+{
+    walk->cursor = local ? cog_end_of_ranges(walk, local - 1) : 0;
+    walk->limit = cog_end_of_ranges(walk, local);
     walk->found = pc - walk->target.interpret_start;
+    if (walk->cursor >= walk->limit)
+        return (struct cog_fp_range){0};
     cog_host_repeat(walk, FP_RANGE_SEARCH_STEPS, halve_fp_ranges);
     const struct cog_fp_range *range = cog_host_fp_range(walk, walk->cursor);
-    return range && walk->target.fp_range_count ? range->place : (struct cog_place){.kind = COG_PLACE_UNKNOWN};
+    return range ? *range : (struct cog_fp_range){0};
+}
+
+COG_INLINE struct cog_place cog_fp_place(struct cog_walk *walk, u64 pc)
+{
+    return cog_range_at(walk, COG_LOCAL_FP, pc).place;
 }
 
 COG_INLINE u64 cog_register(const struct cog_walk *walk, u64 number)
@@ -115,10 +128,11 @@ COG_ROUTINE u64 cog_interpreter_fp(struct cog_walk *walk)
     if (!walk)
         return 0;
     struct cog_place place = cog_fp_place(walk, walk->registers.value[REG_PC]), usual = walk->target.usual_fp_place;
-    bool is_entering = walk->cursor == 0 && place.kind == COG_PLACE_UNKNOWN && walk->target.fp_range_count > 1;
+    bool is_entering =
+        walk->cursor == 0 && place.kind == COG_PLACE_UNKNOWN && cog_end_of_ranges(walk, COG_LOCAL_FP) > 1;
     if (is_entering)
         return walk->global[COG_FRAME_POINTER];
-    bool is_guess = !walk->target.fp_range_count;
+    bool is_guess = !cog_end_of_ranges(walk, COG_LOCAL_FP);
     place = is_guess ? usual : place;
     u64 fp = cog_value_at(walk, place, cog_register(walk, place.reg));
     if (cog_runs_method(walk, fp))
@@ -186,8 +200,8 @@ COG_INLINE void cog_find_outermost_call(struct cog_walk *walk)
     if (!cog_window_fill(walk, &walk->scan, base - size, base) ||
         in_code_zone(walk, cog_peek(&walk->scan, base - WORD)))
         return;
-    /* Right under the Stack VM's pages lies the call of an outer `interpret`, which made them and runs nothing. */
-    walk->cursor = base - (walk->target.layout.has_loose_c_stack ? CALLEE_SAVED_COUNT * WORD : 0);
+    /* Right under the base may lie the call of an outer `interpret`, which made the stack pages and runs nothing. */
+    walk->cursor = base - (walk->target.layout.has_loose_c_stack ? CALLEE_SAVED_COUNT * WORD : WORD);
     walk->limit = -WORD;
     cog_host_repeat(walk, C_BASE_WORDS, scan_for_interpreter_call);
 }
@@ -202,6 +216,7 @@ COG_ROUTINE u64 cog_find_interpreter_call(struct cog_walk *walk)
         cog_find_innermost_call(walk);
     if (!walk->found)
         cog_find_outermost_call(walk);
+    walk->interpreter_call = walk->found;
     if (!walk->found || !walk->target.layout.has_loose_c_stack)
         return walk->found;
     walk->stack.call_pc = cog_peek(&walk->scan, walk->found);
@@ -256,7 +271,7 @@ COG_ROUTINE u64 cog_interpreter_fp_at_call(struct cog_walk *walk, u64 call)
     if (ends_indirect_call(cog_word(walk, return_pc - WORD)))
         return 0;
 
-    if (!walk->target.fp_range_count)
+    if (!cog_end_of_ranges(walk, COG_LOCAL_FP))
         return cog_guess_fp_at_call(walk, call);
 
     struct cog_place place = cog_fp_place(walk, return_pc - 1);
@@ -276,4 +291,83 @@ COG_ROUTINE u64 cog_interpreter_fp_at_call(struct cog_walk *walk, u64 call)
     u64 own_frame = walk->global[COG_C_STACK_POINTER] - 2 * WORD;
     u64 fp = cog_value_at(walk, place, place.reg == REG_SP ? call + WORD : own_frame);
     return cog_runs_method(walk, fp) ? fp : 0;
+}
+
+COG_INLINE bool cog_is_in_bytecodes(const struct cog_walk *walk, u64 address)
+{
+    return in_range(address, walk->bytecodes_start, walk->bytecodes_end);
+}
+
+/* Whether a word could be the innermost frame's instruction pointer, or else its caller's while the frame is new. */
+COG_INLINE bool cog_may_be_ip(const struct cog_walk *walk, u64 word)
+{
+    return cog_is_in_bytecodes(walk, word) || cog_is_in_bytecodes(walk, word + 1);
+}
+
+static long scan_for_saved_ip(u32 index, struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    u64 word = cog_peek(&walk->scan, walk->scan.start + index * WORD);
+    if (word != walk->found && cog_may_be_ip(walk, word))
+        walk->found = walk->found ? AMBIGUOUS : word;
+    return index * WORD < walk->scan.size && walk->found != AMBIGUOUS ? COG_AGAIN : COG_STOP;
+}
+
+/* The register is untouched, or some callee has pushed it. Another may hold a stale pointer, so all must agree. */
+COG_INLINE u64 cog_find_saved_ip(struct cog_walk *walk, u64 live_value)
+{
+    u64 sp = walk->registers.value[REG_SP], call = walk->interpreter_call;
+    if (sp == call)
+        return live_value;
+    if (call - sp > C_BASE_WORDS * WORD || !cog_window_fill(walk, &walk->scan, sp, call))
+        return 0;
+    walk->found = cog_may_be_ip(walk, live_value) ? live_value : 0;
+    cog_host_repeat(walk, C_BASE_WORDS, scan_for_saved_ip);
+    return walk->found == AMBIGUOUS ? 0 : walk->found;
+}
+
+/* What the place holds, or 0. The places of instruction pointers count from the stack pointer of `interpret`. */
+COG_INLINE u64 cog_ip_at(struct cog_walk *walk, struct cog_place place, bool is_calling)
+{
+    if (place.kind == COG_PLACE_REGISTER)
+        return is_calling ? cog_find_saved_ip(walk, cog_register(walk, place.reg)) : cog_register(walk, place.reg);
+    if (place.kind != COG_PLACE_WRITTEN_OUT)
+        return cog_value_at(walk, place, is_calling ? walk->interpreter_call + WORD : walk->registers.value[REG_SP]);
+    /* Before machine code runs on top of a frame, the global gets a trampoline's address, and the frame the pointer. */
+    u64 ip = walk->global[COG_INSTRUCTION_POINTER];
+    return in_trampolines(walk, ip) ? cog_frame_word(walk, walk->target.layout.frame.saved_pc) : ip;
+}
+
+/* The address of a byte of the instruction that the innermost frame runs, or 0 if that is not sure. The frame's
+ * compiled code lies at `method`, and has `size` bytes with its header. The pc is in `interpret`, or
+ * cog_find_interpreter_call() has found a call. */
+COG_ROUTINE u64 cog_interpreter_ip(struct cog_walk *walk, u64 method, u64 size)
+{
+    if (!walk)
+        return 0;
+    u64 header = cog_word(walk, slot_address(method, 0));
+    if (!is_small_integer(header))
+        header = cog_word(walk, header + walk->target.layout.method.header);
+    walk->bytecodes_start = slot_address(method, 1 + method_literal_count(header));
+    walk->bytecodes_end = method + size;
+
+    bool is_calling = !in_interpreter(walk, walk->registers.value[REG_PC]);
+    u64 pc = is_calling ? cog_word(walk, walk->interpreter_call) - 1 : walk->registers.value[REG_PC];
+    u64 caller_ip = cog_frame_word(walk, FRAME_CALLER_PC);
+    struct cog_fp_range range = cog_range_at(walk, COG_NEXT_IP, pc);
+    u64 held = cog_ip_at(walk, range.place, is_calling), next = held - range.excess;
+    /* A return takes up its caller's pointer before it leaves the frame. */
+    if (cog_is_in_bytecodes(walk, next) && held != caller_ip)
+        return next;
+
+    range = cog_range_at(walk, COG_RUNNING_IP, pc);
+    held = cog_ip_at(walk, range.place, is_calling);
+    if (cog_is_in_bytecodes(walk, held - range.excess))
+        return held - range.excess;
+    if (cog_is_in_bytecodes(walk, next))
+        return next;
+    /* A send builds the new frame before it points into its code. */
+    if (held && (held == caller_ip || held + 1 == walk->bytecodes_start))
+        return walk->bytecodes_start;
+    return 0;
 }

@@ -89,6 +89,8 @@ struct cog_walk {
     u32 copy_cost;
     u64 page_record; /* where `page` was read */
     struct stack_page page;
+    u64 interpreter_call;               /* what cog_find_interpreter_call() last returned */
+    u64 bytecodes_start, bytecodes_end; /* of the innermost frame, while its instruction pointer is looked for */
 
     /* Results of routines, and the variables of loops. */
     u64 header;             /* of the object that cog_follow() returned */

@@ -46,6 +46,6 @@ void elf_file_facts(struct elf_file *file, struct elf_facts *facts)
     cog_build_settle(&facts->build);
     if (cog_build_is_vm(&facts->build) && !facts->is_foreign) {
         elf_file_find_interpreter_fp(file, &facts->build);
-        elf_file_find_stored_fp(file, facts);
+        elf_file_read_interpreter(file, facts);
     }
 }

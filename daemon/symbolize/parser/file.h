@@ -64,4 +64,4 @@ struct source_unit *elf_file_unit(struct elf_file *file, u64 address);
 void elf_file_find_interpreter_fp(struct elf_file *file, struct cog_build *build);
 
 /* stores.c */
-void elf_file_find_stored_fp(struct elf_file *file, struct elf_facts *facts);
+void elf_file_read_interpreter(struct elf_file *file, struct elf_facts *facts);

@@ -1,5 +1,6 @@
 /* Where the interpreter keeps its frame pointer at each pc. */
 #include "daemon/symbolize/parser/file.h"
+#include "daemon/symbolize/parser/flow.h"
 
 #include <dwarf.h>
 
@@ -51,7 +52,7 @@ static void begin_range(struct cog_build *build, u64 start, struct cog_place pla
         build->fp_range_count--;
     if (build->fp_range_count == 0 ||
         memcmp(&build->fp_ranges[build->fp_range_count - 1].place, &place, sizeof place) != 0)
-        build->fp_ranges[build->fp_range_count++] = (struct cog_fp_range){start, place};
+        build->fp_ranges[build->fp_range_count++] = (struct cog_fp_range){.start = start, .place = place};
 }
 
 void elf_file_find_interpreter_fp(struct elf_file *file, struct cog_build *build)
@@ -60,7 +61,8 @@ void elf_file_find_interpreter_fp(struct elf_file *file, struct cog_build *build
     struct source_unit *unit = elf_file_unit(file, interpret.address);
     Dwarf_Die function, variable;
     Dwarf_Attribute location, base_attribute;
-    if (!unit || !find_child(&unit->die, DW_TAG_subprogram, NULL, interpret.address, &function) ||
+    if (!unit || interpret.size > MAX_INTERPRETER_BYTES ||
+        !find_child(&unit->die, DW_TAG_subprogram, NULL, interpret.address, &function) ||
         !find_child(&function, DW_TAG_variable, build->version->fp_variable, 0, &variable) ||
         !dwarf_attr(&variable, DW_AT_location, &location))
         return;
