@@ -298,7 +298,7 @@ COG_INLINE bool cog_is_in_bytecodes(const struct cog_walk *walk, u64 address)
     return in_range(address, walk->bytecodes_start, walk->bytecodes_end);
 }
 
-/* Whether a word could be the innermost frame's instruction pointer, or else its caller's while the frame is new. */
+/* The pointer may stand one byte before an instruction, since the interpreter moves it on before it reads. */
 COG_INLINE bool cog_may_be_ip(const struct cog_walk *walk, u64 word)
 {
     return cog_is_in_bytecodes(walk, word) || cog_is_in_bytecodes(walk, word + 1);
@@ -338,6 +338,15 @@ COG_INLINE u64 cog_ip_at(struct cog_walk *walk, struct cog_place place, bool is_
     return in_trampolines(walk, ip) ? cog_frame_word(walk, walk->target.layout.frame.saved_pc) : ip;
 }
 
+/* An embedded block begins with the pointer on the last byte of the instruction that made it. */
+COG_INLINE bool cog_is_before_block(struct cog_walk *walk, u64 method, u64 ip)
+{
+    if (!(cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK))
+        return false;
+    u64 start = cog_word(walk, slot_address(cog_stacked_receiver(walk), CLOSURE_CODE));
+    return is_small_integer(start) && start >> 3 == pc_at_offset(ip + 1 - method);
+}
+
 /* The address of a byte of the instruction that the innermost frame runs, or 0 if that is not sure. The frame's
  * compiled code lies at `method`, and has `size` bytes with its header. The pc is in `interpret`, or
  * cog_find_interpreter_call() has found a call. */
@@ -362,12 +371,13 @@ COG_ROUTINE u64 cog_interpreter_ip(struct cog_walk *walk, u64 method, u64 size)
 
     range = cog_range_at(walk, COG_RUNNING_IP, pc);
     held = cog_ip_at(walk, range.place, is_calling);
+    if (held + 1 == walk->bytecodes_start || (held && cog_is_before_block(walk, method, held)))
+        return held + 1;
     if (cog_is_in_bytecodes(walk, held - range.excess))
         return held - range.excess;
     if (cog_is_in_bytecodes(walk, next))
         return next;
     /* A send builds the new frame before it points into its code. */
-    if (held && (held == caller_ip || held + 1 == walk->bytecodes_start))
-        return walk->bytecodes_start;
-    return 0;
+    bool is_new = held && held == caller_ip && !(cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK);
+    return is_new ? walk->bytecodes_start : 0;
 }

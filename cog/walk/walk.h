@@ -120,6 +120,16 @@ COG_ROUTINE int cog_locate_interpreter(struct cog_walk *walk)
     if (!walk)
         return 0;
     walk->interpreter_ip = 0;
+    u64 field = cog_frame_word(walk, FRAME_METHOD);
+    if (walk->pc_place != COG_PC_IN_INTERPRETER || !walk->fp || is_machine_frame(walk, field))
+        return 0;
+    u64 method = cog_follow(walk, field);
+    if (header_format(walk->header) < FORMAT_COMPILED_CODE)
+        return 0;
+    u64 slots = header_slots(walk->header);
+    if (slots == OVERFLOW_SLOTS)
+        slots = cog_word(walk, method - WORD) << 8 >> 8;
+    walk->interpreter_ip = cog_interpreter_ip(walk, method, WORD + slots * WORD);
     return 0;
 }
 

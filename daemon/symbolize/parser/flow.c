@@ -24,6 +24,9 @@ enum {
 /* The cells that hold some address plus a small distance, which is from `least` to `most`. */
 struct copies {
     u64 cells;
+    /* Those that came through the global during a call, came from a frame, or were moved back. They prove nothing, but
+     * neither do they spoil the copies of a plain send, whose code a failed primitive and `mustBeBoolean` join. */
+    u64 unsure;
     s8 least[CELL_COUNT], most[CELL_COUNT];
 };
 
@@ -181,9 +184,11 @@ static void put(struct copies *copies, int cell, int least, int most)
 
 static void step_forwards(const struct node *node, struct copies *copies)
 {
-    bool has_source = copies->cells & bit(node->from);
-    /* A callee may set the global to anything. */
-    copies->cells &= ~(node->writes | (node->instruction.effect == EFFECT_CALL ? bit(GLOBAL_CELL) : 0));
+    bool has_source = copies->cells & bit(node->from), is_unsure = copies->unsure & bit(node->from);
+    is_unsure |= has_source && copies->least[node->from] + node->instruction.number < 0;
+    copies->cells &= ~node->writes;
+    copies->unsure &= ~node->writes;
+    copies->unsure |= node->instruction.effect == EFFECT_CALL ? bit(GLOBAL_CELL) : is_unsure ? bit(node->to) : 0;
     if (has_source)
         put(copies, node->to, copies->least[node->from] + node->instruction.number,
             copies->most[node->from] + node->instruction.number);
@@ -231,10 +236,14 @@ static bool arrive(struct node *node, const struct copies *copies, bool is_writt
         node->is_written_out = is_written_out;
         return node->is_reached = true;
     }
-    bool has_changed = known->cells & ~copies->cells || (node->is_written_out && !is_written_out);
+    bool has_changed =
+        known->cells & ~copies->cells || known->unsure & ~copies->unsure || (node->is_written_out && !is_written_out);
     node->is_written_out &= is_written_out;
     known->cells &= copies->cells;
-    FOREACH_CELL(cell, known->cells)
+    FOREACH_CELL(cell, known->cells & known->unsure & ~copies->unsure)
+    put(known, (int)cell, copies->least[cell], copies->most[cell]);
+    known->unsure &= copies->unsure;
+    FOREACH_CELL(cell, known->cells & ~copies->unsure)
     {
         bool is_less = copies->least[cell]<known->least[cell], is_more = copies->most[cell]> known->most[cell];
         has_changed |= is_less || is_more;
@@ -253,6 +262,12 @@ static bool pass_forwards(struct flow *flow)
             continue;
         struct copies copies = node->running;
         step_forwards(node, &copies);
+        const struct node *after = following(flow, node);
+        if (node->from == NO_CELL && node->instruction.from.kind == OPERAND_BESIDE_REGISTER && after &&
+            after->next.cells & bit(node->to)) {
+            put(&copies, node->to, 0, 0);
+            copies.unsure |= bit(node->to);
+        }
         bool is_written_out = node->is_written_out || node->writes & bit(GLOBAL_CELL);
         has_changed |= arrive(following(flow, node), &copies, is_written_out);
         has_changed |= arrive(target_of(flow, node), &copies, is_written_out);
@@ -311,7 +326,7 @@ static bool follow_copies(struct flow *flow)
         put(&node->next, node->is_dispatch ? flow->home : NO_CELL, 0, 0);
     }
     arrive(flow->nodes.items, &(struct copies){0}, true);
-    return settle(flow, pass_forwards) && settle(flow, pass_backwards);
+    return settle(flow, pass_backwards) && settle(flow, pass_forwards);
 }
 
 /* The best of the cells that can be read there. `previous` is kept where it will do, for fewer ranges. */
@@ -338,9 +353,8 @@ static struct cog_place place_of(int cell)
 static u64 cells_of(const struct node *node, enum cog_local local)
 {
     u64 live = node->next.cells & (node->is_written_out ? ~0ULL : ~bit(GLOBAL_CELL));
-    if (local == COG_NEXT_IP)
-        return live & node->running.cells ? 0 : live;
-    return node->running.cells;
+    u64 running = node->running.cells & ~node->running.unsure;
+    return local == COG_RUNNING_IP ? running : live & running ? 0 : live;
 }
 
 static void add_ranges(const struct flow *flow, enum cog_local local, struct cog_build *build)
