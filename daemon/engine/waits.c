@@ -83,6 +83,7 @@ static void keep(struct vm *vm, struct thread *thread, const struct sample *samp
 static void deliver(struct engine *engine, struct vm *vm, struct sample sample, uint64_t start_ns, uint64_t end_ns)
 {
     sample.time_ns = start_ns + engine->steady_offset_ns;
+    sample.sources = vm->sources; /* a kept sample's may have been replaced */
     if (end_ns > start_ns)
         deliver_sample(engine, vm, &sample, MEASURE_WAIT_NS, start_ns, end_ns - start_ns);
 }
