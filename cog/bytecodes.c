@@ -375,7 +375,7 @@ static bool add_part(struct cog_blocks *blocks, const struct cog_code *code, u32
         .end_pc = cog_part_end(part),
         .outer = outer,
         .made_at = made_at,
-        .argument_count = part->header >> 27 & 15,
+        .argument_count = (u32)method_argument_count(part->header),
     };
     ARRAY_PUSH(blocks, block);
     return block.end_pc != 0;

@@ -1,6 +1,7 @@
 cog_sources = files('build.c', 'counters.c', 'dialects.c', 'functions.c', 'image.c', 'names.c', 'objects.c')
 cog_sources += files('code.c', 'versions.c', 'walker.c')
-cog_sources += files('bytecodes.c', 'map.c', 'map/machine.c', 'map/owners.c', 'map/receiver.c', 'x86_64_code.c')
+map_sources = files('bytecodes.c', 'map.c', 'map/machine.c', 'map/owners.c', 'map/receiver.c', 'x86_64_code.c')
+cog_sources += map_sources
 cog_sources += files(
   'heap/census.c',
   'heap/classes.c',

@@ -28,6 +28,15 @@ fuzzers = {
     'flags': ['-runs=1500', '-max_len=128', '-len_control=0'],
   },
 }
+fuzzers += {
+  'map': {
+    'sources': [
+      map_sources,
+      files('../../cog/code.c', '../unit/cog/made_code.c', '../unit/cog/made_machine.c'),
+    ],
+    'flags': ['-runs=3000', '-max_len=128', '-len_control=10'],
+  },
+}
 foreach name, fuzzer : fuzzers
   test(
     'fuzz-' + name,

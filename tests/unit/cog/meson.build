@@ -13,3 +13,6 @@ test(
   ),
   suite: 'cog',
 )
+foreach name, sources : {'bytecodes': ['made_code.c'], 'map': ['made_code.c', 'made_machine.c']}
+  test(name, executable('test_' + name, 'test_' + name + '.c', sources, dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
+endforeach
