@@ -183,7 +183,7 @@ static bool has_backlog(const struct engine *engine)
 
 static int sleep_ms(struct engine *engine)
 {
-    bool is_held_up = jobs_check(engine->jobs) || has_backlog(engine);
+    bool is_held_up = jobs_check(engine->jobs) || has_backlog(engine) || engine->ended_sources.count;
     uint64_t longest = !TAILQ_EMPTY(&engine->inbox) ? UNANSWERED_SLEEP_MS
                        : is_held_up                 ? HELD_UP_SLEEP_MS
                        : engine->vms.count          ? engine->pace_ms

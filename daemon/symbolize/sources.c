@@ -19,7 +19,7 @@ enum {
 #define EAGER_INTERVAL_NS NS_PER_S
 #define FIRST_RETRY_NS NS_PER_S
 #define AWAIT_STEP_NS (20 * NS_PER_MS)
-#define LONGEST_AFTERLIFE_NS (3 * NS_PER_S)
+#define LONGEST_AFTERLIFE_NS (5 * NS_PER_S)
 /* How much rest a user may owe when a batch begins. */
 #define MAX_OWED_NS (10 * NS_PER_S)
 #define MAX_OWED_WHEN_URGENT_NS (60 * NS_PER_S)
@@ -37,6 +37,13 @@ struct method_source {
     struct cog_listing listing;
 };
 
+enum chore {
+    NO_CHORE,
+    FINDS_FILES, /* it waits for no turn, since the VM may end at any moment */
+    READS_BATCH, /* it holds one of its user's RESOURCE_SOURCE_READERS */
+    ONLY_TIDIES,
+};
+
 struct vm_sources {
     struct job job; /* first, so that it finds the rest */
     atomic_uint references;
@@ -49,7 +56,7 @@ struct vm_sources {
     ARRAY(struct method_source *) waiting; /* they are in `by_id` too. Only the job takes any out. */
     u64 made_ns, worked_ns, moved_ns, ended_ns;
     u32 failed_batches;
-    bool is_working, has_reader; /* the job is submitted; it holds one of its user's RESOURCE_SOURCE_READERS */
+    enum chore chore; /* of the job */
     bool must_find_files, has_files, is_closed;
 };
 
@@ -210,9 +217,8 @@ static void take_batch(struct vm_sources *sources, const struct source_batch *ba
 }
 
 /* It gives the lock up while the lister works. */
-static void read_batch(struct vm_sources *sources)
+static void read_batch(struct vm_sources *sources, size_t count)
 {
-    size_t count = sources->waiting.count < MAX_BATCH ? sources->waiting.count : MAX_BATCH;
     AUTO_FREE const struct cog_code **codes = xcalloc(count + 1, sizeof(const struct cog_code *));
     AUTO_FREE struct cog_listing *listings = xcalloc(count + 1, sizeof *listings);
     for (size_t i = 0; i < count; i++)
@@ -257,16 +263,22 @@ static struct map forget_listings(struct vm_sources *sources)
     return old;
 }
 
+/* For a VM that has ended. Its files may keep a mount busy, so they are not held for long. */
+static bool has_last_batch(const struct vm_sources *sources)
+{
+    return sources->waiting.count && sources->lister && monotonic_ns() < sources->ended_ns + LONGEST_AFTERLIFE_NS;
+}
+
 static void work(struct job *job)
 {
     struct vm_sources *sources = (struct vm_sources *)job;
     struct source_lister *finished = NULL;
     struct map forgotten = {0};
     pthread_mutex_lock(&sources->lock);
-    bool had_reader = sources->has_reader;
-    if (had_reader)
-        read_batch(sources);
-    if (sources->ended_ns && (!had_reader || !sources->waiting.count)) {
+    size_t most = sources->chore == READS_BATCH ? MAX_BATCH : 0;
+    if (sources->chore != ONLY_TIDIES)
+        read_batch(sources, sources->waiting.count < most ? sources->waiting.count : most);
+    if (sources->ended_ns && !has_last_batch(sources)) {
         give_up_waiting(sources);
         finished = sources->lister;
         sources->lister = NULL;
@@ -274,10 +286,10 @@ static void work(struct job *job)
     }
     if (sources->is_closed || should_forget(sources))
         forgotten = forget_listings(sources);
-    if (had_reader)
+    if (sources->chore == READS_BATCH)
         account_give_back(job->account, RESOURCE_SOURCE_READERS);
     sources->worked_ns = monotonic_ns();
-    sources->is_working = false;
+    sources->chore = NO_CHORE;
     pthread_cond_broadcast(&sources->has_read);
     pthread_mutex_unlock(&sources->lock);
 
@@ -289,10 +301,10 @@ static void work(struct job *job)
     vm_sources_release(sources);
 }
 
-static void submit(struct vm_sources *sources, bool has_reader)
+static void submit(struct vm_sources *sources, enum chore chore)
 {
-    sources->is_working = true;
-    sources->has_reader = has_reader;
+    sources->chore = chore;
+    sources->job.is_urgent = chore == FINDS_FILES;
     vm_sources_hold(sources);
     jobs_submit(sources->jobs, &sources->job);
 }
@@ -300,9 +312,9 @@ static void submit(struct vm_sources *sources, bool has_reader)
 static void start_reading(struct vm_sources *sources, u64 max_owed_ns)
 {
     struct account *account = sources->job.account;
-    if (!sources->is_working && sources->lister && account_rest_ns(account) <= max_owed_ns &&
+    if (!sources->chore && sources->lister && account_rest_ns(account) <= max_owed_ns &&
         account_take(account, RESOURCE_SOURCE_READERS, 0))
-        submit(sources, true);
+        submit(sources, READS_BATCH);
 }
 
 /* A young VM may not have opened its files yet, and may end soon. */
@@ -314,18 +326,19 @@ static u64 interval_ns(const struct vm_sources *sources, bool is_eager)
 
 static void tend(struct vm_sources *sources, bool is_eager)
 {
-    if (sources->is_working || sources->is_closed)
+    if (sources->chore || sources->is_closed)
         return;
     u64 now_ns = monotonic_ns();
-    bool has_waiting = sources->waiting.count > 0;
-    if (sources->ended_ns && (!has_waiting || !sources->lister || now_ns > sources->ended_ns + LONGEST_AFTERLIFE_NS))
-        submit(sources, false);
-    else if (sources->ended_ns || sources->must_find_files)
+    if (sources->ended_ns && !has_last_batch(sources))
+        submit(sources, ONLY_TIDIES);
+    else if (sources->ended_ns)
         start_reading(sources, MAX_OWED_WHEN_URGENT_NS);
-    else if (has_waiting && now_ns > sources->worked_ns + interval_ns(sources, is_eager))
+    else if (sources->must_find_files && sources->lister)
+        submit(sources, FINDS_FILES);
+    else if (sources->waiting.count && now_ns > sources->worked_ns + interval_ns(sources, is_eager))
         start_reading(sources, MAX_OWED_NS);
     else if (now_ns > sources->worked_ns + INTERVAL_NS && should_forget(sources))
-        submit(sources, false);
+        submit(sources, ONLY_TIDIES);
 }
 
 bool vm_sources_tend(struct vm_sources *sources, bool is_eager)

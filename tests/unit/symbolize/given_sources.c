@@ -32,13 +32,9 @@ struct given_sources *given_sources_new(bool (*list)(const struct cog_code *code
     given->accounts = accounts_new();
     given->jobs = jobs_new();
     given->list = list;
-    struct account *account = account_of(given->accounts, 1000);
-    given->sources = vm_sources_new(given->jobs, account);
+    given->sources = vm_sources_new(given->jobs, account_of(given->accounts, 1000));
     struct given_lister lister = {{find_files, list_batch, free_lister}, given};
     vm_sources_start(given->sources, xmemdup(&lister, sizeof lister));
-    /* The job that finds the files would take along what a test wants meanwhile. */
-    while (account_used(account, RESOURCE_SOURCE_READERS))
-        usleep(100);
     return given;
 }
 

@@ -1,5 +1,7 @@
-test(
-  'sources',
-  executable('test_sources', 'test_sources.c', dependencies: [given_sources_dep, cmocka_dep]),
-  suite: 'symbolize',
-)
+foreach name : ['gathered_details', 'sources']
+  test(
+    name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [given_sources_dep, record_dep, cmocka_dep]),
+    suite: 'symbolize',
+  )
+endforeach
