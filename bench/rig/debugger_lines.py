@@ -1,0 +1,96 @@
+"""Compares the lines that st-spy finds in the methods of a real image with those that the image's debugger gives."""
+
+import json
+import shutil
+import subprocess
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from rig import host, images
+from rig.vms import Vm
+
+# For each method, it prints a row of [kind, block, pc, line], and where in the text each block opens.
+SCRIPT = r"""| lineFinder answersFor hasSource methods index |
+lineFinder := [:text | | lines line previous |
+    line := 1.
+    lines := text asArray collect: [:each | | its |
+        its := line.
+        (each = Character cr or: [each = Character lf and: [previous ~= Character cr]]) ifTrue: [line := line + 1].
+        previous := each.
+        its].
+    [:position | lines at: position ifAbsent: [line]]].
+{dialect}
+methods := OrderedCollection new.
+index := 0.
+Smalltalk allBehaviorsDo: [:class |
+    class selectors asArray sort do: [:selector | | method |
+        method := class compiledMethodAt: selector.
+        ((hasSource value: method) and: [(index := index + 1) \\ {stride} = 0]) ifTrue: [methods add: method]]].
+methods do: [:method |
+    say value: (String streamContents: [:row | | brackets |
+        row nextPutAll: 'row [['.
+        brackets := answersFor value: method value: [:kind :block :pc :line |
+            row nextPutAll: '["', kind, '",'; print: block; nextPut: $,; print: pc; nextPut: $,; print: line.
+            row nextPutAll: '],'].
+        row nextPutAll: 'null],['.
+        brackets do: [:each | row print: each] separatedBy: [row nextPut: $,].
+        row nextPutAll: ']]'])].
+Smalltalk specialObjectsArray at: 15 put: methods asArray.
+say value: 'ready'"""
+
+ANY_BLOCK = -1
+
+
+@dataclass
+class Tally:
+    """Counts are by kind of instruction. `unmapped` sends are hidden ones that the debugger has no range for."""
+    methods: int = 0
+    refused: dict[str, str] = field(default_factory=dict)
+    total: Counter[str] = field(default_factory=Counter)
+    given: Counter[str] = field(default_factory=Counter)
+    wrong: Counter[str] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def count(self, kind: str, place: str, ours: int, theirs: int) -> None:
+        self.total[kind] += 1
+        self.given[kind] += bool(ours)
+        if theirs and ours != theirs:
+            self.wrong[kind] += bool(ours)
+            self.remarks.append(f"{place}: {kind} has {ours}, not {theirs}")
+
+    def add(self, listing: dict[str, Any], answers: list[Any], brackets: list[int]) -> None:
+        name, blocks = listing["name"], listing["blocks"]
+        self.methods += 1
+        if listing["reason"]:
+            self.refused[name] = listing["reason"]
+            self.total.update([answer[0] for answer in answers] + ["block"] * len(brackets))
+            return
+        for kind, number, pc, line in answers:
+            # Every pc that the image names must be an instruction of that block.
+            ours, = (block["lines"][str(pc)] for index, block in enumerate(blocks)
+                     if number in (index, ANY_BLOCK) and str(pc) in block["lines"])
+            self.count(kind, f"{name} at {pc}", ours, line)
+        for block, bracket in zip(blocks[1:], brackets, strict=True):
+            self.count("block", name, block["number"] % 0xFFFFFFFF, sorted(brackets).index(bracket) + 1)
+        for block in blocks:
+            for line in block["lines"].values():
+                self.count("instruction", name, line, 0)
+
+
+def compare(work: host.Workspace, vm: Vm, stride: int = 1) -> Tally:
+    """Takes one in `stride` of the methods that have source."""
+    dialect, image = "Cuis" if vm.runs_cuis else "Pharo", images.image_for(vm)
+    statements = (host.ROOT / f"bench/methods/debugger-lines-{dialect.lower()}.st").read_text()
+    command = work.script(vm, SCRIPT.format(dialect=statements, stride=stride))
+    sources = shutil.copy(next(image.parent.glob(f"{image.stem}*.sources")), work.folder)
+    changes = (work.folder / image.name).with_suffix(".changes")
+    run = subprocess.run([host.BUILD / "bench/methods/list-lines", dialect, sources, changes, *command],
+                         cwd=work.folder, capture_output=True, errors="replace", timeout=1800)
+    if run.returncode:
+        raise RuntimeError(run.stderr[-500:])
+    rows = [json.loads(line[4:]) for line in run.stderr.splitlines() if line.startswith("row ")]
+    tally = Tally()
+    for listing, (answers, brackets) in zip(run.stdout.splitlines(), rows, strict=True):
+        tally.add(json.loads(listing), answers[:-1], brackets)
+    return tally
