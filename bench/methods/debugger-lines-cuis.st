@@ -1,4 +1,5 @@
 "Statements that set `answersFor` for bench/rig/debugger_lines.py, from Cuis's debugger map."
+Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'.
 answersFor := [:method :note | | map text lineAt stream brackets loopLines |
 	map := method debuggerMap.
 	text := map sourceText asString.

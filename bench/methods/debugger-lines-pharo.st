@@ -14,7 +14,7 @@ answersFor := [:method :note | | lineAt brackets visit |
 			stream willStore & node isAssignment ifTrue: [kind := #store. start := node assignment].
 			stream willReturn & node isReturn ifTrue: [kind := #return].
 			literal := stream interpretNextInstructionFor: MessageCatcher new.
-			literal selector == #jump:if: ifTrue: [kind := #branch].
+			(literal selector beginsWith: 'jump:if:') ifTrue: [kind := #branch].
 			kind ifNotNil: [note value: kind value: block value: pc value: (lineAt value: start)].
 			(#(pushConstant: pushFullClosure:numCopied:receiverOnStack:ignoreOuterContext:) includes: literal selector) ifTrue: [
 				literal := literal arguments first.

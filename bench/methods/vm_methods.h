@@ -1,6 +1,6 @@
-/* The methods of a real VM, as the sampler copies them. The VM's script puts an Array of them where the Display belongs,
- * with `Smalltalk specialObjectsArray at: 15 put: methods`, and then prints `ready`. It is held there, and what it has
- * printed is on the standard error. A failure ends the program. */
+/* The methods of a real VM, as the sampler copies them. The VM's script puts an Array of them where the Display
+ * belongs, with `Smalltalk specialObjectsArray at: 15 put: methods`, and then prints `ready`. It is held there, and
+ * what it has printed is on the standard error. A failure ends the program. */
 #pragma once
 
 #include "cog/walker.h"

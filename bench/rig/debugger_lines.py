@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from rig import host, images
 from rig.vms import Vm
 
 # For each method, it prints a row of [kind, block, pc, line], and where in the text each block opens.
-SCRIPT = r"""| lineFinder answersFor hasSource methods index |
+SCRIPT = r"""| lineFinder answersFor hasSource methods made index |
 lineFinder := [:text | | lines line previous |
     line := 1.
     lines := text asArray collect: [:each | | its |
@@ -22,11 +23,14 @@ lineFinder := [:text | | lines line previous |
     [:position | lines at: position ifAbsent: [line]]].
 {dialect}
 methods := OrderedCollection new.
+made := Object subclass: #Made instanceVariableNames: 'v' classVariableNames: '' poolDictionaries: '' category: 'Made'.
+"Compilers fail on some random methods."
+#({texts}) do: [:text | [made compile: text classified: 'made'] on: Error do: [:error | ]].
 index := 0.
 Smalltalk allBehaviorsDo: [:class |
     class selectors asArray sort do: [:selector | | method |
         method := class compiledMethodAt: selector.
-        ((hasSource value: method) and: [(index := index + 1) \\ {stride} = 0]) ifTrue: [methods add: method]]].
+        ((hasSource value: method) and: [{is_wanted}]) ifTrue: [methods add: method]]].
 methods do: [:method |
     say value: (String streamContents: [:row | | brackets |
         row nextPutAll: 'row [['.
@@ -40,6 +44,7 @@ Smalltalk specialObjectsArray at: 15 put: methods asArray.
 say value: 'ready'"""
 
 ANY_BLOCK = -1
+UNKNOWN = 0xFFFFFFFF
 
 
 @dataclass
@@ -67,22 +72,28 @@ class Tally:
             self.total.update([answer[0] for answer in answers] + ["block"] * len(brackets))
             return
         for kind, number, pc, line in answers:
-            # Every pc that the image names must be an instruction of that block.
-            ours, = (block["lines"][str(pc)] for index, block in enumerate(blocks)
-                     if number in (index, ANY_BLOCK) and str(pc) in block["lines"])
-            self.count(kind, f"{name} at {pc}", ours, line)
+            places = [block["lines"] for index, block in enumerate(blocks) if number in (index, ANY_BLOCK)]
+            # Cuis compiles what follows a method's last return, but that cannot run.
+            if number == ANY_BLOCK and pc > max(map(int, blocks[0]["lines"])):
+                self.total["unreached"] += 1
+            else:
+                self.count(kind, f"{name} at {pc}", max(lines.get(str(pc), 0) for lines in places), line)
+        self.total["unreached"] += len(brackets[len(blocks) - 1:])
+        brackets = brackets[:len(blocks) - 1]
         for block, bracket in zip(blocks[1:], brackets, strict=True):
-            self.count("block", name, block["number"] % 0xFFFFFFFF, sorted(brackets).index(bracket) + 1)
+            self.count("block", name, block["number"] % UNKNOWN, sorted(brackets).index(bracket) + 1)
         for block in blocks:
             for line in block["lines"].values():
                 self.count("instruction", name, line, 0)
 
 
-def compare(work: host.Workspace, vm: Vm, stride: int = 1) -> Tally:
-    """Takes one in `stride` of the methods that have source."""
+def compare(work: host.Workspace, vm: Vm, stride: int = 1, texts: Sequence[str] = ()) -> Tally:
+    """Takes one in `stride` of the image's methods that have source; or else it compiles `texts` and takes those."""
     dialect, image = "Cuis" if vm.runs_cuis else "Pharo", images.image_for(vm)
     statements = (host.ROOT / f"bench/methods/debugger-lines-{dialect.lower()}.st").read_text()
-    command = work.script(vm, SCRIPT.format(dialect=statements, stride=stride))
+    is_wanted = "class == made" if texts else rf"(index := index + 1) \\ {stride} = 0"
+    strings = " ".join(f"'{text}'" for text in texts)
+    command = work.script(vm, SCRIPT.format(dialect=statements, texts=strings, is_wanted=is_wanted))
     sources = shutil.copy(next(image.parent.glob(f"{image.stem}*.sources")), work.folder)
     changes = (work.folder / image.name).with_suffix(".changes")
     run = subprocess.run([host.BUILD / "bench/methods/list-lines", dialect, sources, changes, *command],

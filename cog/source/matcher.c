@@ -34,9 +34,6 @@ static node node_at(const struct matcher *matcher, u32 index)
     return index ? &matcher->syntax->nodes.items[index] : NULL;
 }
 
-#define FOREACH_CHILD(child, matcher, parent)                                                                          \
-    for (node child = node_at(matcher, (parent)->first_child); child; child = node_at(matcher, child->next))
-
 static const char *selector_of(const struct matcher *matcher, node send)
 {
     return send->kind == COG_NODE_SEND ? matcher->syntax->selectors.data + send->selector : "";
@@ -64,35 +61,22 @@ static readings expect_send(struct matcher *matcher, readings before, const char
     return EXPECT(matcher, before, COG_LANDMARK_SEND, line, .selector = selector, .argument_count = count);
 }
 
-/* Whether what follows a statement may be out of reach. It is then no part of the bytecodes, or only in Cuis. */
-static bool may_not_end(struct matcher *matcher, node statement)
+/* Control gets to `after` in some way that the text just before it does not show. */
+static readings reached_if(readings after, bool is_reached)
 {
-    while (statement && statement->kind == COG_NODE_BLOCK)
-        statement = node_at(matcher, statement->last_child);
-    if (!statement || !cog_search_may_go_on(&matcher->search))
-        return false;
-    const char *selector = selector_of(matcher, statement);
-    if (strncmp(selector, "if", 2) != 0 || statement->argument_count != 2)
-        return statement->kind == COG_NODE_RETURN || strcmp(selector, "repeat") == 0 ||
-               strcmp(selector, "caseOf:otherwise:") == 0;
-    node first = node_at(matcher, node_at(matcher, statement->first_child)->next);
-    return may_not_end(matcher, first) && may_not_end(matcher, node_at(matcher, first->next));
+    after.is_unreached = !is_reached;
+    return after;
 }
 
 static readings match_statements(struct matcher *matcher, readings before, node block)
 {
-    readings cut_short = NONE;
-    FOREACH_CHILD(statement, matcher, block)
-    {
-        if (!before.count)
-            break;
+    for (node statement = node_at(matcher, block->first_child); statement && before.count;
+         statement = node_at(matcher, statement->next)) {
         readings after = match(matcher, before, statement);
         /* Pharo drops a constant block that nothing uses. */
         before = statement->kind == COG_NODE_BLOCK ? either(matcher, before, after) : after;
-        if (statement->next && may_not_end(matcher, statement))
-            cut_short = either(matcher, cut_short, before);
     }
-    return either(matcher, before, cut_short);
+    return before;
 }
 
 /* The statements of a block or a method, and the return that it has unwritten. */
@@ -100,15 +84,16 @@ static readings match_body(struct matcher *matcher, readings before, node block,
 {
     readings after = match_statements(matcher, before, block);
     if (!block->last_child || node_at(matcher, block->last_child)->kind != COG_NODE_RETURN)
-        after = allow(matcher, after, last_return, block->end_line);
+        after = expect(matcher, after, last_return, block->end_line);
     return expect(matcher, after, COG_LANDMARK_END, block->end_line);
 }
 
 static readings match_block(struct matcher *matcher, readings before, node block)
 {
-    before =
-        EXPECT(matcher, before, COG_LANDMARK_BLOCK, block->line, .block_node = block - matcher->syntax->nodes.items);
-    return match_body(matcher, before, block, COG_LANDMARK_BLOCK_RETURN);
+    u32 index = block - matcher->syntax->nodes.items;
+    readings made = EXPECT(matcher, reached_if(before, true), COG_LANDMARK_BLOCK, block->line, .block_node = index);
+    readings after = reached_if(match_body(matcher, made, block, COG_LANDMARK_BLOCK_RETURN), !before.is_unreached);
+    return before.is_unreached ? either(matcher, before, after) : after;
 }
 
 static readings match_inlined(struct matcher *matcher, readings before, node block)
@@ -124,7 +109,7 @@ static readings match_inlined(struct matcher *matcher, readings before, node blo
     return match_statements(matcher, before, block);
 }
 
-/* Before Pharo 12, an arm at the end of a loop has a jump back of its own. Where all have, or return, the loop has
+/* In older Pharos, an arm at the end of a loop has a jump back of its own. Where all have, or return, the loop has
  * none. */
 static readings allow_jump_back(struct matcher *matcher, readings before)
 {
@@ -137,18 +122,48 @@ static readings match_arm(struct matcher *matcher, readings before, node block)
     return allow_jump_back(matcher, match_inlined(matcher, before, block));
 }
 
+static bool does_nothing(struct matcher *matcher, node block)
+{
+    node statement = node_at(matcher, block->first_child);
+    while (statement && statement->kind == COG_NODE_LEAF && cog_search_may_go_on(&matcher->search))
+        statement = node_at(matcher, statement->next);
+    return block->kind == COG_NODE_BLOCK && !statement;
+}
+
+/* A branch, and the arm that it may jump over. If that has no bytecodes, there may be no branch. */
+static readings match_guarded(struct matcher *matcher, readings tested, struct cog_expectation branch, node block)
+{
+    branch.landmark = COG_LANDMARK_BRANCH;
+    readings after = match_arm(matcher, cog_expect(&matcher->search, tested, branch), block);
+    return tested.count && does_nothing(matcher, block) ? either(matcher, tested, after) : after;
+}
+
+static readings match_optional(struct matcher *matcher, readings tested, u32 line, node block)
+{
+    return reached_if(match_guarded(matcher, tested, (struct cog_expectation){.line = line}, block),
+                      !tested.is_unreached);
+}
+
 static readings match_one_arm(struct matcher *matcher, const struct message *message)
 {
-    return match_arm(matcher, expect(matcher, message->received, COG_LANDMARK_BRANCH, message->line), message->first);
+    return match_optional(matcher, message->received, message->line, message->first);
+}
+
+static readings match_in_order(struct matcher *matcher, readings tested, struct cog_expectation branch, node first,
+                               node second)
+{
+    readings between = match_guarded(matcher, tested, branch, first);
+    readings after = match_arm(matcher, reached_if(between, !tested.is_unreached), second);
+    return reached_if(after, !between.is_unreached || !after.is_unreached);
 }
 
 /* The branch jumps over the arm that comes first, so it tells which that is. */
 static readings match_arms(struct matcher *matcher, readings tested, u32 line, node if_true, node if_false)
 {
-    readings true_first = EXPECT(matcher, tested, COG_LANDMARK_BRANCH, line, .jump = COG_JUMP_IF_FALSE);
-    readings false_first = EXPECT(matcher, tested, COG_LANDMARK_BRANCH, line, .jump = COG_JUMP_IF_TRUE);
-    return either(matcher, match_arm(matcher, match_arm(matcher, true_first, if_true), if_false),
-                  match_arm(matcher, match_arm(matcher, false_first, if_false), if_true));
+    struct cog_expectation on_false = {.line = line, .jump = COG_JUMP_IF_FALSE};
+    struct cog_expectation on_true = {.line = line, .jump = COG_JUMP_IF_TRUE};
+    return either(matcher, match_in_order(matcher, tested, on_false, if_true, if_false),
+                  match_in_order(matcher, tested, on_true, if_false, if_true));
 }
 
 static readings match_true_false(struct matcher *matcher, const struct message *message)
@@ -171,8 +186,7 @@ static readings match_nil_test(struct matcher *matcher, const struct message *me
 
 static readings match_one_nil_arm(struct matcher *matcher, const struct message *message)
 {
-    readings tested = expect(matcher, match_nil_test(matcher, message), COG_LANDMARK_BRANCH, message->line);
-    return match_arm(matcher, tested, message->first);
+    return match_optional(matcher, match_nil_test(matcher, message), message->line, message->first);
 }
 
 static readings match_nil_not_nil(struct matcher *matcher, const struct message *message)
@@ -188,15 +202,16 @@ static readings match_not_nil_nil(struct matcher *matcher, const struct message 
 static readings match_repeat(struct matcher *matcher, const struct message *message)
 {
     matcher->loop = (struct loop){message->line, message->before};
-    return match_arm(matcher, message->before, message->receiver);
+    return reached_if(match_arm(matcher, message->before, message->receiver), false);
 }
 
 static readings match_while(struct matcher *matcher, const struct message *message)
 {
     matcher->loop = (struct loop){message->line, message->before};
-    readings after = match_inlined(matcher, message->before, message->receiver);
-    after = expect(matcher, after, COG_LANDMARK_BRANCH, message->line);
-    return allow_jump_back(matcher, message->first ? match_inlined(matcher, after, message->first) : after);
+    readings tested = match_inlined(matcher, message->before, message->receiver);
+    if (message->first)
+        return match_optional(matcher, tested, message->line, message->first);
+    return allow_jump_back(matcher, expect(matcher, tested, COG_LANDMARK_BRANCH, message->line));
 }
 
 static readings match_counting(struct matcher *matcher, readings head, const struct message *message)
@@ -205,10 +220,9 @@ static readings match_counting(struct matcher *matcher, readings head, const str
     matcher->loop = (struct loop){line, head};
     readings after =
         either(matcher, expect_send(matcher, head, "<=", 1, line), expect_send(matcher, head, ">=", 1, line));
-    readings turned = match_inlined(matcher, expect(matcher, after, COG_LANDMARK_BRANCH, line), message->last);
-    after =
-        allow_jump_back(matcher, expect(matcher, expect_send(matcher, turned, "+", 1, line), COG_LANDMARK_STORE, line));
-    return may_not_end(matcher, message->last) ? either(matcher, turned, after) : after;
+    after = match_inlined(matcher, expect(matcher, after, COG_LANDMARK_BRANCH, line), message->last);
+    after = expect(matcher, expect_send(matcher, after, "+", 1, line), COG_LANDMARK_STORE, line);
+    return reached_if(allow_jump_back(matcher, after), !head.is_unreached);
 }
 
 /* A limit is stored, unless it is a variable or a literal that can be pushed anew in each turn. */
@@ -240,19 +254,21 @@ static readings match_times_repeat(struct matcher *matcher, const struct message
 static readings match_cases(struct matcher *matcher, const struct message *message)
 {
     readings after = message->received;
+    bool some_case_ends = false;
     if (message->first->kind != COG_NODE_BRACE)
         return NONE;
-    FOREACH_CHILD(pair, matcher, message->first)
-    {
+    for (node pair = node_at(matcher, message->first->first_child); pair; pair = node_at(matcher, pair->next)) {
         if (!after.count || strcmp(selector_of(matcher, pair), "->") != 0)
             return NONE;
-        after = match_inlined(matcher, after, node_at(matcher, pair->first_child));
-        after = expect(matcher, expect_send(matcher, after, "=", 1, message->line), COG_LANDMARK_BRANCH, message->line);
-        after = match_arm(matcher, after, node_at(matcher, pair->last_child));
+        readings key = match_inlined(matcher, after, node_at(matcher, pair->first_child));
+        after = match_guarded(matcher, expect_send(matcher, key, "=", 1, message->line),
+                              (struct cog_expectation){.line = message->line}, node_at(matcher, pair->last_child));
+        some_case_ends |= !after.is_unreached;
+        after = reached_if(after, !key.is_unreached);
     }
-    if (message->last != message->first)
-        return match_arm(matcher, after, message->last);
-    return expect_send(matcher, after, "caseError", 0, message->line);
+    after = message->last != message->first ? match_arm(matcher, after, message->last)
+                                            : expect_send(matcher, after, "caseError", 0, message->line);
+    return reached_if(after, some_case_ends || !after.is_unreached);
 }
 
 static const struct inlining {
@@ -311,10 +327,8 @@ static readings match_send(struct matcher *matcher, readings before, node send)
 /* The children in turn, each followed by a send of `selector` unless that is NULL. */
 static readings match_each(struct matcher *matcher, readings before, node parent, const char *selector, u32 count)
 {
-    FOREACH_CHILD(child, matcher, parent)
-    {
-        if (!before.count)
-            break;
+    for (node child = node_at(matcher, parent->first_child); child && before.count;
+         child = node_at(matcher, child->next)) {
         before = match(matcher, before, child);
         if (selector)
             before = expect_send(matcher, before, selector, count, parent->line);
@@ -341,8 +355,7 @@ static readings match_by_kind(struct matcher *matcher, readings before, node exp
     case COG_NODE_ASSIGNMENT:
         return expect(matcher, match(matcher, before, value), COG_LANDMARK_STORE, expression->line);
     case COG_NODE_RETURN:
-        return (may_not_end(matcher, value) ? allow : expect)(matcher, match(matcher, before, value),
-                                                              COG_LANDMARK_RETURN, expression->line);
+        return reached_if(expect(matcher, match(matcher, before, value), COG_LANDMARK_RETURN, expression->line), false);
     case COG_NODE_SEND:
         return match_send(matcher, before, expression);
     case COG_NODE_BRACE:

@@ -17,7 +17,7 @@ struct cog_readings cog_search_start(struct cog_search *search, struct cog_outli
 {
     *search = (struct cog_search){.outline = outline, .has_wide_selector = !is_ascii(selector)};
     ARRAY_PUSH(&search->steps, (struct cog_step){0});
-    return (struct cog_readings){0, 1};
+    return (struct cog_readings){.count = 1};
 }
 
 bool cog_search_may_go_on(struct cog_search *search)
@@ -67,9 +67,9 @@ static bool fits(struct cog_search *search, const struct cog_entry *entry, const
     }
 }
 
-static struct cog_readings steps_since(const struct cog_search *search, u32 first)
+static struct cog_readings steps_since(const struct cog_search *search, u32 first, bool is_unreached)
 {
-    return (struct cog_readings){first, search->steps.count - first};
+    return (struct cog_readings){first, search->steps.count - first, is_unreached};
 }
 
 struct cog_readings cog_expect(struct cog_search *search, struct cog_readings readings, struct cog_expectation next)
@@ -80,7 +80,8 @@ struct cog_readings cog_expect(struct cog_search *search, struct cog_readings re
         if (taken < search->outline->landmarks.count && fits(search, landmark_at(search, taken), &next))
             ARRAY_PUSH(&search->steps, (struct cog_step){taken + 1, i, i, next.line, next.block_node, false});
     }
-    return steps_since(search, first);
+    struct cog_readings after = steps_since(search, first, readings.is_unreached);
+    return readings.is_unreached && next.landmark != COG_LANDMARK_END ? cog_either(search, readings, after) : after;
 }
 
 static u32 least_taken(const struct cog_search *search, struct cog_readings readings)
@@ -106,7 +107,7 @@ struct cog_readings cog_either(struct cog_search *search, struct cog_readings so
         ARRAY_PUSH(&search->steps,
                    (struct cog_step){search->steps.items[previous].taken, previous, joined, 0, 0, false});
     }
-    return steps_since(search, first);
+    return steps_since(search, first, some.is_unreached || others.is_unreached);
 }
 
 /* `verdict` is 0 before the first opinion. */

@@ -7,6 +7,7 @@
 /* A run of steps, by their rising `taken`. A zeroed one has no reading. */
 struct cog_readings {
     u32 first, count;
+    bool is_unreached; /* nothing runs the text here, so its landmarks may have been left out */
 };
 
 /* What the text says comes next. */

@@ -15,6 +15,11 @@ foreach format : ['speedscope', 'pprof']
   reader_seeds += converted_seeds[-1].full_path()
 endforeach
 
+source_seeds = []
+foreach seed : ['arms', 'cases', 'full-block', 'loops']
+  source_seeds += meson.current_source_dir() / 'seeds/source' / seed
+endforeach
+
 # The code under test is compiled again, with the coverage that guides the fuzzer.
 names_sources = files('check_frames.c', '../../cog/names.c', '../../util/text.c')
 fuzzers = {
@@ -23,6 +28,10 @@ fuzzers = {
     'flags': ['-runs=600', '-max_len=4096', '-seed_inputs=' + ','.join(reader_seeds)],
   },
   'names': {'sources': names_sources, 'flags': ['-runs=8000', '-max_len=2048', '-len_control=20']},
+  'source': {
+    'sources': [cog_source_sources, files('../unit/cog/made_method.c')],
+    'flags': ['-runs=5000', '-max_len=1024', '-seed_inputs=' + ','.join(source_seeds)],
+  },
   'walker': {
     'sources': [names_sources, fixture_sources, files('../../cog/walker.c')],
     'flags': ['-runs=1500', '-max_len=128', '-len_control=0'],

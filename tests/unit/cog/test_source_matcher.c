@@ -163,6 +163,10 @@ TEST(blocks_are_numbered_by_their_opening_brackets)
 TEST(what_nothing_reaches_may_be_left_out)
 {
     check("run a ifTrue: [\n ^1] ifFalse: [\n ^2].\n a never", "push if-false>a push ^=2 a: push ^=3");
+    check("run a one: (b ifTrue: [^1] ifFalse: [\n ^2])", "push push if-false>a push ^=1 a: push ^=2");
+    check("run 1 to: 2 do: [:i |\n ^i].\n a + 1",
+          "push store-pop push push #<= if-false>a push ^=2 a: push push #+=3 pop ^self");
+    check("run a one ifTrue: [].\n a two", "push #one pop push #two=2 pop ^self");
     assert_int_equal(fault_of("run a ifTrue: [^1]. a one", "push if-false>a push ^ a: ^self"), COG_TEXT_DOES_NOT_MATCH);
 }
 
