@@ -73,7 +73,7 @@ static bool note_vm(const struct history_vm *vm, void *context)
 
 static void note_segments(struct search *search, struct database *database, struct span range)
 {
-    struct history_query query = {range.start_ns, range.end_ns, search->query->uid, note_vm, search};
+    struct history_query query = {range.start_ns, range.end_ns, search->query->uid, note_vm, search, 0};
     struct segments segments;
     segment_table_select(database, &query, &segments);
     ARRAY_FOREACH (segment, &segments.all) {
