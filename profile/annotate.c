@@ -198,12 +198,18 @@ static void write_rows(const struct annotation *annotation, const char *name, st
     fputc(']', annotation->out);
 }
 
+static const char *next_line(const char *text)
+{
+    const char *end = strchr(text, '\n');
+    return end ? end + 1 : NULL;
+}
+
 /* Every line of the text, and then those that have time but no text. */
 static void write_lines(const struct annotation *annotation, const char *text, struct rows lines)
 {
     fputs(",\n\"lines\":[", annotation->out);
     size_t count = 0;
-    for (const char *at = text; at; at = strchr(at, '\n'), at += at != NULL) {
+    for (const char *at = text; at; at = next_line(at)) {
         struct row idle = {ROW_LINE, .place = ++count};
         write_row(annotation, lines.first < lines.end && lines.first->place == count ? lines.first++ : &idle,
                   count == 1);
