@@ -49,8 +49,8 @@ def test_every_reply_fits_the_description(start_daemon, start_stand_in):
     call("GET", recording + "/profile")
     frames = call("GET", recording + "/calltree").json()["frames"]
     method = next(frame["name"] for frame in frames if frame["kind"] == "smalltalk")
-    call("GET", recording + "/annotate", method=method)
-    call("GET", "/api/v1/annotate", pid=pid, last="1m", method=method)
+    call("GET", recording + "/annotate", method_=method)
+    call("GET", "/api/v1/annotate", pid=pid, last="1m", method_=method)
     call("DELETE", recording)
     call("POST", "/api/v1/tokens")
     call("DELETE", "/api/v1/tokens")
