@@ -164,10 +164,11 @@ static bool decode_escaped(struct decoder *decoder, u32 opcode)
     case 0x1F:
         decoder->instruction->does_nothing = true;
         return read_operands(decoder);
-    case 0x10 ... 0x17: /* SSE, into its own registers or memory */
+    case 0x10 ... 0x18: /* SSE, into its own registers or memory, and prefetch */
     case 0x28 ... 0x2B:
     case 0x2E ... 0x2F:
     case 0x51 ... 0x6F:
+    case 0x7F:
     case 0xD6:
     case 0xEF:
         return read_operands(decoder);

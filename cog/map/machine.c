@@ -15,7 +15,7 @@ enum {
 
 struct block_header {
     u16 home_distance, start_pc;
-    u32 padding, flags, more_padding;
+    u32 padding, flags;
 };
 
 static u32 stack_check_offset(const u8 *header)
@@ -45,10 +45,11 @@ static size_t read_entries(struct machine_method *method, const u8 *bytes, size_
 /* An embedded block's first entry follows its header, which has its own offset in it. */
 static bool read_block_header(const u8 *bytes, u32 entry, u32 lowest, struct block_header *header)
 {
-    if (entry % WORD || entry < lowest + sizeof *header)
+    size_t start = entry - sizeof *header;
+    if (entry < lowest + sizeof *header || start % WORD)
         return false;
-    memcpy(header, bytes + entry - sizeof *header, sizeof *header);
-    return header->home_distance == entry - sizeof *header;
+    memcpy(header, bytes + start, sizeof *header);
+    return header->home_distance == start;
 }
 
 /* Returns false if a block's stack check has no entry. */

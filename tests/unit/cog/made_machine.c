@@ -6,7 +6,7 @@ enum {
     CODE = 40,
     DISPATCH_FIELD = 14,
     FLAGS_FIELD = 8,
-    BLOCK_HEADER_SIZE = 16
+    BLOCK_HEADER_SIZE = 12
 };
 
 const struct cog_layout made_layout = {.method = {.block_entry = DISPATCH_FIELD, .code = CODE}};
