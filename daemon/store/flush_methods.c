@@ -8,8 +8,10 @@
 #include "daemon/store/text_table.h"
 
 enum {
-    HOT_SHARE = 100, /* a method with one in this many of its segment's samples does not wait */
-    TEXT_BYTES_PER_SAMPLE = 1,
+    HOT_SHARE = 100,      /* a method with one in this many of its segment's samples does not wait */
+    MIN_HOT_SAMPLES = 25, /* while the segment goes on: what looks hot at first is often only the program's start */
+    TEXT_BYTES_PER_SAMPLE = 2,
+    FIRST_SAMPLES = 8000, /* these pay for no text, since they bring most of the names and lines */
     USUAL_COMPRESSION = 3,
     /* A batch stays while any of its texts is used, so new segments share it only for this part of the retention. */
     REUSE_SHARE = 8,
@@ -90,7 +92,7 @@ static uint64_t cost_of(const struct read_method *read)
 
 static bool is_hot(const struct read_method *read, const struct segment_work *work)
 {
-    return read->samples && read->samples * HOT_SHARE >= work->samples;
+    return read->samples >= (work->has_ended ? 1 : MIN_HOT_SAMPLES) && read->samples * HOT_SHARE >= work->samples;
 }
 
 /* The hot ones, and then those that explain the most samples for their size. */
@@ -103,9 +105,9 @@ static int compare_claims(const void *left, const void *right, void *work)
 
 static int64_t credit_of(struct database *database, uint32_t uid)
 {
-    return (int64_t)database_run(database,
-                                 "SELECT ?1 * sum(samples) - sum(bytes * (level = ?2)) FROM usage WHERE uid = ?3",
-                                 SQL_VALUES(SQL_INT(TEXT_BYTES_PER_SAMPLE), SQL_INT(USAGE_OF_TEXTS), SQL_INT(uid)));
+    return (int64_t)database_run(
+        database, "SELECT ? * (sum(samples) - ?) - sum(bytes * (level = ?)) FROM usage WHERE uid = ?",
+        SQL_VALUES(SQL_INT(TEXT_BYTES_PER_SAMPLE), SQL_INT(FIRST_SAMPLES), SQL_INT(USAGE_OF_TEXTS), SQL_INT(uid)));
 }
 
 static void write_texts(struct writer *writer, struct segment_work *work, const struct text_owner *owner)

@@ -189,7 +189,8 @@ static struct segment_work work_for(struct segment_methods *methods)
             ARRAY_PUSH(&work.read, (struct read_method){*number, method->name_hash, method->samples,
                                                         method_source_hold(method->source), method->progress, 0});
     }
-    work.is_last_chance = methods->ended_ns && work.read.count == methods->waiting.count;
+    work.has_ended = methods->ended_ns;
+    work.is_last_chance = work.has_ended && work.read.count == methods->waiting.count;
     return work;
 }
 

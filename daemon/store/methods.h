@@ -62,8 +62,8 @@ struct segment_work {
     int64_t open_batch;
     uint32_t uid;
     uint64_t samples;
-    bool is_last_chance;
-    bool is_unfinished; /* the writer sets it where it ran out of room */
+    bool has_ended, is_last_chance; /* the latter once all its listings are read too */
+    bool is_unfinished;             /* the writer sets it where it ran out of room */
     ARRAY(struct read_method) read;
 };
 

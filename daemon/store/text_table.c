@@ -77,6 +77,8 @@ int64_t text_table_add(struct database *database, struct block_packer *packer, c
             buffer_append(&plain, texts[next].text, strlen(texts[next].text) + 1);
         } while (++next < count && plain.size < FULL_BATCH_BYTES);
         block_compress(packer, NULL, &plain, &packed);
+        /* Otherwise SQLite takes new pages before it frees the old ones. */
+        database_run(database, "UPDATE text_batches SET data = NULL WHERE row = ?", SQL_VALUES(SQL_INT(batch)));
         database_run(database, "UPDATE text_batches SET bytes = ?, data = ? WHERE row = ?",
                      SQL_VALUES(SQL_INT(BATCH_OVERHEAD + position * TEXT_OVERHEAD + packed.size), SQL_BLOB(&packed),
                                 SQL_INT(batch)));

@@ -293,17 +293,20 @@ STORE_TEST(rare_methods_have_lines_at_once_and_texts_as_samples_pay_for_them)
     sample_in(&run, "A>>a", 0, 200);
     sample_in_many(&run, 0, 100);
     assert_true(read_and_flush(fixture));
-    assert_in_range(ask(fixture, "SELECT count(*) FROM texts"), 1, 10);
+    assert_int_equal(ask(fixture, "SELECT count(*) FROM texts"), 1);
     assert_int_equal(count_in_text(fixture, ALICE, "Rare>>m99", 0, ""), 1);
     finish_run(&run);
     assert_int_equal(count_in_text(fixture, ALICE, "A>>a", 0, ""), 200);
-    assert_in_range(count_without_text(fixture, 2, "has not kept its text"), 90, 100);
+    assert_int_equal(count_without_text(fixture, 2, "has not kept its text"), 100);
 
     run = start_run(fixture, 2, ALICE, T0 + HOUR_NS);
     sample_in(&run, "A>>a", 0, 200);
     sample_in_many(&run, 0, 100);
     assert_true(read_and_flush(fixture));
-    sample_in(&run, "A>>a", 0, 10000);
+    sample_in(&run, "A>>a", 0, 8400);
+    assert_true(read_and_flush(fixture));
+    assert_in_range(ask(fixture, "SELECT count(*) FROM texts"), 20, 80);
+    sample_in(&run, "A>>a", 0, 3000);
     finish_run(&run);
     assert_int_equal(ask(fixture, "SELECT count(*) FROM texts"), 101);
     assert_int_equal(count_in_text(fixture, ALICE, "Rare>>m99", 0, ""), 2);
