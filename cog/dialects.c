@@ -29,24 +29,24 @@ static const struct dialect {
     const char *name;
     const char *system_class; /* of the special object `Smalltalk`; NULL for any */
     enum variables_form variables;
-    const char *last_methods[MAX_LAST_METHODS];
     enum cog_folder sources_folders[COG_FOLDER_COUNT];
+    const char *last_methods[MAX_LAST_METHODS];
 } dialects[] = {
     {"Pharo",
      "SmalltalkImage",
      IN_LAYOUT,
-     {"Process>>endProcess", "Process>>doTerminationFromYourself", "Process>>terminate"},
-     {COG_VM_FOLDER, COG_IMAGE_FOLDER, COG_CURRENT_FOLDER}},
+     {COG_VM_FOLDER, COG_IMAGE_FOLDER, COG_CURRENT_FOLDER},
+     {"Process>>endProcess", "Process>>doTerminationFromYourself", "Process>>terminate"}},
     {"Squeak",
      "SmalltalkImage",
      IN_ARRAY,
-     {"Process>>terminate"},
-     {COG_VM_FOLDER, COG_IMAGE_FOLDER, COG_CURRENT_FOLDER}},
+     {COG_VM_FOLDER, COG_IMAGE_FOLDER, COG_CURRENT_FOLDER},
+     {"Process>>terminate"}},
     {"Cuis",
      "SystemDictionary",
      IN_ARRAY,
-     {"Process>>terminate"},
-     {COG_IMAGE_FOLDER, COG_VM_FOLDER, COG_CURRENT_FOLDER}},
+     {COG_IMAGE_FOLDER, COG_VM_FOLDER, COG_CURRENT_FOLDER},
+     {"Process>>terminate"}},
     {"", NULL, IN_ARRAY, {0}, {0}},
     {"", NULL, IN_LAYOUT, {0}, {0}},
 };

@@ -328,17 +328,15 @@ static void tend(struct vm_sources *sources, bool is_eager)
 {
     if (sources->chore || sources->is_closed)
         return;
-    u64 now_ns = monotonic_ns();
-    if (sources->ended_ns && !has_last_batch(sources))
+    u64 idle_ns = monotonic_ns() - sources->worked_ns;
+    if (sources->ended_ns ? !has_last_batch(sources) : idle_ns > INTERVAL_NS && should_forget(sources))
         submit(sources, ONLY_TIDIES);
     else if (sources->ended_ns)
         start_reading(sources, MAX_OWED_WHEN_URGENT_NS);
     else if (sources->must_find_files && sources->lister)
         submit(sources, FINDS_FILES);
-    else if (sources->waiting.count && now_ns > sources->worked_ns + interval_ns(sources, is_eager))
+    else if (sources->waiting.count && idle_ns > interval_ns(sources, is_eager))
         start_reading(sources, MAX_OWED_NS);
-    else if (now_ns > sources->worked_ns + INTERVAL_NS && should_forget(sources))
-        submit(sources, ONLY_TIDIES);
 }
 
 bool vm_sources_tend(struct vm_sources *sources, bool is_eager)

@@ -154,16 +154,19 @@ def test_a_link_does_not_lead_out_of_the_vms_mounts(daemon, any_real_vm, spawn, 
     assert lines_of(profile, IN_SOURCES) == {"pc"} and MISSING in reasons
 
 
-def test_roots_vm_has_lines_from_a_users_private_files(daemon, any_real_vm, spawn, user):
+@pytest.mark.parametrize("is_contained", [False, True], ids=["on the host", "in a user namespace"])
+def test_roots_vm_has_lines_from_files_that_only_a_capability_opens(daemon, any_real_vm, spawn, user, is_contained):
     command = probed_vm.prepare(any_real_vm, user)
-    for file in user.home.iterdir():
-        file.chmod(0o600)
-    profile, _ = ProbedVm(daemon, spawn, command, None, cwd=user.home).record()
+    for name in ("Cuis.changes", "CuisV5.sources"):
+        (user.home / name).chmod(0)
+    prefix = ["unshare", "--map-root-user"] * is_contained
+    profile, _ = ProbedVm(daemon, spawn, [*prefix, *command], user if is_contained else None, cwd=user.home).record()
     assert "line 3" in lines_of(profile, "probe") and has_lines(profile, IN_SOURCES)
 
 
 def test_one_users_stalled_file_and_text_stay_theirs(daemon, any_real_vm, spawn, user, other_user):
-    stalled, other = (ProbedVm(daemon, spawn, probed_vm.prepare(any_real_vm, each), each) for each in (user, other_user))
+    stalled, other = (ProbedVm(daemon, spawn, probed_vm.prepare(any_real_vm, each), each)
+                      for each in (user, other_user))
     http = daemon.http_as(user)
     path = "/api/v1/recordings/" + http.post("/api/v1/recordings", pid=stalled.process.pid, rate=4999,
                                              detail="line").ok().json()["id"]

@@ -22,13 +22,18 @@ compile := [version := version + 1.
 run := [| end | end := Time localMillisecondClock + 30. 20 timesRepeat: [7 probe].
     [Time localMillisecondClock < end] whileTrue: [7 probe]].
 compile value. run value. count := 0.
-[say value: 'done ', count printString, '.'. count := count + 1. (command := StdIOReadStream stdin next) notNil and: [command ~= $q]]
+[say value: 'done ', count printString, '.'. count := count + 1.
+    (command := StdIOReadStream stdin next) notNil and: [command ~= $q]]
     whileTrue: [
         command = $c ifTrue: [compile value].
         command = $r ifTrue: [run value].
-        command = $s ifTrue: [Smalltalk saveAs: 'other'{and_stay}]]"""
+        command = $s ifTrue: [{save_as}]]"""
 
 _CUIS_AUTHOR = "Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'."
+# Its own "save as" up to the snapshot, which does not come back to a script.
+_CUIS_SAVE_AS = """| old | old := Smalltalk currentChangesName. Smalltalk closeSourceFiles.
+    FileIOAccessor default copy: old asFileEntry to: (Smalltalk fullNameForChangesNamed: 'other') asFileEntry.
+    Smalltalk changeImageNameTo: (Smalltalk fullNameForImageNamed: 'other'); openSourceFiles"""
 
 
 def prepare(vm, user):
@@ -37,7 +42,7 @@ def prepare(vm, user):
     if vm.runs_cuis:
         shutil.copy(images.image_for(vm).with_name("CuisV5.sources"), user.home)
     statements = _STATEMENTS.format(author=_CUIS_AUTHOR * vm.runs_cuis, secret=SECRET,
-                                    and_stay=" andQuit: false clearAllClassState: false" * vm.runs_cuis)
+                                    save_as=_CUIS_SAVE_AS if vm.runs_cuis else "Smalltalk saveAs: 'other'")
     arguments = images.script_arguments(vm, user.home / "script.st", statements)
     for file in user.home.iterdir():
         os.chown(file, user.uid, user.gid)
@@ -76,6 +81,6 @@ class ProbedVm:
         recording = self.start_recording(**parameters)
         self.do(commands)
         profile = recording.stop()
-        reasons = re.findall(r"% of the Smalltalk frames have no line, because ([^\n]+)\.", "\n".join(recording.notes()))
+        reasons = re.findall(r"frames have no line, because ([^\n]+)\.", "\n".join(recording.notes()))
         recording.delete()
         return profile, reasons
