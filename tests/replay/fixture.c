@@ -73,6 +73,8 @@ static void apply(struct fixture *fixture, const char *kind, char *fields)
         range->place.kind = number(&fields);
         range->place.reg = number(&fields);
         range->place.offset = (s16)number(&fields);
+        range->local = fields ? number(&fields) : COG_LOCAL_FP;
+        range->excess = fields ? (s8)number(&fields) : 0;
     } else if (strcmp(kind, "stored") == 0) {
         build->stored_fp_place = (struct cog_place){COG_PLACE_REGISTER, number(&fields), 0};
     } else if (strcmp(kind, "r") == 0) {

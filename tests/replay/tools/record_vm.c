@@ -53,7 +53,8 @@ static void print_build(const struct cog_build *build)
     for (int i = 0; i < COG_LANDMARK_COUNT; i++)
         print_symbol(cog_landmark_symbols[i], build->landmarks[i]);
     for (const struct cog_fp_range *range = build->fp_ranges; range < build->fp_ranges + build->fp_range_count; range++)
-        printf("fp %x %x %x %hx\n", range->start, range->place.kind, range->place.reg, (u16)range->place.offset);
+        printf("fp %x %x %x %hx %x %hhx\n", range->start, range->place.kind, range->place.reg, (u16)range->place.offset,
+               range->local, (u8)range->excess);
     if (build->stored_fp_place.kind)
         printf("stored %x\n", build->stored_fp_place.reg);
     printf("begin");
