@@ -119,7 +119,7 @@ TEST(history_gives_the_known_profile_back)
     engine_remove_sink(source.engine, history_sink(history));
 
     struct profile *profile;
-    struct history_query query = {unix_ns() - 600 * NS_PER_S, unix_ns() + NS_PER_S, ALL_USERS, NULL, NULL};
+    struct history_query query = {unix_ns() - 600 * NS_PER_S, unix_ns() + NS_PER_S, ALL_USERS, NULL, NULL, 0};
     assert_int_equal(history_profile(history, &query, HISTORY_TOTALS, &profile, NULL), 0);
     assert_is_expected(profile);
     profile_free(profile);
