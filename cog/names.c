@@ -12,11 +12,11 @@ enum {
     UNKNOWN_RECEIVER = 1 /* the number of a class that is not known */
 };
 
-/* A method's copy, which may outlast the name that brought it. */
+/* A method's copy, counted by its slot and the names that have it. */
 struct copy {
+    u32 references;
     const struct cog_code *code;
     struct cog_map *map;
-    u64 id; /* the code's, or 0 */
 };
 
 /* `text` is the name of a block in the method. The method's own name is its tail. What each frame needs comes first. */
@@ -25,10 +25,11 @@ struct name {
     u32 class_index;
     u16 class_size; /* of its text */
     u8 flags;
-    bool owns_copy;
     u32 last_place; /* a frame mostly stands where the last one of its method did */
     struct cog_spot last_spot;
-    struct copy copy;
+    struct copy *copy; /* or NULL */
+    const struct cog_code *code;
+    u64 code_id;
     char text[];
 };
 
@@ -39,6 +40,7 @@ struct class_name {
 
 struct cog_names {
     struct name *slots[COG_NAME_SLOTS];
+    struct copy *copies[COG_COPY_SLOTS];
     struct class_name *classes[COG_CLASS_SLOTS];
     /* Earlier frames of the same walk may still point to these. */
     ARRAY(struct name *) replaced;
@@ -57,29 +59,39 @@ struct cog_names *cog_names_new(void)
     return xcalloc(1, sizeof(struct cog_names));
 }
 
-static size_t copy_bytes(struct copy copy)
+static size_t copy_bytes(const struct copy *copy)
 {
-    return copy.code ? cog_code_bytes(copy.code) + cog_map_bytes(copy.map) : 0;
+    return allocation_bytes(sizeof *copy) + cog_code_bytes(copy->code) + cog_map_bytes(copy->map);
+}
+
+static void release_copy(struct cog_names *names, struct copy *copy)
+{
+    if (!copy || --copy->references)
+        return;
+    names->name_bytes -= copy_bytes(copy);
+    cog_map_free(copy->map);
+    cog_code_release(copy->code);
+    free(copy);
 }
 
 static size_t name_bytes(const struct name *name)
 {
-    return allocation_bytes(sizeof *name + strlen(name->text) + 1) + copy_bytes(name->copy);
+    return allocation_bytes(sizeof *name + strlen(name->text) + 1);
 }
 
-static void free_name(struct name *name)
+static void free_name(struct cog_names *names, struct name *name)
 {
-    if (name && name->owns_copy && name->copy.code) {
-        cog_map_free(name->copy.map);
-        cog_code_release(name->copy.code);
-    }
+    if (!name)
+        return;
+    names->name_bytes -= name_bytes(name);
+    release_copy(names, name->copy);
     free(name);
 }
 
 static void free_replaced(struct cog_names *names)
 {
     ARRAY_FOREACH (name, &names->replaced)
-        free_name(*name);
+        free_name(names, *name);
     ARRAY_FOREACH (class, &names->replaced_classes)
         free(*class);
     names->replaced.count = names->replaced_classes.count = 0;
@@ -90,7 +102,9 @@ void cog_names_free(struct cog_names *names)
     if (!names)
         return;
     for (size_t i = 0; i < COG_NAME_SLOTS; i++)
-        free_name(names->slots[i]);
+        free_name(names, names->slots[i]);
+    for (size_t i = 0; i < COG_COPY_SLOTS; i++)
+        release_copy(names, names->copies[i]);
     for (size_t i = 0; i < COG_CLASS_SLOTS; i++)
         free(names->classes[i]);
     free_replaced(names);
@@ -185,55 +199,67 @@ static size_t spell(struct buffer *text, const struct cog_definition *definition
     return class_size;
 }
 
-static struct copy read_copy(const struct cog_names *names, const struct cog_definition *definition, const u8 *bytes,
-                             size_t class_size)
+/* For the method that has just been spelled. NULL if the copy is malformed. */
+static struct copy *read_copy(struct cog_names *names, const struct cog_definition *definition, const u8 *bytes,
+                              size_t class_size)
 {
-    if (definition->flags & (COG_NAME_PIC | COG_NAME_PROCESS))
-        return (struct copy){0};
     const char *name = names->text.data + strlen(BLOCK_PREFIX);
     const struct cog_code *code = cog_code_new(name, name + class_size + strlen(">>"), bytes, definition->copy_size);
     if (!code || definition->part >= code->part_count) {
         cog_code_release(code);
-        return (struct copy){0};
+        return NULL;
     }
     const u8 *machine = definition->machine_size ? bytes + definition->copy_size : NULL;
-    return (struct copy){code, cog_map_new(code, definition->part, machine, definition->machine_size, names->layout),
-                         code->id};
+    struct copy copy = {1, code, cog_map_new(code, definition->part, machine, definition->machine_size, names->layout)};
+    names->name_bytes += copy_bytes(&copy);
+    return xmemdup(&copy, sizeof copy);
+}
+
+static struct copy *find_copy(struct cog_names *names, const struct cog_definition *definition, const u8 *bytes,
+                              size_t class_size)
+{
+    if (!definition->copy || definition->flags & (COG_NAME_PIC | COG_NAME_PROCESS))
+        return NULL;
+    struct copy **slot = &names->copies[(definition->copy - 1) % COG_COPY_SLOTS];
+    if (definition->copy_size) {
+        release_copy(names, *slot);
+        *slot = read_copy(names, definition, bytes, class_size);
+    }
+    return *slot;
 }
 
 static void define_name(struct cog_names *names, const struct cog_definition *definition, const u8 *bytes)
 {
     static _Atomic u64 last_serial;
     size_t class_size = spell(&names->text, definition, bytes);
+    bytes += padded_size(definition->class_name) + padded_size(definition->selector);
+    struct copy *copy = find_copy(names, definition, bytes, class_size);
     struct name **slot = &names->slots[definition->name % COG_NAME_SLOTS], *old = *slot;
-    u8 flags = definition->flags & ~COG_NAME_KEEPS_COPY;
-    bool keeps_copy = old && definition->flags & COG_NAME_KEEPS_COPY;
-    bool has_same_text = old && old->flags == flags && strcmp(old->text, names->text.data) == 0;
-    if (has_same_text && (keeps_copy || (!definition->copy_size && !old->copy.code))) {
+    bool has_same_text = old && old->flags == definition->flags && strcmp(old->text, names->text.data) == 0;
+    if (has_same_text && old->copy == copy) {
         old->class_index = definition->class_index;
         return;
     }
 
-    bytes += padded_size(definition->class_name) + padded_size(definition->selector);
-    struct copy copy = keeps_copy ? old->copy : read_copy(names, definition, bytes, class_size);
+    u64 code_id = copy ? copy->code->id : 0;
     struct name *name = *slot = xreallocarray(NULL, sizeof *name + names->text.size + 1, 1);
     *name = (struct name){
-        .serial = has_same_text && copy.id == old->copy.id ? old->serial : atomic_fetch_add(&last_serial, 2),
+        .serial = has_same_text && code_id == old->code_id ? old->serial : atomic_fetch_add(&last_serial, 2),
         .class_index = definition->class_index,
         .class_size = class_size,
-        .flags = flags,
-        .owns_copy = true,
+        .flags = definition->flags,
         .last_spot = {COG_UNKNOWN, COG_UNKNOWN},
         .last_place = UINT32_MAX,
         .copy = copy,
+        .code = copy ? copy->code : NULL,
+        .code_id = code_id,
     };
     memcpy(name->text, names->text.data, names->text.size + 1);
     names->name_bytes += name_bytes(name);
-    if (old) {
-        names->name_bytes -= name_bytes(old);
-        old->owns_copy = !keeps_copy;
+    if (copy)
+        copy->references++;
+    if (old)
         ARRAY_PUSH(&names->replaced, old);
-    }
 }
 
 /* Returns the definition's size, or 0 if it does not fit in `available`. */
@@ -259,8 +285,8 @@ static struct cog_spot find_spot(struct name *name, struct cog_item item, bool i
 {
     enum cog_position position = item.detail >> COG_POSITION_SHIFT & COG_POSITION_MASK;
     u32 place = position << 16 | item.offset;
-    if (name->copy.code && place != name->last_place) {
-        name->last_spot = cog_map_find(name->copy.map, position, item.offset);
+    if (name->copy && place != name->last_place) {
+        name->last_spot = cog_map_find(name->copy->map, position, item.offset);
         name->last_place = place;
     }
     if (name->last_spot.block == COG_UNKNOWN || (name->last_spot.block != 0) != is_block)
@@ -272,7 +298,7 @@ static void find_receiver(const struct cog_names *names, const struct name *name
                           struct cog_frame *frame)
 {
     u32 index = item.detail & COG_CLASS_INDEX_MASK, proof = item.detail >> COG_PROOF_SHIFT;
-    if (proof == COG_RECEIVER_IN_REGISTER && !(name->copy.code && cog_map_holds_receiver(name->copy.map, item.offset)))
+    if (proof == COG_RECEIVER_IN_REGISTER && !(name->copy && cog_map_holds_receiver(name->copy->map, item.offset)))
         index = 0;
     if (index && index == name->class_index)
         return;
@@ -304,8 +330,8 @@ static void describe(struct cog_names *names, struct name *name, struct cog_item
     names->has_innermost_method |= !is_leaf;
     if (!wants_pc && !is_block)
         return;
-    frame->code = name->copy.code;
-    frame->code_id = name->copy.id;
+    frame->code = name->code;
+    frame->code_id = name->code_id;
     frame->spot = find_spot(name, item, is_block);
     frame->spot.pc = wants_pc ? frame->spot.pc : 0;
 }

@@ -2,7 +2,8 @@
  *
  * An item names a slot of the name cache. If the slot was filled during this walk, a definition comes before it, with
  * the text. A reader keeps its own copy of the slots and applies everything in order, so a name is always the one that
- * was copied while its method was still there. Receivers' classes have a second cache, which works the same way. */
+ * was copied while its method was still there. Copies of methods and receivers' classes have caches that work the same
+ * way. */
 #pragma once
 
 #include "cog/copy.h"
@@ -19,6 +20,7 @@ enum {
     COG_NAME_SLOTS = 4096,
     COG_NAME_WAYS = 8,
     COG_CLASS_SLOTS = 2048,
+    COG_COPY_SLOTS = 4096,
 
     COG_ITEM_ROLE_SHIFT = 12,
     COG_ITEM_DEFINES = 1 << 15,
@@ -55,9 +57,8 @@ enum cog_name_flag {
     COG_NAME_BLOCK = 1 << 1,
     COG_NAME_PIC = 1 << 2,
     COG_NAME_PROCESS = 1 << 3,
-    COG_NAME_ANONYMOUS = 1 << 4,  /* the class has no name, and the one given is that of its own class */
-    COG_NAME_CLASS = 1 << 5,      /* it defines a receiver's class, and no slot of the name cache */
-    COG_NAME_KEEPS_COPY = 1 << 6, /* the method is the one that the slot has a copy of already */
+    COG_NAME_ANONYMOUS = 1 << 4, /* the class has no name, and the one given is that of its own class */
+    COG_NAME_CLASS = 1 << 5,     /* it defines a receiver's class, and no slot of the name cache */
 };
 
 enum {
@@ -94,13 +95,14 @@ struct cog_definition {
     u8 part;                  /* of the copy, which is the code that was named */
     u16 class_name, selector; /* sizes, with the COG_TEXT_ bits */
     u16 copy_size, machine_size;
+    u32 copy;        /* 1 more than the slot of its copy, which is filled now if one follows; or 0 */
     u32 class_index; /* 0 if the class has none yet */
 };
 
 /* What a walker remembers of its definitions. Each word is a hash of what was defined, and until when that holds. */
 struct cog_caches {
     u64 names[COG_NAME_SLOTS];
-    u32 copies[COG_NAME_SLOTS], classes[COG_CLASS_SLOTS];
+    u32 copies[COG_COPY_SLOTS], classes[COG_CLASS_SLOTS];
 };
 
 /* Why the walk ended. All from COG_END_FIRST_INCOMPLETE on leave the stack incomplete. */

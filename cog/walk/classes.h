@@ -58,6 +58,7 @@ static long find_class_name(u32 index __attribute__((unused)), struct cog_loop *
     return COG_AGAIN;
 }
 
+/* It leaves the header of the name in walk->header. */
 COG_INLINE u64 cog_name_for_class(struct cog_walk *walk, u64 class)
 {
     walk->has_missed_object = false;
@@ -73,6 +74,17 @@ COG_INLINE u32 cog_class_entry(const struct cog_walk *walk, u32 index)
     return walk->old_epoch ^ index;
 }
 
+/* Walkers that share a cache must not all want the same slots. Indices that share one here do so in the reader too. */
+COG_INLINE u32 cog_class_slot(const struct cog_walk *walk, u32 index)
+{
+    return (index + walk->salt) % COG_CLASS_SLOTS;
+}
+
+COG_INLINE void cog_forget_receivers(struct cog_walk *walk)
+{
+    __builtin_memset(walk->receivers, 0, sizeof walk->receivers);
+}
+
 /* Returns whether the reader now has the name. */
 COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
 {
@@ -80,13 +92,14 @@ COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
         return false;
     walk->name_flags = COG_NAME_CLASS;
     u64 name = cog_name_for_class(walk, cog_class_at(walk, index));
-    u32 text = cog_copy_text(walk, name, walk->stack.item_bytes + sizeof(struct cog_definition));
+    u32 text = cog_copy_followed_text(walk, name, walk->stack.item_bytes + sizeof(struct cog_definition));
     volatile struct cog_caches *caches = cog_host_caches(walk);
     if (text == NO_TEXT || !caches)
         return false;
-    caches->classes[index % COG_CLASS_SLOTS] = cog_class_entry(walk, index);
+    caches->classes[cog_class_slot(walk, index)] = cog_class_entry(walk, index);
     *(struct cog_definition *)cog_item_at(walk, walk->stack.item_bytes) = (struct cog_definition){
         .name = COG_ITEM_DEFINES, .flags = walk->name_flags, .class_name = text, .class_index = index};
+    cog_forget_receivers(walk); /* one of their classes may have had this slot */
     u32 size = padded_definition_size(sizeof(struct cog_definition) + padded_text_size(text));
     walk->stack.item_bytes += size;
     walk->detail_bytes += size;
@@ -95,7 +108,7 @@ COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
 
 COG_INLINE bool cog_knows_class(const struct cog_walk *walk, const volatile struct cog_caches *caches, u32 index)
 {
-    return caches->classes[index % COG_CLASS_SLOTS] == cog_class_entry(walk, index);
+    return caches->classes[cog_class_slot(walk, index)] == cog_class_entry(walk, index);
 }
 
 /* An immediate's tag is its class index. 0 if it cannot be read. */
@@ -115,7 +128,38 @@ COG_ROUTINE int cog_note_class(struct cog_walk *walk, u32 index, u32 proof)
     return 0;
 }
 
+COG_INLINE u64 cog_receiver_slot(u64 receiver)
+{
+    return receiver * 0x9E3779B97F4A7C15 >> (64 - COG_RECEIVER_BITS);
+}
+
+/* The class index of a receiver, if it is no forwarder and the reader has its name; else 0. */
+COG_ROUTINE u32 cog_recall_class(struct cog_walk *walk, u64 receiver)
+{
+    const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
+    if (!caches)
+        return 0;
+    u32 index = receiver % WORD ?: header_class_index(cog_word(walk, receiver));
+    if (!index || index == CLASS_INDEX_FORWARDER || !cog_knows_class(walk, caches, index))
+        return 0;
+    walk->receivers[cog_receiver_slot(receiver)] = receiver;
+    walk->receiver_classes[cog_receiver_slot(receiver)] = index;
+    return index;
+}
+
+/* Most of a sample's cost is in its reads, so a receiver is read once. */
+COG_INLINE u64 cog_known_class_of(struct cog_walk *walk, u64 receiver)
+{
+    u64 slot = cog_receiver_slot(receiver);
+    return receiver && walk->receivers[slot] == receiver ? walk->receiver_classes[slot]
+                                                         : cog_recall_class(walk, receiver);
+}
+
 COG_INLINE void cog_note_receiver(struct cog_walk *walk, u64 receiver, enum cog_receiver_proof proof)
 {
-    cog_note_class(walk, cog_class_index_of(walk, receiver), proof);
+    u32 index = cog_known_class_of(walk, receiver);
+    if (index)
+        walk->item.detail |= index | proof << COG_PROOF_SHIFT;
+    else
+        cog_note_class(walk, cog_class_index_of(walk, receiver), proof);
 }

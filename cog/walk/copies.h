@@ -1,6 +1,7 @@
 /* Copies a method with its Symbols and its blocks, in the form of cog/copy.h. */
 #pragma once
 
+#include "cog/walk/code.h"
 #include "cog/walk/items.h"
 
 enum {
@@ -9,18 +10,29 @@ enum {
     MAX_COPY_STEPS = 1024,
 };
 
-/* The header word of compiled code, which moves into the CogMethod once it is jitted; 0 if there is none. */
-COG_ROUTINE u64 cog_method_header(struct cog_walk *walk, u64 method)
+/* The header word of compiled code, given its first slot. It moves into the CogMethod once the code is jitted. 0 if
+ * there is none. */
+COG_ROUTINE u64 cog_header_in_slot(struct cog_walk *walk, u64 word)
 {
-    if (!walk)
-        return 0;
-    u64 header = cog_word(walk, slot_address(method, 0));
-    if (in_method_zone(walk, header) && is_pointer(header)) {
-        if (cog_word(walk, header) != COG_METHOD_HEADER)
-            return 0;
-        header = cog_word(walk, header + walk->target.layout.method.header);
+    if (walk && in_method_zone(walk, word) && is_pointer(word)) {
+        cog_host_read(walk, walk->header_words, cog_at_most(walk->target.layout.method.code, COG_MAX_METHOD_HEADER),
+                      word);
+        word =
+            walk->header_words[0] == COG_METHOD_HEADER ? cog_header_field(walk, walk->target.layout.method.header) : 0;
     }
-    return is_small_integer(header) ? header : 0;
+    return is_small_integer(word) ? word : 0;
+}
+
+COG_INLINE u64 cog_method_header(struct cog_walk *walk, u64 method)
+{
+    return cog_header_in_slot(walk, cog_word(walk, slot_address(method, 0)));
+}
+
+/* For the object whose header cog_follow() has just read. */
+COG_INLINE u64 cog_slot_count(struct cog_walk *walk, u64 oop)
+{
+    u64 slots = header_slots(walk->header);
+    return slots == OVERFLOW_SLOTS ? cog_word(walk, oop - WORD) << 8 >> 8 : slots;
 }
 
 /* Copies the header and the bytes of the next part, and turns to its literals. */
@@ -28,9 +40,7 @@ COG_INLINE long cog_begin_part(struct cog_walk *walk)
 {
     struct cog_copying *copying = &walk->copying;
     copying->code = cog_follow(walk, copying->parts[copying->part++ % COG_MAX_PARTS]);
-    u64 slots = header_slots(walk->header), unused = header_format(walk->header) % WORD;
-    if (slots == OVERFLOW_SLOTS)
-        slots = cog_word(walk, copying->code - WORD) << 8 >> 8;
+    u64 slots = cog_slot_count(walk, copying->code), unused = header_format(walk->header) % WORD;
     u64 header = cog_method_header(walk, copying->code), literals = method_literal_count(header);
     if (!copying->code || !header || literals >= slots)
         return COG_STOP;
@@ -71,10 +81,10 @@ COG_INLINE bool cog_is_symbol(const struct cog_walk *walk)
 COG_INLINE long cog_copy_literal(struct cog_walk *walk)
 {
     struct cog_copying *copying = &walk->copying;
-    if (!cog_window_has(&walk->scan, copying->next) &&
-        !cog_window_fill(walk, &walk->scan, copying->next, copying->limit))
+    if (!cog_window_has(&walk->object, copying->next) &&
+        !cog_window_fill(walk, &walk->object, copying->next, copying->limit))
         return COG_STOP;
-    u64 literal = cog_peek(&walk->scan, copying->next), word = 0, size = sizeof(u16);
+    u64 literal = cog_peek(&walk->object, copying->next), word = 0, size = sizeof(u16);
     copying->next += WORD;
     walk->copy_cost += LITERAL_COST;
     /* The last is the method's class, or a block's outer code. */
@@ -135,7 +145,7 @@ COG_ROUTINE u32 cog_copy_method(struct cog_walk *walk, u64 code, u64 offset)
     copying->parts[0] = walk->method;
     copying->part_count = 1;
     copying->is_whole = walk->has_missed_object = false;
-    walk->scan.size = 0;
+    walk->object.size = 0;
     cog_host_repeat(walk, MAX_COPY_STEPS, copy_step);
     walk->copy_cost += copying->end - copying->start;
     if (!copying->is_whole)

@@ -10,12 +10,11 @@ enum {
     WORDS_ABOVE_FRAME = 12
 };
 
-/* Copies the top of the stack, which has the return addresses of what runs without a frame, to walk->scan. */
-COG_INLINE void cog_read_stack_top(struct cog_walk *walk)
+/* A word from the top of the stack, where what runs without a frame has its return address; 0 from `end` on. */
+COG_INLINE u64 cog_top_word(const struct cog_walk *walk, u64 index, u64 end)
 {
-    u64 sp = walk->top_sp, size = walk->fp ? walk->fp + FRAME_LOWEST - sp : WORDS_ABOVE_FRAME * WORD;
-    size = sp && size < cog_page_size(walk) ? cog_at_most(size, WORDS_ABOVE_FRAME * WORD) : 0;
-    cog_window_fill(walk, &walk->scan, sp, sp + size);
+    u64 address = walk->top_sp + index * WORD;
+    return address < end ? cog_peek(&walk->frames, address) : 0;
 }
 
 /* For the frame that was named last. A trampoline stands for an interpreter frame's pc while machine code runs. */
@@ -31,15 +30,14 @@ COG_ROUTINE u64 cog_find_waiting_pc(struct cog_walk *walk, int is_machine)
     if (!walk)
         return 0;
     if (walk->pc_place == COG_PC_AT_PAGE_HEAD)
-        return walk->fp == walk->page.head_fp ? cog_word(walk, walk->page.head_sp) : 0;
+        return cog_top_word(walk, 0, walk->fp);
     if (walk->pc_place != COG_PC_ON_STACK && walk->pc_place != COG_PC_ON_STACK_OR_SAVED)
         return 0;
-    cog_read_stack_top(walk);
-    /* An interpreter frame reaches further down than the others. */
     u64 end = walk->fp + frame_receiver_offset(walk, cog_frame_word(walk, FRAME_METHOD));
-    for (u64 i = 0; i < WORDS_ABOVE_FRAME && i * WORD < walk->scan.size && walk->scan.start + i * WORD < end; i++) {
-        if (cog_is_frames_pc(walk, walk->scan.words[i], is_machine))
-            return walk->scan.words[i];
+    for (u64 i = 0; i < WORDS_ABOVE_FRAME; i++) {
+        u64 word = cog_top_word(walk, i, end);
+        if (cog_is_frames_pc(walk, word, is_machine))
+            return word;
     }
     /* A prologue holds its return address in a register while it pushes the arguments under it. */
     return walk->pc_place == COG_PC_ON_STACK_OR_SAVED ? walk->global[COG_INSTRUCTION_POINTER]
@@ -165,10 +163,9 @@ COG_ROUTINE u32 cog_find_class_sent_to(struct cog_walk *walk)
 {
     if (!walk)
         return 0;
-    cog_read_stack_top(walk);
-    u64 return_pc = 0;
-    for (u64 i = 0; i < WORDS_ABOVE_FRAME && i * WORD < walk->scan.size && !return_pc; i++) {
-        u64 word = walk->scan.words[i];
+    u64 return_pc = 0, end = walk->fp ? walk->fp + FRAME_LOWEST : walk->page.base_address;
+    for (u64 i = 0; i < WORDS_ABOVE_FRAME && !return_pc; i++) {
+        u64 word = cog_top_word(walk, i, end);
         return_pc = in_code_zone(walk, word) && !cog_unit_holds(&walk->unit, word) ? word : 0;
     }
     if (!return_pc && walk->pc_place == COG_PC_ON_STACK_OR_SAVED)
@@ -185,9 +182,9 @@ COG_INLINE bool cog_is_return_address(struct cog_walk *walk, u64 address)
     return in_code_zone(walk, word) && word == walk->global[COG_INSTRUCTION_POINTER];
 }
 
-/* For a method whose primitive runs in C; `is_jitted` if walk->unit is its machine code. A primitive ends by putting its
- * result in the receiver's place, and popping the arguments. Until it pops, the address to which machine code will return
- * still lies just under them. */
+/* For a method whose primitive runs in C; `is_jitted` if walk->unit is its machine code. A primitive ends by putting
+ * its result in the receiver's place, and popping the arguments. Until it pops, the address to which machine code will
+ * return still lies just under them. */
 COG_ROUTINE int cog_note_primitives_receiver(struct cog_walk *walk, u64 method_header, int is_jitted)
 {
     if (!walk)

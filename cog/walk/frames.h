@@ -4,9 +4,10 @@
 #include "cog/walk/details.h"
 #include "cog/walk/memos.h"
 
-/* Each page adds a step for its married context. */
 enum {
-    MAX_WALK_STEPS = 2 * COG_MAX_DEPTH + 4
+    MAX_WALK_STEPS = 2 * COG_MAX_DEPTH + 4, /* each page adds a step for its married context */
+    MAX_FRAME_BYTES = 1024,
+    NOT_CODE = NO_ITEM - 1,
 };
 
 COG_INLINE long cog_end_walk(struct cog_walk *walk, enum cog_end end)
@@ -15,7 +16,8 @@ COG_INLINE long cog_end_walk(struct cog_walk *walk, enum cog_end end)
     return COG_STOP;
 }
 
-/* Reads the record of the stack page that holds `address`, and copies the page from there up. */
+/* Reads the record of the stack page that holds `address`, and copies the page from there up, or from
+ * walk->top_sp. */
 COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
 {
     if (!walk || !is_pointer(address) || !in_stack_zone(walk, address))
@@ -26,8 +28,12 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
     u64 index = (address - 1 - walk->global[COG_STACK_ZONE_START]) / page_size;
     walk->page_record = walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE;
     cog_host_read(walk, &walk->page, sizeof walk->page, walk->page_record);
+    if (walk->pc_place == COG_PC_AT_PAGE_HEAD)
+        walk->top_sp = address == walk->page.head_fp ? walk->page.head_sp : 0;
+    u64 start = address + FRAME_LOWEST_READ;
+    start = is_pointer(walk->top_sp) && start - walk->top_sp < MAX_FRAME_BYTES ? walk->top_sp : start;
     return walk->page.base_address - address < page_size &&
-           cog_window_fill(walk, &walk->frames, address + FRAME_LOWEST_READ, walk->page.base_address + WORD);
+           cog_window_fill(walk, &walk->frames, start, walk->page.base_address + WORD);
 }
 
 COG_INLINE void cog_leave_page(struct cog_walk *walk)
@@ -166,17 +172,36 @@ COG_INLINE bool cog_may_be_half_forwarded(struct cog_walk *walk, u64 context)
            cog_word(walk, slot_address(walk->context_slots.sender, CONTEXT_METHOD)) == walk->context_slots.method;
 }
 
-/* For walk->context_slots, whose method's header cog_follow() has just read. A pc in machine code means something only
- * while the method is jitted. */
-COG_INLINE void cog_emit_context(struct cog_walk *walk, u64 method)
+/* The slot that names a context's method, or NO_ITEM; NOT_CODE if it has none. */
+COG_INLINE u32 cog_find_contexts_name(struct cog_walk *walk, u32 role, u64 field)
+{
+    const volatile struct cog_caches *caches =
+        walk->code_epoch && !is_machine_frame(walk, field) ? cog_host_caches(walk) : 0;
+    const struct cog_memo *memo = caches ? cog_recall_code(walk, caches, field) : 0;
+    if (memo && (memo->value & NAME_HAS_COPY) >= cog_wants_copy(walk, role))
+        return memo->slot;
+    u64 method = cog_follow(walk, field);
+    if (header_format(walk->header) < FORMAT_COMPILED_CODE)
+        return NOT_CODE;
+    walk->previous_start = method;
+    walk->previous_size = bytecode_method_size(walk, field, method);
+    walk->previous_item = cog_find_method_name(walk, role, method);
+    cog_remember_code(walk, field, method);
+    return walk->previous_item;
+}
+
+/* For walk->context_slots. A pc in machine code means something only while the method is jitted. */
+COG_INLINE bool cog_emit_context(struct cog_walk *walk)
 {
     const struct spur_context *slots = &walk->context_slots;
     u32 role = slots->closure == walk->global[COG_NIL] ? COG_ROLE_FRAME : COG_ROLE_BLOCK;
     bool wants_pc = role == COG_ROLE_BLOCK || walk->wants_lines || !walk->has_innermost_method;
     bool is_in_machine_code = wants_pc && is_small_integer(slots->pc) && (s64)slots->pc < 0 &&
-                              cog_read_unit(walk, cog_word(walk, slot_address(method, 0))) &&
-                              walk->unit.header.method_object == method;
-    u32 slot = is_in_machine_code ? cog_find_unit_name(walk, role) : cog_find_method_name(walk, role, method);
+                              cog_read_unit(walk, cog_word(walk, slot_address(slots->method, 0))) &&
+                              walk->unit.header.method_object == slots->method && !cog_unit_is_pic(walk);
+    u32 slot = is_in_machine_code ? cog_find_unit_name(walk, role) : cog_find_contexts_name(walk, role, slots->method);
+    if (slot == NOT_CODE)
+        return false;
     if (is_in_machine_code)
         cog_note_position(walk, COG_AT_MACHINE_CALL, machine_offset_in_context(slots->pc));
     else if (is_small_integer(slots->pc))
@@ -187,6 +212,7 @@ COG_INLINE void cog_emit_context(struct cog_walk *walk, u64 method)
     walk->previous_field = 0; /* this name may have taken that one's slot */
     walk->has_innermost_method = true;
     cog_count_frame(walk, role, slot, false);
+    return true;
 }
 
 COG_ROUTINE int cog_step_context(struct cog_walk *walk)
@@ -212,10 +238,8 @@ COG_ROUTINE int cog_step_context(struct cog_walk *walk)
     if (cog_is_full(walk))
         return cog_end_walk(walk, COG_END_TRUNCATED);
 
-    u64 method = cog_follow(walk, slots->method);
-    if (header_format(walk->header) < FORMAT_COMPILED_CODE)
+    if (!cog_emit_context(walk))
         return cog_end_walk(walk, COG_END_BAD_CONTEXT);
-    cog_emit_context(walk, method);
     walk->context = slots->sender;
     return COG_AGAIN;
 }

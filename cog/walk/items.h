@@ -58,9 +58,9 @@ COG_INLINE u32 padded_definition_size(u32 size)
 
 /* Copies the text whose header cog_follow() has just read to `offset` in the items. Returns its size and flags, or
  * NO_TEXT. */
-COG_INLINE u32 cog_copy_followed_text(struct cog_walk *walk, u64 oop, u64 offset)
+COG_ROUTINE u32 cog_copy_followed_text(struct cog_walk *walk, u64 oop, u64 offset)
 {
-    if (!header_is_text(walk->header))
+    if (!walk || !oop || !header_is_text(walk->header))
         return NO_TEXT;
     u64 whole = header_text_size(walk->header), size = cog_at_most(whole, COG_MAX_TEXT);
     u8 *to = cog_room_at(walk, offset, COG_MAX_TEXT + 1);
@@ -68,10 +68,4 @@ COG_INLINE u32 cog_copy_followed_text(struct cog_walk *walk, u64 oop, u64 offset
     if (!cog_host_read(walk, to, size, slot_address(oop, 0)))
         return NO_TEXT;
     return size | (size < whole ? COG_TEXT_CUT : 0) | (header_format(walk->header) < FORMAT_BYTES ? COG_TEXT_WIDE : 0);
-}
-
-/* The same for any String or Symbol. */
-COG_ROUTINE u32 cog_copy_text(struct cog_walk *walk, u64 oop, u64 offset)
-{
-    return walk ? cog_copy_followed_text(walk, cog_follow(walk, oop), offset) : NO_TEXT;
 }

@@ -45,16 +45,6 @@ COG_INLINE void cog_remember_code(struct cog_walk *walk, u64 code, u64 method)
     };
 }
 
-/* The class index of a receiver, if it is no forwarder and the reader has its name; else 0. */
-COG_ROUTINE u32 cog_recall_class(struct cog_walk *walk, u64 receiver)
-{
-    const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
-    if (!caches)
-        return 0;
-    u32 index = receiver % WORD ?: header_class_index(cog_word(walk, receiver));
-    return index != CLASS_INDEX_FORWARDER && cog_knows_class(walk, caches, index) ? index : 0;
-}
-
 /* The position of a frame that has a memo, as an item has it; or 0 if it is not the plain case. */
 COG_INLINE u64 cog_recall_position(const struct cog_walk *walk, const struct frame_words *frame,
                                    const struct cog_memo *memo, u64 return_pc)
@@ -80,7 +70,6 @@ COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
     const volatile struct cog_caches *caches = cog_host_caches(walk);
     cog_item_word *items = cog_item_at(walk, walk->stack.item_bytes);
     u64 fp = walk->fp, return_pc = walk->return_pc, count = 0;
-    walk->last_receiver = 0;
     for (; caches && count < FRAMES_IN_A_RUN; count++) {
         u64 index = (fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS;
         const struct frame_words *frame = (const void *)&walk->frames.words[index];
@@ -98,13 +87,10 @@ COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
         items[count] = position | role << COG_ITEM_ROLE_SHIFT | memo->slot;
 
         u64 receiver = frame->below_method[frame_word_index(frame_receiver_offset(walk, frame->method))];
-        if (receiver != walk->last_receiver || !receiver) {
-            walk->last_receiver = receiver;
-            walk->last_class = cog_recall_class(walk, receiver);
-            if (!walk->last_class)
-                break;
-        }
-        items[count] |= walk->last_class << 32;
+        u64 class_index = cog_known_class_of(walk, receiver);
+        if (!class_index)
+            break;
+        items[count] |= class_index << 32;
         fp = frame->caller;
         return_pc = frame->caller_pc;
     }

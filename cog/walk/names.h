@@ -7,8 +7,6 @@
 
 enum {
     MAX_BLOCK_NESTING = 64,
-    /* A method is seldom changed in place, so its copy outlasts its name: for 275 s. */
-    COPY_LIFETIME_SHIFT = 38,
     WANTS_COPY = 1 << 8, /* beside enum cog_name_flag */
 };
 
@@ -17,28 +15,61 @@ enum {
 /* The lowest bit says that the reader has a copy of the method, or that none could be made. */
 #define NAME_HAS_COPY 1ULL
 
-/* Goes from walk->method out through enclosing blocks. Leaves the home there, and its class binding in `found`. */
+COG_INLINE u64 cog_epoch_of(const struct cog_walk *walk, u64 oop)
+{
+    return oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : walk->old_epoch;
+}
+
+COG_INLINE u64 cog_object_word(struct cog_walk *walk, u64 address)
+{
+    return cog_window_has(&walk->object, address) ? cog_peek(&walk->object, address) : cog_word(walk, address);
+}
+
+/* Literals move, so of those before walk->limit only the place of the inner block counts. */
+static long add_to_fingerprint(u32 index, struct cog_loop *loop)
+{
+    struct cog_walk *walk = loop->walk;
+    u64 address = walk->object.start + index * WORD, word = cog_peek(&walk->object, address);
+    if (address < walk->limit) {
+        word = word == walk->inner_code;
+        walk->inner_code = word ? 0 : walk->inner_code;
+    }
+    walk->fingerprint = cog_mix(walk->fingerprint, word);
+    return COG_AGAIN;
+}
+
+/* Goes from walk->method out through enclosing blocks. Leaves the home there and in walk->object, and its class binding
+ * in `found`. */
 static long find_home_method(u32 index __attribute__((unused)), struct cog_loop *loop)
 {
     struct cog_walk *walk = loop->walk;
-    u64 slots = header_slots(walk->header);
-    walk->method_header = cog_method_header(walk, walk->method);
+    u64 slots = cog_slot_count(walk, walk->method), first = slot_address(walk->method, 0);
+    cog_window_fill(walk, &walk->object, first, first + slots * WORD);
+    walk->method_header = cog_header_in_slot(walk, cog_object_word(walk, first));
     u64 literals = method_literal_count(walk->method_header);
-    if (literals == 0 || (slots < OVERFLOW_SLOTS && literals >= slots))
+    if (literals == 0 || literals >= slots)
         return COG_STOP;
 
-    u64 last = cog_slot(walk, walk->method, literals);
+    walk->limit = slot_address(walk->method, literals + 1);
+    cog_host_repeat(walk, walk->object.size / WORD, add_to_fingerprint);
+    u64 trailer = cog_object_word(walk, slot_address(walk->method, slots - 1));
+    /* A block that its outer code holds through a closure is known only by its address. */
+    walk->fingerprint = cog_mix(cog_mix(walk->fingerprint + walk->method_header, trailer + slots),
+                                walk->inner_code ? cog_mix(walk->inner_code, cog_epoch_of(walk, walk->inner_code)) : 0);
+
+    u64 last = cog_follow(walk, cog_object_word(walk, slot_address(walk->method, literals)));
     if (header_format(walk->header) < FORMAT_COMPILED_CODE) {
         walk->found = literals >= 2 && cog_has_slot(walk, BINDING_VALUE) ? last : 0;
         return COG_STOP;
     }
     walk->name_flags |= COG_NAME_BLOCK;
+    walk->inner_code = walk->method;
     walk->method = last;
     return COG_AGAIN;
 }
 
 /* Writes a definition after the items, without counting it yet. Returns its size, or 0 if there is no name. For
- * compiled code, it leaves the home in walk->method. */
+ * compiled code it leaves the home in walk->method, and a fingerprint that stays the same when the code moves. */
 COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
 {
     if (!walk)
@@ -47,41 +78,37 @@ COG_ROUTINE u32 cog_write_definition(struct cog_walk *walk, u64 oop, u32 flags)
     u32 class_name = 0;
     walk->name_flags = flags;
     walk->own_class_index = 0;
+    oop = cog_follow(walk, oop);
     if (!(flags & (COG_NAME_PIC | COG_NAME_PROCESS))) {
-        walk->method = cog_follow(walk, oop);
         if (header_format(walk->header) < FORMAT_COMPILED_CODE)
             return 0;
-        walk->found = 0;
+        walk->method = oop;
+        walk->found = walk->inner_code = 0;
+        walk->fingerprint = walk->salt;
         cog_host_repeat(walk, MAX_BLOCK_NESTING, find_home_method);
         if (!walk->found)
             return 0;
         u64 class = cog_word(walk, slot_address(walk->found, BINDING_VALUE));
-        class_name = cog_copy_text(walk, cog_name_for_class(walk, class), text_at);
+        class_name = cog_copy_followed_text(walk, cog_name_for_class(walk, class), text_at);
         if (class_name == NO_TEXT)
             return 0;
-        oop = cog_slot(walk, walk->method, method_literal_count(walk->method_header) - 1);
+        oop = cog_follow(
+            walk, cog_object_word(walk, slot_address(walk->method, method_literal_count(walk->method_header) - 1)));
         if (cog_has_slot(walk, METHOD_STATE_SELECTOR))
             oop = cog_slot(walk, oop, METHOD_STATE_SELECTOR);
     }
-    u32 selector = cog_copy_text(walk, oop, text_at + padded_text_size(class_name));
+    u32 selector = cog_copy_followed_text(walk, oop, text_at + padded_text_size(class_name));
     if (selector == NO_TEXT)
         return 0;
 
     walk->copying.symbol_class = selector & COG_TEXT_WIDE ? 0 : header_class_index(walk->header);
+    walk->fingerprint = cog_mix(walk->fingerprint, (u64)walk->own_class_index << 32 | header_hash(walk->header));
     *(struct cog_definition *)cog_item_at(walk, walk->stack.item_bytes) =
         (struct cog_definition){.flags = walk->name_flags,
                                 .class_name = class_name,
                                 .selector = selector,
                                 .class_index = walk->own_class_index};
     return sizeof(struct cog_definition) + padded_text_size(class_name) + padded_text_size(selector);
-}
-
-/* Never 0. */
-COG_INLINE u32 cog_copy_entry(const struct cog_walk *walk, u64 oop, u64 check)
-{
-    u64 epoch = cog_mix(walk->salt + (walk->time_ns >> COPY_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
-    epoch = oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : epoch + walk->global[COG_COMPACT_PASSES];
-    return cog_mix(cog_mix(epoch, oop), check) | 1;
 }
 
 /* Adds the copies to the definition that has just been written, and ends at `end`. Returns their size. */
@@ -97,31 +124,30 @@ COG_INLINE u32 cog_add_copies(struct cog_walk *walk, u64 oop, bool is_jitted, u6
     return size + machine_size;
 }
 
-/* Fills the slot with walk->name_entry, and gives that its NAME_HAS_COPY. */
-COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, u64 check, u32 flags)
+/* Fills the slot with walk->name_entry, and gives that its NAME_HAS_COPY. A copy is known by its fingerprint, so it
+ * outlasts the name. A method that is jitted again to the same size has the same map. */
+COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, bool is_jitted, u32 flags)
 {
     u32 size = cog_write_definition(walk, oop, flags & ~WANTS_COPY);
     volatile struct cog_caches *caches = cog_host_caches(walk);
     if (!size || !caches)
         return false;
-    COG_OPAQUE(slot);
-    slot %= COG_NAME_SLOTS;
-    u32 copy_entry = cog_copy_entry(walk, oop, check), kept = 0;
-    if (caches->copies[slot] == copy_entry) {
-        kept = COG_NAME_KEEPS_COPY;
-        walk->name_entry |= NAME_HAS_COPY;
-    } else if (flags & WANTS_COPY) {
-        u32 copied = cog_add_copies(walk, oop, check & 1, walk->stack.item_bytes + size);
+    u64 fingerprint = cog_mix(walk->fingerprint, is_jitted ? walk->unit.header.block_size : 0);
+    u32 copy_slot = fingerprint % COG_COPY_SLOTS, copy_entry = fingerprint >> 32 | 1;
+    bool has_copy = !(flags & (COG_NAME_PIC | COG_NAME_PROCESS)) && caches->copies[copy_slot] == copy_entry;
+    if (!has_copy && flags & WANTS_COPY) {
+        u32 copied = cog_add_copies(walk, oop, is_jitted, walk->stack.item_bytes + size);
         size += copied;
-        caches->copies[slot] = copied ? copy_entry : 0;
-        walk->name_entry |= NAME_HAS_COPY;
-    } else {
-        caches->copies[slot] = 0;
+        has_copy = copied;
+        if (has_copy)
+            caches->copies[copy_slot] = copy_entry;
     }
-    caches->names[slot] = walk->name_entry;
+    walk->name_entry |= has_copy || flags & WANTS_COPY ? NAME_HAS_COPY : 0;
+    COG_OPAQUE(slot);
+    caches->names[slot % COG_NAME_SLOTS] = walk->name_entry;
     struct cog_definition *definition = cog_item_at(walk, walk->stack.item_bytes);
     definition->name = COG_ITEM_DEFINES | slot;
-    definition->flags |= kept;
+    definition->copy = has_copy ? copy_slot + 1 : 0;
     walk->stack.item_bytes += padded_definition_size(size);
     return true;
 }
@@ -134,8 +160,8 @@ COG_ROUTINE u32 cog_find_name(struct cog_walk *walk, u64 oop, u64 check, u32 fla
     if (!walk || cog_items_full(walk))
         return NO_ITEM;
     u64 place = cog_mix(walk->salt + (flags & ~WANTS_COPY), oop + (check & 1));
-    u64 epoch = oop < walk->global[COG_OLD_SPACE_START] ? walk->young_epoch : walk->old_epoch;
-    u64 entry = (place & NAME_TAG_MASK) | (cog_mix(place ^ epoch, check) & ~(NAME_TAG_MASK | NAME_HAS_COPY));
+    u64 entry =
+        (place & NAME_TAG_MASK) | (cog_mix(place ^ cog_epoch_of(walk, oop), check) & ~(NAME_TAG_MASK | NAME_HAS_COPY));
     u32 set = place % (COG_NAME_SLOTS / COG_NAME_WAYS);
     volatile struct cog_caches *caches = cog_host_caches(walk);
     if (!caches)
@@ -156,7 +182,7 @@ COG_ROUTINE u32 cog_find_name(struct cog_walk *walk, u64 oop, u64 check, u32 fla
         return walk->name_slot;
     }
     walk->name_entry = entry;
-    return cog_define_name(walk, walk->name_slot, oop, check, flags) ? walk->name_slot : NO_ITEM;
+    return cog_define_name(walk, walk->name_slot, oop, check & 1, flags) ? walk->name_slot : NO_ITEM;
 }
 
 /* Blocks are told apart by their method's copy, and lines found in it. */
@@ -171,8 +197,7 @@ COG_INLINE u32 cog_find_method_name(struct cog_walk *walk, u32 role, u64 method)
     return cog_find_name(walk, method, header_identity(walk->header) << 1, cog_wants_copy(walk, role) * WANTS_COPY);
 }
 
-/* The name comes from the method object, so code compaction does not outdate it. Nor does it outdate the copy: a method
- * that is jitted again to the same size has the same map. */
+/* The name comes from the method object, so code compaction does not outdate it. */
 COG_INLINE u32 cog_find_unit_name(struct cog_walk *walk, u32 role)
 {
     const struct cog_method *header = &walk->unit.header;

@@ -14,6 +14,7 @@
 enum {
     COG_WINDOW_WORDS = 512,
     COG_MEMO_BITS = 11,
+    COG_RECEIVER_BITS = 5,
     COG_HOST_HEADER_BYTES = 64,
     COG_ITEM_SLACK = sizeof(struct cog_definition) + 8 * (u64)COG_MAX_TEXT,
     COG_ITEM_ROOM = COG_ITEM_BYTES + COG_DETAIL_BYTES + COG_ITEM_SLACK,
@@ -100,18 +101,22 @@ struct cog_walk {
     struct spur_context context_slots;
     struct signal_frame signal;
     u64 cursor, limit, found;
-    u64 method, method_header;
+    u64 method, method_header, inner_code;
     u64 name_entry; /* of the last name that was emitted */
     u32 name_slot, name_flags;
     u64 previous_field, previous_start, previous_size; /* the last frame named, for recursion */
     u32 previous_item;
     bool previous_has_copy;
-    struct cog_item item;          /* the next, as far as it is known */
-    u64 last_receiver, last_class; /* most frames have their callee's receiver */
-    u32 own_class_index;           /* of the class that was named last */
-    struct cog_copying copying;
+    struct cog_item item; /* the next, as far as it is known */
+    u32 own_class_index;  /* of the class that was named last */
 
-    struct cog_window frames, scan;
+    /* Many frames have the same receiver. These are the ones of this walk whose class the reader has. */
+    u64 receivers[1 << COG_RECEIVER_BITS];
+    u32 receiver_classes[1 << COG_RECEIVER_BITS];
+    u64 fingerprint; /* of the code that is being defined */
+
+    struct cog_window frames, scan, object;
+    struct cog_copying copying;
     u8 span_bytes[COG_SPAN_BYTES + COG_MAX_SPAN + WORD];
     struct cog_memo memos[1 << COG_MEMO_BITS];
 

@@ -236,6 +236,7 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
         if (!cog_start_without_pages(walk))
             return false;
     } else {
+        walk->top_sp = call ? 0 : walk->global[COG_STACK_POINTER];
         u64 fp = call ? cog_interpreter_fp_at_call(walk, call) : 0;
         if (fp && fp != walk->global[COG_FRAME_POINTER])
             walk->stack.flags |= COG_FP_FROM_INTERPRETER;
@@ -247,7 +248,6 @@ COG_ROUTINE int cog_start_in_runtime(struct cog_walk *walk)
             walk->stack.call_pc = cog_word(walk, call);
             cog_leave_page(walk);
         }
-        walk->top_sp = call ? 0 : walk->global[COG_STACK_POINTER];
         walk->pc_place = call ? COG_PC_IN_INTERPRETER : COG_PC_ON_STACK_OR_SAVED;
         if (!call)
             cog_emit_trampoline_caller(walk, walk->global[COG_STACK_POINTER], COG_ROLE_CALLER_LEAF);

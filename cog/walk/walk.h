@@ -21,11 +21,12 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
         .end = COG_END_NO_SMALLTALK,
         .has_all_lines = walk->wants_lines,
     };
-    walk->fp = walk->context = walk->return_pc = walk->signal_end = walk->top_sp = 0;
+    walk->fp = walk->context = walk->return_pc = walk->signal_end = walk->top_sp = walk->frames.size = 0;
     walk->depth = walk->detail_bytes = walk->copy_cost = 0;
     walk->pc_place = COG_PC_NOWHERE;
     walk->has_innermost_method = false;
     walk->item = (struct cog_item){0};
+    cog_forget_receivers(walk);
     return 0;
 }
 
