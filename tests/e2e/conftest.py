@@ -52,8 +52,9 @@ def pytest_collection_modifyitems(items):
     kept = []
     for item in items:
         mark_builds(item)
-        name = item.callspec.params.get("real_vm") if hasattr(item, "callspec") else None
-        if not name or fits(item, name):
+        choices = item.callspec.params if hasattr(item, "callspec") else {}
+        name = choices.get("real_vm") or choices.get("busy_command")
+        if name not in REAL_VMS or fits(item, name):
             kept.append(item)
         elif name == min(REAL_VMS) and not any(fits(item, other) for other in REAL_VMS):
             item.add_marker(pytest.mark.skip(f"NO SUCH REAL VM under {TARGETS}/vm (see docs/testing.md)"))
@@ -125,8 +126,13 @@ def start_daemon(public, cleanup):
 
 
 @pytest.fixture
-def daemon(start_daemon):
-    return start_daemon()
+def daemon(request, start_daemon, cleanup):
+    """A new one, or else the file's where the marks say so."""
+    if not request.node.get_closest_marker("shares_daemon") or request.node.get_closest_marker("own_daemon"):
+        return start_daemon()
+    shared = request.getfixturevalue("shared_daemon")
+    cleanup.callback(shared.delete_recordings)
+    return shared
 
 
 @pytest.fixture(scope="module")

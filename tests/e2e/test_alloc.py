@@ -6,6 +6,8 @@ import pytest
 
 from support.processes import wait_until
 
+pytestmark = pytest.mark.shares_daemon
+
 # The image waits for its standard input, runs the statements, and prints how many bytes the VM counted meanwhile.
 SCRIPT = """| before |
 {methods}
@@ -16,8 +18,7 @@ before := Smalltalk vmParameterAt: 34.
 say value: 'counted ', ((Smalltalk vmParameterAt: 34) - before) printString, ' bytes'.
 StdIOReadStream stdin next"""
 
-SMALL = ["three 1 to: 300 do: [:i | Array new: 10]", "one 1 to: 100 do: [:i | Array new: 10]",
-         "none: a 1 to: 2000 do: [:i | a at: 1 put: i]"]
+SMALL = ["three 1 to: 300 do: [:i | Array new: 10]", "one 1 to: 100 do: [:i | Array new: 10]"]
 
 
 def selector_of(method):
@@ -45,8 +46,10 @@ def allocate(daemon, real_vm, script_command, spawn):
     return run
 
 
-def test_methods_are_ranked_by_their_bytes(allocate):
-    profile, counted = allocate(SMALL, "1 to: 300000 do: [:i | nil three; one; none: (Array new: 1)]",
+def test_methods_are_ranked_by_their_bytes(allocate, real_vm):
+    stores = 2000 if real_vm.has_jit else 300  # so that the method that allocates nothing takes much of the time
+    profile, counted = allocate([*SMALL, f"none: a 1 to: {stores} do: [:i | a at: 1 put: i]"],
+                                "1 to: 300000 do: [:i | nil three; one; none: (Array new: 1)]",
                                 options=("-eden", "4m"))
     shares = [profile.share(f"Object>>{selector}") for selector in ("three", "one", "none:")]
     assert shares == pytest.approx([0.75, 0.25, 0], abs=0.03)

@@ -10,6 +10,8 @@ from support.folded import Folded
 from support.processes import PATIENCE, run, wait_until
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.shares_daemon
+
 
 def rows_of(text):
     """[(own %, total %, name)] of a table."""
@@ -59,6 +61,7 @@ def test_top_ends_with_its_reader(daemon, vm, spawn):
     assert pipeline.wait(PATIENCE) == 0 and len(pipeline.output().splitlines()) == 1
 
 
+@pytest.mark.own_daemon
 def test_top_launches_a_command(daemon, stand_in):
     result = daemon.ctl("top", "--delay", "0.2", "--", "sh", "-c", f"sleep 0.2; {stand_in} --seconds 1 --status 3",
                         check=False)

@@ -20,6 +20,8 @@ from support.processes import PATIENCE, let_run, run, wait_until
 from support.terminal import Terminal
 from support.users import require_root
 
+pytestmark = pytest.mark.shares_daemon
+
 WORK = "StandIn>>work"
 
 
@@ -143,6 +145,7 @@ def test_the_profile_survives(daemon, vm, spawn, tmp_path, ending):
     assert daemon.http.get("/api/v1/recordings").json() == []
 
 
+@pytest.mark.own_daemon
 def test_the_daemons_death_is_an_error_and_leaves_no_file(daemon, vm, spawn, tmp_path):
     client = spawn(daemon.ctl_command("record", "-p", vm.pid, "-o", tmp_path / "a.svg")).wait_for("recording")
     daemon.stop(signal.SIGKILL)
@@ -150,6 +153,7 @@ def test_the_daemons_death_is_an_error_and_leaves_no_file(daemon, vm, spawn, tmp
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.own_daemon
 def test_a_launched_command_outlives_the_daemon(daemon, stand_in, spawn):
     client = spawn(daemon.ctl_command("record", "-o", "/dev/null", "--", stand_in)).wait_for("ready")
     launched, = children_of(client.pid)
@@ -214,12 +218,14 @@ def test_a_launched_commands_status_comes_through(daemon, stand_in, vm):
     assert "why\n" in killed.stderr and "started no OpenSmalltalk VM" in killed.stderr
 
 
+@pytest.mark.own_daemon
 def test_a_launched_real_vm(daemon, real_vm, cuis_command):
     command = cuis_command(real_vm, "300 timesRepeat: [1000 factorial]. Smalltalk quitPrimitive: 3")
     result = daemon.ctl("record", "-f", "raw", "-o", "-", "--", *command, check=False)
     assert result.returncode == 3 and Folded(result.stdout).count("Integer>>factorial")
 
 
+@pytest.mark.own_daemon
 def test_a_vm_that_a_launcher_leaves_behind_is_recorded(daemon, stand_in):
     assert daemon.record("--", "sh", "-c", f"(sleep 0.2; exec {stand_in} --seconds 0.4) &").count(WORK)
 
@@ -296,6 +302,7 @@ def test_without_a_daemon_the_cure_is_named(st_spyctl, user):
         assert result.returncode == 1 and complaint in result.stderr
 
 
+@pytest.mark.own_daemon
 def test_history_outlives_the_vm(daemon, vm):
     started = time.time()
     let_run(vm.pid, 0.5)

@@ -13,6 +13,8 @@ from support import cuis, vms
 from support.processes import pause, run, wait_until
 from support.subjects import stand_in_stacks
 
+pytestmark = pytest.mark.shares_daemon
+
 CONDITIONS = ("busy", "idle", "blocked", "stopped")
 
 FULL_BLOCKS = """Process subclass: Worker [ ]

@@ -12,6 +12,7 @@ import pytest
 from support import on_fuse
 from support.paths import built
 from support.processes import only_child, thread_files, wait_until
+from support.scenes import needs_jit
 from support.subjects import Real, check_stand_in
 from support.uprobes import has_uprobe
 
@@ -91,6 +92,7 @@ def test_after_save_as_a_vm_has_its_new_name_and_answers_to_both(shared_daemon, 
         assert shared_daemon.record("--image", name, "--last", "5m").count("Main>>count")
 
 
+@needs_jit
 def test_an_image_is_found_by_the_names_that_people_give_it(shared_daemon, real_vm, busy_image, spawn, public):
     folder = public.new_folder()
     (folder / "releases/5").mkdir(parents=True)

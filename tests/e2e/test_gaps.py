@@ -14,6 +14,7 @@ import pytest
 from support.openapi import Description
 from support.paths import built
 from support.processes import cpu_seconds, let_run, wait_until
+from support.scenes import needs_jit, needs_opensmalltalk
 
 # The API gives times to the millisecond.
 ROUNDING = 0.001
@@ -36,6 +37,8 @@ def cores_of(tree):
     return sum(node[2] for node in tree["nodes"]) / tree["rate"] / observed_in(tree)
 
 
+@needs_jit
+@needs_opensmalltalk
 def test_a_stop_and_a_kill_are_gaps_and_not_idle_time(daemon, busy_command, spawn, tmp_path):
     vm = spawn(busy_command).wait_for("ready")
     daemon.wait_for_vm(vm.pid)

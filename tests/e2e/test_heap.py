@@ -9,6 +9,9 @@ import pytest
 
 from support.evidence import ASSOCIATION_LEAK
 from support.processes import pause
+from support.scenes import needs_jit
+
+pytestmark = pytest.mark.shares_daemon
 
 # The VM blocks in a read, so nothing runs while it is counted. Its answers are gathered before any is printed.
 COUNTED = """| classes counts |
@@ -92,6 +95,7 @@ def test_a_planted_leak_is_first_among_far_more_garbage(daemon, spawn, real_vm, 
     assert heap["full_collections"] > 0 and "just after a full collection" in heap["notes"][0]
 
 
+@needs_jit
 def test_a_leak_in_a_real_image_is_first_in_the_table(daemon, spawn, real_vm, script_command):
     vm = spawn(script_command(real_vm, ASSOCIATION_LEAK)).wait_for("ready")
     daemon.wait_for_vm(vm.pid)

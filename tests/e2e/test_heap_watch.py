@@ -125,9 +125,9 @@ def test_the_client_prints_what_it_had_whatever_cuts_it_short(start_daemon, star
     check(client, 1, "cannot connect")
 
 
-def test_a_real_leak_is_found_though_the_vm_is_killed(start_daemon, spawn, real_vm, script_command, follow):
+def test_a_real_leak_is_found_though_the_vm_is_killed(start_daemon, spawn, any_real_vm, script_command, follow):
     daemon = start_daemon("--verbose")
-    process = spawn(script_command(real_vm, ASSOCIATION_LEAK)).wait_for("ready")
+    process = spawn(script_command(any_real_vm, ASSOCIATION_LEAK)).wait_for("ready")
     daemon.wait_for_vm(process.pid)
     client = follow(daemon, process.pid, "--json", seconds=1)
     kill(daemon, process)

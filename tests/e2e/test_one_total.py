@@ -187,6 +187,6 @@ def test_every_view_of_a_restarted_stand_in_agrees(daemon, spawn, stand_in, tmp_
     check_every_view(daemon, spawn, [stand_in, "--image", tmp_path / "Shop.image"], "StandIn>>work", tmp_path)
 
 
-def test_every_view_of_a_restarted_image_agrees(daemon, spawn, real_vm, tmp_path):
-    command = vms.file_command(real_vm, tmp_path, EXAMPLES / "mixed.st", 120)
+def test_every_view_of_a_restarted_image_agrees(daemon, spawn, any_real_vm, tmp_path):
+    command = vms.file_command(any_real_vm, tmp_path, EXAMPLES / "mixed.st", 120)
     check_every_view(daemon, spawn, command, "MixedWorkload>>sortNumbers", tmp_path)

@@ -12,6 +12,10 @@ from support.daemon import Recording
 from support.folded import Folded
 from support.paths import built
 from support.processes import let_run, pause, wait_until
+from support.scenes import needs_jit
+
+# To these tests, the Stack VM is the same kind of process as Cog. Pharo's has its interpreter in a library.
+pytestmark = needs_jit
 
 
 class ChangingVm:

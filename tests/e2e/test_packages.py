@@ -17,8 +17,9 @@ from support.users import require_root
 BUILD_PATIENCE = 900
 # The triggers are other packages' own, such as the index of all manual pages.
 DPKG = ("dpkg", "--no-triggers", "--force-unsafe-io")
-IDLE = """Object subclass: Main [
-    main [ System printLine: 'ready'. [true] whileTrue: [Processor relinquishProcessorForMicroseconds: 50000] ]
+COUNTING = """Object subclass: Main [
+    main [ System printLine: 'ready'. [true] whileTrue: [self count] ]
+    count [ 1 to: 100000 do: [:i | i] ]
 ]"""
 
 
@@ -56,9 +57,9 @@ def busy_vm(any_real_vm, make_image, spawn, user):
 
 
 @pytest.fixture
-def idle_vm(any_real_vm, make_image, spawn, user):
-    """Under strace, the daemon is too slow to count a heap between the busy VM's collections."""
-    return lambda: spawn(any_real_vm.command(make_image(IDLE)), user=user).wait_for("ready")
+def calm_vm(any_real_vm, make_image, spawn, user):
+    """Under strace, the daemon is too slow to read a heap between the busy VM's collections. This one has none."""
+    return lambda: spawn(any_real_vm.command(make_image(COUNTING)), user=user).wait_for("ready")
 
 
 def settings_of(unit):
@@ -139,7 +140,7 @@ def allowed_system_calls(words):
     return allowed | (allowed_system_calls(re.findall(r"^ +(@?[\w-]+)$", listing, re.MULTILINE)) if groups else set())
 
 
-def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn, busy_vm, idle_vm, public):
+def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn, busy_vm, calm_vm, public):
     unit = "/usr/lib/systemd/system/st-spyd.service"
     host.hide(clone, BUILD, ROOT)
     host.run(*DPKG, "--path-include=*", "--install", package, timeout=BUILD_PATIENCE)
@@ -155,9 +156,11 @@ def test_the_deb_serves_and_records_within_its_unit(package, clone, host, spawn,
     vm = busy_vm()
     check_recording(host, vm)
     check_other_modes(host, vm)
-    check_heap(host, idle_vm())
     assert json.loads(host.run("st-spyctl", "status", "--json").stdout)["uprobes"]
     assert "Main>>count" in host.run("st-spyctl", "record", "-p", vm.pid, "--last", "1m", "-f", "raw", "-o", "-").stdout
+    vm.close()
+    vm = calm_vm()
+    check_heap(host, vm)
     assert "Main>>main" in host.run("st-spyctl", "dump", "-p", vm.pid).stdout
     run(["kill", only_child(traced.pid)])
     assert traced.wait(60) == 0, traced.output()
@@ -202,7 +205,7 @@ def test_the_default_config_shows_every_setting(st_spyd):
     assert sorted(keys) == sorted(flags[:flags.index("config")])
 
 
-def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm, idle_vm):
+def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm, calm_vm):
     # The package's objects are used again, since a second build would take another minute.
     build = clone / "build-deb"
     run(["meson", "setup", "--reconfigure", "--prefix=/usr/local", "--sysconfdir=etc", build], cwd=clone)
@@ -229,4 +232,4 @@ def test_meson_install_serves_and_records(package, clone, host, spawn, busy_vm, 
     check_page(host)
     check_recording(host, vm)
     check_other_modes(host, vm)
-    check_heap(host, idle_vm())
+    check_heap(host, calm_vm())

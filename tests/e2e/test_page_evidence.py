@@ -85,9 +85,9 @@ def test_without_history_a_dump_and_a_census_stay(start_daemon, public, start_st
           kill_and_start=lambda: (first.close(), daemon.start_again()))
 
 
-def test_a_real_deadlock_stays_on_the_screen_and_in_history(start_daemon, public, spawn, real_vm, script_command):
+def test_a_real_deadlock_stays_on_the_screen_and_in_history(start_daemon, public, spawn, any_real_vm, script_command):
     daemon = serving_the_page(start_daemon, public, "--dump-interval", "1h")
-    process = spawn(script_command(real_vm, DEADLOCK)).wait_for("ready")
+    process = spawn(script_command(any_real_vm, DEADLOCK)).wait_for("ready")
     drive(daemon, f"vm={daemon.wait_for_vm(process.pid)['id']}&tab=processes", HELPERS + """
         const stuck = page.locator(".process", { hasText: "takes a, then b" });
         await stuck.locator("summary").click();

@@ -151,8 +151,8 @@ def test_without_history_a_method_leads_to_a_recording_and_the_table_outlives_it
     """, NO_ANSWER, kill=vm.close)
 
 
-def test_processes_with_no_name_have_one_label_in_live_and_in_the_dump(daemon, real_vm, script_command, spawn):
-    vm = spawn(script_command(real_vm, UNNAMED)).wait_for("ready")
+def test_processes_with_no_name_have_one_label_in_live_and_in_the_dump(daemon, any_real_vm, script_command, spawn):
+    vm = spawn(script_command(any_real_vm, UNNAMED)).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
     drive(daemon, f"pid={vm.pid}&tab=live&rows=processes&mode=wall", """
         const label = (priority, method) => `Process (priority ${priority}) from [] in Object>>${method}`;

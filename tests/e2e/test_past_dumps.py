@@ -29,9 +29,11 @@ def stuck_in(dump):
             for each in dump.get("processes", []) if each["name"].startswith("takes")}
 
 
-def test_a_deadlock_can_be_read_after_the_vm_is_killed(start_daemon, spawn, real_vm, script_command, user, other_user):
+def test_a_deadlock_can_be_read_after_the_vm_is_killed(start_daemon, spawn, any_real_vm, script_command, user,
+                                                       other_user):
     daemon = start_daemon("--dump-interval", "1s")
-    process = spawn(script_command(real_vm, DEADLOCK, user=user), user=user, stdin=subprocess.PIPE).wait_for("ready")
+    command = script_command(any_real_vm, DEADLOCK, user=user)
+    process = spawn(command, user=user, stdin=subprocess.PIPE).wait_for("ready")
     vm = daemon.wait_for_vm(process.pid)["id"]
     wait_until(lambda: dump_at(daemon.http, vm, "now").status == 200, "a first dump")
     early = dump_at(daemon.http, vm, "now").json()

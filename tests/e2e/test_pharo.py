@@ -11,7 +11,7 @@ from support.folded import has_run
 from support.processes import run, wait_until
 from support.scenes import INTERPRETED, JITTED, needs_pharo_12
 
-pytestmark = needs_pharo_12
+pytestmark = [needs_pharo_12, pytest.mark.shares_daemon]
 
 FIRST_CONTEXT = "[] in BlockClosure>>newProcess"
 
@@ -28,6 +28,7 @@ def daemon_json(daemon, command, vm):
     return json.loads(daemon.ctl(command, "-p", daemon.wait_for_vm(vm.pid)["pid"], "--json").stdout)
 
 
+@pytest.mark.own_daemon
 def test_a_flamegraph_shows_pharo_s_own_code(daemon, spawn, real_vm, script_command, tmp_path):
     existing = set(run(script_command(real_vm, LIST_METHODS)).stdout.splitlines())
     vm = spawn(script_command(real_vm, COMPILING)).wait_for("ready")

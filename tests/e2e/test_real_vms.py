@@ -13,6 +13,8 @@ from support.page import drive, serving_the_page
 from support.processes import run, wait_until
 from support.scenes import needs_cuis, needs_opensmalltalk
 
+pytestmark = pytest.mark.shares_daemon
+
 FULL_BLOCK_METHODS = {
     "UndefinedObject>>startUp", "Process>>run", "Main>>main", "Worker class>>work", "Worker>>nest", "Worker>>fib:",
     "Behavior>>new", "Behavior>>basicNew", "Behavior>>new:", "Behavior>>>>", "Object>>initialize", "Object>>at:",
@@ -36,6 +38,7 @@ def record(request, daemon, spawn):
 
 
 @needs_cuis
+@pytest.mark.own_daemon
 def test_cuis_has_whole_stacks_of_methods_that_exist(real_vm, record, tmp_path):
     profile = record(vms.file_command(real_vm, tmp_path, WORKLOADS / "decompile.st", "seconds", 2))
     assert profile.total > 300
@@ -57,6 +60,7 @@ def test_a_full_block_image_has_whole_stacks_of_methods_that_exist(real_vm, reco
 
 
 @needs_opensmalltalk
+@pytest.mark.own_daemon
 def test_pharo_methods_are_named(real_vm, daemon, tmp_path):
     image = vms.copy_image("Pharo", tmp_path)
     # This image can only list its commands, which takes it a few hundredths of a second.
@@ -88,6 +92,7 @@ def test_the_family_and_the_dialect_are_told_and_kept(start_daemon, public, real
     assert (past["vm_family"], past["dialect"]) == (family, dialect)
 
 
+@pytest.mark.own_daemon
 def test_a_stripped_vm_has_native_frames_and_says_why(daemon, real_vm, public, make_image):
     stripped = real_vm.copied_to(public.new_folder())
     run(["strip", stripped.core])

@@ -7,6 +7,7 @@ import pytest
 
 from support.folded import Folded
 from support.processes import run, wait_until
+from support.scenes import needs_jit
 from test_exports import own_counts, path_of
 from test_reports import section
 
@@ -77,6 +78,7 @@ def test_diff_skips_the_same_chain_on_both_sides_and_says_that_it_ranks_by_share
     assert "ranked by share, not by time" in text
 
 
+@needs_jit
 def test_a_real_images_report_starts_where_the_work_branches(real_vm, script_command, daemon, spawn, tmp_path):
     script = """[true] whileTrue: [
         (1 to: 2000) inject: 0 into: [:a :b | a + b].

@@ -10,11 +10,14 @@ from support.call_tree import is_marked
 from support.paths import built
 from support.subjects import check_stand_in
 
+pytestmark = pytest.mark.shares_daemon
+
 
 def test_it_is_recorded_by_pid(daemon, start_stand_in):
     check_stand_in(daemon.record("--pid", start_stand_in("--seconds", 1).pid))
 
 
+@pytest.mark.own_daemon
 def test_it_is_recorded_by_launch(daemon, stand_in):
     check_stand_in(daemon.record("--", stand_in, "--seconds", 1))
 
@@ -82,6 +85,7 @@ def test_a_32_bit_vm_is_refused_with_the_reason(daemon, spawn):
     assert result.returncode == 1 and "32-bit" in result.stderr
 
 
+@pytest.mark.own_daemon
 def test_a_launched_32_bit_vm_is_not_called_idle(daemon):
     result = daemon.ctl("record", "-d", 1, "-o", "-", "--", built("stand-in-32"))
     assert "32-bit" in result.stderr and "idle" not in result.stderr
@@ -105,6 +109,7 @@ def sample_among_the_damaged(daemon, start_stand_in, count):
     return profiles
 
 
+@pytest.mark.own_daemon
 def test_hostile_memory_is_marked_bounded_and_harms_no_other_profile(daemon, start_stand_in):
     before = resident_bytes(daemon.pid)
     profiles = sample_among_the_damaged(daemon, start_stand_in, 1500)

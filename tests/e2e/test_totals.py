@@ -7,6 +7,8 @@ import pytest
 from support.processes import cpu_seconds, let_run, pause
 from support.subjects import check_stand_in
 
+pytestmark = pytest.mark.shares_daemon
+
 
 def paused(process, daemon):
     """A stopped VM uses no CPU, so both accounts can be opened and closed at the same point of its run."""
@@ -49,6 +51,7 @@ def test_overlapping_recordings_each_get_their_own_total(daemon, vm):
     assert slow.stop().total / 97 == pytest.approx(slow_alone + slow_and_fast + all_three + without_fast, rel=0.05)
 
 
+@pytest.mark.own_daemon
 def test_what_a_stopped_daemon_misses_is_counted_as_lost(daemon, start_stand_in):
     rate = 9973
     vm = paused(start_stand_in(), daemon)
@@ -66,6 +69,7 @@ def test_what_a_stopped_daemon_misses_is_counted_as_lost(daemon, start_stand_in)
     check_stand_in(profile.where(lambda stack: "[lost]" not in stack))
 
 
+@pytest.mark.own_daemon
 def test_ticks_that_a_slow_walk_makes_the_kernel_skip_are_counted_as_lost(daemon, real_vm, make_image, spawn):
     # With so few pages, most of the frames are contexts in the heap, which are the slowest to read.
     image = make_image("""Object subclass: Main [

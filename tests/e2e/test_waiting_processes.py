@@ -12,6 +12,8 @@ import pytest
 from support.folded import Folded
 from support.processes import pause, threads_named, wait_until
 
+pytestmark = pytest.mark.shares_daemon
+
 STATES = {"[running]", "[runnable]", "[waiting]", "[suspended]"}
 
 # The worker computes and makes garbage, then waits for the Semaphore; the image times both. The hog never lets
@@ -77,6 +79,7 @@ def sampler_threads(daemon):
     return threads_named(daemon.pid, "st-spy-procs")
 
 
+@pytest.mark.own_daemon
 def test_a_wait_on_a_semaphore_shows_with_its_share(daemon, real_vm, script_command, tmp_path):
     path = tmp_path / "profile.txt"
     result = daemon.ctl("record", "--mode", "wall", "--by", "process", "-f", "raw", "-o", path, "--",
@@ -165,6 +168,7 @@ def test_processes_are_followed_through_full_collections(daemon, spawn, real_vm,
     assert of_process(profile, "sleeper 1").total == pytest.approx(0.2e6, rel=0.001)
 
 
+@pytest.mark.own_daemon
 def test_periods_that_a_stopped_daemon_misses_are_lost(daemon, spawn, any_real_vm, cuis_command):
     vm = crowd(spawn, daemon, cuis_command, any_real_vm, count=1, depth=1)
     recording = daemon.start_recording(pid=vm.pid, mode="wall", by="process", seconds=1.5)

@@ -13,6 +13,8 @@ import pytest
 from support.processes import pause, wait_until
 from support.subjects import check_stand_in
 
+pytestmark = pytest.mark.shares_daemon
+
 # The image times each phase. A write blocks, since the test reads the pipe slowly, and only once it records.
 PHASES = """| out timed computed slept blocked |
 out := StdIOWriteStream stdout.
@@ -121,6 +123,7 @@ def test_a_cpu_recording_beside_it_gets_no_waits(daemon, start_stand_in):
     check_stand_in(cpu.where(lambda stack: not any("nanosleep" in frame for frame in stack)))
 
 
+@pytest.mark.own_daemon
 def test_waits_that_a_stopped_daemon_misses_are_lost_and_not_made_up(daemon, start_stand_in):
     vm = start_stand_in("--nap", 1)
     daemon.wait_for_vm(vm.pid)

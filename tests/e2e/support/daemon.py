@@ -118,6 +118,10 @@ class Daemon:
     def start_recording(self, **parameters):
         return Recording(self.http, parameters)
 
+    def delete_recordings(self):
+        for recording in self.http.get("/api/v1/recordings").ok().json():
+            self.http.delete(f"/api/v1/recordings/{recording['id']}")
+
     def sample(self, pid, count=300):
         """At least that many samples of a busy VM."""
         self.wait_for_vm(pid)
