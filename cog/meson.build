@@ -11,6 +11,7 @@ cog_sources += files(
   'heap/processes.c',
   'heap/scan.c',
   'heap/signposts.c',
+  'heap/sites.c',
 )
 cog_source_sources = files(
   'source/chunk.c',

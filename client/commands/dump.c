@@ -1,5 +1,6 @@
 #include "client/api.h"
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/query.h"
 #include "client/recursion.h"
 #include "client/target.h"
@@ -164,10 +165,13 @@ static int run(const struct arguments *arguments)
     AUTO_BUFFER struct buffer query = {0}, dump_query = {0};
     bool is_past = arguments_have(arguments, "at");
     uint64_t at_ns = 0;
+    enum frame_detail details;
     if (target_parse_required(&target, arguments, &query, &error) < 0 ||
+        detail_option_parse(&details, arguments, &error) < 0 ||
         (is_past && parse_at(arguments, &at_ns, &dump_query, &error) < 0))
         return command_misused(&error);
     query_add(&query, "past", is_past ? "1" : NULL);
+    detail_add_to_query(details, &dump_query);
 
     AUTO_CONNECTION struct connection connection = {0};
     AUTO_JSON cJSON *vms = NULL, *dumps = cJSON_CreateArray();
@@ -185,7 +189,7 @@ static int run(const struct arguments *arguments)
     if (is_past)
         keep_vms_of_time(vms, at_ns);
 
-    int failures = collect_dumps(&connection, vms, is_past ? &dump_query : NULL, dumps);
+    int failures = collect_dumps(&connection, vms, &dump_query, dumps);
     bool is_one = (target.pid || target.vm_id) && !arguments_have(arguments, "subprocesses") && !vms->child->next;
     if (arguments_have(arguments, "json") && dumps->child)
         json_print(is_one ? dumps->child : dumps);
@@ -201,9 +205,10 @@ const struct command dump_command = {
     .name = "dump",
     .summary = "Print every Smalltalk Process and its stack, without stopping the VM",
     .synopsis = "TARGET [OPTION]...",
-    .options = {target_options, options},
+    .options = {target_options, options, detail_options},
     .details = "Examples:\n"
                "  st-spyctl dump -p 4242\n"
+               "  st-spyctl dump -p 4242 --detail receiver,block,line\n"
                "  st-spyctl dump --image 'Shop*' --at 03:00\n"
                "  st-spyctl dump --image 'Shop*' --json\n",
     .run = run,

@@ -1,5 +1,6 @@
 #include "client/api.h"
 #include "client/command.h"
+#include "client/detail_option.h"
 #include "client/launch.h"
 #include "client/query.h"
 #include "client/recording.h"
@@ -78,17 +79,18 @@ static int parse(struct top *top, struct error *error)
     int order = choice(arguments, "sort", top_order_names, TOP_ORDER_COUNT, error);
     uint64_t ns;
     uint32_t rate;
+    enum frame_detail details;
     top->most_rows = PLAIN_ROWS;
     top->delay_ns = NS_PER_S;
     if (view < 0 || order < 0 || target_parse_required(&top->target, arguments, &top->query, error) < 0 ||
         arguments_duration(arguments, "delay", &top->delay_ns, error) < 0 ||
         (window && strcmp(window, "all") != 0 && arguments_duration(arguments, "window", &ns, error) < 0) ||
-        arguments_rate(arguments, &rate, error) < 0 ||
+        detail_option_parse(&details, arguments, error) < 0 || arguments_rate(arguments, &rate, error) < 0 ||
         arguments_number(arguments, "count", &top->most_tables, error) < 0 ||
         arguments_number(arguments, "rows", &top->most_rows, error) < 0)
         return -EINVAL;
 
-    top->settings = (struct top_settings){.view = view, .order = order};
+    top->settings = (struct top_settings){.details = details, .view = view, .order = order};
     text_copy_clean(top->settings.filter, sizeof top->settings.filter, filter ? filter : "");
     query_add(&top->query, "stream", "1");
     query_add(&top->query, "delay", arguments_value(arguments, "delay"));
@@ -207,6 +209,7 @@ static struct api_stream *open_stream(struct top *top)
     buffer_append(&query, top->query.data, top->query.size);
     top->has_every_process = wants_every_process(top);
     query_add(&query, "by", top->has_every_process ? "process" : NULL);
+    detail_add_to_query(top->screen ? screen_details(top->screen) : top->settings.details, &query);
     expect_table(top);
     return api_stream_open(&top->connection, "top", &query);
 }
@@ -294,10 +297,12 @@ const struct command top_command = {
     .summary = "Show live where the time goes, by method, class, Process or VM",
     .synopsis = "TARGET [OPTION]...\n       st-spyctl top [OPTION]... -- COMMAND...",
     .operands = OPERANDS_PROGRAM,
-    .options = {target_options, options},
-    .details = "Keys: 1-4 or Tab view, s sort, / filter, Space pause, r reset, arrows scroll, q quit\n\n"
+    .options = {target_options, options, detail_options},
+    .details = "Keys: 1-4 or Tab view, s sort, / filter, d detail, Space pause, r reset,\n"
+               "arrows scroll, q quit\n\n"
                "Examples:\n"
                "  st-spyctl top -p 4242\n"
+               "  st-spyctl top -p 4242 --detail line\n"
                "  st-spyctl top --all --view processes --delay 5 -n 1\n"
                "  st-spyctl top -p 4242 -i --view processes    (what each Process is doing)\n",
     .run = run,

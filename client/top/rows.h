@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/json.h"
+#include "profile/profile.h"
 #include "util/array.h"
 
 enum top_view {
@@ -26,6 +27,7 @@ extern const char *const top_order_names[TOP_ORDER_COUNT];
 extern const char *const top_view_headings[TOP_VIEW_COUNT];
 
 struct top_settings {
+    enum frame_detail details;
     enum top_view view;
     enum top_order order;
     char filter[128];

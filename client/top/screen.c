@@ -1,6 +1,7 @@
 #include "client/top/screen.h"
 
 #include "client/table.h"
+#include "profile/detail.h"
 #include "profile/summary.h"
 #include "util/timestamp.h"
 
@@ -118,6 +119,11 @@ enum top_view screen_view(const struct screen *screen)
     return screen->settings.view;
 }
 
+enum frame_detail screen_details(const struct screen *screen)
+{
+    return screen->settings.details;
+}
+
 bool screen_is_held(const struct screen *screen)
 {
     return screen->is_paused || screen->is_typing;
@@ -172,6 +178,8 @@ static void draw_headings(const struct screen *screen)
     for (enum top_view view = TOP_METHODS; view < TOP_VIEW_COUNT; view++)
         put(view == settings->view ? A_REVERSE | A_BOLD : A_NORMAL, " %u %s ", view + 1, tabs[view]);
     put(A_NORMAL, "   by %s", top_order_names[settings->order]);
+    if (settings->details)
+        put(A_NORMAL, "   detail: %s", details_format(settings->details).text);
     if (*settings->filter)
         put(A_BOLD, "   filter: %s", settings->filter);
     uint64_t left_out = top_rows_left_out(screen->shown, settings->view);
@@ -238,7 +246,7 @@ static void draw_rows(struct screen *screen)
 
 static void draw(struct screen *screen)
 {
-    static const char *const keys[][2] = {{"1-4", "view"},    {"s", "sort"},  {"/", "filter"},
+    static const char *const keys[][2] = {{"1-4", "view"},    {"s", "sort"},  {"/", "filter"}, {"d", "detail"},
                                           {"Space", "pause"}, {"r", "reset"}, {"q", "quit"}};
     erase();
     move(TITLE_LINE, 0);
@@ -257,7 +265,7 @@ static void draw(struct screen *screen)
         move(LINES - 1, 0);
         for (size_t i = 0; !screen->is_typing && i < COUNT_OF(keys); i++) {
             put(A_BOLD, "%s", keys[i][0]);
-            put(A_NORMAL, " %s   ", keys[i][1]);
+            put(A_NORMAL, " %s  ", keys[i][1]);
         }
         if (screen->is_typing)
             put(A_NORMAL, "Filter: %s", screen->settings.filter);
@@ -302,6 +310,21 @@ static void press_special(struct screen *screen, wint_t key)
         change_view(screen, screen->settings.view + (key == KEY_RIGHT ? 1 : TOP_VIEW_COUNT - 1));
 }
 
+/* Each detail alone, then all, then none. */
+static enum frame_detail next_details(enum frame_detail details)
+{
+    switch (details) {
+    case DETAIL_RECEIVER:
+        return DETAIL_BLOCK;
+    case DETAIL_BLOCK:
+        return DETAIL_LINE;
+    case DETAIL_ALL:
+        return 0;
+    default:
+        return details ? DETAIL_ALL : DETAIL_RECEIVER;
+    }
+}
+
 static enum screen_wish press(struct screen *screen, wint_t key)
 {
     struct top_settings *settings = &screen->settings;
@@ -321,7 +344,8 @@ static enum screen_wish press(struct screen *screen, wint_t key)
         screen->is_paused = !screen->is_paused && screen->shown;
     else if (key == '\f')
         clearok(curscr, true);
-    else if (key == 'r') {
+    else if (key == 'r' || key == 'd') {
+        settings->details = key == 'd' ? next_details(settings->details) : settings->details;
         screen_show(screen, NULL);
         cJSON_Delete(screen->shown);
         screen->shown = NULL;

@@ -25,6 +25,7 @@ void screen_note_silence(struct screen *screen);
 enum screen_wish screen_update(struct screen *screen);
 
 enum top_view screen_view(const struct screen *screen);
+enum frame_detail screen_details(const struct screen *screen);
 
 /* Someone is looking at a table, or typing, and would not want it taken away. */
 bool screen_is_held(const struct screen *screen);

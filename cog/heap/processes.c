@@ -41,8 +41,15 @@ void cog_processes_free(struct cog_processes *processes)
     ARRAY_FREE(&processes->old_found);
     ARRAY_FREE(&processes->last.frames);
     text_table_free(&processes->names);
+    cog_sites_clear(&processes->sites);
     map_free(&processes->name_by_serial);
     free(processes);
+}
+
+void cog_processes_want_sites(struct cog_processes *processes, bool keeps_sites, bool wants_lines)
+{
+    processes->keeps_sites = keeps_sites;
+    cog_walker_want_lines(processes->walker, wants_lines);
 }
 
 static u32 intern(struct cog_processes *processes, const char *name)
@@ -56,7 +63,7 @@ static u32 intern(struct cog_processes *processes, const char *name)
     return index;
 }
 
-static u32 intern_frame(struct cog_processes *processes, const struct cog_frame *frame)
+static struct cog_process_frame intern_frame(struct cog_processes *processes, const struct cog_frame *frame)
 {
     u32 index = frame->name ? map_get(&processes->name_by_serial, frame->serial) - 1 : COG_NO_NAME;
     if (frame->name && index == COG_NO_NAME) {
@@ -65,7 +72,9 @@ static u32 intern_frame(struct cog_processes *processes, const struct cog_frame 
         index = intern(processes, frame->name);
         map_put(&processes->name_by_serial, frame->serial, (u32)(index + 1));
     }
-    return index;
+    bool has_site = processes->keeps_sites && index != COG_NO_NAME;
+    return (struct cog_process_frame){index,
+                                      has_site ? cog_sites_number(&processes->sites, index, frame) : COG_NO_SITE};
 }
 
 /* Appends its frames, but not yet the Process. */
@@ -100,8 +109,10 @@ static enum outcome walk(struct cog_processes *processes, u64 oop, struct cog_pr
 static u64 fingerprint(const struct cog_processes *processes, const struct cog_process *process, enum outcome outcome)
 {
     u64 hash = hash_word(hash_word(hash_word(outcome, process->state), process->end), process->name);
-    for (u32 i = 0; i < process->frame_count; i++)
-        hash = hash_word(hash, processes->last.frames.items[process->first_frame + i]);
+    for (u32 i = 0; i < process->frame_count; i++) {
+        struct cog_process_frame frame = processes->last.frames.items[process->first_frame + i];
+        hash = hash_word(hash, (u64)frame.site << 32 | frame.name);
+    }
     return hash;
 }
 
@@ -376,8 +387,9 @@ void cog_processes_refresh(struct cog_processes *processes)
 void cog_processes_read(struct cog_processes *processes)
 {
     forget_old(processes);
-    if (processes->name_bytes > COG_MAX_PROCESS_NAME_BYTES / 2) {
+    if (processes->name_bytes > COG_MAX_PROCESS_NAME_BYTES / 2 || processes->sites.bytes > COG_MAX_SITE_BYTES / 2) {
         text_table_free(&processes->names);
+        cog_sites_clear(&processes->sites);
         map_free(&processes->name_by_serial);
         processes->name_bytes = 0;
     }

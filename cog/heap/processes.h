@@ -6,6 +6,7 @@
 
 #include "cog/heap/page_cache.h"
 #include "cog/heap/process_finder.h"
+#include "cog/heap/sites.h"
 #include "cog/walker.h"
 #include "util/text_table.h"
 
@@ -50,10 +51,15 @@ enum cog_lack {
     COG_PAST_A_LIMIT = COG_PAST_PROCESS_LIMIT | COG_PAST_OBJECT_LIMIT | COG_PAST_FRAME_LIMIT | COG_PAST_NAME_LIMIT,
 };
 
+struct cog_process_frame {
+    u32 name; /* an index into `names`; COG_NO_NAME for a method that has none */
+    u32 site; /* a number in `sites`, or COG_NO_SITE */
+};
+
 struct cog_reading {
     ARRAY(struct cog_process) all;
-    ARRAY(u32) frames; /* indices into the `names`, innermost first; COG_NO_NAME for a method that has none */
-    u64 switches;      /* the VM's count of Process switches when the running one was seen to be so */
+    ARRAY(struct cog_process_frame) frames; /* innermost first */
+    u64 switches;                      /* the VM's count of Process switches when the running one was seen to be so */
     struct cog_process_count left_out; /* found in the heap, but not in `all` */
     u32 lacks;                         /* enum cog_lack */
 };
@@ -62,6 +68,7 @@ struct cog_processes {
     /* The result. */
     struct cog_reading last;
     struct text_table names;
+    struct cog_sites sites;
 
     /* Whether to try for the stack of a running Process by waiting a moment for it to stop. */
     bool awaits_running;
@@ -78,7 +85,7 @@ struct cog_processes {
     struct cog_reading fullest; /* of the results that later tries have replaced */
     ARRAY(struct cog_process) old;
     u32 old_past_limit;
-    bool has_cut_stacks, has_cut_names;
+    bool keeps_sites, has_cut_stacks, has_cut_names;
     size_t old_read, old_frames;               /* how many of `old_found` are done, and the frames that they gave */
     ARRAY(struct cog_found_process) old_found; /* the finder's, in `generation` */
 };
@@ -87,6 +94,9 @@ struct cog_processes {
 struct cog_processes *cog_processes_new(struct cog_reader *reader, struct cog_process_finder *finder,
                                         const struct cog_target *target);
 void cog_processes_free(struct cog_processes *processes);
+
+/* Whether the next readings give each frame a site, and whether that has its pc. At first they do neither. */
+void cog_processes_want_sites(struct cog_processes *processes, bool keeps_sites, bool wants_lines);
 
 /* Reads them all. Terminated Processes are left out. */
 void cog_processes_read(struct cog_processes *processes);

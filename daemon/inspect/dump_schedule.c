@@ -61,7 +61,7 @@ static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, struct
                      &(struct patience){monotonic_ns() + TIME_LIMIT_NS,
                                         clock_ns(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_NS, &schedule->stop_fd, NULL});
     *info = inspection.vm.info;
-    return dump_take(dump, &inspection, vm->finder, NULL) == 0;
+    return dump_take(dump, &inspection, vm->finder, 0, NULL) == 0;
 }
 
 static void spend_budgets(struct dump_schedule *schedule, struct scheduled_vm *vm, uint64_t cost_ns)

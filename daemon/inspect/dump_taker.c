@@ -3,6 +3,8 @@
 #include "daemon/inspect/dump_taker.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/inspect/dump_details.h"
+#include "daemon/inspect/read_frames.h"
 #include "daemon/inspect/running_stack.h"
 #include "daemon/model/marker_frames.h"
 #include "util/clock.h"
@@ -50,12 +52,13 @@ static const struct cog_process *find_sampled_process(const struct cog_processes
     return namesake_count == 1 && is_alone && !lacks_some(processes) ? namesake : NULL;
 }
 
-static void add_frame(struct dump *dump, const char *name)
+static void add_frame(struct dump *dump, struct dump_details *details, struct sample_frame frame)
 {
-    ARRAY_PUSH(&dump->frames, text_table_index(&dump->names, name));
+    ARRAY_PUSH(&dump->frames, text_table_index(&dump->names, frame.frame->name));
+    dump_details_add(details, &frame);
 }
 
-static void add_running(struct dump *dump, const struct running_stack *running)
+static void add_running(struct dump *dump, struct dump_details *details, const struct running_stack *running)
 {
     struct dumped_process process = {
         .name = text_table_index(&dump->names, running->process_name),
@@ -66,12 +69,17 @@ static void add_running(struct dump *dump, const struct running_stack *running)
         .native_count = running->frames.count - running->smalltalk_count,
         .smalltalk_count = running->smalltalk_count,
     };
-    for (size_t i = running->frames.count; i-- > 0;)
-        add_frame(dump, running->frames.items[i]);
+    for (size_t i = running->frames.count; i-- > 0;) {
+        const struct running_frame *each = &running->frames.items[i];
+        add_frame(dump, details,
+                  (struct sample_frame){
+                      .serial = frame_serial(SERIAL_SMALLTALK, i), .frame = &each->frame, .code = each->code});
+    }
     ARRAY_PUSH(&dump->processes, process);
 }
 
-static void add_process(struct dump *dump, const struct cog_processes *processes, const struct cog_process *read)
+static void add_process(struct dump *dump, struct dump_details *details, const struct cog_processes *processes,
+                        const struct cog_process *read)
 {
     struct dumped_process process = {
         .name = text_table_index(&dump->names, name_of(processes, read->name)),
@@ -80,13 +88,12 @@ static void add_process(struct dump *dump, const struct cog_processes *processes
         .state = read->state,
         .first_frame = dump->frames.count,
     };
-    for (uint32_t i = 0; i < read->frame_count; i++) {
-        uint32_t name = processes->last.frames.items[read->first_frame + i];
-        add_frame(dump,
-                  name == COG_NO_NAME ? incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD) : name_of(processes, name));
-    }
+    struct profile_frame storage;
+    for (uint32_t i = 0; i < read->frame_count; i++)
+        add_frame(dump, details,
+                  read_frame(processes, processes->last.frames.items[read->first_frame + i], 0, &storage));
     if (missing_root_name(read->end))
-        add_frame(dump, missing_root_name(read->end));
+        add_frame(dump, details, read_missing_frame(missing_root_name(read->end), &storage));
     process.smalltalk_count = dump->frames.count - process.first_frame;
     ARRAY_PUSH(&dump->processes, process);
 }
@@ -115,17 +122,17 @@ static bool is_among_the_missed(const struct cog_processes *processes, const str
 }
 
 /* Returns whether the dump has the running stack. */
-static bool assemble(struct dump *dump, const struct cog_processes *processes, const struct running_stack *running,
-                     const struct cog_process *sampled)
+static bool assemble(struct dump *dump, struct dump_details *details, const struct cog_processes *processes,
+                     const struct running_stack *running, const struct cog_process *sampled)
 {
     ARRAY_FOREACH (process, &processes->last.all) {
         if (process != sampled)
-            add_process(dump, processes, process);
+            add_process(dump, details, processes, process);
     }
     dump->left_out = processes->last.left_out;
     bool is_extra = !sampled && is_among_the_missed(processes, running);
     if (sampled || is_extra)
-        add_running(dump, running);
+        add_running(dump, details, running);
     /* A running Process is on no list, so a scan alone cannot tell that it is alive. */
     uint32_t *counted_in = dump->left_out.maybe_alive ? &dump->left_out.maybe_alive : &dump->left_out.alive;
     *counted_in -= is_extra && *counted_in;
@@ -155,11 +162,12 @@ static uint32_t notes_of(uint32_t lacks)
 }
 
 /* Leaves the earlier stack, and its count of switches, if there is no new one. */
-static bool catch_running(struct running_stack *running, uint64_t *switches_before, struct inspection *inspection)
+static bool catch_running(struct running_stack *running, uint64_t *switches_before, struct inspection *inspection,
+                          enum frame_detail details)
 {
     struct running_stack fresh = {0};
     uint64_t switches = cog_vm_global(&inspection->reader.vm, COG_PROCESS_SWITCHES);
-    if (!running_stack_take(&fresh, inspection))
+    if (!running_stack_take(&fresh, inspection, details))
         return false;
     running_stack_free(running);
     *running = fresh;
@@ -167,22 +175,24 @@ static bool catch_running(struct running_stack *running, uint64_t *switches_befo
     return true;
 }
 
-int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error)
+int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder,
+              enum frame_detail details, struct error *error)
 {
     const struct cog_vm *vm = &inspection->reader.vm;
     struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->vm.target);
     struct running_stack running = {0};
     struct cog_epoch start = cog_epoch_read(vm);
     uint64_t switches = 0;
+    read_frames_want(processes, details);
     inspection_check_frozen(inspection);
     cog_scan_retry_damage(&finder->scan);
     /* The running stack is also taken first, so that there is something to show if reading the heap uses up all the
      * time. */
-    catch_running(&running, &switches, inspection);
+    catch_running(&running, &switches, inspection, details);
     cog_processes_read(processes);
     int attempt = 0;
     for (; attempt < MAX_ATTEMPTS && !inspection->has_given_up; attempt++) {
-        if (!catch_running(&running, &switches, inspection))
+        if (!catch_running(&running, &switches, inspection, details))
             break;
         processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
         cog_processes_refresh(processes);
@@ -201,8 +211,15 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
         running.frames.count ? find_sampled_process(processes, &running, switches) : NULL;
     bool has_switched_throughout =
         attempt == MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
-    if (status == 0 && !assemble(dump, processes, &running, sampled))
+    struct dump_details detailed = {.dump = dump, .details = details};
+    if (details & (DETAIL_BLOCK | DETAIL_LINE))
+        detailed.sources = engine_hold_sources(inspection->engine, &inspection->vm);
+    if (status == 0 && !assemble(dump, &detailed, processes, &running, sampled))
         dump->notes |= has_switched_throughout && !lacks_some(processes) ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
+    dump_details_finish(&detailed);
+    if (cog_sites_are_full(&processes->sites))
+        ARRAY_PUSH(&dump->detail_notes,
+                   xstrdup("The frames have more details than a dump holds, so some show ? for theirs."));
     running_stack_free(&running);
     cog_processes_free(processes);
     return status;

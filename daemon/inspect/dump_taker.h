@@ -5,5 +5,7 @@
 #include "daemon/model/dump.h"
 
 /* Never stops or signals the VM. Reusing the `finder` of this VM's earlier dumps saves reading most of the heap.
- * Fails only as inspection_check_alive() does. */
-int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder, struct error *error);
+ * Blocks and lines take some seconds more where the texts are slow to come. Fails only as inspection_check_alive()
+ * does. */
+int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder,
+              enum frame_detail details, struct error *error);

@@ -1,5 +1,6 @@
 inspect_sources = files(
   'allocations.c',
+  'dump_details.c',
   'dump_schedule.c',
   'dump_taker.c',
   'heap_growth.c',
@@ -10,6 +11,7 @@ inspect_sources = files(
   'off_cpu.c',
   'process_reader.c',
   'process_samples.c',
+  'read_frames.c',
   'running_stack.c',
   'vm_thread.c',
 )

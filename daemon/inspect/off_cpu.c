@@ -103,7 +103,8 @@ static int finish(struct capture *capture, sample_callback *callback, void *cont
                     : engine_note_wait(inspection->engine, &inspection->vm, &snapshot);
 }
 
-int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback *callback, void *context)
+int off_cpu_sample(struct inspection *inspection, uint32_t tid, enum frame_detail details, sample_callback *callback,
+                   void *context)
 {
     /* Not cleared whole, so that the unused part of the stack's copy costs nothing. */
     AUTO_FREE struct capture *capture = xreallocarray(NULL, 1, sizeof *capture);
@@ -115,6 +116,8 @@ int off_cpu_sample(struct inspection *inspection, uint32_t tid, sample_callback 
     if (inspection->vm.info.status == VM_SAMPLED && tid == inspection->vm.smalltalk_tid)
         capture->walker =
             cog_walker_new(&inspection->vm.target, inspection->reader.vm.build->fp_ranges, &cache->memory);
+    if (capture->walker)
+        cog_walker_want_lines(capture->walker, details & DETAIL_LINE);
     task_read_thread_name(inspection->vm.handle->task, tid, capture->header.thread_name, THREAD_NAME_SIZE);
 
     int status = take(capture);
@@ -133,7 +136,7 @@ static void find_wait(void *context, uint32_t tid)
     struct search *search = context;
     if (search->left > 0) {
         search->left--;
-        off_cpu_sample(&search->inspection, tid, NULL, NULL);
+        off_cpu_sample(&search->inspection, tid, search->inspection.vm.details, NULL, NULL);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/inspect/inspection.h"
 #include "daemon/inspect/inspectors.h"
 #include "daemon/inspect/process_samples.h"
+#include "daemon/inspect/read_frames.h"
 
 #include <errno.h>
 
@@ -38,6 +39,7 @@ struct process_reader {
     uint64_t walk_costs_ns[2];      /* of the stacks in the last two readings */
     uint64_t stretch_ns;            /* the period that readings need, where they have run out of time */
     uint32_t sharers;               /* of the host's budget */
+    enum frame_detail details;      /* that any sink wanted at the last delivery */
     bool is_late;                   /* collections held the last reading up */
 };
 
@@ -86,6 +88,7 @@ static void deliver(struct process_reader *own, const struct cog_processes *read
                                         .reading = reading};
     engine_deliver_processes(own->follower->engine, &own->inspection.vm, &delivery);
     own->sharers = delivery.sharers;
+    own->details = delivery.details;
     own->debt_ns += delivery.loop_ns * budget_parts(own);
 }
 
@@ -118,6 +121,7 @@ static bool read_processes(struct process_reader *own, uint64_t limit_ns)
     cog_process_finder_update(own->finder, reader, COG_WITH_EDEN);
 
     uint64_t cpu_clock_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    read_frames_want(own->processes, own->details);
     cog_processes_read(own->processes);
     own->walk_costs_ns[1] = own->walk_costs_ns[0];
     own->walk_costs_ns[0] = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_clock_ns;

@@ -1,5 +1,6 @@
 #include "daemon/inspect/process_samples.h"
 
+#include "daemon/inspect/read_frames.h"
 #include "daemon/model/marker_frames.h"
 
 #include <stdatomic.h>
@@ -65,16 +66,9 @@ static struct profile_track track_of(const struct known_process *process)
                                   .namesake = process->namesake};
 }
 
-static void push(struct process_samples *samples, const char *name, enum frame_kind kind, uint64_t serial)
+static struct profile_frame *next_storage(struct process_samples *samples)
 {
-    struct profile_frame *detail = &samples->details.items[samples->frames.count];
-    *detail = (struct profile_frame){.name = name, .kind = kind};
-    ARRAY_PUSH(&samples->frames, (struct sample_frame){.serial = serial, .frame = detail});
-}
-
-static void push_missing(struct process_samples *samples, const char *literal)
-{
-    push(samples, literal, FRAME_MISSING, frame_serial(SERIAL_CONSTANT, (uintptr_t)literal));
+    return &samples->details.items[samples->frames.count];
 }
 
 struct sample process_samples_at(struct process_samples *samples, size_t index)
@@ -94,17 +88,15 @@ struct sample process_samples_at(struct process_samples *samples, size_t index)
 
     ARRAY_RESERVE(&samples->details, process->frame_count + MARKER_FRAMES);
     if (missing_root_name(process->end)) {
-        push_missing(samples, missing_root_name(process->end));
+        struct sample_frame root = read_missing_frame(missing_root_name(process->end), next_storage(samples));
+        ARRAY_PUSH(&samples->frames, root);
         sample.flags = process->end == COG_END_TRUNCATED ? SAMPLE_TRUNCATED : SAMPLE_INCOMPLETE;
     }
     for (uint32_t i = process->frame_count; i-- > 0;) {
-        uint32_t name = read->last.frames.items[process->first_frame + i];
-        sample.flags |= name == COG_NO_NAME ? SAMPLE_INCOMPLETE : 0;
-        if (name == COG_NO_NAME)
-            push_missing(samples, incomplete_frame_name(INCOMPLETE_UNNAMED_METHOD));
-        else
-            push(samples, read->names.texts.items[name], FRAME_SMALLTALK,
-                 frame_serial(SERIAL_READING, samples->first_serial + name));
+        struct cog_process_frame frame = read->last.frames.items[process->first_frame + i];
+        struct sample_frame pushed = read_frame(read, frame, samples->first_serial, next_storage(samples));
+        ARRAY_PUSH(&samples->frames, pushed);
+        sample.flags |= frame.name == COG_NO_NAME ? SAMPLE_INCOMPLETE : 0;
     }
     ARRAY_PUSH(&samples->frames, process_state_frame(process->state));
     sample.frames = samples->frames.items;
@@ -129,7 +121,7 @@ static void plan_read(struct planning *planning)
     /* A name's index may change between readings, so each reading has serials of its own. */
     static _Atomic uint64_t next_serial;
     const struct cog_processes *read = planning->read;
-    planning->samples->first_serial = atomic_fetch_add(&next_serial, read->names.texts.count);
+    planning->samples->first_serial = atomic_fetch_add(&next_serial, read_frames_serial_count(read));
     if (!lacks_some(read))
         forget_known(planning->samples);
     ARRAY_FOREACH (process, &read->last.all) {

@@ -13,7 +13,7 @@ struct known_process {
 /* A zeroed struct is empty. */
 struct process_samples {
     const struct cog_processes *read;
-    uint64_t first_serial; /* of the frame names in `read` */
+    uint64_t first_serial; /* of the frames in `read` */
     ARRAY(struct planned_sample {
         struct known_process who;
         const struct cog_process *process; /* NULL if its time is lost */

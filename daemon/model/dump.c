@@ -9,6 +9,10 @@ void dump_free(struct dump *dump)
     ARRAY_FREE(&dump->processes);
     ARRAY_FREE(&dump->frames);
     text_table_free(&dump->names);
+    ARRAY_FREE(&dump->detailed_frames);
+    ARRAY_FOREACH (note, &dump->detail_notes)
+        free(*note);
+    ARRAY_FREE(&dump->detail_notes);
     *dump = (struct dump){0};
 }
 
@@ -87,4 +91,6 @@ void dump_list_notes(const struct dump *dump, void (*add)(void *context, const c
                       truncated == 1 ? "stack lacks its" : "stacks lack their", truncated == 1 ? "ends" : "end");
         add(context, note);
     }
+    ARRAY_FOREACH (note, &dump->detail_notes)
+        add(context, *note);
 }

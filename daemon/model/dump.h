@@ -38,6 +38,10 @@ struct dump {
     ARRAY(struct dumped_process) processes; /* the running one first, then by state and falling priority */
     ARRAY(uint32_t) frames;
     struct text_table names;
+
+    /* Empty unless details were asked for. History keeps neither. */
+    ARRAY(uint32_t) detailed_frames; /* for each of `frames`, its name with those details */
+    ARRAY(char *) detail_notes;
 };
 
 void dump_free(struct dump *dump);

@@ -10,6 +10,7 @@ record_sources = files(
   'target.c',
   'top.c',
   'top_counters.c',
+  'top_lines.c',
   'top_table.c',
 )
 record_needs = [

@@ -39,6 +39,7 @@ void top_unref(struct top *top)
     recording_unref(top->recording);
     top_table_free(top->table);
     top_counters_free(&top->counters);
+    top_lines_free(&top->lines);
     ARRAY_FREE(&top->progress.vms);
     free(top);
 }
@@ -59,6 +60,8 @@ bool top_refresh(struct top *top)
     struct recording_slice slice = recording_take_slice(top->recording);
     note_progress(top);
     uint64_t length_ns = later_of(top->progress.elapsed_ns, covered_ns) - covered_ns;
+    if (slice.sources)
+        top_lines_place(&top->lines, slice.profile, slice.sources, top->progress.started_ns + top->progress.elapsed_ns);
     top_table_add_slice(top->table, slice.profile, length_ns);
     recording_free_slice(&slice);
     /* A slice that was taken late fills several places in the window, which so keeps its length in time. */
@@ -78,5 +81,7 @@ note_list top_notes(const struct top *top, const struct caller *caller)
     uint64_t last_end_ns = 0;
     ARRAY_FOREACH (vm, &progress->vms)
         last_end_ns = later_of(last_end_ns, vm->ended_ns ?: UINT64_MAX);
-    return notes_of_recording(progress, caller, last_end_ns < since_ns ? last_end_ns : since_ns);
+    note_list notes = notes_of_recording(progress, caller, last_end_ns < since_ns ? last_end_ns : since_ns);
+    top_lines_add_notes(&top->lines, since_ns, &notes);
+    return notes;
 }

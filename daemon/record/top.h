@@ -3,6 +3,7 @@
 
 #include "daemon/record/note_list.h"
 #include "daemon/record/top_counters.h"
+#include "daemon/record/top_lines.h"
 #include "daemon/record/top_table.h"
 
 #include <pthread.h>
@@ -21,6 +22,7 @@ struct top {
     pthread_mutex_t lock;
     struct top_table *table;
     struct top_counters counters;
+    struct top_lines lines;
     struct recording_progress progress; /* as of the latest slice */
     uint64_t sliced_ns;                 /* monotonic */
 };
@@ -33,7 +35,8 @@ void top_unref(struct top *top);
 /* How long it is until the next table is due. */
 uint64_t top_wait_ns(const struct top *top);
 
-/* Adds the samples since the last table. Returns whether the recording goes on. */
+/* Adds the samples since the last table, for whose methods' texts it may wait a moment. Returns whether the recording
+ * goes on. */
 bool top_refresh(struct top *top);
 
 note_list top_notes(const struct top *top, const struct caller *caller);

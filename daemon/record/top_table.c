@@ -4,9 +4,9 @@
 #include "daemon/model/marker_frames.h"
 #include "daemon/model/sample_counts.h"
 #include "daemon/record/process_label.h"
+#include "profile/detail.h"
 #include "profile/summary.h"
 #include "util/clock.h"
-#include "util/frame_names.h"
 #include "util/map.h"
 
 #include <stdio.h>
@@ -142,15 +142,25 @@ static struct row *row_for(struct top_table *table, enum top_view view, const st
     return row;
 }
 
-static struct row *method_row(struct top_table *table, const struct profile_frame *frame)
+/* Several of a slice's frames can have one name, as do two pcs of one line. They then share a row. */
+static const char *name_with(struct buffer *spelled, const struct profile_frame *frame, enum frame_detail details)
 {
-    return row_for(table, TOP_METHODS, &(struct top_row){.name = frame->name, .kind = frame->kind});
+    if (details)
+        detail_append_name(spelled, frame, details);
+    return spelled->data ?: frame->name;
 }
 
-static struct row *class_row(struct top_table *table, const struct profile_frame *frame)
+static struct row *method_row(struct top_table *table, const struct profile_frame *frame, enum frame_detail details)
 {
-    static const char block[] = BLOCK_PREFIX;
-    const char *start = frame->name + (strncmp(frame->name, block, strlen(block)) == 0 ? strlen(block) : 0);
+    AUTO_BUFFER struct buffer spelled = {0};
+    return row_for(table, TOP_METHODS,
+                   &(struct top_row){.name = name_with(&spelled, frame, details), .kind = frame->kind});
+}
+
+static struct row *class_row(struct top_table *table, const struct profile_frame *frame, enum frame_detail details)
+{
+    AUTO_BUFFER struct buffer spelled = {0};
+    const char *start = method_of_frame_name(name_with(&spelled, frame, details & DETAIL_RECEIVER));
     const char *end = strstr(start, ">>");
     AUTO_FREE char *name = xasprintf("%.*s", end ? (int)(end - start) : (int)strlen(start), start);
     return row_for(table, TOP_CLASSES, &(struct top_row){.name = name});
@@ -214,18 +224,18 @@ static struct stack_facts count_stack(struct top_table *table, const struct prof
         memmove(outermost + 1, outermost, sizeof outermost - sizeof *outermost);
         outermost[0] = frame->name;
         if (can_own || frame->kind == FRAME_MISSING) {
-            rows->method = rows->method ? rows->method : method_row(table, frame);
+            rows->method = rows->method ? rows->method : method_row(table, frame, slice->details);
             count_toward(table, rows->method, weight, can_own && !has_method);
             has_method |= can_own;
         }
         if (frame->kind == FRAME_SMALLTALK) {
-            rows->class = rows->class ? rows->class : class_row(table, frame);
+            rows->class = rows->class ? rows->class : class_row(table, frame, slice->details);
             count_toward(table, rows->class, weight, !has_class);
             has_class = true;
         }
     }
     if (!has_method && stack != PROFILE_EMPTY_STACK)
-        count_toward(table, method_row(table, innermost_frame(slice, stack)), weight, true);
+        count_toward(table, method_row(table, innermost_frame(slice, stack), slice->details), weight, true);
     facts.origin = process_origin(outermost);
     return facts;
 }

@@ -53,6 +53,7 @@ struct top_table;
 struct top_table *top_table_new(uint32_t window, struct account *account);
 void top_table_free(struct top_table *table);
 
+/* The rows of methods are by their names with the profile's details, and those of classes with its receivers. */
 void top_table_add_slice(struct top_table *table, const struct profile *profile, uint64_t length_ns);
 /* Moves the window on, as an empty slice of no length would. */
 void top_table_skip_slice(struct top_table *table);

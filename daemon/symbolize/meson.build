@@ -3,6 +3,7 @@ symbolize_sources = files(
   'binary.c',
   'functions.c',
   'kernel_names.c',
+  'live_frames.c',
   'parser/child.c',
   'parser/demangle.c',
   'parser/facts.c',

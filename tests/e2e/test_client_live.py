@@ -94,7 +94,12 @@ def test_top_on_a_terminal(vm, open_terminal):
     terminal.wait_for(lambda screen: names_of(screen) == sorted(names_of(paused))[-3:])
     terminal.resize(120, 30)
 
-    terminal.press("Space", "2")
+    terminal.press("Space", "d", "d")
+    terminal.wait_for(lambda screen: "detail: block" in screen and "[1] in StandIn>>work" in names_of(screen))
+    terminal.press("d", "d", "d")
+    terminal.wait_for(lambda screen: "detail:" not in screen and "[] in StandIn>>work" in names_of(screen))
+
+    terminal.press("2")
     terminal.wait_for(lambda screen: "PAUSED" not in screen and "StandInHelper" in names_of(screen))
     terminal.press("Tab")
     terminal.wait_for(lambda screen: "PROCESS" in screen and screen.count("(priority ") == 2)

@@ -6,6 +6,7 @@
 #include "daemon/serve/range.h"
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
+#include "profile/detail.h"
 #include "util/clock.h"
 #include "util/quote.h"
 #include "util/timestamp.h"
@@ -17,6 +18,7 @@ struct dump_reply {
     struct vm_info vm;
     uint32_t shown_pid;
     struct dump dump;
+    enum frame_detail details; /* that were asked for */
     bool is_from_history;
     uint64_t previous_ns, next_ns;
     bool is_kept;
@@ -34,10 +36,11 @@ static void write_time(FILE *out, const char *name, uint64_t time_ns)
 
 static void write_frames(FILE *out, const struct dump *dump, uint32_t first, uint32_t count)
 {
+    const uint32_t *frames = dump->detailed_frames.count ? dump->detailed_frames.items : dump->frames.items;
     fputc('[', out);
     for (uint32_t i = 0; i < count; i++) {
         fputs(i ? "," : "", out);
-        quote_write_json(out, dump->names.texts.items[dump->frames.items[first + i]]);
+        quote_write_json(out, dump->names.texts.items[frames[first + i]]);
     }
     fputc(']', out);
 }
@@ -93,6 +96,8 @@ static int write_reply(FILE *out, void *context)
     fputs(",\"notes\":[", out);
     struct note_list notes = {out, ""};
     dump_list_notes(dump, write_note, &notes);
+    if (reply->is_from_history && reply->details)
+        write_note(&notes, "History keeps dumps without receivers, blocks and lines, so these frames have none.");
     if (*reply->refusal.message)
         write_note(&notes, reply->refusal.message);
     fputs("],\"processes\":[", out);
@@ -137,7 +142,7 @@ static int dump_now(struct dump_reply *reply, struct request *request)
 
     reply->vm = inspection.vm.info;
     struct cog_process_finder *finder = cog_process_finder_new();
-    result = dump_take(&reply->dump, &inspection, finder, &request->error);
+    result = dump_take(&reply->dump, &inspection, finder, reply->details, &request->error);
     cog_process_finder_free(finder);
     if (result == 0 && request->service->history)
         keep(reply, request, &inspection);
@@ -168,6 +173,7 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     }
     if (result == 0)
         *reply = (struct dump_reply){.vm = found.vm,
+                                     .details = reply->details,
                                      .dump = found.dump,
                                      .is_from_history = true,
                                      .previous_ns = found.previous_ns,
@@ -179,7 +185,8 @@ int route_get_dump(struct request *request)
 {
     AUTO_TARGET struct target target = {0};
     struct dump_reply *reply = xcalloc(1, sizeof *reply);
-    int result = target_parse_name(&target, request->argument, &request->caller, &request->error);
+    int result = target_parse_name(&target, request->argument, &request->caller, &request->error)
+                     ?: details_parse(&reply->details, parameter_text(&request->parameters, "detail"), &request->error);
     const char *at = parameter_text(&request->parameters, "at");
     if (result < 0 || (result = at ? dump_past(reply, request, &target, at) : dump_now(reply, request)) < 0) {
         free_reply(reply);

@@ -94,7 +94,7 @@ TEST(a_later_try_that_is_cut_short_does_not_spoil_a_whole_reading)
     assert_int_equal(processes->last.lacks, 0);
     assert_int_equal(processes->last.all.count, LIVE_PROCESSES);
     const struct cog_process *waiter = &processes->last.all.items[1];
-    assert_string_equal(processes->names.texts.items[processes->last.frames.items[waiter->first_frame]],
+    assert_string_equal(processes->names.texts.items[processes->last.frames.items[waiter->first_frame].name],
                         "StandInSleeper>>await");
     cog_processes_free(processes);
     cog_process_finder_free(finder);
