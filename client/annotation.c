@@ -98,7 +98,9 @@ static void print_version(const struct printer *printer, const cJSON *version, c
     }
     if (json_number(unplaced, "total") > 0) {
         print_weights(printer, unplaced);
-        fputs("at no known line\n", out);
+        fputs(json_flag(version, "has_only_innermost_lines") ? "in its callees, or at no known line\n"
+                                                             : "at no known line\n",
+              out);
     }
 }
 

@@ -1,6 +1,7 @@
 """Saved profiles with receivers, blocks and lines: the offline commands, and other people's readers."""
 
 import json
+import re
 import shutil
 
 import jsonschema
@@ -46,6 +47,16 @@ def test_reports_rank_and_compare_detailed_names(ctl):
     ctl("convert", "all.json", "--detail", "all", "--ignore", "line 4", "-o", "less.pprof")
     diff = ctl("diff", "all.json", "less.pprof", "--detail", "line", "--skip-shared-callers")
     assert "10.0% 0.0% -10.0  Report>>run (line 4)" in section(diff.stdout, "By the change in own")
+
+
+def test_a_frame_keeps_the_colour_of_its_defining_class(ctl):
+    def colours(*words):
+        svg = ctl("convert", "all.json", *words, "-o", "-").stdout.replace("&gt;", ">")
+        return dict(re.findall(r'<title>(.*) \(\d+ samples.*? fill="(.*?)"', svg))
+
+    plain, detailed = colours(), colours("--detail", "all")
+    assert detailed["Big(Shape)>>area (pc 87)"] == plain["Shape>>area"] != plain["Report>>run"]
+    assert detailed["[1] in Report>>run (line 3)"] == plain["Report>>run"]
 
 
 def test_a_detail_that_one_file_lacks_is_left_out_with_a_warning(ctl):
