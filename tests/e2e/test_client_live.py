@@ -10,6 +10,8 @@ from support.folded import Folded
 from support.processes import PATIENCE, run, wait_until
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.shares_daemon
+
 
 def rows_of(text):
     """[(own %, total %, name)] of a table."""
@@ -59,6 +61,7 @@ def test_top_ends_with_its_reader(daemon, vm, spawn):
     assert pipeline.wait(PATIENCE) == 0 and len(pipeline.output().splitlines()) == 1
 
 
+@pytest.mark.own_daemon
 def test_top_launches_a_command(daemon, stand_in):
     result = daemon.ctl("top", "--delay", "0.2", "--", "sh", "-c", f"sleep 0.2; {stand_in} --seconds 1 --status 3",
                         check=False)
@@ -91,7 +94,12 @@ def test_top_on_a_terminal(vm, open_terminal):
     terminal.wait_for(lambda screen: names_of(screen) == sorted(names_of(paused))[-3:])
     terminal.resize(120, 30)
 
-    terminal.press("Space", "2")
+    terminal.press("Space", "d", "d")
+    terminal.wait_for(lambda screen: "detail: block" in screen and "[1] in StandIn>>work" in names_of(screen))
+    terminal.press("d", "d", "d")
+    terminal.wait_for(lambda screen: "detail:" not in screen and "[] in StandIn>>work" in names_of(screen))
+
+    terminal.press("2")
     terminal.wait_for(lambda screen: "PAUSED" not in screen and "StandInHelper" in names_of(screen))
     terminal.press("Tab")
     terminal.wait_for(lambda screen: "PROCESS" in screen and screen.count("(priority ") == 2)
