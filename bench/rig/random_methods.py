@@ -19,6 +19,8 @@ EXPRESSIONS = [
 STATEMENTS = ["", "E", "E", "E", "E . E", "^ E", "E . ^ E", "| N | E"]
 # Pharo takes a block that starts with a literal for a constant, whatever follows.
 LEAVES = ["a", "b", "v", "x", "self"]
+# Cuis ignores these.
+OPTIONS = ["", "", "<compilerOptions: #(+ optionCleanBlockClosure)>", "<compilerOptions: #(+ optionInlineNone)>"]
 
 
 def texts(count: int, seed: int = 1) -> list[str]:
@@ -36,4 +38,5 @@ def texts(count: int, seed: int = 1) -> list[str]:
     def spell(form: str, depth: int) -> list[str]:
         return [each for word in form.split() for each in expand(word, depth)]
 
-    return ["\n".join([f"m{number}: x | a b |", *spell("E . E . ^ E", 3)]) for number in range(count)]
+    return ["\n".join([f"m{number}: x {chance.choice(OPTIONS)} | a b |", *spell("E . E . ^ E", 3)])
+            for number in range(count)]
