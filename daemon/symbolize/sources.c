@@ -10,6 +10,7 @@
 
 enum {
     MAX_BATCH = 2048,
+    MAX_KEPT_LISTINGS = 8192,
     MAX_FAILED_BATCHES = 3, /* in a row, before all that waits is given up */
     MAX_RETRY_DOUBLINGS = 4,
     REST_PER_WORK = 10, /* so one user's reading takes a tenth of a core */
@@ -242,14 +243,15 @@ static void read_batch(struct vm_sources *sources, size_t count)
         take_batch(sources, &batch);
 }
 
-/* Listings that nobody holds are kept for the next who wants them, but only in the first half of the user's share. */
+/* Listings are kept for the next who wants them, but only so many, and only in the first half of the user's share. */
 static bool should_forget(const struct vm_sources *sources)
 {
     const struct account *account = sources->job.account;
-    return sources->by_id.count > sources->waiting.count &&
-           (account_used(account, RESOURCE_SOURCE_BYTES) >
-                account_limit(account, RESOURCE_SOURCE_BYTES)->per_user / 2 ||
-            !account_has_room(account, RESOURCE_SOURCE_BYTES));
+    size_t kept = sources->by_id.count - sources->waiting.count;
+    bool is_cramped =
+        !account_has_room(account, RESOURCE_SOURCE_BYTES) ||
+        account_used(account, RESOURCE_SOURCE_BYTES) > account_limit(account, RESOURCE_SOURCE_BYTES)->per_user / 2;
+    return kept > (is_cramped ? 0 : MAX_KEPT_LISTINGS);
 }
 
 /* Returns the old table, whose references the caller gives up once it has unlocked. Those who hold a listing that has
