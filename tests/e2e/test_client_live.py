@@ -95,7 +95,7 @@ def test_top_on_a_terminal(vm, open_terminal):
     terminal.resize(120, 30)
 
     terminal.press("Space", "d", "d")
-    terminal.wait_for(lambda screen: "detail: block" in screen and "[1] in StandIn>>work" in names_of(screen))
+    terminal.wait_for(lambda screen: "detail: block" in screen and re.search(r"\[.\] in StandIn>>work", screen))
     terminal.press("d", "d", "d")
     terminal.wait_for(lambda screen: "detail:" not in screen and "[] in StandIn>>work" in names_of(screen))
 

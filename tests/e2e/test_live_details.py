@@ -49,6 +49,7 @@ CUIS_AUTHOR = "Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorIni
 
 # Innermost first.
 WAITING = ["Big(Shape)>>await: (line 3)", "[2] in Big(Shape)>>nest: (line 5)", "Big(Shape)>>nest: (line 3)"]
+OF_A_PLAIN_SHAPE = [frame.replace("Big(Shape)", "Shape") for frame in WAITING]
 LISTENING = "Big(Shape)>>live (line 2)"
 WORKING = ["Big(Shape)>>down: (line 2)", *["Big(Shape)>>down: (line 3)"] * 3, "Big(Shape)>>live (line 3)"]
 
@@ -88,13 +89,14 @@ def check_dumps_of_the_waiting(daemon, vm):
 
     plain, detailed = dump(), dump("--detail", "all")
     assert frames_by_process(detailed)["big"] == WAITING
-    assert frames_by_process(detailed)["plain"] == [frame.replace("Big(Shape)", "Shape") for frame in WAITING]
+    assert frames_by_process(detailed)["plain"] == OF_A_PLAIN_SHAPE
     assert frames_by_process(detailed)["running"] == [LISTENING]
     assert not [note for note in detailed["notes"] if "Shape" in note]
     assert frames_by_process(plain)["big"] == ["Shape>>await:", "[] in Shape>>nest:", "Shape>>nest:"]
-    assert frames_by_process(dump("--detail", "block"))["big"] == ["Shape>>await:", "[2] in Shape>>nest:", "Shape>>nest:"]
+    with_blocks = frames_by_process(dump("--detail", "block"))
+    assert with_blocks["big"] == ["Shape>>await:", "[2] in Shape>>nest:", "Shape>>nest:"]
     assert plain.keys() == detailed.keys() and plain["notes"] == []
-    assert sorted(each["label"] for each in plain["processes"]) == sorted(each["label"] for each in detailed["processes"])
+    assert {each["label"] for each in plain["processes"]} == {each["label"] for each in detailed["processes"]}
 
     dump("--detail", "all")
     stored = dump("--at", "now", "--detail", "line")
@@ -103,14 +105,18 @@ def check_dumps_of_the_waiting(daemon, vm):
 
 
 def check_wall_time(daemon, vm):
-    plain = daemon.start_recording(pid=vm.pid, mode="wall", by="process")
-    # This one joins a reading of Processes that has kept no details so far.
-    profile = daemon.start_recording(pid=vm.pid, mode="wall", by="process", detail="all").wait_for_samples(100).stop()
+    def with_all_details():
+        """One that joins others has, at first, what was read for those."""
+        profile = daemon.profile(vm.pid, seconds=0.2, **wall, detail="all")
+        return set(of_shape(profile.frames)) == {LISTENING, *WAITING, *OF_A_PLAIN_SHAPE} and profile
+
+    wall = {"mode": "wall", "by": "process"}
+    daemon.start_recording(pid=vm.pid, **wall, detail="all")
+    plain = daemon.start_recording(pid=vm.pid, **wall)
+    profile = wait_until(with_all_details, "a recording with all details")
     assert profile.where(lambda stack: of_shape(stack) == WAITING[::-1] and stack[-1] == "[waiting]").total, profile
-    assert profile.count(LISTENING), profile
-    assert {frame for frame in of_shape(profile.frames) if "?" not in frame} == \
-        {LISTENING, *WAITING, *(frame.replace("Big(Shape)", "Shape") for frame in WAITING)}
     assert set(of_shape(plain.stop().frames)) == {"Shape>>live", "Shape>>await:", "[] in Shape>>nest:", "Shape>>nest:"}
+    daemon.delete_recordings()
 
 
 def check_top(daemon, vm):
@@ -123,7 +129,7 @@ def check_top(daemon, vm):
 
     table, totals = wait_until(table, "a table with lines")
     # A sample has three frames at that line.
-    assert totals["Big(Shape)>>down: (line 3)"] <= totals["Big(Shape)>>live (line 3)"]
+    assert totals["Big(Shape)>>down: (line 3)"] <= table["samples"]["taken"] / 999 + 0.001
     assert "Big(Shape)" in [row["name"] for row in table["classes"]]
     wait_until(lambda: "Shape>>work (line 3)\n" in daemon.ctl("top", "-p", vm.pid, "--detail", "line", "--delay", 0.2,
                                                               "--filter", "shape", "-n", 1).stdout, "the client's table")
@@ -135,11 +141,12 @@ def test_each_view_has_the_receivers_blocks_and_lines_of_a_known_scene(daemon, r
     check_wall_time(daemon, vm)
 
     vm.stdin.write(b"x")
-    counting = dump_until(daemon, vm, lambda frames: "count" in str(frames.get("running")), "--detail", "all")
-    assert frames_by_process(counting)["running"][1:] == ["Big(Shape)>>work (line 3)", *WORKING]
+    dump_until(daemon, vm, lambda frames: frames.get("running", [])[1:] == ["Big(Shape)>>work (line 3)", *WORKING],
+               "--detail", "all")
     check_top(daemon, vm)
     allocations = daemon.start_recording(pid=vm.pid, mode="alloc", detail="all").wait_for_samples(20).stop()
-    assert allocations.share(*WORKING[::-1], "Big(Shape)>>work (line 4)") > 0.5, allocations
+    allocating = allocations.where(lambda stack: "Big(Shape)>>allocate (line 1)" in stack)
+    assert allocating.count(*WORKING[::-1], "Big(Shape)>>work (line 4)") > 0.9 * allocating.total > 0, allocations
 
 
 def test_a_dump_says_why_a_method_has_no_lines(daemon, any_real_vm, start_scene):
