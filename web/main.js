@@ -97,7 +97,7 @@ function showWorkspace({ status, vms }) {
     fill(reach, status.history.oldest !== null && `History since ${moment(status.history.oldest)}`);
     sidebar.show(vms);
     for (const { key, link } of tabs) {
-        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "", sort: "", callers: "" }));
+        link.setAttribute("href", linkTo({ tab: key, search: "", zoom: "", at: "", sort: "", callers: "", source: "", side: "" }));
         link.setAttribute("aria-current", `${key === current.key}`);
     }
     const headingKey = linkTo({}) +

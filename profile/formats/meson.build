@@ -2,7 +2,7 @@
 drawer = meson.project_source_root() / 'web/flamegraph'
 flamegraph_sources = {
   'FLAMEGRAPH_CSS': [drawer / 'frames.css', 'flamegraph.css'],
-  'FLAMEGRAPH_JS': [drawer / 'colours.js', drawer / 'layout.js', drawer / 'search.js', drawer / 'drawer.js', 'flamegraph.js'],
+  'FLAMEGRAPH_JS': [drawer / 'names.js', drawer / 'colours.js', drawer / 'layout.js', drawer / 'search.js', drawer / 'drawer.js', 'flamegraph.js'],
 }
 flamegraph_assets = configuration_data()
 foreach macro, sources : flamegraph_sources

@@ -49,5 +49,8 @@ export function rate(perSecond) {
 /** @param {number} change @param {(size: number) => string} format */
 export const signed = (change, format) => `${change > 0 ? "+" : change < 0 ? "−" : ""}${format(Math.abs(change))}`;
 
+/** @param {(string | false)[]} parts */
+export const listed = (parts) => new Intl.ListFormat("en").format(parts.filter((part) => part !== false));
+
 /** @param {string} path */
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);

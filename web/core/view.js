@@ -1,10 +1,11 @@
 // All that decides what the page shows lives in the URL's fragment, so a view can be reloaded, shared and gone back to.
+import { DETAILS } from "../flamegraph/names.js";
 import { offerToken } from "./session.js";
 
 const KEYS = /** @type {const} */ ([
     "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
     "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
-    "sort", "callers", "focus", "measure", "watch", "reread",
+    "sort", "callers", "focus", "measure", "watch", "reread", "detail", "source", "side",
 ]);
 
 const SWITCHES = /** @type {const} */ (["inverted", "smalltalk", "viewer"]);
@@ -34,6 +35,7 @@ function read() {
     for (const key of KEYS) view[key] = parameters.get(key) ?? "";
     for (const key of SWITCHES) view[key] = view[key] && !OFF.test(view[key]) ? "1" : "";
     view.counters = OFF.test(view.counters) ? "0" : "";
+    view.detail = DETAILS.filter((detail) => view.detail === "all" || view.detail.split(",").includes(detail)).join();
     if (parameters.has("token")) {
         offerToken(parameters.get("token") ?? "", true);
         history.replaceState(null, "", linkTo({}));

@@ -1,4 +1,5 @@
 // The colours of frames. profile/formats/flamegraph_header.c repeats them for the picture that needs no script.
+import { methodOf } from "./names.js";
 
 /** @type {Record<string, {title: string, from: number, to: number}>} */
 export const KINDS = {
@@ -32,9 +33,9 @@ export function kindColour(kind, shade = SHADES / 2) {
     return blend(from, to, shade);
 }
 
-/** The methods of one class share a shade. @param {{name: string, kind: string}} frame */
+/** The methods of one class share a shade, whatever their receivers. @param {{name: string, kind: string}} frame */
 export function frameColour({ name, kind }) {
-    const home = name.replace(/^\[\] in /, "");
+    const home = methodOf(name);
     return kindColour(kind, (hash(kind === "smalltalk" ? home.split(/[> ]/)[0] : home) >>> 8) % (SHADES + 1));
 }
 

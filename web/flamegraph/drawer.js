@@ -46,7 +46,7 @@ export class Drawer {
     /**
      * @param {Element} layer an SVG group of the class "flames", which this fills
      * @param {HTMLElement} tooltip
-     * @param {(node: N) => void} zoom asks for a new scene
+     * @param {(node: N, choice?: MouseEvent | KeyboardEvent) => void} zoom asks for a new scene; a reset has no `choice`
      * @param {(frame: Element) => void} reveal scrolls to a frame
      */
     constructor(layer, tooltip, zoom, reveal) {
@@ -58,7 +58,7 @@ export class Drawer {
         const nodeAt = ({ target }) => this.drawn.get(/** @type {Element} */ (/** @type {Element} */ (target).parentNode))?.node;
         layer.addEventListener("click", (event) => {
             const node = nodeAt(event);
-            if (node) zoom(node);
+            if (node) zoom(node, /** @type {MouseEvent} */ (event));
         });
         layer.addEventListener("pointermove", (event) => {
             const { clientX, clientY } = /** @type {PointerEvent} */ (event);
@@ -143,7 +143,7 @@ export class Drawer {
             ArrowRight: row[row.indexOf(from) + 1],
         };
         if (event.key in moves) this.moveCursor((moves[event.key] ?? from).node);
-        else if (event.key === "Enter" || event.key === " ") this.zoom(from.node);
+        else if (event.key === "Enter" || event.key === " ") this.zoom(from.node, event);
         else if (event.key === "Escape") this.zoom(pathTo(from.node)[0]);
         else return;
         event.preventDefault();

@@ -24,6 +24,13 @@ export function meter(text, share, kind = "") {
     return element;
 }
 
+/**
+ * A step from a row. The style sheet writes its word, so that text copied from the table has only names and numbers.
+ * @param {string} word @param {string} label @param {() => void} click
+ */
+export const action = (word, label, click) =>
+    button("", click, { class: "link action", "data-word": word, "aria-label": label, title: label, "data-key": label });
+
 /** @template Row */
 export class Table {
     element = h("div", { class: "table" });

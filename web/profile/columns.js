@@ -2,7 +2,8 @@
 import { button, h } from "../core/dom.js";
 import { percent } from "../core/format.js";
 import { go, view } from "../core/view.js";
-import { meter } from "../parts/table.js";
+import { action, meter } from "../parts/table.js";
+import { hasSource, showSource } from "../source/pane.js";
 import { showCallers } from "./callers.js";
 import { frameColour, swatch } from "./colours.js";
 import { focusOn, patternOfName } from "./focus.js";
@@ -14,16 +15,10 @@ import { focusOn, patternOfName } from "./focus.js";
 /** Marks one method in the flamegraph. @param {string} name */
 export const findInGraph = (name) => go({ show: "", search: `"${name}"`, zoom: "" });
 
-/**
- * The style sheet writes its word, so that text copied from the table has only names and numbers.
- * @param {string} word @param {string} label @param {() => void} click
- */
-const action = (word, label, click) =>
-    button("", click, { class: "link action", "data-word": word, "aria-label": label, title: label, "data-key": label });
-
 /** @param {Row} row */
 const nameCell = (row) => h("span", { class: "name" }, swatch(frameColour(row)),
     button(row.name, () => findInGraph(row.name), { class: "plain", title: "Show in the flamegraph", "data-key": `row ${row.name}` }),
+    hasSource(row) && action("Source", `Source of ${row.name}`, () => showSource(row.name)),
     row.kind !== "group" && action("Callers", `Callers of ${row.name}`, () => showCallers(row.name)),
     action("Focus", `Only the samples with ${row.name}`, () => focusOn(patternOfName(row.name))));
 

@@ -1,9 +1,11 @@
 // Takes a profile elsewhere: into a file, or into the bundled speedscope.
 import { Loader, request } from "../core/api.js";
 import { button, fill, h } from "../core/dom.js";
+import { listed } from "../core/format.js";
 import { emptyState, errorState, loadingState, saveFile, sentence, toast } from "../core/notices.js";
 import { span } from "../core/time.js";
 import { go, view } from "../core/view.js";
+import { nounOfDetail } from "../parts/details.js";
 
 /** @typedef {{path: string, query: import("../core/api.js").Query, title: string, contents: string[]}} Download */
 
@@ -19,9 +21,6 @@ const DESCRIPTIONS = {
     text: "a report to read",
 };
 
-/** @param {(string | false)[]} parts */
-const listed = (parts) => new Intl.ListFormat("en").format(parts.filter((part) => part !== false));
-
 /**
  * A download holds the samples and the stacks that the page shows. `contents` says so, and names what no file can hold.
  * @param {string} prefix
@@ -32,7 +31,8 @@ const listed = (parts) => new Intl.ListFormat("en").format(parts.filter((part) =
 export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
     const isGraph = view.show !== "table";
     const isInverted = isGraph && !!view.inverted && !view.callers;
-    const applied = listed([!!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping"]);
+    const details = query.detail === "none" ? [] : `${query.detail}`.split(",").map(nounOfDetail);
+    const applied = listed([!!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping", ...details]);
     const leftOut = listed([
         !!baseline && "the baseline", !!view.callers && "the view of callers", !!view.search && "the search", isGraph && !!view.zoom && "the zoom",
     ]);

@@ -19,9 +19,9 @@ export class Flamegraph {
     picture = add(this.canvas, SVG, "svg", { width: "100%" });
     element = h("div", {}, this.canvas, this.tooltip);
 
-    /** @param {(node: TreeNode) => void} zoom */
-    constructor(zoom) {
-        this.drawer = new Drawer(add(this.picture, SVG, "g", { class: "flames" }), this.tooltip, zoom,
+    /** @param {(node: TreeNode, choice?: MouseEvent | KeyboardEvent) => void} choose */
+    constructor(choose) {
+        this.drawer = new Drawer(add(this.picture, SVG, "g", { class: "flames" }), this.tooltip, choose,
             (frame) => frame.scrollIntoView({ block: "nearest" }));
         onWidthChange(this.canvas, () => this.draw());
     }

@@ -5,8 +5,11 @@ import { emptyState, errorState, loadingState, sentence, warning } from "../core
 import { span } from "../core/time.js";
 import { adjust, go, view } from "../core/view.js";
 import { outermostMatches, sharedCallers } from "../flamegraph/layout.js";
+import { methodOf } from "../flamegraph/names.js";
 import { searchAmong } from "../flamegraph/search.js";
+import { DetailSwitches } from "../parts/details.js";
 import { Table } from "../parts/table.js";
+import { hasSource, showSource, SourcePane } from "../source/pane.js";
 import { CallersHeading, noSuchMethod, showCallers } from "./callers.js";
 import { changeColour, frameColour } from "./colours.js";
 import { columnsOf } from "./columns.js";
@@ -46,8 +49,10 @@ export class ProfilePanel {
     isEmpty = false;
     drawn = "";
 
-    graph = new Flamegraph((node) => {
-        go({ zoom: addressOf(node) });
+    graph = new Flamegraph((node, choice) => {
+        const isMethodChosen = choice && hasSource(node);
+        if (isMethodChosen && (choice.shiftKey || node === this.graph.scene?.zoomed)) return showSource(node.name);
+        go({ zoom: addressOf(node), source: view.source && isMethodChosen ? node.name : view.source });
         if (this.body.getBoundingClientRect().top < 0) this.element.scrollIntoView();
     });
     /** @type {Table<import("./tree.js").Row>} */
@@ -60,6 +65,7 @@ export class ProfilePanel {
         { title: "Count native frames towards the method that called them" });
     by = h("select", { "aria-label": "Grouping", change: (event) => go({ by: event.target.value, zoom: "" }) },
         ...GROUPS.map(([value, text]) => h("option", { value }, text)));
+    details = new DetailSwitches();
     search = searchBox("Search methods", (search) => adjust({ search }));
     matched = h("span", { class: "matched", role: "status" });
     focusBar = new FocusBar();
@@ -73,26 +79,32 @@ export class ProfilePanel {
     offers = h("div", { class: "row offers" });
     graphView = h("div", {},
         h("div", { class: "row caption" }, this.legend, h("span", { class: "spacer" }), this.offers,
-            h("span", { class: "hint pointer" }, "Click a frame to zoom"),
-            h("span", { class: "hint keys", id: "flamegraph-keys" }, "Arrows move · Enter zooms · Esc resets")),
+            h("span", { class: "hint pointer" }, "Click a frame to zoom, and again for its source"),
+            h("span", { class: "hint keys", id: "flamegraph-keys" }, "Arrows move · Enter zooms · Shift+Enter shows the source · Esc resets")),
         this.graph.element);
-    body = h("div", { class: "body" });
+    body = h("div", { class: "body", tabindex: -1 });
+    sourcePane = new SourcePane(this.body);
     element = h("section", { class: "card profile", "aria-label": "Profile" },
         h("div", { class: "row toolbar sticky" }, this.display.element, this.inverted, this.smalltalk, this.by,
             h("div", { class: "search" }, this.search, this.matched), this.exporter.element),
-        this.focusBar.element, this.measureBar, this.notUpdated, this.summary, this.callers.element, this.body);
+        this.focusBar.element, this.measureBar, this.notUpdated,
+        h("div", { class: "overview" }, this.summary, this.details.element), this.callers.element,
+        h("div", {}, this.body, this.sourcePane.element));
 
     /** @param {Source} source @param {import("../core/target.js").Context} context */
     show(source, context) {
         this.showControls(source.baseline !== null);
         const isLastCopy = !!source.isGone && !!this.reading;
         this.smalltalk.disabled = this.by.disabled = this.exporter.menu.inert = isLastCopy;
+        this.details.show(isLastCopy);
         const question = questionOf(source);
         const redraw = () => {
             const { reading } = this;
             this.element.setAttribute("aria-busy", `${this.loader.busy}`);
             this.exporter.show(reading && downloadOf(source.prefix, reading, context.target.title), context.status.formats);
             if (reading) this.draw(reading);
+            this.sourcePane.show(reading || this.loader.busy
+                ? { prefix: source.prefix, question, reading, isGone: !!source.isGone, canRecord: context.target.running.length > 0 } : null);
             if (!this.loader.busy) this.element.style.minHeight = "";
         };
         const retry = () => {
@@ -127,6 +139,7 @@ export class ProfilePanel {
     hide() {
         if (this.loader.busy) this.loader.cancel();
         this.exporter.closeViewer();
+        this.sourcePane.hide();
     }
 
     /** @param {boolean} comparing */
@@ -206,7 +219,7 @@ export class ProfilePanel {
     drawGraph(model, root, found) {
         if (this.graphView.parentNode !== this.body) fill(this.body, this.graphView);
         const zoomed = findAddress(root, view.zoom);
-        this.showOffers(zoomed, view.search ? patternOfSearch(view.search, [...found]) : "");
+        this.showOffers(zoomed, view.search ? model.rows.filter((row) => found.has(row.name)) : []);
         this.graph.show({
             zoomed,
             colour: model.baseline ? (node) => changeColour(node.totalBefore, node.total) : frameColour,
@@ -215,17 +228,21 @@ export class ProfilePanel {
         });
     }
 
-    /** The next steps from what is zoomed or searched. @param {TreeNode} zoomed @param {string} patternOfMatches */
-    showOffers(zoomed, patternOfMatches) {
+    /** The next steps from what is zoomed or searched. @param {TreeNode} zoomed @param {import("./tree.js").Row[]} matches */
+    showOffers(zoomed, matches) {
+        const patternOfMatches = patternOfSearch(view.search, matches.map(({ name }) => name));
+        const isOneMethod = matches.length > 0 && matches.every((row) => hasSource(row) && methodOf(row.name) === methodOf(matches[0].name));
         /** @type {(label: string, step: () => void) => HTMLElement} */
         const offer = (label, step) => button(label, () => {
-            step();
             this.graph.canvas.focus({ preventScroll: true });
+            step();
         }, { class: "link", "data-key": label });
         const shared = sharedCallers(zoomed);
         const isZoomed = zoomed.parent !== null;
         fill(this.offers,
             shared && offer(shared.offer, () => go({ zoom: addressOf(shared.last) })),
+            isOneMethod ? offer("Source of the match", () => showSource(matches.length > 1 ? methodOf(matches[0].name) : matches[0].name))
+                : hasSource(zoomed) && offer("Source of this frame", () => showSource(zoomed.name)),
             isZoomed && zoomed.kind !== "group" && offer("Callers of this frame", () => showCallers(zoomed.name)),
             patternOfMatches ? offer("Focus on the matches", () => focusOn(patternOfMatches))
                 : isZoomed && offer("Focus on this frame", () => focusOn(patternOfName(zoomed.name))),

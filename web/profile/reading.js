@@ -18,14 +18,15 @@ import { totalWeight } from "./tree.js";
  * @property {CallTree} profile
  * @property {CallTree | null} baseline
  * @property {Query} query gives the same samples again
+ * @property {Query | null} baselineQuery
  * @typedef {{empty: "range" | "baseline", notes: string[], isFilteredOut: boolean}} Absence
  */
 
-/** @returns {Query} */
-export const filters = () => ({ by: view.by, focus: view.focus, hide_native: view.smalltalk });
+/** A recording would give all of its details unless told otherwise. @returns {Query} */
+export const filters = () => ({ by: view.by, focus: view.focus, hide_native: view.smalltalk, detail: view.detail || "none" });
 
 /** The page's controls say this already. @param {string} note */
-const isAboutFilters = (note) => note.startsWith("Filtered with ");
+export const isAboutFilters = (note) => note.startsWith("Filtered with ");
 
 /**
  * A range that has not ended yet would gain samples before a download, and its future would count as idle time.
@@ -55,11 +56,12 @@ async function readTree(prefix, query, which, signal) {
 /** @param {Source} source @param {AbortSignal} signal @returns {Promise<Reading | Absence>} */
 export async function read({ prefix, ...source }, signal) {
     const query = { ...untilNow(source.query), ...filters() };
+    const baselineQuery = source.baseline && { ...untilNow(source.baseline), ...filters() };
     const [profile, baseline] = await Promise.all([
         readTree(prefix, query, "range", signal),
-        source.baseline && readTree(prefix, { ...untilNow(source.baseline), ...filters() }, "baseline", signal),
+        baselineQuery && readTree(prefix, baselineQuery, "baseline", signal),
     ]);
     signal.throwIfAborted();
     if ("empty" in profile) return profile;
-    return baseline && "empty" in baseline ? baseline : { profile, baseline, query };
+    return baseline && "empty" in baseline ? baseline : { profile, baseline, query, baselineQuery };
 }

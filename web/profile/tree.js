@@ -1,6 +1,7 @@
 // The call tree of one profile, or of two that are compared. Nothing here recurses: a stack may be thousands deep.
 import { hash } from "../flamegraph/colours.js";
 import { pathTo, widestFirst } from "../flamegraph/layout.js";
+import { isNamed } from "../flamegraph/names.js";
 
 /**
  * Weights are in the measure of measure.js.
@@ -138,7 +139,7 @@ export function invert(root) {
  * The tree of a method's callers, over all samples that hold it. A sample counts once, from the method's innermost
  * call outwards. Calls of the method by itself are passed over, since they would scatter the callers that are sought.
  * @param {TreeNode} root
- * @param {string} name
+ * @param {string} name also stands for the frames that add details to it
  * @returns {TreeNode | null} null if no frame has that name
  */
 export function callersOf(root, name) {
@@ -146,11 +147,12 @@ export function callersOf(root, name) {
     let method = null;
     /** The caller of each call of the method above the node that is visited. @type {TreeNode[]} */
     const callers = [];
+    const hasName = isNamed(name);
     /** @param {TreeNode | null} node */
-    const isMethod = (node) => node !== root && node?.name === name;
+    const isMethod = (node) => !!node && node !== root && hasName(node.name);
     walk(root, (node) => {
         if (isMethod(node)) {
-            method ??= new TreeNode(node, null);
+            method ??= new TreeNode({ name, kind: node.kind }, null);
             callers.push((isMethod(node.parent) ? callers.at(-1) : node.parent) ?? root);
         }
         const caller = callers.at(-1);

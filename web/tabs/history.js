@@ -204,7 +204,7 @@ export class HistoryTab {
     /** @param {import("../core/target.js").Context} context */
     show(context) {
         // Live leads here with a method that is hot now, and a profile from an earlier visit may lack it.
-        if (!this.context && view.callers) this.held.key = "";
+        if (!this.context && (view.callers || view.source)) this.held.key = "";
         this.context = context;
         const { state } = context.status.history;
         if (state === "off") {

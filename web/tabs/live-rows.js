@@ -3,10 +3,11 @@ import { daemon } from "../core/daemon.js";
 import { h } from "../core/dom.js";
 import { count, fileName, percent } from "../core/format.js";
 import { NO_TARGET } from "../core/target.js";
-import { linkTo } from "../core/view.js";
+import { go, linkTo } from "../core/view.js";
 import { timesFor } from "../parts/selection.js";
-import { meter } from "../parts/table.js";
+import { action, meter } from "../parts/table.js";
 import { frameColour, swatch } from "../profile/colours.js";
+import { hasSource } from "../source/pane.js";
 
 /**
  * @typedef {{name: string, own: number, total: number, kind?: string, gc?: number, vm?: string, pid?: number,
@@ -25,13 +26,21 @@ export const TITLES = { methods: "Method", classes: "Class", processes: "Process
 
 /** The row of all the names that got none of their own. */
 const OTHER = "[other]";
-const WHOLE_PROFILE = { show: "", zoom: "", search: "", sort: "" };
+const WHOLE_PROFILE = { show: "", zoom: "", search: "", sort: "", callers: "", source: "" };
 
 /** @param {Row} row */
 export const nameOf = (row) => row.name || row.label || "";
 
 /** Whether nothing but its stack tells it from other Processes. @param {Row} row */
 export const isAnonymous = (row) => !!row.priority && !row.name && !row.id;
+
+/** @param {"callers" | "source"} key @param {Row} row @param {Top} top @param {boolean} hasHistory @returns {Way} */
+function wayToProfile(key, row, top, hasHistory) {
+    const changes = { ...WHOLE_PROFILE, [key]: row.name };
+    // History has CPU time only.
+    if (!hasHistory || top.mode !== "cpu") return { purpose: `Record its ${key}`, changes: { ...changes, tab: "record", mode: top.mode, recording: "" } };
+    return { purpose: `Show its ${key} in the last minute`, changes: { ...changes, tab: "", last: "60", window: "", range: "", baseline: "" } };
+}
 
 /** @param {RowKind} kind @param {Row} row @param {Top} top @param {boolean} hasHistory @returns {Way | null} */
 function wayFrom(kind, row, top, hasHistory) {
@@ -43,15 +52,7 @@ function wayFrom(kind, row, top, hasHistory) {
         const search = row.name || (row.id ? `#${row.id}` : row.origin);
         return row.priority ? { purpose: "Show its stack", changes: { ...ownVm, tab: "processes", at: "", reread: "1", search } } : null;
     }
-    // History has CPU time only.
-    if (!hasHistory || top.mode !== "cpu") {
-        const changes = { ...WHOLE_PROFILE, tab: "record", mode: top.mode, recording: "", callers: row.name };
-        return { purpose: "Record its callers", changes };
-    }
-    return {
-        purpose: "Show its callers in the last minute",
-        changes: { ...WHOLE_PROFILE, tab: "", last: "60", window: "", range: "", baseline: "", callers: row.name },
-    };
+    return wayToProfile("callers", row, top, hasHistory);
 }
 
 /** @param {RowKind} kind @param {Top} top @param {boolean} hasHistory @returns {Column[]} */
@@ -73,7 +74,8 @@ export function columnsOf(kind, top, hasHistory) {
         return h("span", { class: "name", title: nameOf(row) },
             row.kind && swatch(frameColour({ name: row.name, kind: row.kind })),
             way ? h("a", { href: linkTo(way.changes), title: kind === "vms" ? row.name : way.purpose, "data-key": key }, text) : text,
-            remark && h("span", { class: "muted" }, remark));
+            remark && h("span", { class: "muted" }, remark),
+            hasSource(row) && action("Source", `Source of ${row.name}`, () => go(wayToProfile("source", row, top, hasHistory).changes)));
     };
     const name = { title: TITLES[kind], isText: true, value: nameOf, cell: nameCell };
     const times = [share("Own", (row) => row.own), share("Total", (row) => row.total)];

@@ -7,6 +7,7 @@ import { emptyState, errorState, loadingState, sentence, warning } from "../core
 import { moment } from "../core/time.js";
 import { adjust, go, linkTo, view } from "../core/view.js";
 import { searchAmong } from "../flamegraph/search.js";
+import { DetailSwitches } from "../parts/details.js";
 import { figure } from "../parts/figure.js";
 import { Table } from "../parts/table.js";
 import { columnsOf, isAnonymous, nameOf, TITLES } from "./live-rows.js";
@@ -28,7 +29,7 @@ export class LiveTab {
     loader = new Loader();
     /** @type {import("../core/target.js").Context | null} null while another tab shows */
     context = null;
-    /** What `top` is of: the target, and the same with the measure. */
+    /** What `top` is of: the target, and the same with the measure and the details. */
     target = "";
     subject = "";
     /** The last table in which a VM ran. @type {Top | null} */
@@ -47,6 +48,7 @@ export class LiveTab {
     table = new Table();
     rows = segmented("Rows", [["", "Methods"], ["classes", "Classes"], ["processes", "Processes"], ["vms", "VMs"]], (rows) => go({ rows }));
     mode = segmented("Measure", [["", "CPU"], ["wall", "Wall time"]], (mode) => go({ mode }));
+    details = new DetailSwitches();
     search = searchBox("Filter rows", (search) => adjust({ search }));
     pause = button("Pause", () => {
         this.paused = !this.paused;
@@ -61,8 +63,8 @@ export class LiveTab {
     caveat = h("p", { class: "hint", hidden: true },
         "Processes with no name and no #hash share a row if they have the same priority and were forked in the same method.");
     element = h("section", { class: "card live-table", "aria-label": "Live" },
-        h("div", { class: "row toolbar sticky" }, this.rows.element, this.mode.element, h("div", { class: "search" }, this.search),
-            h("span", { class: "spacer" }), this.pause),
+        h("div", { class: "row toolbar sticky" }, this.rows.element, this.mode.element, this.details.element,
+            h("div", { class: "search" }, this.search), h("span", { class: "spacer" }), this.pause),
         this.age, this.remarks, this.figures, this.counters, this.base, this.body, this.caveat);
 
     constructor() {
@@ -90,7 +92,7 @@ export class LiveTab {
     update() {
         if (!this.context) return;
         const { query, running } = this.context.target;
-        const wanted = { ...query, ...chosenMeasure() };
+        const wanted = { ...query, ...chosenMeasure(), detail: view.detail };
         const [target, subject] = [JSON.stringify(query), JSON.stringify(wanted)];
         // When nothing runs, no table of another measure can take the place of the last one.
         if (target !== this.target || (subject !== this.subject && running.length))
@@ -171,6 +173,7 @@ export class LiveTab {
         if (this.isPressed) return;
         refill(this.age, top && why && warning(`Not live: this table is from ${moment(top.time)}. ${why}`));
         fill(this.remarks, ...this.notes.map((note) => h("p", { class: "hint" }, note)));
+        this.details.show(isOver || !["methods", "classes"].includes(chosenKind()));
         this.pause.disabled = !top || isOver;
         this.figures.hidden = this.counters.hidden = this.base.hidden = !top;
         this.caveat.hidden = !top?.[chosenKind()].some(isAnonymous);

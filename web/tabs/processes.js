@@ -1,12 +1,14 @@
 // Every Smalltalk Process of one VM, with its stack: now, or from history.
 import { hasStatus, Loader, requestJson } from "../core/api.js";
 import { button, fill, h, refill, searchBox, setValue } from "../core/dom.js";
-import { count, duration, plural } from "../core/format.js";
+import { count, duration, listed, plural } from "../core/format.js";
 import { emptyState, errorState, loadingState, sentence, warning } from "../core/notices.js";
-import { vmName } from "../core/target.js";
-import { moment, stamp, zoneName } from "../core/time.js";
-import { adjust, go, view } from "../core/view.js";
+import { NO_TARGET, vmName } from "../core/target.js";
+import { moment, now, stamp, zoneName } from "../core/time.js";
+import { adjust, encodeRange, go, linkTo, view } from "../core/view.js";
+import { withDetails } from "../flamegraph/names.js";
 import { searchAmong } from "../flamegraph/search.js";
+import { chosenDetails, DetailSwitches, nounOfDetail } from "../parts/details.js";
 import { keepButtons } from "../parts/keep-buttons.js";
 import { MomentForm } from "../parts/moment-form.js";
 import { errorAbove, Evidence, retryWhileRunning } from "./evidence.js";
@@ -14,8 +16,9 @@ import { chooseOne } from "./which-vm.js";
 
 /**
  * @typedef {{name: string, label: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
- * @typedef {{pid: number, vm: string, image: string, time: number, processes: Process[], notes?: string[],
+ * @typedef {{pid: number, vm: string, image: string, time: number, processes: Process[], notes?: string[], asked?: string[], from_history?: boolean,
  *     previous?: number | null, next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
+ *     `asked` is the page's own note of the details that it read a running VM with.
  * @typedef {import("../core/api.js").Vm} Vm
  * @typedef {import("../core/target.js").Context} Context
  */
@@ -26,6 +29,7 @@ const FEWEST_REPEATS = 3;
 const MOST_SHOWN = 500;
 /** A dump is usually less than a minute before the time that was asked for. */
 const NOTABLE_GAP = 90;
+const SECONDS_AROUND = 60;
 
 /** Runs of frames, each with how often it repeats, so that a recursion takes a few lines. @param {string[]} frames */
 export function foldRecursion(frames) {
@@ -55,6 +59,16 @@ function countOf({ processes, left_out: leftOut }) {
     return part + plural(all, "Process");
 }
 
+/** A dump cannot be taken again, so switching a detail off only hides it. @param {Dump} dump @returns {Dump} */
+function withChosenDetails(dump) {
+    if (!dump.asked?.length) return dump;
+    const details = chosenDetails();
+    return { ...dump, processes: dump.processes.map((each) => ({ ...each, frames: each.frames.map((name) => withDetails(name, details)) })) };
+}
+
+/** @param {Dump} dump */
+const detailsLacking = ({ asked }) => chosenDetails().filter((detail) => asked && !asked.includes(detail));
+
 /** @param {Dump} dump */
 function asText(dump) {
     const stacks = dump.processes.map((process) => [
@@ -82,14 +96,32 @@ function remarkOn(dump, vm, asked) {
 }
 
 /**
+ * Source comes with a profile that holds the method. History has only CPU time, so a Process that waits needs a recording.
+ * @param {Process} process @param {Dump} dump @param {Vm} vm @param {boolean} hasHistory
+ * @returns {import("./live-rows.js").Way | null}
+ */
+function wayToSource({ state }, dump, vm, hasHistory) {
+    const changes = { ...NO_TARGET, vm: vm.id, at: "", search: "", sort: "", focus: "", baseline: "" };
+    if (hasHistory && (state === "running" || state === "runnable")) {
+        const range = { from: dump.time - SECONDS_AROUND, to: Math.min(now(), dump.time + SECONDS_AROUND) };
+        return { purpose: "Show its source, with the CPU time around this dump",
+            changes: { ...changes, tab: "", last: "", window: encodeRange(range), range: "" } };
+    }
+    return vm.ended === null && !dump.from_history
+        ? { purpose: "Record its source, with the time that it waits", changes: { ...changes, tab: "record", mode: "wall", by: "process" } } : null;
+}
+
+/**
  * @param {Process} process
  * @param {((name: string) => boolean) | null} matches
  * @param {Set<string>} opened the Processes that stay open from one dump to the next
+ * @param {import("./live-rows.js").Way | null} way to the source of its frames
  */
-function drawProcess(process, matches, opened) {
+function drawProcess(process, matches, opened, way) {
     const key = JSON.stringify([process.label, process.id]);
     /** @type {(name: string, kind?: string) => HTMLElement} */
-    const line = (name, kind = "") => h("div", { class: `${kind} ${matches?.(name) ? "match" : ""}` }, name);
+    const line = (name, kind = "") => h("div", { class: `${kind} ${matches?.(name) ? "match" : ""}` },
+        way && !kind && name.includes(">>") ? h("a", { href: linkTo({ ...way.changes, source: name }), title: way.purpose }, name) : name);
     const stack = h("div", { class: "frames" });
     const drawStack = () => fill(stack,
         ...process.native_frames.map((name) => line(name, "native")),
@@ -122,8 +154,8 @@ export class ProcessesTab {
     fallback = { targetKey: "", at: "" };
     /** @type {Dump | undefined} */
     dump;
-    /** @type {string | null} */
-    drawnSearch = null;
+    /** The view that the list and its links were made for. */
+    drawnView = "";
     counted = "";
     /** @type {Set<string>} */
     opened = new Set();
@@ -131,9 +163,10 @@ export class ProcessesTab {
     when = new MomentForm(() => this.showNow());
     refresh = button("", () => this.live.refresh(), { class: "primary" });
     search = searchBox("Filter by name or method", (search) => adjust({ search }));
+    details = new DetailSwitches((detail) => this.dump && detailsLacking(this.dump).includes(detail) && this.live.vm === this.live.source && this.live.refresh());
     facts = h("span", { class: "muted" });
-    keep = keepButtons(() => this.dump && { kind: "dump", pid: this.dump.pid, time: this.dump.time, text: asText(this.dump) });
-    toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.facts,
+    keep = keepButtons(() => this.dump && { kind: "dump", pid: this.dump.pid, time: this.dump.time, text: asText(withChosenDetails(this.dump)) });
+    toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.details.element, this.facts,
         h("span", { class: "spacer" }), button("Expand all", () => this.expand()), this.keep, this.refresh);
     notices = h("div", { class: "notices" });
     list = h("div");
@@ -165,6 +198,9 @@ export class ProcessesTab {
             this.fallback.at = `${vms.reduce((latest, vm) => Math.max(latest, vm.ended ?? 0), 0)}`;
         const at = view.at || this.fallback.at;
         setValue(this.search, view.search);
+        this.details.show();
+        // History keeps a dump's frames without details.
+        this.details.element.hidden = !!at;
         this.when.element.hidden = !hasHistory;
         this.when.showSource(at ? "history" : live.vm?.ended ? "neither" : "", running.length > 0);
         this.refresh.hidden = !!at || !live.source;
@@ -177,13 +213,15 @@ export class ProcessesTab {
     showLive({ target }, hasHistory) {
         const { live } = this;
         this.forgetPast();
-        live.readIfWanted((path, signal) => requestJson(`${path}/dump`, {}, { signal }));
+        live.readIfWanted(async (path, signal) => ({ asked: chosenDetails(), ...(await requestJson(`${path}/dump`, { detail: view.detail }, { signal })) }));
         const { reading: dump, failure, successor } = live;
         const retry = () => live.refresh();
         this.refresh.textContent = live.wantedId && !failure ? "Reading…" : successor ? `Read pid ${successor.pid}` : "Refresh";
         if (dump) {
+            const lacking = live.wantedId ? [] : detailsLacking(dump);
             this.showDump(dump, target, !!failure && errorAbove("This is the earlier dump: a new one failed", failure, retry),
                 live.ageNotice("dump", dump.time),
+                lacking.length > 0 && warning(`This dump was read without ${listed(lacking.map(nounOfDetail))}.${live.source ? " A new one will have them." : ""}`),
                 !hasHistory && h("p", { class: "muted" }, "This daemon runs with --no-history, and keeps no dumps. To keep this one, copy or save it."));
         } else if (live.source) {
             this.showState(failure ? errorState("The Processes could not be read", failure, retry)
@@ -279,22 +317,25 @@ export class ProcessesTab {
         this.toolbar.hidden = false;
         refill(this.notices, ...notices, ...(dump.notes ?? []).map((note) => warning(sentence(note))));
         fill(this.state);
-        if (dump !== this.dump || view.search !== this.drawnSearch) this.drawList(dump);
         const vm = vms.find(({ id }) => id === dump.vm);
+        const drawnView = JSON.stringify([linkTo({}), vm?.ended]);
+        if (dump !== this.dump || drawnView !== this.drawnView) this.drawList(withChosenDetails(dump), vm);
+        [this.dump, this.drawnView] = [dump, drawnView];
         const owner = vm && vms.length > 1 ? ` of ${vmName(vm)} (${vm.pid})` : "";
         refill(this.facts, `${this.counted}${owner} at ${moment(dump.time)}, innermost frame first`);
     }
 
-    /** @param {Dump} dump */
-    drawList(dump) {
-        [this.dump, this.drawnSearch] = [dump, view.search];
+    /** @param {Dump} dump @param {Vm | undefined} vm */
+    drawList(dump, vm) {
+        const hasHistory = this.context?.status.history.state !== "off";
         /** @param {Process} process */
         const textsOf = (process) => [nameOf(process), process.state, ...process.frames, ...process.native_frames];
         const matches = view.search ? searchAmong(view.search, dump.processes.flatMap(textsOf)).matches : null;
         const found = dump.processes.filter((process) => !matches || textsOf(process).some(matches))
             .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.priority - a.priority);
         this.counted = matches ? `${found.length} of ${plural(dump.processes.length, "Process")}` : countOf(dump);
-        fill(this.list, ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened)),
+        fill(this.list, ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened,
+            vm ? wayToSource(process, dump, vm, hasHistory) : null)),
             found.length > MOST_SHOWN && warning(`These are the first ${MOST_SHOWN} of ${count(found.length)}. Filter to find the others, or copy all as text.`),
             found.length === 0 && emptyState("No Process matches", "Change the filter, or clear it."));
     }

@@ -4,6 +4,7 @@ import { button, fill, h, refill, segmented } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
 import { emptyState, errorState, sentence, warning } from "../core/notices.js";
 import { adjust, encodeRange, go, onViewChange, view } from "../core/view.js";
+import { DETAILS, methodOf } from "../flamegraph/names.js";
 import { ProfilePanel } from "../profile/panel.js";
 import { notRunning } from "./which-vm.js";
 
@@ -134,6 +135,8 @@ export class RecordTab {
         const query = {
             ...this.context.target.query, mode: chosenMode(), seconds: this.seconds.value,
             rate: this.rate.disabled ? "" : this.rate.value, by: this.byProcess.checked ? "process" : "",
+            // Nobody knows beforehand which method's source they will want.
+            detail: DETAILS.join(),
         };
         this.start.disabled = true;
         fill(this.problem);
@@ -242,14 +245,15 @@ export class RecordTab {
             this.loader.cancel();
             this.show(context);
         };
-        this.loader.run(id || [target.running.length > 0, mode, view.callers], async (signal) => {
+        this.loader.run(id || [target.running.length > 0, mode, view.callers, view.source], async (signal) => {
             this.wantsStop = false;
             this.causeOfLoss = "";
             this.showProgress(null);
             fill(this.remarks);
             fill(this.result);
             if (id) return this.follow(id, signal);
-            const step = view.callers ? `Start recording to see what calls ${view.callers}.` : "Start recording, then make the image do the slow thing.";
+            const step = view.source ? `Start recording to see the source of ${methodOf(view.source)}, with each line’s share.`
+                : view.callers ? `Start recording to see what calls ${view.callers}.` : "Start recording, then make the image do the slow thing.";
             this.showState(!target.running.length ? notRunning() : emptyState(MODES[mode].purpose, `${MODES[mode].about} ${step}`));
         }, (error) => {
             this.showProgress(null);

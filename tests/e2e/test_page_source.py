@@ -1,0 +1,211 @@
+"""The page's source pane, and the details in frames' names."""
+
+import pytest
+
+from support.calltrees import ANSWERS, calltree
+from support.page import drive, serving_the_page
+
+START = 1_700_000_000
+RANGE = f"{START}-{START + 10}"
+RUN = """run
+\t"Sums twice. It's <b>slow</b>."
+\t| a list |
+\t1 to: 100 do: [:i | a := a + i].
+\t1 to: 9000000 do: [:i | a := a bitXor: i].
+\tlist do: [:e | a := $" printString, 'x'].
+\tlist do: [:e | e area]"""
+PLAIN = {"Main>>main;Report>>run": 410, "Main>>main;Report>>run;Array>>do:;[] in Report>>run;Shape>>area": 490,
+         "Main>>main;memcpy": 100}
+DETAILED = {
+    "Main>>main;Weekly(Report)>>run (line 4)": 10,
+    "Main>>main;Weekly(Report)>>run (line 5)": 400,
+    "Main>>main;Report>>run;[2] in Report>>run;Big(Shape)>>area (line 2)": 450,
+    "Main>>main;Report>>run;[?] in Report>>run;?(Shape)>>area (pc 87)": 30,
+    "Main>>main;Shape>>area (line ?)": 10,
+    "Main>>main;Shape>>areaOf:": 100,
+}
+
+# `asked` has the parameters of the last request to each route.
+PANE = ANSWERS + """
+    const pane = page.getByRole("region", { name: "Source" });
+    const read = () => pane.and(page.locator("[aria-busy=false]")).waitFor();
+    const rowsOf = (name) => pane.getByRole("table", { name }).first().locator("tbody tr, tfoot tr")
+        .evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
+    const hot = () => pane.getByRole("table", { name: "Lines" }).first()
+        .locator("tr", { has: page.getByRole("img", { name: "hot" }) }).locator("th").allTextContents();
+    const focused = () => page.evaluate(() => document.activeElement.getAttribute("aria-label"));
+    const asked = {};
+    const parametersOf = (request) => Object.fromEntries(new URL(request.url()).searchParams);
+    page.on("request", (request) => (asked[new URL(request.url()).pathname.split("/").pop()] = parametersOf(request)));
+"""
+MOCKS = PANE + """
+    await page.route("**/calltree?*", (route) =>
+        route.fulfill({ json: parametersOf(route.request()).detail === "none" ? args.plain : args.detailed }));
+    let failure = null;
+    await page.route("**/annotate?*", (route) => {
+        const json = args.annotations[parametersOf(route.request()).method];
+        route.fulfill(failure ?? (json ? { json } : { status: 404, json: { error: "no sample is in that method" } }));
+    });
+"""
+
+
+def version(source, times, reason=None, pcs=()):
+    """`times` has a line's own and total samples."""
+    lines = [{"line": line, "own": times.get(line, (0, 0))[0], "total": times.get(line, (0, 0))[1]}
+             for line in range(1, source.count("\n") + 2 if source else 0)]
+    return {"source": source, "reason": reason, "lines": lines, "pcs": list(pcs),
+            **{key: sum(each[key] for each in lines + list(pcs)) for key in ("own", "total")}}
+
+
+def annotation(method, first, **fields):
+    return {"method": method, **first, "unit": "samples", "rate": 100, "profile_total": 1000, "blocks": [],
+            "receivers": [], "unplaced": {"own": 0, "total": 0}, "has_only_innermost_lines": False,
+            "other_versions": [], "notes": [], **fields}
+
+
+ANNOTATIONS = {each["method"]: each for each in [
+    annotation("Report>>run", version(RUN, {4: (10, 10), 5: (400, 400), 7: (0, 480)}), total=900,
+               other_versions=[version("run\n\t^self old", {2: (0, 10)})],
+               blocks=[{"block": 0, "own": 410, "total": 900}, {"block": 2, "own": 0, "total": 490}],
+               receivers=[{"class": "Report", "own": 0, "total": 200}, {"class": "Weekly", "own": 410, "total": 700}]),
+    annotation("Shape>>area", version(None, {}, "the image has no .changes file", [
+        {"block": 0, "pc": 87, "own": 450, "total": 450}, {"block": 1, "pc": 95, "own": 10, "total": 10}]),
+        total=490, unplaced={"own": 0, "total": 30}, has_only_innermost_lines=True),
+    annotation("Long>>text", version("\n".join(["text \u202e<img src=x>", "x" * 50_000] + ["y"] * 19_998),
+                                     {15_000: (5, 5)})),
+]}
+
+
+@pytest.fixture
+def daemon(start_daemon, public):
+    return serving_the_page(start_daemon, public)
+
+
+def drive_with_mocks(daemon, start_stand_in, script, **args):
+    vm = daemon.wait_for_vm(start_stand_in("--nap", 10).pid)
+    return drive(daemon, "tab=record", MOCKS + script, vm=vm["id"], range=RANGE, annotations=ANNOTATIONS,
+                 plain=calltree(PLAIN, START, 10), detailed=calltree(DETAILED, START, 10), **args)
+
+
+def test_a_frame_opens_its_source(daemon, start_stand_in):
+    drive_with_mocks(daemon, start_stand_in, r"""
+        const where = { vm: args.vm, range: args.range };
+        await visit({ ...where, smalltalk: 1, focus: "Main" });
+        await frame("memcpy").click({ modifiers: ["Shift"] });
+        assert.equal(inUrl("source"), null, "native code has no source");
+        await button("Reset zoom").click();
+        await frame("[] in Report>>run").click();
+        assert.equal(inUrl("source"), null, "the first click only zooms");
+        await frame("[] in Report>>run").click();
+        await read();
+        assert.deepEqual(asked.annotate, { ...asked.calltree, method: "Report>>run" });
+        assert.equal(asked.annotate.focus + asked.annotate.hide_native, "Main1");
+        const rows = await rowsOf("Lines");
+        assert.deepEqual(rows.map((row) => row[3]), args.annotations["Report>>run"].source.split("\n"));
+        assert.deepEqual(rows.slice(2).map((row) => row.slice(0, 3)), [["", "", "3"],
+            ["100 ms 1.0%", "100 ms 1.0%", "4"], ["4 s 40.0%", "4 s 40.0%", "5"], ["", "", "6"],
+            ["", "4.8 s 48.0%", "7"]]);
+        assert.deepEqual(await hot(), ["5", "7"]);
+        assert.deepEqual(await pane.locator(".comment, .literal").allTextContents(),
+            [`"Sums twice. It's <b>slow</b>."`, `$"`, "'x'"]);
+        assert.deepEqual(await rowsOf("By receiver"),
+            [["4.1 s 41.0%", "7 s 70.0%", "Weekly"], ["", "2 s 20.0%", "Report"]]);
+        assert.deepEqual((await rowsOf("By block")).map((row) => row[2]), ["Method body", "Block [2]"]);
+        assert.ok(await button("Record for totals").isHidden());
+        await pane.getByText("Another version").click();
+        await pane.getByText("^self old").waitFor();
+
+        await frame("Shape>>area").click();
+        await pane.getByText("There are no lines because the image has no .changes file.").waitFor();
+        assert.deepEqual((await rowsOf("Lines")).map((row) => [row[1], row[3]]), [["4.5 s 45.0%", "pc 87"],
+            ["100 ms 1.0%", "pc 95 in block [1]"], ["300 ms 3.0%", "In its calls, or at no known line"]]);
+        await button("Record for totals").click();
+        await page.getByText("Start recording to see the source of Shape>>area").waitFor();
+
+        await visit(where);
+        await page.getByRole("application", { name: "Flamegraph" }).focus();
+        for (const key of ["ArrowDown", "ArrowDown", "Shift+Enter"]) await page.keyboard.press(key);
+        await read();
+        assert.deepEqual([inUrl("source"), inUrl("zoom"), await focused()], ["Report>>run", null, "Lines and splits"]);
+        await page.keyboard.press("Escape");
+        assert.deepEqual([inUrl("source"), await pane.isHidden(), await focused()], [null, true, "Flamegraph"]);
+        await page.goBack();
+        await read();
+
+        await visit({ ...where, baseline: "1600000000-1600000010", source: "Report>>run" });
+        await read();
+        assert.equal(asked.annotate.from, args.range.split("-")[0]);
+        await pane.getByRole("button", { name: "Baseline" }).click();
+        await read();
+        assert.equal(asked.annotate.from, "1600000000");
+
+        await visit({ vm: args.vm, last: 60, show: "table" });
+        await button("Source of Main>>main").click();
+        await pane.getByText("This profile does not hold that method").waitFor();
+        failure = { status: 400, json: { error: "that is too much" } };
+        await button("Source of Report>>run").click();
+        await pane.getByRole("alert").getByText("That is too much.").waitFor();
+        failure = null;
+        await button("Try again").click();
+        await pane.getByText("Weekly").waitFor();
+        failure = { status: 400, json: { error: "not now" } };
+        await page.evaluate(() => (Date.now = ((now) => () => now() + 2000)(Date.now)));
+        await button("Refresh").click();
+        await pane.getByText("This is still the source as it was read before. Not now.").waitFor();
+        assert.deepEqual(await hot(), ["5", "7"]);
+        failure = null;
+
+        await page.setViewportSize({ width: 390, height: 844 });
+        await visit({ ...where, source: "Long>>text" });
+        await pane.getByText("text \\u202e<img src=x>").waitFor();
+        assert.deepEqual(await hot(), ["15000"]);
+        assert.equal((await rowsOf("Lines")).length, 13);
+        const line = await pane.locator(".hot").boundingBox();
+        assert.ok(line.y > 0 && line.y + line.height <= 844, "the hot line is in sight");
+        await button("Show 500 of 14,992 lines with no samples").click();
+        assert.equal((await rowsOf("Lines")).length, 513);
+        await button("Show all 50,000 characters").click();
+        assert.equal((await rowsOf("Lines"))[1][3].length, 50000);
+        assert.ok(await pane.locator(".scroller").evaluate((each) => each.scrollWidth <= each.clientWidth));
+        assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= 390));
+    """, expected=["status of 40[04]"])
+
+
+def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_stand_in):
+    drive_with_mocks(daemon, start_stand_in, r"""
+        await visit({ vm: args.vm, range: args.range, callers: "Shape>>area" });
+        const colour = (name) => frame(name).locator("rect").getAttribute("fill");
+        const [ofShape, ofReport] = [await colour("Shape>>area"), await colour("Report>>run")];
+        for (const name of ["Line", "Receiver", "Block"]) await button(name).click();
+        await settled();
+        assert.deepEqual([inUrl("detail"), asked.calltree.detail], ["receiver,block,line", "receiver,block,line"]);
+        assert.match(await page.locator(".callers").textContent(), /Total 49.0%/);
+        await page.getByRole("application", { name: "Flamegraph" }).press("Escape");
+        assert.equal(inUrl("source"), null, "a reset is no click on the method at the root");
+        await button("Show the whole profile").click();
+        assert.notEqual(ofShape, ofReport);
+        assert.deepEqual([await colour("Big(Shape)>>area (line 2)"), await colour("[2] in Report>>run")],
+            [ofShape, ofReport]);
+
+        for (const [text, share] of [["shape>>area", "59.0%"], ['"Shape>>area"', "49.0%"], ["(line 5)", "40.0%"],
+            ["[] in Report", "48.0%"], ["[2] in", "45.0%"], ["area$", "49.0%"], ['"Big(Shape)>>area"', "45.0%"]]) {
+            await page.getByLabel("Search methods").fill(text);
+            assert.equal(await page.locator(".matched").textContent(), share, text);
+        }
+        await page.getByLabel("Search methods").fill("(line 5)");
+        await button("Source of the match").click();
+        await read();
+        assert.equal(asked.annotate.method, "Report>>run");
+        assert.equal(await pane.locator("[aria-current=true] th").textContent(), "5");
+
+        await button("Table").click();
+        await button("Callers of Weekly(Report)>>run (line 5)").click();
+        await button("Line").click();
+        await settled();
+        assert.equal(inUrl("callers"), "Weekly(Report)>>run");
+        await page.route("**/profile?*", (route) => route.fulfill({ body: "" }));
+        await page.getByText("Download", { exact: true }).click();
+        assert.match(await page.locator(".options .contents").textContent(), /with receivers and block numbers\./);
+        await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
+        assert.equal(asked.profile.detail, "receiver,block");
+    """)
