@@ -39,8 +39,11 @@ HEAD = "run\n| sum left |\nsum := 0. left := 60000.\n"
 # The JIT leaves alone a method with over 60 literals.
 MANY_LITERALS = f"self isNil ifTrue: [{{{'. '.join(f'#unused{n}' for n in range(61))}}}]."
 
-CUIS_AUTHOR = "Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'."
-PHARO_AUTHOR = "Author fullName: 'stspy'."
+
+def sign_changes(vm: Vm) -> str:
+    """Without an author, an image asks for one before it writes a method's source."""
+    cuis = "Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'."
+    return cuis if vm.runs_cuis else "Author fullName: 'stspy'."
 
 
 def statements(vm: Vm, seconds: float, is_mixed: bool) -> str:
@@ -65,7 +68,7 @@ def statements(vm: Vm, seconds: float, is_mixed: bool) -> str:
     compiling = "".join(f"{name} compile: '{source}' classified: 'bench'.\n"
                         for name, sources in methods.items() for source in sources)
     return f"""| make timed shape times |
-        {CUIS_AUTHOR if vm.runs_cuis else PHARO_AUTHOR}
+        {sign_changes(vm)}
         make := [:parent :name :variables | parent subclass: name instanceVariableNames: variables
             classVariableNames: '' poolDictionaries: '' category: 'Bench'].
         timed := make value: Object value: #Timed value: 'times last big list kept'.

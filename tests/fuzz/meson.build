@@ -32,6 +32,10 @@ endforeach
 # The code under test is compiled again, with the coverage that guides the fuzzer.
 names_sources = files('check_frames.c', '../../cog/names.c', '../../util/text.c')
 fuzzers = {
+  'flow': {
+    'sources': files('../../daemon/symbolize/parser/flow.c', '../../daemon/symbolize/parser/instruction.c'),
+    'flags': ['-runs=10000', '-max_len=256', '-len_control=10'],
+  },
   'readers': {
     'sources': [profile_sources, files('../../util/gzip.c', '../../util/json_scanner.c', '../../util/protobuf.c')],
     'flags': ['-runs=600', '-max_len=4096', '-seed_inputs=' + ','.join(reader_seeds)],

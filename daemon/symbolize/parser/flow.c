@@ -366,7 +366,8 @@ static void add_ranges(const struct flow *flow, enum cog_local local, struct cog
         if (node->offset && chosen == cell && least == distance)
             continue;
         if (build->fp_range_count == COG_MAX_FP_RANGES) {
-            build->fp_ranges[COG_MAX_FP_RANGES - 1].place = place_of(NO_CELL);
+            if (node->offset)
+                build->fp_ranges[COG_MAX_FP_RANGES - 1].place = place_of(NO_CELL);
             return;
         }
         cell = chosen;

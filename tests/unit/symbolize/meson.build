@@ -5,3 +5,5 @@ foreach name : ['gathered_details', 'sources']
     suite: 'symbolize',
   )
 endforeach
+
+test('flow', executable('test_flow', 'test_flow.c', dependencies: [symbolize_dep, cmocka_dep]), suite: 'symbolize')
