@@ -185,7 +185,7 @@ static void put(struct copies *copies, int cell, int least, int most)
 static void step_forwards(const struct node *node, struct copies *copies)
 {
     bool has_source = copies->cells & bit(node->from), is_unsure = copies->unsure & bit(node->from);
-    is_unsure |= has_source && copies->least[node->from] + node->instruction.number < 0;
+    is_unsure |= has_source && node->instruction.number < 0 && copies->least[node->from] + node->instruction.number < 0;
     copies->cells &= ~node->writes;
     copies->unsure &= ~node->writes;
     copies->unsure |= node->instruction.effect == EFFECT_CALL ? bit(GLOBAL_CELL) : is_unsure ? bit(node->to) : 0;
@@ -325,7 +325,10 @@ static bool follow_copies(struct flow *flow)
         put(&node->running, node->is_handler ? flow->home : NO_CELL, 0, 0);
         put(&node->next, node->is_dispatch ? flow->home : NO_CELL, 0, 0);
     }
-    arrive(flow->nodes.items, &(struct copies){0}, true);
+    /* `interpret` begins with the global one byte before the first instruction that it is to run. */
+    struct copies entry = {0};
+    put(&entry, GLOBAL_CELL, -1, -1);
+    arrive(flow->nodes.items, &entry, true);
     return settle(flow, pass_backwards) && settle(flow, pass_forwards);
 }
 

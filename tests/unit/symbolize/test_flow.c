@@ -88,7 +88,7 @@ TEST(a_jump_a_return_and_the_entry_point_to_one_byte_before_the_next_instruction
     expect(COG_RUNNING_IP, toy_jumped, (struct cog_place){COG_PLACE_REGISTER, REG_BX, 0}, 0);
     expect(COG_NEXT_IP, toy_returned, home, -1);
     expect(COG_RUNNING_IP, toy_returned, nowhere, 0);
-    expect(COG_NEXT_IP, toy_entry, global, -1);
+    expect(COG_RUNNING_IP, toy_entry, global, -1);
 }
 
 TEST(a_copy_that_an_earlier_bytecode_left_is_not_used)
