@@ -4,6 +4,7 @@ import pytest
 
 from support.calltrees import ANSWERS, calltree
 from support.page import drive, serving_the_page
+from support.processes import wait_until
 
 START = 1_700_000_000
 RANGE = f"{START}-{START + 10}"
@@ -24,6 +25,22 @@ DETAILED = {
     "Main>>main;Shape>>area (line ?)": 10,
     "Main>>main;Shape>>areaOf:": 100,
 }
+
+# The even lines of `run` are hot, and Big takes the time of `area`.
+REPORT = """| make shape report |
+Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'.
+make := [:parent :name |
+    parent subclass: name instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'X'].
+shape := make value: Object value: #Shape. report := make value: Object value: #Report.
+#(Big Small) do: [:each | make value: shape value: each].
+shape compile: 'area: size | sum | sum := 0. 1 to: size do: [:i | sum := sum + i]. ^sum' classified: 'x'.
+report compile: 'run | sum | sum := 0.
+    1 to: 900000 do: [:i | sum := sum bitXor: i].
+    #(1) do: [:each | 1 to: 900 do: [:i | sum := sum + i]].
+    #(1) do: [:each | Big new area: 2000000].
+    Small new area: 2000' classified: 'x'.
+say value: 'ready'.
+[true] whileTrue: [report new run]"""
 
 # `asked` has the parameters of the last request to each route.
 PANE = ANSWERS + """
@@ -209,3 +226,53 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
     """)
+
+
+def test_the_source_of_a_real_method_from_every_tab(daemon, any_real_vm, cuis_command, spawn):
+    vm = daemon.wait_for_vm(spawn(cuis_command(any_real_vm, REPORT)).wait_for("ready").pid)
+
+    def is_in_history():
+        reply = daemon.http.get("/api/v1/annotate", vm=vm["id"], last=60, method_="Report>>run").json()
+        return bool(reply.get("source")) and reply["own"] >= 10
+
+    drive(daemon, f"vm={vm['id']}&tab=record", PANE + """
+        await page.getByLabel("Record for").fill("1");
+        await button("Start recording").click();
+        await frame("[] in Report>>run").click({ modifiers: ["Shift"] });
+        await read();
+        assert.equal((await rowsOf("Lines"))[3][3].trim(), "#(1) do: [:each | Big new area: 2000000].");
+        assert.deepEqual(await hot(), ["2", "4"]);
+        assert.deepEqual((await rowsOf("By block")).slice(0, 2).map((row) => row[2]), ["Method body", "Block [2]"]);
+        for (const name of ["Receiver", "Block", "Line"]) await button(name).click();
+        await frame("[2] in Report>>run (line 4)").waitFor();
+        await frame("Big(Shape)>>area: (line 1)").click();
+        await pane.getByRole("table", { name: "By receiver" }).getByText("Big").waitFor();
+        await button("Focus on this frame").click();
+        await settled();
+        await read();
+        assert.deepEqual((await rowsOf("By receiver")).map((row) => row[2]), ["Big"]);
+        await button("Remove focus").click();
+
+        await args.waitForHistory();
+        await page.goto(`${origin}/#vm=${args.vm}&tab=live&detail=line&token=${args.readOnlyToken}`);
+        const caller = page.getByRole("link", { name: "Report>>run (line 4)", exact: true });
+        assert.match(await caller.getAttribute("href"), /callers=Report%3E%3Erun&/, "history has no caller's line");
+        await button("Source of Report>>run (line 2)").click();
+        await read();
+        assert.deepEqual([inUrl("last"), (await hot())[0]], ["60", "2"]);
+        assert.equal(await pane.getByText("History keeps only").count(), 1);
+
+        await tab("Processes");
+        await page.getByLabel("Filter by name or method").fill("Report>>run");
+        const running = page.locator(".process[open] .frames");
+        await running.getByText(/^Report>>run \\(line .\\)$/).waitFor();
+        const dumped = asked.dump;
+        await button("Line").click();
+        await running.getByText("Report>>run", { exact: true }).waitFor();
+        assert.equal(asked.dump, dumped, "the dump stays");
+        await button("Block").click();
+        await page.getByText(/^\\[\\d+\\] in /).first().waitFor({ state: "attached" });
+        await running.getByRole("link", { name: "Report>>run", exact: true }).click();
+        await pane.getByText("Big new area:").waitFor();
+    """, vm=vm["id"], waitForHistory=lambda: wait_until(is_in_history, "the method's text in history"),
+          readOnlyToken=daemon.http.post("/api/v1/tokens", read_only=1).ok().json()["token"])

@@ -88,7 +88,7 @@ export class ProfilePanel {
         h("div", { class: "row toolbar sticky" }, this.display.element, this.inverted, this.smalltalk, this.by,
             h("div", { class: "search" }, this.search, this.matched), this.exporter.element),
         this.focusBar.element, this.measureBar, this.notUpdated,
-        h("div", { class: "overview" }, this.summary, this.details.element), this.callers.element,
+        h("div", { class: "overview" }, this.details.element, this.summary), this.callers.element,
         h("div", {}, this.body, this.sourcePane.element));
 
     /** @param {Source} source @param {import("../core/target.js").Context} context */

@@ -54,6 +54,8 @@ export class SourcePane {
     /** @type {Annotation | null} */
     annotation = null;
     wantsReveal = false;
+    /** The frame or row that the method was chosen in, which the pane must not cover. @type {Element | null} */
+    chosen = null;
 
     name = h("code");
     weight = h("span", { class: "muted" });
@@ -83,6 +85,7 @@ export class SourcePane {
         if (method !== methodOf(this.opened)) {
             this.forget();
             this.wantsReveal = true;
+            this.chosen = this.profile.querySelector(".cursor, tr:focus-within") ?? this.profile.querySelector(".frame:hover");
         }
         if (!this.opened) {
             this.opener = document.activeElement;
@@ -127,7 +130,9 @@ export class SourcePane {
         if (this.loader.busy || !this.loader.key) return;
         this.element.setAttribute("aria-busy", "false");
         // Only now is it known how far the page can scroll.
-        const lack = this.profile.getBoundingClientRect().top + LEAST_OF_PROFILE * innerHeight + this.element.offsetHeight - innerHeight;
+        const lowest = Math.max(this.profile.getBoundingClientRect().top + LEAST_OF_PROFILE * innerHeight,
+            this.chosen?.isConnected ? this.chosen.getBoundingClientRect().bottom : -Infinity);
+        const lack = lowest + this.element.offsetHeight - innerHeight;
         if (this.wantsReveal && lack > 0) scrollBy(0, lack);
         this.wantsReveal = false;
     }

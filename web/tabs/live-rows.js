@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { count, fileName, percent } from "../core/format.js";
 import { NO_TARGET } from "../core/target.js";
 import { go, linkTo } from "../core/view.js";
+import { withDetails } from "../flamegraph/names.js";
 import { timesFor } from "../parts/selection.js";
 import { action, meter } from "../parts/table.js";
 import { frameColour, swatch } from "../profile/colours.js";
@@ -39,7 +40,9 @@ function wayToProfile(key, row, top, hasHistory) {
     const changes = { ...WHOLE_PROFILE, [key]: row.name };
     // History has CPU time only.
     if (!hasHistory || top.mode !== "cpu") return { purpose: `Record its ${key}`, changes: { ...changes, tab: "record", mode: top.mode, recording: "" } };
-    return { purpose: `Show its ${key} in the last minute`, changes: { ...changes, tab: "", last: "60", window: "", range: "", baseline: "" } };
+    // It also has no line for a frame that calls another.
+    const callers = withDetails(changes.callers, ["receiver", "block"]);
+    return { purpose: `Show its ${key} in the last minute`, changes: { ...changes, callers, tab: "", last: "60", window: "", range: "", baseline: "" } };
 }
 
 /** @param {RowKind} kind @param {Row} row @param {Top} top @param {boolean} hasHistory @returns {Way | null} */

@@ -119,9 +119,11 @@ function wayToSource({ state }, dump, vm, hasHistory) {
  */
 function drawProcess(process, matches, opened, way) {
     const key = JSON.stringify([process.label, process.id]);
+    // Once for all, since a stack may have thousands of frames.
+    const link = way && linkTo(way.changes);
     /** @type {(name: string, kind?: string) => HTMLElement} */
     const line = (name, kind = "") => h("div", { class: `${kind} ${matches?.(name) ? "match" : ""}` },
-        way && !kind && name.includes(">>") ? h("a", { href: linkTo({ ...way.changes, source: name }), title: way.purpose }, name) : name);
+        way && !kind && name.includes(">>") ? h("a", { href: `${link}&source=${encodeURIComponent(name)}`, title: way.purpose }, name) : name);
     const stack = h("div", { class: "frames" });
     const drawStack = () => fill(stack,
         ...process.native_frames.map((name) => line(name, "native")),
@@ -166,13 +168,14 @@ export class ProcessesTab {
     details = new DetailSwitches((detail) => this.dump && detailsLacking(this.dump).includes(detail) && this.live.vm === this.live.source && this.live.refresh());
     facts = h("span", { class: "muted" });
     keep = keepButtons(() => this.dump && { kind: "dump", pid: this.dump.pid, time: this.dump.time, text: asText(withChosenDetails(this.dump)) });
-    toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.details.element, this.facts,
+    toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.facts,
         h("span", { class: "spacer" }), button("Expand all", () => this.expand()), this.keep, this.refresh);
+    caption = h("div", { class: "row notices" }, h("span", { class: "hint" }, "Click a frame for its source"), h("span", { class: "spacer" }), this.details.element);
     notices = h("div", { class: "notices" });
     list = h("div");
     state = h("div");
     element = h("div", { class: "stack" }, this.when.element, h("section", { class: "card processes", "aria-label": "Processes" },
-        this.toolbar, this.notices, h("div", { class: "body" }, this.list, this.state)));
+        this.toolbar, this.caption, this.notices, h("div", { class: "body" }, this.list, this.state)));
 
     showNow() {
         this.fallback.at = "";
@@ -199,8 +202,6 @@ export class ProcessesTab {
         const at = view.at || this.fallback.at;
         setValue(this.search, view.search);
         this.details.show();
-        // History keeps a dump's frames without details.
-        this.details.element.hidden = !!at;
         this.when.element.hidden = !hasHistory;
         this.when.showSource(at ? "history" : live.vm?.ended ? "neither" : "", running.length > 0);
         this.refresh.hidden = !!at || !live.source;
@@ -307,7 +308,7 @@ export class ProcessesTab {
     /** @param {HTMLElement} state */
     showState(state) {
         this.dump = undefined;
-        this.toolbar.hidden = true;
+        this.toolbar.hidden = this.caption.hidden = true;
         for (const element of [this.facts, this.notices, this.list]) fill(element);
         refill(this.state, state);
     }
@@ -315,6 +316,8 @@ export class ProcessesTab {
     /** @param {Dump} dump @param {import("../core/target.js").Target} target @param {import("../core/dom.js").Child[]} notices */
     showDump(dump, { vms }, ...notices) {
         this.toolbar.hidden = false;
+        // History keeps a dump's frames without details.
+        this.caption.hidden = !!dump.from_history;
         refill(this.notices, ...notices, ...(dump.notes ?? []).map((note) => warning(sentence(note))));
         fill(this.state);
         const vm = vms.find(({ id }) => id === dump.vm);
