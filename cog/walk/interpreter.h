@@ -338,13 +338,12 @@ COG_INLINE u64 cog_ip_at(struct cog_walk *walk, struct cog_place place, bool is_
     return in_trampolines(walk, ip) ? cog_frame_word(walk, walk->target.layout.frame.saved_pc) : ip;
 }
 
-/* An embedded block begins with the pointer on the last byte of the instruction that made it. */
-COG_INLINE bool cog_is_before_block(struct cog_walk *walk, u64 method, u64 ip)
+/* Where the innermost frame's method or block begins. */
+COG_INLINE u64 cog_first_instruction(struct cog_walk *walk, u64 method)
 {
-    if (!(cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK))
-        return false;
-    u64 start = cog_word(walk, slot_address(cog_stacked_receiver(walk), CLOSURE_CODE));
-    return is_small_integer(start) && start >> 3 == pc_at_offset(ip + 1 - method);
+    bool is_block = cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK;
+    u64 start = is_block ? cog_word(walk, slot_address(cog_stacked_receiver(walk), CLOSURE_CODE)) : 0;
+    return is_small_integer(start) ? slot_address(method, 0) + (start >> 3) - 1 : walk->bytecodes_start;
 }
 
 /* The address of a byte of the instruction that the innermost frame runs, or 0 if that is not sure. The frame's
@@ -371,10 +370,12 @@ COG_ROUTINE u64 cog_interpreter_ip(struct cog_walk *walk, u64 method, u64 size)
 
     range = cog_range_at(walk, COG_RUNNING_IP, pc);
     held = cog_ip_at(walk, range.place, is_calling);
-    if (held + 1 == walk->bytecodes_start || (held && cog_is_before_block(walk, method, held)))
-        return held + 1;
-    if (cog_is_in_bytecodes(walk, held - range.excess))
-        return held - range.excess;
+    u64 running = held - range.excess, first = cog_first_instruction(walk, method);
+    /* A primitive has made this frame, and has left the pointer one byte before its code. */
+    if ((held + 1 == first || running + 1 == first) && cog_is_in_bytecodes(walk, first))
+        return first;
+    if (cog_is_in_bytecodes(walk, running))
+        return running;
     if (cog_is_in_bytecodes(walk, next))
         return next;
     /* A send builds the new frame before it points into its code. */

@@ -340,6 +340,8 @@ static int choose_cell(const struct node *node, u64 cells, int previous)
     /* Only the global follows a method that a callee moves. A register may have been saved anywhere. */
     if (node->instruction.effect == EFFECT_CALL)
         cells = cells & global ?: cells & frame ?: cells & CALLEE_SAVED_MASK;
+    /* A copy that is still in use is the pointer on every path. */
+    cells = cells & node->next.cells ?: cells;
     return cells & bit(previous) ? previous : cells ? __builtin_ctzll(cells) : NO_CELL;
 }
 
