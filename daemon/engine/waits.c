@@ -24,6 +24,7 @@ struct waits {
     ARRAY(struct thread) threads;
     size_t stack_bytes;
     uint64_t without_stack, lost_ends; /* the slot's counts, when they were last looked at */
+    bool wanted_lines;
 };
 
 void waits_note_lack(struct vm *vm)
@@ -48,6 +49,12 @@ void waits_enable(struct vm *vm, bool is_wanted)
         vm->waits = NULL;
         vm->waits_lack_ns = 0;
     }
+    if (!vm->waits)
+        return;
+    /* A wait can outlast a recording, so those that began without lines are read again. */
+    if (vm->slot->wants_lines && !vm->waits->wanted_lines)
+        waits_note_lack(vm);
+    vm->waits->wanted_lines = vm->slot->wants_lines;
 }
 
 size_t waits_bytes(const struct vm *vm)
@@ -70,12 +77,17 @@ static struct thread *thread_of(struct vm *vm, uint32_t tid)
     return &vm->waits->threads.items[vm->waits->threads.count - 1];
 }
 
-static void keep(struct vm *vm, struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
+static void set_stack(struct vm *vm, struct thread *thread, const struct sample *sample, bool is_runnable)
 {
     struct sample_frame marker = waiting_for_cpu_frame();
     vm->waits->stack_bytes -= kept_sample_bytes(&thread->stack);
     kept_sample_set(&thread->stack, sample, is_runnable ? &marker : NULL);
     vm->waits->stack_bytes += kept_sample_bytes(&thread->stack);
+}
+
+static void keep(struct vm *vm, struct thread *thread, const struct sample *sample, uint64_t time_ns, bool is_runnable)
+{
+    set_stack(vm, thread, sample, is_runnable);
     thread->is_waiting = true;
     thread->seen_ns = thread->delivered_ns = thread->first_ns = time_ns;
 }
@@ -168,9 +180,27 @@ void waits_deliver(struct engine *engine, struct vm *vm, uint64_t until_ns)
     }
 }
 
+/* Whether `found` has the methods of `kept`, and a pc for one that had none. */
+static bool adds_lines(const struct sample *kept, const struct sample *found)
+{
+    bool adds = false;
+    for (uint32_t i = 0; i < kept->frame_count || i < found->frame_count; i++) {
+        const struct profile_frame *before = i < kept->frame_count ? kept->frames[i].frame : NULL;
+        const struct profile_frame *now = i < found->frame_count ? found->frames[i].frame : NULL;
+        if (!(before && before->kind == FRAME_SMALLTALK) && !(now && now->kind == FRAME_SMALLTALK))
+            continue;
+        if (!before || !now || strcmp(before->name, now->name) != 0)
+            return false;
+        adds |= now->bytecode_pc && !before->bytecode_pc;
+    }
+    return adds;
+}
+
 void waits_note_found(struct vm *vm, const struct sample *sample, uint64_t time_ns, bool is_runnable)
 {
     struct thread *thread = thread_of(vm, sample->track.tid);
     if (thread && !thread->is_waiting && thread->seen_ns < time_ns)
         keep(vm, thread, sample, time_ns, is_runnable);
+    else if (thread && thread->is_waiting && adds_lines(&thread->stack.sample, sample))
+        set_stack(vm, thread, sample, is_runnable);
 }

@@ -111,8 +111,8 @@ def check_wall_time(daemon, vm):
         return set(of_shape(profile.frames)) == {LISTENING, *WAITING, *OF_A_PLAIN_SHAPE} and profile
 
     wall = {"mode": "wall", "by": "process"}
-    daemon.start_recording(pid=vm.pid, **wall, detail="all")
     plain = daemon.start_recording(pid=vm.pid, **wall)
+    daemon.start_recording(pid=vm.pid, **wall, detail="all")
     profile = wait_until(with_all_details, "a recording with all details")
     assert profile.where(lambda stack: of_shape(stack) == WAITING[::-1] and stack[-1] == "[waiting]").total, profile
     assert set(of_shape(plain.stop().frames)) == {"Shape>>live", "Shape>>await:", "[] in Shape>>nest:", "Shape>>nest:"}
