@@ -45,7 +45,6 @@ static uint64_t method_id(struct placer *placer, const struct profile_frame *fra
     else if (is_new)
         ARRAY_PUSH(&placer->texts,
                    (struct wanted_text){id, key, placer->segment, placer->uid, frame->method, record->tag, {0}});
-    placer->unread_count += is_new && !record;
     return id;
 }
 

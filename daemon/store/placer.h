@@ -19,7 +19,6 @@ struct wanted_text {
 /* Start with a zeroed placer, and set `profile`, whose `details` say what the frames keep. */
 struct placer {
     struct profile *profile;
-    size_t unread_count; /* versions whose listing the store lacks */
     bool has_damage;
 
     int64_t segment;

@@ -1,5 +1,6 @@
 /* Builds a profile of a range. It is exact if it fits the builder's limits. If not, it is built again with thinning,
  * and how far the failed attempt got tells how much to thin. */
+#include "daemon/model/detail_notes.h"
 #include "daemon/store/profile_builder.h"
 #include "daemon/store/segment_table.h"
 #include "daemon/store/store.h"
@@ -8,8 +9,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 enum {
     /* Bounds a query's time where stacks repeat and the builder never fills. Varied stacks cost both bytes on disk and
@@ -108,32 +107,24 @@ static int read_segments(struct store *store, uint64_t *generation, const struct
     return result;
 }
 
-__attribute__((format(printf, 2, 3))) static void add_note(struct profile *profile, const char *format, ...)
-{
-    char note[400];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(note, sizeof note, format, arguments);
-    va_end(arguments);
-    profile_add_label(profile, HISTORY_NOTE, note);
-}
-
 static void describe_windows(const struct attempt *attempt, struct profile *profile)
 {
     const struct block_span *windows = &attempt->windows;
-    add_note(profile,
-             "%" PRIu64
-             " of these samples were merged into windows of 1 or 10 minutes to save room: their order and CPUs are no "
-             "longer known%s.",
-             windows->samples, attempt->has_thinned_windows ? ", and rare stacks were thinned" : "");
+    profile_add_note(
+        profile,
+        "%" PRIu64
+        " of these samples were merged into windows of 1 or 10 minutes to save room: their order and CPUs are no "
+        "longer known%s.",
+        windows->samples, attempt->has_thinned_windows ? ", and rare stacks were thinned" : "");
     if (windows->start_ns < profile->start_ns) {
-        add_note(profile, "The range was widened: it starts %s earlier than asked, where a merged window starts.",
-                 duration_format(profile->start_ns - windows->start_ns).text);
+        profile_add_note(profile,
+                         "The range was widened: it starts %s earlier than asked, where a merged window starts.",
+                         duration_format(profile->start_ns - windows->start_ns).text);
         profile->start_ns = windows->start_ns;
     }
     if (windows->end_ns > profile->end_ns) {
-        add_note(profile, "The range was widened: it ends %s later than asked, where a merged window ends.",
-                 duration_format(windows->end_ns - profile->end_ns).text);
+        profile_add_note(profile, "The range was widened: it ends %s later than asked, where a merged window ends.",
+                         duration_format(windows->end_ns - profile->end_ns).text);
         profile->end_ns = windows->end_ns;
     }
 }
@@ -141,16 +132,17 @@ static void describe_windows(const struct attempt *attempt, struct profile *prof
 static void describe_details(const struct attempt *attempt, struct profile *profile)
 {
     if (attempt->samples_without_details)
-        add_note(profile,
-                 "%" PRIu64 " of these samples were stored by a release that kept no receivers, blocks or lines, so "
-                 "theirs are shown as unknown.",
-                 attempt->samples_without_details);
+        profile_add_note(profile,
+                         "%" PRIu64
+                         " of these samples were stored by a release that kept no receivers, blocks or lines, so "
+                         "theirs are shown as unknown.",
+                         attempt->samples_without_details);
+    else
+        detail_notes_add(profile);
     if (attempt->has_thinned_details)
-        add_note(profile, "Rare receivers, blocks and lines were thinned in the merged windows.");
+        profile_add_note(profile, "Rare receivers, blocks and lines were thinned in the merged windows.");
     if (attempt->placer.has_damage)
-        add_note(profile, "Some stored lines of this range are damaged, so their frames show a pc.");
-    else if (attempt->placer.unread_count)
-        add_note(profile, "The source of some methods had not been read, so their frames show a pc.");
+        profile_add_note(profile, "Some stored lines of this range are damaged, so their frames show a pc.");
 }
 
 static void describe(const struct attempt *attempt, struct profile *profile)
@@ -160,15 +152,16 @@ static void describe(const struct attempt *attempt, struct profile *profile)
     if (attempt->windows.end_ns)
         describe_windows(attempt, profile);
     if (attempt->thinner.stride > 1)
-        add_note(profile,
-                 "The range holds too much for one profile, so one sample in %" PRIu64 " was drawn at random to stand "
-                 "for the others. Each VM's total is exact. A shorter range shows every sample.",
-                 attempt->thinner.stride);
+        profile_add_note(profile,
+                         "The range holds too much for one profile, so one sample in %" PRIu64
+                         " was drawn at random to stand "
+                         "for the others. Each VM's total is exact. A shorter range shows every sample.",
+                         attempt->thinner.stride);
     if (attempt->has_other_rates)
-        add_note(profile, "Some samples were taken at a lower rate, and were scaled to %" PRIu32 " Hz.",
-                 profile->rate_hz);
+        profile_add_note(profile, "Some samples were taken at a lower rate, and were scaled to %" PRIu32 " Hz.",
+                         profile->rate_hz);
     if (attempt->has_damage)
-        add_note(profile, "Some stored samples of this range are damaged, and were left out.");
+        profile_add_note(profile, "Some stored samples of this range are damaged, and were left out.");
     if (profile->details)
         describe_details(attempt, profile);
 }
@@ -225,7 +218,8 @@ static int build(struct store *store, uint64_t *generation, const struct segment
         if (result == 0 && !is_full) {
             describe(&attempt, profile);
             if (may_drop_times && tried == HISTORY_TOTALS)
-                add_note(profile, "The range holds too much to keep the order of its samples. A shorter range has it.");
+                profile_add_note(profile,
+                                 "The range holds too much to keep the order of its samples. A shorter range has it.");
             *built = profile;
             return 0;
         }

@@ -3,7 +3,10 @@ foreach name : ['asked_dumps', 'details', 'faults', 'format', 'gaps', 'history',
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    c_args: '-DRELEASED_STORE="@0@"'.format(meson.current_source_dir() / 'version-1.sql'),
+    c_args: [
+      '-DRELEASED_STORE="@0@"'.format(meson.current_source_dir() / 'version-1.sql'),
+      '-DSTORE_WITH_DETAILS="@0@"'.format(meson.current_source_dir() / 'details.sql'),
+    ],
     link_with: store_fixture,
     dependencies: [store_dep, cmocka_dep, cc.find_library('m')],
   )

@@ -4,6 +4,7 @@
 #include "daemon/store/decoder.h"
 #include "daemon/store/encoder.h"
 #include "daemon/store/methods.h"
+#include "daemon/store/stable_hash.h"
 #include "tests/unit/store/fixture.h"
 #include "tests/unit/symbolize/given_sources.h"
 #include "util/frame_names.h"
@@ -325,6 +326,34 @@ STORE_TEST(samples_of_the_released_format_say_that_their_details_are_unknown)
     profile_free(plain);
 }
 
+/* Of what a user sees of each sample, in their order. */
+static uint64_t digest_of(const struct profile *profile)
+{
+    AUTO_BUFFER struct buffer seen = {0};
+    ARRAY_FOREACH (sample, &profile->samples) {
+        for (uint32_t stack = sample->stack; stack; stack = profile->stacks.items[stack].parent) {
+            const struct profile_frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+            const struct profile_source *source = profile_find_source(profile, frame->method);
+            buffer_printf(&seen, "%s %s %u %u %u %s;", frame->name, frame->receiver_class ?: "", frame->block,
+                          frame->line, frame->bytecode_pc, source && source->text ? source->text : "");
+        }
+    }
+    return stable_hash(seen.data, seen.size);
+}
+
+/* Writer and reader share their model, so only stored bytes can show that it has changed. */
+STORE_TEST(details_that_were_stored_once_still_read_the_same)
+{
+    AUTO_BUFFER struct buffer sql = read_file(STORE_WITH_DETAILS);
+    run_sql(fixture->path, sql.data);
+    reopen(fixture);
+    struct profile *profile = query_with(fixture, DETAIL_ALL);
+    assert_int_equal(total_weight(profile), 600);
+    assert_int_equal(profile->labels.count, 0);
+    assert_int_equal(digest_of(profile), 0xDFBFD776D0498A38);
+    profile_free(profile);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -334,6 +363,7 @@ int main(void)
         WITH_FIXTURE(a_query_gives_the_details_that_it_asks_for_before_and_after_a_merge),
         WITH_FIXTURE(details_do_not_have_a_coarse_window_thin_its_stacks),
         WITH_FIXTURE(samples_of_the_released_format_say_that_their_details_are_unknown),
+        WITH_FIXTURE(details_that_were_stored_once_still_read_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,7 +19,8 @@ static struct sample released_sample(const struct vm_info *vm, uint64_t *seed, u
         snprintf(names[i], sizeof names[i], "Class>>m%u", i);
         frames[i] = (struct profile_frame){.name = names[i], .kind = i % FRAME_MISSING};
     }
-    frames[1] = (struct profile_frame){"f", "/lib/l.so", "f.c", "Receiver", 0x1234, 5, 6, FRAME_LIBRARY, .inlined = true};
+    frames[1] =
+        (struct profile_frame){"f", "/lib/l.so", "f.c", "Receiver", 0x1234, 5, 6, FRAME_LIBRARY, .inlined = true};
     uint32_t depth = 1 + next_random(seed) % COUNT_OF(stack), frame = 0;
     for (uint32_t level = 0; level < depth; level++) {
         stack[level] = (struct sample_frame){.serial = frame, .frame = &frames[frame]};

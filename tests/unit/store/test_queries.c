@@ -28,12 +28,14 @@ STORE_TEST(every_sample_comes_back_after_a_restart)
 STORE_TEST(every_field_and_odd_order_is_kept)
 {
     static const struct profile_frame frames[] = {
-        {.name = "Größe>>'); DROP TABLE vms; --", .receiver_class = "Größe class", .bytecode_pc = 300},
+        {.name = "Größe>>'); DROP TABLE vms; --"},
         {.name = "read",
          .library = "/lib/libc.so.6",
          .file = "read.c",
          .address = UINT64_MAX,
          .line = 26,
+         .receiver_class = "Größe class",
+         .bytecode_pc = 300,
          .kind = FRAME_LIBRARY,
          .inlined = true},
         {.name = "read", .kind = FRAME_KERNEL},

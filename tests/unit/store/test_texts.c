@@ -161,7 +161,7 @@ STORE_TEST(a_listing_that_comes_after_its_vm_was_written_off_is_still_stored)
     assert_true(methods_are_awaited(intake_methods(fixture->store->intake)));
     assert_int_equal(count_without_text(fixture, 0, "has not been read"), 10);
     struct profile *profile = lines_of(fixture, ALICE);
-    assert_true(has_note(profile, "had not been read"));
+    assert_true(has_note(profile, "100.0% of the Smalltalk frames have no line, because its source has not been read"));
     profile_free(profile);
 
     merge_all(fixture, LEVEL_MINUTES);
