@@ -61,9 +61,9 @@ def run_workload(launcher: Path, image: Path, cpu_seconds: int) -> None:
 
 def describe_lines(program: Path, folder: Path) -> str:
     """What the bytes bought: how much history can show, with the VM gone."""
+    url = "http://localhost/api/v1/profile?image=*&last=1h&format=raw&detail=line&smalltalk_only=true"
     with running_daemon(program, folder):
-        reply = subprocess.run(["curl", "-sSf", "--unix-socket", folder / "socket",
-                                "http://localhost/api/v1/profile?image=*&last=1h&format=raw&detail=line&smalltalk_only=true"],
+        reply = subprocess.run(["curl", "-sSf", "--unix-socket", folder / "socket", url],
                                check=True, capture_output=True, text=True).stdout
     stacks = [line.rsplit(" ", 1) for line in reply.splitlines() if ">>" in line]
     with_line = sum(int(count) for stack, count in stacks if re.search(r"\(line \d+\)$", stack))
