@@ -1,7 +1,6 @@
 """Compares the lines that st-spy finds in the methods of a real image with those that the image's debugger gives."""
 
 import json
-import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
@@ -49,17 +48,20 @@ UNKNOWN = 0xFFFFFFFF
 
 @dataclass
 class Tally:
-    """Counts are by kind of instruction. `unmapped` sends are hidden ones that the debugger has no range for."""
+    """Counts are by kind of instruction. A `hidden` send has no entry in the debugger's map, and is compared with the
+    message that the image's compiler emits it for. An `unmapped` one has no range in the compiler either."""
     methods: int = 0
     refused: dict[str, str] = field(default_factory=dict)
     total: Counter[str] = field(default_factory=Counter)
     given: Counter[str] = field(default_factory=Counter)
+    compared: Counter[str] = field(default_factory=Counter)
     wrong: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
 
     def count(self, kind: str, place: str, ours: int, theirs: int) -> None:
         self.total[kind] += 1
         self.given[kind] += bool(ours)
+        self.compared[kind] += bool(ours and theirs)
         if theirs and ours != theirs:
             self.wrong[kind] += bool(ours)
             self.remarks.append(f"{place}: {kind} has {ours}, not {theirs}")
@@ -94,7 +96,7 @@ def compare(work: host.Workspace, vm: Vm, stride: int = 1, texts: Sequence[str] 
     is_wanted = "class == made" if texts else rf"(index := index + 1) \\ {stride} = 0"
     strings = " ".join(f"'{text}'" for text in texts)
     command = work.script(vm, SCRIPT.format(dialect=statements, texts=strings, is_wanted=is_wanted))
-    sources = shutil.copy(next(image.parent.glob(f"{image.stem}*.sources")), work.folder)
+    sources = work.folder / images.sources_of(image)[0].name
     changes = (work.folder / image.name).with_suffix(".changes")
     run = subprocess.run([host.BUILD / "bench/methods/list-lines", dialect, sources, changes, *command],
                          cwd=work.folder, capture_output=True, errors="replace", timeout=1800)

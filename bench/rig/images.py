@@ -27,12 +27,17 @@ def image_for(vm: Vm) -> Path:
     return TARGETS / "image" / ("Cuis.image" if vm.runs_cuis else "Pharo12.image")
 
 
+def sources_of(image: Path) -> list[Path]:
+    """Such as CuisV5.sources for Cuis.image. Pharo12.0-64bit.sources is not that of Pharo.image."""
+    return [path for pattern in (".*sources", "V*.sources") for path in image.parent.glob(image.stem + pattern)]
+
+
 def copy_image(image: Path, copy: Path) -> Path:
     """A running image writes beside itself, so each run needs a copy."""
     for ending in (".image", ".changes"):
         if image.with_suffix(ending).exists():
             shutil.copy(image.with_suffix(ending), copy.with_suffix(ending))
-    for sources in image.parent.glob(f"{image.stem}.*sources"):
+    for sources in sources_of(image):
         shutil.copy(sources, copy.parent)
     return copy
 

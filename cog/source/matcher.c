@@ -12,6 +12,7 @@ struct loop {
 
 struct matcher {
     struct cog_search search;
+    enum cog_source_dialect dialect;
     const struct cog_syntax *syntax;
     struct loop loop; /* the innermost inlined one */
     u32 depth;
@@ -217,11 +218,13 @@ static readings match_while(struct matcher *matcher, const struct message *messa
 static readings match_counting(struct matcher *matcher, readings head, const struct message *message)
 {
     u32 line = message->line;
+    /* The bytecodes are the same, but only Pharo's debugger does not put the step on the closing bracket. */
+    u32 step_line = matcher->dialect == COG_SOURCE_OF_PHARO ? line : message->last->end_line;
     matcher->loop = (struct loop){line, head};
     readings after =
         either(matcher, expect_send(matcher, head, "<=", 1, line), expect_send(matcher, head, ">=", 1, line));
     after = match_inlined(matcher, expect(matcher, after, COG_LANDMARK_BRANCH, line), message->last);
-    after = expect(matcher, expect_send(matcher, after, "+", 1, line), COG_LANDMARK_STORE, line);
+    after = expect(matcher, expect_send(matcher, after, "+", 1, step_line), COG_LANDMARK_STORE, step_line);
     return reached_if(allow_jump_back(matcher, after), !head.is_unreached);
 }
 
@@ -378,10 +381,10 @@ static readings match(struct matcher *matcher, readings before, node expression)
     return after;
 }
 
-enum cog_listing_fault cog_match(const struct cog_syntax *syntax, const char *selector, struct cog_outline *outline,
-                                 struct cog_listing *listing)
+enum cog_listing_fault cog_match(enum cog_source_dialect dialect, const struct cog_syntax *syntax, const char *selector,
+                                 struct cog_outline *outline, struct cog_listing *listing)
 {
-    struct matcher matcher = {.syntax = syntax};
+    struct matcher matcher = {.dialect = dialect, .syntax = syntax};
     readings before = cog_search_start(&matcher.search, outline, selector);
     if (syntax->primitive_line) {
         readings called = expect(&matcher, before, COG_LANDMARK_PRIMITIVE, syntax->primitive_line);

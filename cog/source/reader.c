@@ -62,14 +62,14 @@ static enum cog_listing_fault read_text(const struct cog_source_reader *reader, 
     return fault ?: cog_decode_chunk(reader->decoders[encoding_of(reader, pointer.file)], &bytes, chunk);
 }
 
-static enum cog_listing_fault list(const struct cog_chunk *chunk, const struct cog_code *code,
-                                   struct cog_listing *listing)
+static enum cog_listing_fault list(enum cog_source_dialect dialect, const struct cog_chunk *chunk,
+                                   const struct cog_code *code, struct cog_listing *listing)
 {
     struct cog_syntax syntax = {0};
     struct cog_outline outline = {0};
     enum cog_listing_fault fault = cog_parse_method(chunk, code->selector, &syntax);
     fault = fault ?: cog_outline_make(code, &outline);
-    fault = fault ?: cog_match(&syntax, code->selector, &outline, listing);
+    fault = fault ?: cog_match(dialect, &syntax, code->selector, &outline, listing);
     if (!fault)
         cog_spread_lines(&outline, listing);
     cog_outline_clear(&outline);
@@ -82,7 +82,7 @@ struct cog_listing cog_source_list(struct cog_source_reader *reader, const struc
     struct cog_listing listing = {0};
     struct cog_chunk chunk = {0};
     enum cog_listing_fault fault = read_text(reader, code, &chunk);
-    fault = fault ?: list(&chunk, code, &listing);
+    fault = fault ?: list(reader->dialect, &chunk, code, &listing);
     fault = fault ?: cog_spell_chunk(&chunk, &listing.text);
     ARRAY_FREE(&chunk);
     if (fault)

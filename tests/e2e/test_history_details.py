@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 
-from rig import images
 from support import vms
 from support.folded import Folded
 from support.processes import PATIENCE
@@ -23,8 +22,6 @@ def test_both_versions_of_a_method_outlast_the_vm_its_files_and_the_daemon(start
     folder = public.new_folder()
     script = AUTHOR * real_vm.runs_cuis + "say value: 'ready'. StdIOReadStream stdin next." + \
         " ".join(VERSION.format(source, 800 if real_vm.has_jit else 50) for source in SOURCES)
-    for sources in images.image_for(real_vm).parent.glob("*.sources"):
-        shutil.copy(sources, folder)
     vm = spawn(vms.script_command(real_vm, folder, script, user=user), user=user, stdin=subprocess.PIPE, cwd=folder)
     vm_id = daemon.wait_for_vm(vm.wait_for("ready").pid)["id"]
     vm.stdin.write(b"g")

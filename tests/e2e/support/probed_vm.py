@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 
 from rig import images
@@ -39,8 +38,6 @@ _CUIS_SAVE_AS = """| old | old := Smalltalk currentChangesName. Smalltalk closeS
 def prepare(vm, user):
     """Fills the user's home, and returns the command, which names the image by a relative path."""
     image = vms.copy_image(images.image_for(vm).stem, user.home)
-    if vm.runs_cuis:
-        shutil.copy(images.image_for(vm).with_name("CuisV5.sources"), user.home)
     statements = _STATEMENTS.format(author=_CUIS_AUTHOR * vm.runs_cuis, secret=SECRET,
                                     save_as=_CUIS_SAVE_AS if vm.runs_cuis else "Smalltalk saveAs: 'other'")
     arguments = images.script_arguments(vm, user.home / "script.st", statements)

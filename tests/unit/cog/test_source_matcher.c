@@ -2,18 +2,19 @@
 #include "tests/unit/cog/made_method.h"
 #include "tests/unit/unit.h"
 
-static struct cog_listing list(const char *selector, const char *text, const char *words, struct made_method *method)
+static struct cog_listing list(const char *dialect, const char *selector, const char *text, const char *words,
+                               struct made_method *method)
 {
     AUTO_FREE char *chunk = xasprintf("%s!", text), *with_trailer = xasprintf("%s %%00 %%00 %%00 %%FC", words);
     *method = make_method(selector, with_trailer);
-    return list_made("Squeak", (struct made_files){.bytes = chunk, .size = strlen(chunk)}, method->code);
+    return list_made(dialect, (struct made_files){.bytes = chunk, .size = strlen(chunk)}, method->code);
 }
 
 /* Gives the numbers of the blocks, as digits. */
-static u32 check_method(const char *selector, const char *text, const char *words)
+static u32 check_in(const char *dialect, const char *selector, const char *text, const char *words)
 {
     struct made_method method;
-    struct cog_listing listing = list(selector, text, words, &method);
+    struct cog_listing listing = list(dialect, selector, text, words, &method);
     if (listing.fault)
         fail_msg("%s: %s", text, cog_listing_reason(listing.fault));
     ARRAY_FOREACH (expected, &method.expected) {
@@ -30,6 +31,11 @@ static u32 check_method(const char *selector, const char *text, const char *word
     return numbers;
 }
 
+static u32 check_method(const char *selector, const char *text, const char *words)
+{
+    return check_in("Squeak", selector, text, words);
+}
+
 static u32 check(const char *text, const char *words)
 {
     return check_method("run", text, words);
@@ -38,7 +44,7 @@ static u32 check(const char *text, const char *words)
 static enum cog_listing_fault fault_of(const char *text, const char *words)
 {
     struct made_method method;
-    struct cog_listing listing = list("run", text, words, &method);
+    struct cog_listing listing = list("Squeak", "run", text, words, &method);
     enum cog_listing_fault fault = listing.fault;
     cog_listing_clear(&listing);
     made_method_clear(&method);
@@ -113,8 +119,9 @@ TEST(a_message_may_be_inlined_or_sent)
 {
     const char *text = "run\n 3 timesRepeat: [\n a one]";
     assert_int_equal(check(text, "push block>e=2 push #one=3 ] e: #timesRepeat:=2 pop ^self"), 1);
-    assert_int_equal(check(text, "push push store-pop=2 a: push push #<==2 if-false>b=2 push #one=3 pop=3 "
-                                 "push=2 push #+=2 store-pop=2 jump>a=2 b: pop=2 ^self"),
+    assert_int_equal(check_in("Pharo", "run", text,
+                              "push push store-pop=2 a: push push #<==2 if-false>b=2 push #one=3 pop=3 "
+                              "push=2 push #+=2 store-pop=2 jump>a=2 b: pop=2 ^self"),
                      0);
     check("run [\n a one]\n repeat", "a: push #one=2 pop jump>a=3 ^self");
     check("run [\n a one]\n whileTrue: [| t |\n t := nil]",
@@ -122,13 +129,24 @@ TEST(a_message_may_be_inlined_or_sent)
 }
 
 #define LOOP                                                                                                           \
-    " a: push=2 push=2 #<==2 if-false>b=2 push=3 #work=3 pop=3 push=2 push=2 #+=2 store-pop=2 jump>a=2 b: ^self"
+    " a: push=2 push=2 #<==2 if-false>b=2 push=3 #work=3 pop=3 push=3 push=3 #+=3 store-pop=3 jump>a=2 b: ^self"
 
 TEST(squeak_computes_the_start_of_a_loop_first_and_the_others_its_limit)
 {
     const char *text = "run a start\n to: a limit do: [:i |\n a work]";
     check(text, "push #start=1 store-pop=2 push #limit=2 store-pop=2" LOOP);
     check(text, "push #limit=2 store-pop=2 push #start=1 store-pop=2" LOOP);
+}
+
+TEST(the_step_of_a_loop_is_where_each_debugger_shows_it)
+{
+    const char *text = "run\n 1 to: 9 do: [:i |\n a work.\n ]";
+    const char *start = "push store-pop=2 a: push push #<==2 if-false>b=2 push #work=3 pop=3";
+    AUTO_FREE char *on_bracket = xasprintf("%s push=4 push=4 #+=4 store-pop=4 jump>a=2 b: ^self", start);
+    AUTO_FREE char *on_selector = xasprintf("%s push=2 push=2 #+=2 store-pop=2 jump>a=2 b: ^self", start);
+    check_in("Cuis", "run", text, on_bracket);
+    check_in("Squeak", "run", text, on_bracket);
+    check_in("Pharo", "run", text, on_selector);
 }
 
 TEST(a_line_on_which_two_readings_differ_is_unknown)
@@ -210,6 +228,7 @@ int main(void)
         cmocka_unit_test(what_follows_a_conditional_has_no_line_of_an_arm),
         cmocka_unit_test(a_message_may_be_inlined_or_sent),
         cmocka_unit_test(squeak_computes_the_start_of_a_loop_first_and_the_others_its_limit),
+        cmocka_unit_test(the_step_of_a_loop_is_where_each_debugger_shows_it),
         cmocka_unit_test(a_line_on_which_two_readings_differ_is_unknown),
         cmocka_unit_test(older_pharos_jump_back_from_each_arm),
         cmocka_unit_test(cases_and_long_braces_have_hidden_sends),
