@@ -15,6 +15,11 @@ test(
   ),
   suite: 'cog',
 )
-foreach name, sources : {'bytecodes': ['made_code.c'], 'map': ['made_code.c', 'made_machine.c']}
+foreach name, sources : {
+  'bytecodes': ['made_code.c'],
+  'code': ['made_code.c'],
+  'details': ['made_code.c', 'made_machine.c'],
+  'map': ['made_code.c', 'made_machine.c'],
+}
   test(name, executable('test_' + name, 'test_' + name + '.c', sources, dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
 endforeach
