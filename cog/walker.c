@@ -114,6 +114,11 @@ void cog_walker_want_lines(struct cog_walker *walker, bool wants_lines)
     walker->walk.wants_lines = wants_lines;
 }
 
+bool cog_walker_is_full(const struct cog_walker *walker)
+{
+    return cog_items_full(&walker->walk);
+}
+
 struct cog_method_copy cog_walker_copy_method(struct cog_walker *walker, u64 method)
 {
     struct cog_walk *walk = begin(walker);

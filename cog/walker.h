@@ -22,6 +22,9 @@ const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 proce
 /* Whether later walks give every frame its code and its pc, and not just the innermost. */
 void cog_walker_want_lines(struct cog_walker *walker, bool wants_lines);
 
+/* Whether the last walk used up its room for frames and names. Copies and receivers' classes take none of that. */
+bool cog_walker_is_full(const struct cog_walker *walker);
+
 struct cog_method_copy {
     const struct cog_code *code; /* NULL if there is no copy */
     u32 part;

@@ -1,5 +1,8 @@
 #include "tests/fuzz/check_frames.h"
 
+#include "util/array.h"
+#include "util/frame_names.h"
+
 #include <assert.h>
 #include <locale.h>
 #include <string.h>
@@ -31,10 +34,42 @@ static void check_text(const char *text)
     }
 }
 
+void check_spot(const struct cog_code *code, const struct cog_blocks *blocks, struct cog_spot spot)
+{
+    if (!blocks->count || spot.block == COG_UNKNOWN)
+        return;
+    assert(spot.block < blocks->count);
+    const struct cog_block *block = &blocks->items[spot.block];
+    if (spot.pc != COG_UNKNOWN) {
+        assert(block->start_pc <= spot.pc && spot.pc < block->end_pc);
+        assert(cog_decode(&code->parts[block->part], spot.pc, &(struct cog_instruction){0}));
+    }
+}
+
+static void check_frames_spot(const struct cog_frame *frame)
+{
+    struct cog_spot spot = {frame->spot.block, frame->spot.pc ?: COG_UNKNOWN};
+    assert(frame->code_id == (frame->code ? frame->code->id : 0));
+    assert(spot.block != COG_UNKNOWN || spot.pc == COG_UNKNOWN);
+    if (!frame->code) {
+        assert((spot.block == 0 || spot.block == COG_UNKNOWN) && spot.pc == COG_UNKNOWN);
+        return;
+    }
+    assert(spot.block == 0 || strncmp(frame->name, BLOCK_PREFIX, strlen(BLOCK_PREFIX)) == 0);
+    struct cog_blocks blocks = cog_list_blocks(frame->code);
+    check_spot(frame->code, &blocks, spot);
+    ARRAY_FREE(&blocks);
+}
+
 static void check_frame(const struct cog_frame *frame)
 {
     check_text(frame->name);
+    check_text(frame->receiver);
     assert(!frame->name || *frame->name);
+    assert(!frame->receiver == !frame->receiver_number);
+    if (!frame->name || frame->is_pic)
+        assert(!frame->receiver && !frame->code && !frame->spot.block && !frame->spot.pc);
+    check_frames_spot(frame);
 }
 
 void check_frames(const struct cog_frames *walked)

@@ -2,6 +2,7 @@
  * pieces of one, each with the bytecode that it would come from, and the rest damages the result. */
 #include "cog/bytecodes.h"
 #include "cog/map.h"
+#include "tests/fuzz/check_frames.h"
 #include "tests/unit/cog/made_code.h"
 #include "tests/unit/cog/made_machine.h"
 
@@ -21,16 +22,10 @@ enum {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-/* Whatever is found must be the start of an instruction of the block that it names. */
-static void check_spot(const struct cog_code *code, u32 part, const struct cog_blocks *blocks, struct cog_spot spot)
+static void check_found(const struct cog_code *code, u32 part, const struct cog_blocks *blocks, struct cog_spot spot)
 {
-    if (!blocks->count || spot.block == COG_UNKNOWN)
-        return;
-    assert(spot.block < blocks->count && blocks->items[spot.block].part == part);
-    if (spot.pc != COG_UNKNOWN) {
-        assert(blocks->items[spot.block].start_pc <= spot.pc && spot.pc < blocks->items[spot.block].end_pc);
-        assert(cog_decode(&code->parts[part], spot.pc, &(struct cog_instruction){0}));
-    }
+    check_spot(code, blocks, spot);
+    assert(!blocks->count || spot.block == COG_UNKNOWN || blocks->items[spot.block].part == part);
 }
 
 static void check_maps(struct cog_code *code, const u8 *bytes, size_t size)
@@ -44,7 +39,7 @@ static void check_maps(struct cog_code *code, const u8 *bytes, size_t size)
         assert(cog_map_bytes(map) <= 128 + 7 * (size + code->copy_size));
         for (u32 offset = 0; offset <= size + code->copy_size; offset++) {
             for (enum cog_position kind = COG_AT_UNKNOWN; kind <= COG_IN_BYTECODE_BLOCK; kind++)
-                check_spot(code, part, &blocks, cog_map_find(map, kind, offset));
+                check_found(code, part, &blocks, cog_map_find(map, kind, offset));
             assert(offset < size || !cog_map_holds_receiver(map, offset));
         }
         cog_map_free(map);

@@ -4,6 +4,7 @@
 #include "tests/fuzz/check_frames.h"
 #include "tests/replay/fixture.h"
 #include "util/array.h"
+#include "util/frame_names.h"
 
 #include <assert.h>
 #include <glob.h>
@@ -59,6 +60,12 @@ struct damaged_memory {
     u64 reads;
 };
 
+/* What outlasts a walk of one of its frames. */
+struct details {
+    struct cog_spot spot;
+    u32 receiver; /* a hash of its class's name, 0 for the method's own, or COG_UNKNOWN */
+};
+
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -86,6 +93,7 @@ static void keep_moment(struct fixture *fixture)
     recorded_memory_init(&moment.memory);
     struct copying_memory copying = {{read_and_copy}, &fixture->memory, &moment};
     struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &copying.memory);
+    cog_walker_want_lines(walker, true);
     cog_walker_sample(walker, &moment.registers);
     cog_walker_free(walker);
     ARRAY_PUSH(&moments, moment);
@@ -114,7 +122,7 @@ static bool read_damaged(struct cog_memory *reader, void *to, size_t size, u64 a
     struct damaged_memory *damaged = (struct damaged_memory *)reader;
     struct cog_memory *sound = &damaged->moment->memory.memory;
     damaged->reads++;
-    assert(damaged->reads <= MOST_READS && size <= MEMORY_PAGE_SIZE);
+    assert(damaged->reads <= MOST_READS && size <= COG_MAX_MACHINE_COPY);
     MAP_FOREACH (hole, &damaged->unmapped) {
         if (hole->key - address < size)
             return false;
@@ -192,6 +200,33 @@ static const struct cog_frames *checked(struct damaged_memory *memory, const str
     return walked;
 }
 
+static struct details *details_of(const struct cog_frames *walked)
+{
+    struct details *details = xcalloc(walked->count + 1, sizeof *details);
+    for (u32 i = 0; i < walked->count; i++) {
+        const struct cog_frame *frame = &walked->frames[i];
+        bool is_unknown = frame->receiver && strcmp(frame->receiver, NAME_OF_UNKNOWN_CLASS) == 0;
+        u32 receiver = frame->receiver ? (u32)hash_text(0, frame->receiver) : 0;
+        details[i] = (struct details){frame->spot, is_unknown ? COG_UNKNOWN : receiver};
+    }
+    return details;
+}
+
+static bool agree(u32 one, u32 other)
+{
+    return one == other || one == COG_UNKNOWN || other == COG_UNKNOWN;
+}
+
+/* A walk copies only so much, so a later one may know more. It must not know otherwise. */
+static void check_details_agree(const struct details *before, const struct cog_frames *walked)
+{
+    AUTO_FREE struct details *now = details_of(walked);
+    for (u32 i = 0; i < walked->count; i++) {
+        assert(agree(before[i].receiver, now[i].receiver));
+        assert(agree(before[i].spot.block, now[i].spot.block) && agree(before[i].spot.pc, now[i].spot.pc));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     u16 choice;
@@ -206,12 +241,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     const struct fixture *fixture = moment->fixture;
     struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &memory.memory);
+    cog_walker_want_lines(walker, choice / moments.count % 2);
     const struct cog_frames *first = checked(&memory, cog_walker_sample(walker, &registers));
     /* Names that are known take less room, so a second walk may get further than one that ran out of it. */
-    bool had_room = first->stack.item_bytes < COG_ITEM_BYTES;
+    bool had_room = !cog_walker_is_full(walker);
     AUTO_FREE char *uncached = describe_walk(first);
-    AUTO_FREE char *cached = describe_walk(checked(&memory, cog_walker_sample(walker, &registers)));
-    assert(!had_room || strcmp(cached, uncached) == 0);
+    AUTO_FREE struct details *details = details_of(first);
+    const struct cog_frames *second = checked(&memory, cog_walker_sample(walker, &registers));
+    AUTO_FREE char *cached = describe_walk(second);
+    if (had_room) {
+        assert(strcmp(cached, uncached) == 0);
+        check_details_agree(details, second);
+    }
 
     /* As a dump does, with any object for a Process. */
     checked(&memory, cog_walker_process(walker, registers.value[REG_AX]));

@@ -54,7 +54,7 @@ fuzzers += {
   'map': {
     'sources': [
       map_sources,
-      files('../../cog/code.c', '../unit/cog/made_code.c', '../unit/cog/made_machine.c'),
+      files('check_frames.c', '../../cog/code.c', '../unit/cog/made_code.c', '../unit/cog/made_machine.c'),
     ],
     'flags': ['-runs=3000', '-max_len=128', '-len_control=10'],
   },
