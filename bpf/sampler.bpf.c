@@ -88,6 +88,8 @@ int after_exec(void *arguments __attribute__((unused)))
 {
     struct record_header header = {.kind = RECORD_EXEC};
     u32 pid = current_pid();
+    if (!pid)
+        return 0;
     const struct vm_slot *vm = find_vm(pid, &header.slot);
     if (vm) {
         header.serial = vm->serial;

@@ -1,10 +1,16 @@
 """Reads what a daemon uses: CPU time, memory, descriptors, and its BPF programs' run time."""
 
 import contextlib
+import ctypes
 import re
+import signal
 import statistics
+import struct
+import subprocess
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 BPF_STATISTICS = Path("/proc/sys/kernel/bpf_stats_enabled")
@@ -26,6 +32,41 @@ def thread_files(pid: int, name: str) -> dict[int, str]:
 
 def children(pid: int) -> list[int]:
     return [int(child) for text in thread_files(pid, "children").values() for child in text.split()]
+
+
+@contextlib.contextmanager
+def family_clock(pid: int) -> Iterator[Callable[[], int]]:
+    """Reads the CPU time of a daemon, its spawner, and the parsers that it has or starts from now on."""
+    perf_event_open, software, task_clock, inherit = 298, 1, 1, 2
+    attributes = struct.pack("IIQ24xQ16x", software, 64, task_clock, inherit)
+    living = [each for spawner in children(pid) for each in (spawner, *children(spawner))
+              if Path(f"/proc/{each}/exe").exists()]
+    with contextlib.ExitStack() as stack:
+        counters = [stack.enter_context(open(ctypes.CDLL(None).syscall(perf_event_open, attributes, each, -1, -1, 0),
+                                             "rb", buffering=0)) for each in living]
+        yield lambda: cpu_ns(pid) + sum(int.from_bytes(counter.read(8), "little") for counter in counters)
+
+
+@contextlib.contextmanager
+def timer_runs(thread: int) -> Iterator[list[list[tuple[float, float]]]]:
+    """For each profiling timer of a thread, when its handler began and how long it ran. It is filled in at the end."""
+    timers: list[list[tuple[float, float]]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        # perf mounts the kernel's tracing folder, and would leave it so.
+        command = ["unshare", "--mount", "perf", "record", "-q", "-N", "-B", "-k", "monotonic", "-m", "16M",
+                   "-o", f"{folder}/trace", "-t", str(thread), "-e", "timer:hrtimer_expire_entry,timer:hrtimer_expire_exit"]
+        with subprocess.Popen(command) as perf:
+            time.sleep(1)
+            try:
+                yield timers
+            finally:
+                perf.send_signal(signal.SIGINT)
+        trace = subprocess.check_output(["perf", "script", "--ns", "-F", "trace:time,trace", "-i", f"{folder}/trace"], text=True)
+    runs = defaultdict(list)
+    for began, timer, ended in re.findall(r"([\d.]+): +(hrtimer=\w+) .*perf_swevent_hrtimer.*\n *([\d.]+): +\2$", trace,
+                                          re.MULTILINE):
+        runs[timer].append((float(began), float(ended) - float(began)))
+    timers += runs.values()
 
 
 def descriptors(pid: int) -> list[dict[str, str]]:

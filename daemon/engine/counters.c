@@ -110,13 +110,10 @@ void counters_schedule(struct engine *engine, uint64_t now_ns)
         bool is_quick = interval_ns < USUAL_INTERVAL_NS;
         uint64_t floor_ns = is_quick ? quick_floor_ns : usual_floor_ns;
         interval_ns = interval_ns > floor_ns ? interval_ns : floor_ns;
-        /* The usual readings can wait until the loop wakes anyway. */
-        if (is_quick) {
-            engine->often_read_vms++;
-            uint64_t next_ns = (now_ns / interval_ns + 1) * interval_ns;
-            if (!engine->counters_due_ns || next_ns < engine->counters_due_ns)
-                engine->counters_due_ns = next_ns;
-        }
+        engine->often_read_vms += is_quick;
+        uint64_t next_ns = (now_ns / interval_ns + 1) * interval_ns;
+        if (!engine->counters_due_ns || next_ns < engine->counters_due_ns)
+            engine->counters_due_ns = next_ns;
         if (interval_ns != UINT64_MAX && starts_interval(vm->counters.marked_ns, now_ns, interval_ns)) {
             vm->counters.marked_ns = now_ns;
             vm->counters.is_due = true;

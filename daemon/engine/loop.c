@@ -1,5 +1,5 @@
-/* The engine's thread. It takes a step a few times a second, more often just after a new program has started, and at
- * once when a buffer fills, a parser answers, a VM exits or a message is urgent. Nothing in a step waits. */
+/* The engine's thread. It takes a step each second, more often under load or just after a new program has started, and
+ * at once when a buffer fills, a parser answers, a VM exits or a message is urgent. Nothing in a step waits. */
 #include "daemon/engine/internal.h"
 
 #include "daemon/host/clock.h"
@@ -11,8 +11,7 @@ enum {
     SHORTEST_SLEEP_MS = 1,
     UNANSWERED_SLEEP_MS = 2,
     HELD_UP_SLEEP_MS = 10,
-    BUSY_SLEEP_MS = 500,
-    IDLE_SLEEP_MS = 1000,
+    LONGEST_SLEEP_MS = 1000,
 };
 
 #define SWEEP_INTERVAL_NS NS_PER_S
@@ -138,7 +137,7 @@ static void set_pace(struct engine *engine, uint64_t now_ns, uint64_t busiest_ns
 {
     uint64_t turn_ms = accounts_edit_limit(engine->accounts, RESOURCE_LOOP_NS)->per_user / NS_PER_MS;
     uint64_t pace_ms = (now_ns - engine->stepped_ns) * turn_ms / 2 / (busiest_ns + 1);
-    engine->pace_ms = pace_ms > BUSY_SLEEP_MS ? BUSY_SLEEP_MS : later_of(pace_ms, HELD_UP_SLEEP_MS);
+    engine->pace_ms = pace_ms > LONGEST_SLEEP_MS ? LONGEST_SLEEP_MS : later_of(pace_ms, HELD_UP_SLEEP_MS);
     engine->stepped_ns = now_ns;
 }
 
@@ -187,7 +186,7 @@ static int sleep_ms(struct engine *engine)
     uint64_t longest = !TAILQ_EMPTY(&engine->inbox) ? UNANSWERED_SLEEP_MS
                        : is_held_up                 ? HELD_UP_SLEEP_MS
                        : engine->vms.count          ? engine->pace_ms
-                                                    : IDLE_SLEEP_MS;
+                                                    : LONGEST_SLEEP_MS;
     uint64_t now_ns = monotonic_ns(), due_ns = engine->counters_due_ns;
     if (due_ns && due_ns < now_ns + longest * NS_PER_MS)
         longest = SHORTEST_SLEEP_MS + (due_ns > now_ns ? due_ns - now_ns : 0) / NS_PER_MS;

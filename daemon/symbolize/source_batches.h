@@ -35,6 +35,6 @@ void vm_sources_move(struct vm_sources *sources);
 /* Has what is wanted read for the last time, and the lister freed. */
 void vm_sources_end(struct vm_sources *sources);
 
-/* Starts a batch if one is due; with `is_eager`, they are due more often. Call it a few times a second, until it
+/* Starts a batch if one is due; with `is_eager`, they are due more often. Call it at least each second, until it
  * returns false after vm_sources_end(). */
 bool vm_sources_tend(struct vm_sources *sources, bool is_eager);

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 
 enum {
     MAX_BATCH = 2048,
@@ -17,6 +18,7 @@ enum {
 };
 
 #define INTERVAL_NS (5 * NS_PER_S)
+#define LONGEST_INTERVAL_NS (60 * NS_PER_S)
 #define EAGER_INTERVAL_NS NS_PER_S
 #define FIRST_RETRY_NS NS_PER_S
 #define AWAIT_STEP_NS (20 * NS_PER_MS)
@@ -319,11 +321,13 @@ static void start_reading(struct vm_sources *sources, u64 max_owed_ns)
         submit(sources, READS_BATCH);
 }
 
-/* A young VM may not have opened its files yet, and may end soon. */
+/* A young VM may not have opened its files yet, and may end soon. An old one still shows a new method now and then,
+ * and each batch costs a fork. */
 static u64 interval_ns(const struct vm_sources *sources, bool is_eager)
 {
-    u64 usual_ns = is_eager ? EAGER_INTERVAL_NS : INTERVAL_NS, age_ns = sources->worked_ns - sources->made_ns;
-    return !sources->has_files && age_ns < usual_ns ? age_ns : usual_ns;
+    u64 age_ns = sources->worked_ns - sources->made_ns;
+    u64 usual_ns = is_eager ? EAGER_INTERVAL_NS : MIN(MAX(age_ns, INTERVAL_NS), LONGEST_INTERVAL_NS);
+    return sources->has_files ? usual_ns : MIN(age_ns, usual_ns);
 }
 
 static void tend(struct vm_sources *sources, bool is_eager)
