@@ -18,7 +18,7 @@ test(
 foreach name, sources : {
   'bytecodes': ['made_code.c'],
   'code': ['made_code.c'],
-  'details': ['made_code.c', 'made_machine.c'],
+  'frame_details': ['made_code.c', 'made_machine.c'],
   'map': ['made_code.c', 'made_machine.c'],
 }
   test(name, executable('test_' + name, 'test_' + name + '.c', sources, dependencies: [cog_dep, cmocka_dep]), suite: 'cog')
