@@ -39,10 +39,13 @@ COG_ROUTINE u64 cog_find_waiting_pc(struct cog_walk *walk, int is_machine)
         if (cog_is_frames_pc(walk, word, is_machine))
             return word;
     }
+    if (walk->pc_place == COG_PC_ON_STACK_OR_SAVED)
+        return walk->global[COG_INSTRUCTION_POINTER];
+    /* Machine code has just returned to this frame, so its pc is still saved. */
+    if (!is_machine)
+        return walk->global[COG_CODE_BASE];
     /* A prologue holds its return address in a register while it pushes the arguments under it. */
-    return walk->pc_place == COG_PC_ON_STACK_OR_SAVED ? walk->global[COG_INSTRUCTION_POINTER]
-           : walk->depth                              ? walk->registers.value[REG_TEMPORARY]
-                                                      : 0;
+    return walk->depth ? walk->registers.value[REG_TEMPORARY] : 0;
 }
 
 /* Where the pc is not known, an embedded block still is. */
@@ -83,6 +86,17 @@ COG_INLINE void cog_note_bytecode_position(struct cog_walk *walk, u32 role, u64 
         cog_note_closure(walk, cog_stacked_receiver(walk));
 }
 
+/* Where a closure of `code` keeps `self`, or 0 if it is none. `index` is its class's. */
+COG_INLINE u64 cog_self_in_closure(struct cog_walk *walk, u64 closure, u32 index, u64 code, bool may_be_embedded)
+{
+    if (index == CLASS_INDEX_FULL_CLOSURE && cog_word(walk, slot_address(closure, CLOSURE_CODE)) == code)
+        return slot_address(closure, FULL_CLOSURE_RECEIVER);
+    u64 home =
+        index == CLASS_INDEX_EMBEDDED_CLOSURE && may_be_embedded ? cog_slot(walk, closure, CLOSURE_OUTER_CONTEXT) : 0;
+    return home && cog_word(walk, slot_address(home, CONTEXT_METHOD)) == code ? slot_address(home, CONTEXT_RECEIVER)
+                                                                              : 0;
+}
+
 /* For walk->unit, in which the processor stands. A block is entered with its closure in the receiver's
  * register, and takes `self` from there. */
 COG_ROUTINE int cog_note_register(struct cog_walk *walk)
@@ -90,19 +104,23 @@ COG_ROUTINE int cog_note_register(struct cog_walk *walk)
     if (!walk)
         return 0;
     u64 method = walk->unit.header.method_object;
-    u64 value = walk->registers.value[REG_RECEIVER], index = cog_class_index_of(walk, value), self_at = 0;
-    if (index == CLASS_INDEX_FULL_CLOSURE && cog_word(walk, slot_address(value, CLOSURE_CODE)) == method)
-        self_at = slot_address(value, FULL_CLOSURE_RECEIVER);
-    u64 home = index == CLASS_INDEX_EMBEDDED_CLOSURE && cog_unit_is_block(&walk->unit)
-                   ? cog_slot(walk, value, CLOSURE_OUTER_CONTEXT)
-                   : 0;
-    if (home && cog_word(walk, slot_address(home, CONTEXT_METHOD)) == method)
-        self_at = slot_address(home, CONTEXT_RECEIVER);
+    u64 value = walk->registers.value[REG_RECEIVER], index = cog_class_index_of(walk, value);
+    u64 self_at = cog_self_in_closure(walk, value, index, method, cog_unit_is_block(&walk->unit));
     if (self_at)
         cog_note_receiver(walk, cog_word(walk, self_at), COG_RECEIVER_IS_SURE);
     else
         cog_note_class(walk, index, COG_RECEIVER_IN_REGISTER);
     return 0;
+}
+
+/* Whether an interpreter frame's receiver is the one that its caller pushed, or that of the closure that it pushed. */
+COG_INLINE bool cog_has_stacked_receiver(struct cog_walk *walk, u32 role, u64 code, u64 receiver)
+{
+    u64 stacked = cog_stacked_receiver(walk);
+    if (role != COG_ROLE_BLOCK && stacked == receiver)
+        return true;
+    u64 self_at = cog_self_in_closure(walk, stacked, cog_class_index_of(walk, stacked), code, role == COG_ROLE_BLOCK);
+    return self_at && cog_word(walk, self_at) == receiver;
 }
 
 /* A frame gets its receiver last, and until then the slot may hold that of an older one. */
@@ -111,10 +129,7 @@ COG_INLINE void cog_note_frames_receiver(struct cog_walk *walk, u32 role, u64 fi
     u64 offset = frame_receiver_offset(walk, field), receiver = cog_frame_word(walk, offset);
     bool is_filled =
         walk->return_pc || walk->pc_place == COG_PC_AT_PAGE_HEAD || (walk->top_sp && walk->top_sp <= walk->fp + offset);
-    if (!is_filled && !is_machine_frame(walk, field))
-        is_filled = role == COG_ROLE_BLOCK ? (walk->item.detail >> COG_POSITION_SHIFT) == COG_AT_BYTECODE
-                                           : receiver == cog_stacked_receiver(walk);
-    if (is_filled)
+    if (is_filled || (!is_machine_frame(walk, field) && cog_has_stacked_receiver(walk, role, field, receiver)))
         cog_note_receiver(walk, receiver, COG_RECEIVER_IS_SURE);
     else if (walk->pc_place == COG_PC_IN_PROCESSOR)
         cog_note_register(walk);

@@ -4,11 +4,6 @@
 #include "cog/walk/frame.h"
 #include "cog/walk/names.h"
 
-/* A stack page holds about as many. The verifier goes through each turn. */
-enum {
-    FRAMES_IN_A_RUN = 32
-};
-
 /* A `struct cog_item`, as a little-endian processor sees it. */
 typedef u64 __attribute__((may_alias)) cog_item_word;
 
@@ -60,19 +55,22 @@ COG_INLINE u64 cog_recall_position(const struct cog_walk *walk, const struct fra
                       : (u64)COG_AFTER_BYTECODE << COG_POSITION_SHIFT << 32 | (pc_at_offset(offset) + 1) << 16;
 }
 
-/* Most frames have a memo, and a caller in the window. This takes a run of them with its state in registers, since in
- * the kernel a call costs more than such a frame. It stops before any other frame. */
-COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
+COG_INLINE const struct frame_words *cog_frame_at(const struct cog_walk *walk, u64 fp)
 {
-    if (!walk || walk->depth > COG_MAX_DEPTH - FRAMES_IN_A_RUN ||
-        walk->stack.item_bytes - walk->detail_bytes > COG_ITEM_BYTES - FRAMES_IN_A_RUN * sizeof(struct cog_item))
+    return (const void *)&walk->frames.words[(fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS];
+}
+
+/* Most frames have a memo, and a caller in the window. This takes a run of them with its state in registers, since in
+ * the kernel a call costs more than such a frame. It stops before any other frame, and returns how many it took. */
+COG_ROUTINE u32 cog_recall_names(struct cog_walk *walk)
+{
+    const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
+    if (!caches)
         return 0;
-    const volatile struct cog_caches *caches = cog_host_caches(walk);
     cog_item_word *items = cog_item_at(walk, walk->stack.item_bytes);
     u64 fp = walk->fp, return_pc = walk->return_pc, count = 0;
-    for (; caches && count < FRAMES_IN_A_RUN; count++) {
-        u64 index = (fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS;
-        const struct frame_words *frame = (const void *)&walk->frames.words[index];
+    for (; count < COG_RUN_FRAMES; count++) {
+        const struct frame_words *frame = cog_frame_at(walk, fp);
         u64 caller = frame->caller;
         if (caller <= fp || caller % WORD || !cog_window_has(&walk->frames, caller + FRAME_CALLER_PC))
             break;
@@ -85,17 +83,34 @@ COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
         if (!position)
             break;
         items[count] = position | role << COG_ITEM_ROLE_SHIFT | memo->slot;
+        walk->run[count].fp = fp;
+        walk->run[count].receiver = frame->below_method[frame_word_index(frame_receiver_offset(walk, frame->method))];
+        fp = caller;
+        return_pc = frame->caller_pc;
+    }
+    return count;
+}
 
-        u64 receiver = frame->below_method[frame_word_index(frame_receiver_offset(walk, frame->method))];
-        u64 class_index = cog_known_class_of(walk, receiver);
+/* The receivers have a loop of their own: a read waits for all before it, and the memos' cache misses should overlap.
+ */
+COG_ROUTINE int cog_recall_frames(struct cog_walk *walk)
+{
+    if (!walk || walk->depth > COG_MAX_DEPTH - COG_RUN_FRAMES ||
+        walk->stack.item_bytes - walk->detail_bytes > COG_ITEM_BYTES - COG_RUN_FRAMES * sizeof(struct cog_item))
+        return 0;
+    u64 named = cog_recall_names(walk), count = 0;
+    cog_item_word *items = cog_item_at(walk, walk->stack.item_bytes);
+    for (; count < COG_RUN_FRAMES && count < named; count++) {
+        u64 class_index = cog_known_class_of(walk, walk->run[count].receiver);
         if (!class_index)
             break;
         items[count] |= class_index << 32;
-        fp = frame->caller;
-        return_pc = frame->caller_pc;
     }
-    walk->fp = fp;
-    walk->return_pc = return_pc;
+    if (!count)
+        return 0;
+    const struct frame_words *last = cog_frame_at(walk, walk->run[cog_at_most(count - 1, COG_RUN_FRAMES - 1)].fp);
+    walk->fp = last->caller;
+    walk->return_pc = last->caller_pc;
     walk->depth += count;
     walk->stack.item_bytes += count * sizeof *items;
     return 0;

@@ -15,6 +15,7 @@ enum {
     COG_WINDOW_WORDS = 512,
     COG_MEMO_BITS = 11,
     COG_RECEIVER_BITS = 5,
+    COG_RUN_FRAMES = 32, /* a stack page holds about as many. The verifier goes through each turn. */
     COG_HOST_HEADER_BYTES = 64,
     COG_ITEM_SLACK = sizeof(struct cog_definition) + 8 * (u64)COG_MAX_TEXT,
     COG_ITEM_ROOM = COG_ITEM_BYTES + COG_DETAIL_BYTES + COG_ITEM_SLACK,
@@ -113,6 +114,9 @@ struct cog_walk {
     /* Many frames have the same receiver. These are the ones of this walk whose class the reader has. */
     u64 receivers[1 << COG_RECEIVER_BITS];
     u32 receiver_classes[1 << COG_RECEIVER_BITS];
+    struct {
+        u64 fp, receiver;
+    } run[COG_RUN_FRAMES];
     u64 fingerprint; /* of the code that is being defined */
 
     struct cog_window frames, scan, object;

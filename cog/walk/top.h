@@ -172,7 +172,7 @@ COG_ROUTINE int cog_start_in_interpreter(struct cog_walk *walk)
         return false;
     /* A method's new frame gets its flags last, so "is a block" may be left from an older one. */
     if (cog_frame_flags(walk) & INTERPRETER_FRAME_IS_BLOCK && !cog_frame_has_own_closure(walk))
-        walk->frames.words[frame_word_index(walk->target.layout.frame.flags)] = 0;
+        walk->frames.words[frame_word_index(walk->target.layout.frame.flags)] &= ~(u64)INTERPRETER_FRAME_IS_BLOCK;
     walk->pc_place = COG_PC_IN_INTERPRETER;
     return true;
 }
