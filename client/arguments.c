@@ -12,7 +12,8 @@
 #define FIRST_LONG_CODE 256
 
 struct getopt_tables {
-    ARRAY(struct option) names;
+    ARRAY(struct option) names; /* one for each spec, and then one for each prefix */
+    ARRAY(char *) prefixes;
     ARRAY(const struct option_spec *) specs;
     struct buffer letters;
 };
@@ -25,6 +26,39 @@ static void add_spec(struct getopt_tables *tables, const struct option_spec *spe
     ARRAY_PUSH(&tables->specs, spec);
     if (spec->letter)
         buffer_printf(&tables->letters, "%c%s", spec->letter, spec->value_name ? ":" : "");
+}
+
+/* These came after the first release, in which any prefix of only one option stood for that one. */
+static bool is_later_option(const struct option_spec *spec)
+{
+    static const char *const names[] = {"detail", "function",    "hide-native",         "merge-lanes",
+                                        "native", "sample-type", "skip-shared-callers", "without-source"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(spec->name, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A prefix that a later option shares with just one earlier option becomes a whole name of the earlier one. */
+static void keep_abbreviations(struct getopt_tables *tables)
+{
+    ARRAY_FOREACH (later, &tables->specs) {
+        for (size_t size = 1; is_later_option(*later) && size < strlen((*later)->name); size++) {
+            size_t count = 0;
+            struct option earlier = {0};
+            for (size_t i = 0; i < tables->specs.count; i++) {
+                const struct option_spec *spec = tables->specs.items[i];
+                if (!is_later_option(spec) && strncmp(spec->name, (*later)->name, size) == 0 && ++count == 1)
+                    earlier = tables->names.items[i];
+            }
+            if (count != 1)
+                continue;
+            ARRAY_PUSH(&tables->prefixes, xasprintf("%.*s", (int)size, earlier.name));
+            earlier.name = tables->prefixes.items[tables->prefixes.count - 1];
+            ARRAY_PUSH(&tables->names, earlier);
+        }
+    }
 }
 
 static const struct option_spec *spec_for(const struct getopt_tables *tables, int code)
@@ -87,6 +121,7 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
         for (const struct option_spec *spec = *tables; spec->name; spec++)
             add_spec(&known, spec);
     }
+    keep_abbreviations(&known);
     ARRAY_PUSH(&known.names, (struct option){0});
 
     int result = 0;
@@ -118,6 +153,9 @@ int arguments_parse(struct arguments *arguments, const struct option_spec *const
             arguments->operands_after_dashes = argc - i - 1;
     }
 
+    ARRAY_FOREACH (prefix, &known.prefixes)
+        free(*prefix);
+    ARRAY_FREE(&known.prefixes);
     ARRAY_FREE(&known.names);
     ARRAY_FREE(&known.specs);
     buffer_free(&known.letters);

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* A table of these ends with a zeroed row. */
+/* A table of these ends with a zeroed row. A new name also goes into is_later_option(), or it breaks abbreviations. */
 struct option_spec {
     const char *name;
     char letter;            /* or 0 */

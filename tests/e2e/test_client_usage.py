@@ -79,6 +79,17 @@ def test_flags_can_be_typed_as_for_py_spy(ctl, line):
     assert result.returncode == 1 and "absent.sock" in result.stderr
 
 
+@pytest.mark.parametrize("line, complaint", [
+    ("top -p 1 --de soon", "--delay: "), ("top -p 1 --de=soon", "--delay: "), ("top -p 1 --de", "--delay needs a value"),
+    ("top -p 1 --det soon", "no detail 'soon'"), ("top -p 1 --d 1", "could be any of"),
+    ("report in --hid", "--hide needs a value"), ("report in --s=1", "--smalltalk-only takes no value"),
+    ("record -p 1 --m soon", "no mode 'soon'"), ("record -p 1 --fu=1", "--full-filenames takes no value"),
+])
+def test_a_later_option_takes_no_abbreviation_from_an_earlier_one(ctl, line, complaint):
+    result = ctl(*line.split())
+    assert result.returncode == 2 and complaint in result.stderr
+
+
 def test_an_equals_sign_is_no_part_of_a_short_options_value(ctl, tmp_path):
     (tmp_path / "in").write_text("A>>= 1\n")
     assert ctl("convert", "in", "-f=raw", "-o=out").returncode == 0
