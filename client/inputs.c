@@ -44,7 +44,9 @@ static int read_one(struct profile **result, const struct arguments *arguments, 
                     enum frame_detail *details, struct error *error)
 {
     const char *sample_type = arguments_value(arguments, "sample-type");
-    int code = profile_read_file(result, path, sample_type, error);
+    struct read_options options = {sample_type,
+                                   .finds_details_in_names = !details || arguments_have(arguments, "detail")};
+    int code = profile_read_file(result, path, &options, error);
     if (code < 0)
         return code;
     struct profile *profile = *result;

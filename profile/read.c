@@ -145,7 +145,8 @@ static int check_head(const char *bytes, size_t size, struct error *error)
     return result;
 }
 
-int profile_read(struct profile **result, const void *bytes, size_t size, const char *sample_type, struct error *error)
+int profile_read(struct profile **result, const void *bytes, size_t size, const struct read_options *options,
+                 struct error *error)
 {
     AUTO_BUFFER struct buffer expanded = {0};
     for (int layer = 0; layer < MOST_GZIP_LAYERS && gzip_has_magic(bytes, size); layer++) {
@@ -161,7 +162,8 @@ int profile_read(struct profile **result, const void *bytes, size_t size, const 
 
     struct reading reading;
     reading_begin(&reading);
-    reading.sample_type = sample_type;
+    if (options)
+        reading.options = *options;
     int code = read_uncompressed(&reading, size ? bytes : "", size, error);
     if (code == 0)
         code = reading_finish(&reading, result, error);
@@ -169,13 +171,14 @@ int profile_read(struct profile **result, const void *bytes, size_t size, const 
     return code;
 }
 
-int profile_read_file(struct profile **result, const char *path, const char *sample_type, struct error *error)
+int profile_read_file(struct profile **result, const char *path, const struct read_options *options,
+                      struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0};
     struct error cause;
     int code = unpack_file(&contents, path, check_head, &cause);
     if (code == 0)
-        code = profile_read(result, contents.data, contents.size, sample_type, &cause);
+        code = profile_read(result, contents.data, contents.size, options, &cause);
     if (code < 0)
         error_set(error, code, "cannot read %.200s: %s", strcmp(path, "-") ? path : "standard input", cause.message);
     return code;

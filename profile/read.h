@@ -14,7 +14,14 @@
 #define READ_MOST_NAME_BYTES 65536
 #define READ_MOST_RATE_HZ 1000000
 
-/* Both return 0 or a negative errno. "-" is standard input. `sample_type` chooses among a pprof file's, and may be
- * NULL. */
-int profile_read(struct profile **result, const void *bytes, size_t size, const char *sample_type, struct error *error);
-int profile_read_file(struct profile **result, const char *path, const char *sample_type, struct error *error);
+struct read_options {
+    const char *sample_type; /* the one to read of a pprof file, or NULL */
+    /* Folded stacks do not say whether Big(Shape)>>area holds a detail, so it is a name like any other without this. */
+    bool finds_details_in_names;
+};
+
+/* Both return 0 or a negative errno. "-" is standard input. `options` may be NULL. */
+int profile_read(struct profile **result, const void *bytes, size_t size, const struct read_options *options,
+                 struct error *error);
+int profile_read_file(struct profile **result, const char *path, const struct read_options *options,
+                      struct error *error);

@@ -116,9 +116,9 @@ static int read_range(struct job *job, struct connection *connection, enum diff_
     int result = memory ? api_download(connection, "profile", &query, memory, &cause) : -ENOMEM;
     if (memory)
         fclose(memory);
+    struct read_options options = {.sample_type = arguments_value(job->arguments, "sample-type")};
     if (result == 0)
-        result =
-            profile_read(&job->profiles[side], bytes, size, arguments_value(job->arguments, "sample-type"), &cause);
+        result = profile_read(&job->profiles[side], bytes, size, &options, &cause);
     return result < 0 ? error_set(error, result, "%s: %s", job->names[side], cause.message) : 0;
 }
 

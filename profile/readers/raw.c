@@ -93,7 +93,8 @@ static uint32_t call(struct reader *reader, uint32_t stack, struct span text)
     struct profile_frame frame = {.name = reader->name.data};
     frame.kind = is_kernel ? FRAME_KERNEL : guess_frame_kind(frame.name);
     /* A root of --by may have a method's name in it. */
-    if (frame.kind == FRAME_SMALLTALK || frame.kind == FRAME_LIBRARY) {
+    if (reader->reading->options.finds_details_in_names &&
+        (frame.kind == FRAME_SMALLTALK || frame.kind == FRAME_LIBRARY)) {
         enum frame_detail found = detail_read_name(&frame, &reader->detail_texts);
         frame.kind = found ? FRAME_SMALLTALK : frame.kind;
         profile->details |= found;

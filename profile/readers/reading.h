@@ -4,6 +4,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "profile/read.h"
 #include "util/log.h"
 
 #define UTF8_MARK "\xEF\xBB\xBF"
@@ -17,8 +18,8 @@ struct stack_facts {
 struct reading {
     struct profile *profile;
     const char *problem;
-    const char *sample_type; /* the one to read of a pprof file, or NULL */
-    bool has_order;          /* the format keeps the order of samples, so equal ones must stay apart */
+    struct read_options options;
+    bool has_order; /* the format keeps the order of samples, so equal ones must stay apart */
     ARRAY(struct stack_facts) stacks;
     ARRAY(double) weights; /* by sample; they become whole numbers at the end */
 };

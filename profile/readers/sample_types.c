@@ -74,13 +74,13 @@ static void add_note(struct profile *profile, const struct sample_types *all, co
 int sample_types_choose(const struct sample_types *all, struct reading *reading, struct type_choice *choice,
                         struct error *error)
 {
-    const struct sample_type *type = find(all, reading->sample_type ?: all->default_name);
-    if (!type && reading->sample_type) {
+    const struct sample_type *type = find(all, reading->options.sample_type ?: all->default_name);
+    if (!type && reading->options.sample_type) {
         AUTO_FREE char *types = list_others(all, NULL);
-        return error_set(error, -EBADMSG, "it has no sample type '%.60s', but %s", reading->sample_type, types);
+        return error_set(error, -EBADMSG, "it has no sample type '%.60s', but %s", reading->options.sample_type, types);
     }
     type = type ?: &all->types[all->count - 1];
-    for (size_t i = all->count; !reading->sample_type && !type->has_values && i-- > 0;)
+    for (size_t i = all->count; !reading->options.sample_type && !type->has_values && i-- > 0;)
         type = all->types[i].has_values ? &all->types[i] : type;
     *choice = (struct type_choice){type - all->types, set_unit(reading->profile, type, all->period_ns)};
     add_note(reading->profile, all, type);

@@ -32,12 +32,25 @@ def folded(ctl, *words):
 @pytest.mark.parametrize("name", ["copy.pprof", "copy.json.gz", "copy.folded"])
 def test_a_file_gives_any_subset_of_its_details(ctl, name):
     ctl("convert", "all.json", "--detail", "receiver", "--detail", "block,line", "-o", name)
-    assert folded(ctl, name).frames == {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
+    assert folded(ctl, name, "--detail", "none").frames == {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
     assert folded(ctl, name, "--detail", "receiver").count("[] in Report>>run", "Big(Shape)>>area") == 60
     assert folded(ctl, name, "--detail", "block").count("Report>>run", "[1] in Report>>run") == 80
     assert folded(ctl, name, "--detail", "line").count("Report>>run (line 3)") == 87
     assert folded(ctl, name, "--detail", "all").count("[1] in Report>>run (line 3)", "Big(Shape)>>area (pc 87)") == 60
-    assert "more to show with --detail receiver,block,line" in ctl("report", name).stderr
+    if name != "copy.folded":
+        assert folded(ctl, name).frames == folded(ctl, name, "--detail", "none").frames
+        assert "more to show with --detail receiver,block,line" in ctl("report", name).stderr
+
+
+def test_folded_names_stay_as_they_are_until_details_are_asked_for(ctl, tmp_path):
+    text = "A>>b (line 3);[2] in A>>b;Big(Shape)>>area 7\nf (line 3) 3\n"
+    (tmp_path / "theirs.folded").write_text(text)
+    assert ctl("convert", "theirs.folded", "-f", "raw", "-o", "-").stdout == text
+    report = ctl("report", "theirs.folded")
+    assert "Big(Shape)>>area" in report.stdout and report.stderr == ""
+    assert "[2] in A>>b" in ctl("diff", "theirs.folded", "plain.folded").stdout
+    assert folded(ctl, "theirs.folded", "--detail", "block").count("A>>b", "[2] in A>>b", "Shape>>area") == 7
+    assert ctl("annotate", "theirs.folded", "Shape>>area").stdout.endswith(" Big\n")
 
 
 def test_reports_rank_and_compare_detailed_names(ctl):

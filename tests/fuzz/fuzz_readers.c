@@ -78,7 +78,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     read_as_name(bytes, size);
     struct profile *profile;
     struct error error = {0};
-    if (profile_read(&profile, bytes, size, size % 7 == 0 ? "samples" : NULL, &error) < 0) {
+    struct read_options reading = {size % 7 == 0 ? "samples" : NULL, .finds_details_in_names = size % 5 != 0};
+    if (profile_read(&profile, bytes, size, &reading, &error) < 0) {
         assert(*error.message);
         return 0;
     }

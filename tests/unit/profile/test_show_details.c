@@ -3,6 +3,8 @@
 #include "profile/show_details.h"
 #include "tests/unit/profile/detailed_profile.h"
 
+static const struct read_options with_details = {.finds_details_in_names = true};
+
 static void assert_folded(const struct profile *profile, struct format_options options, const char *expected)
 {
     AUTO_FREE char *text = written(profile, "raw", options);
@@ -22,7 +24,7 @@ static struct profile *read_back(const struct profile *profile, const char *form
 {
     AUTO_BUFFER struct buffer bytes = bytes_of(profile, format, options);
     struct profile *again;
-    assert_int_equal(profile_read(&again, bytes.data, bytes.size, NULL, NULL), 0);
+    assert_int_equal(profile_read(&again, bytes.data, bytes.size, &with_details, NULL), 0);
     return again;
 }
 
@@ -119,7 +121,7 @@ TEST(folded_stacks_of_other_tools_have_no_details)
                                "std::istream::operator>>(int&);apply(std::map<a, b<c>>);f(x)>y;[2] in main;"
                                "A>>b (line 0);A>>b (line 07);A>>b (pc ?);A>>b (line 12345678901);A()>>b;(A)>>b 1\n";
     struct profile *profile;
-    assert_int_equal(profile_read(&profile, text, strlen(text), NULL, NULL), 0);
+    assert_int_equal(profile_read(&profile, text, strlen(text), &with_details, NULL), 0);
     assert_int_equal(profile->details, 0);
     assert_folded(profile, (struct format_options){0}, text);
     profile_free(profile);
