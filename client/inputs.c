@@ -69,19 +69,26 @@ int inputs_read(struct profile **result, const struct arguments *arguments, char
 {
     struct profile *sum = NULL;
     int code = read_one(&sum, arguments, paths[0], details, error);
+    enum frame_detail shared = code == 0 ? sum->details : 0;
     for (int i = 1; i < count && code == 0; i++) {
         struct profile *next = NULL;
         struct error cause;
         code = read_one(&next, arguments, paths[i], details, error);
+        shared &= code == 0 ? next->details : 0;
         if (code == 0 && profile_merge(sum, next, &cause) < 0)
             code = error_set(error, -EINVAL, "cannot merge %.200s: %s", paths[i], cause.message);
         profile_free(next);
     }
-    if (code < 0)
+    if (code < 0) {
         profile_free(sum);
-    else
-        *result = sum;
-    return code;
+        return code;
+    }
+    if (!details && sum->details != shared)
+        log_warning("not every file has the detail %s, so it is left out", details_format(sum->details & ~shared).text);
+    /* A frame that was written without its receiver would pass for one of the method's own class. */
+    sum->details = details ? sum->details : shared;
+    *result = sum;
+    return 0;
 }
 
 int write_result(const char *path, int (*write)(void *context, FILE *out, struct error *error), void *context,

@@ -15,7 +15,7 @@ extern const struct option_spec input_options[], sample_type_options[];
 int inputs_check(const struct arguments *arguments, struct error *error);
 
 /* Reads and merges the files. Warns of those of `details` that one of them lacks, and takes those out.
- * With NULL for `details`, the caller takes all that they have. */
+ * With NULL for `details`, the caller takes those that all of them have. */
 int inputs_read(struct profile **result, const struct arguments *arguments, char *const *paths, int count,
                 enum frame_detail *details, struct error *error);
 

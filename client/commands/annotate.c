@@ -94,7 +94,7 @@ static int annotate_files(struct job *job, struct error *error)
     int result = inputs_read(&profile, job->arguments, job->arguments->operands, job->file_count, NULL, error);
     if (result == 0 && !profile->details)
         result = error_set(error, -ENODATA, "%.200s has no lines; record with --detail all, in pprof or speedscope",
-                           job->arguments->operands[0]);
+                           job->file_count > 1 ? "one of the files" : job->arguments->operands[0]);
     if (result == 0)
         result = annotate_write_json(profile, job->method, &job->options, job->json, error);
     profile_free(profile);

@@ -79,6 +79,15 @@ def test_a_detail_that_one_file_lacks_is_left_out_with_a_warning(ctl):
         assert "Report>>run" in result.stdout and "(line" not in result.stdout
 
 
+def test_annotate_makes_up_no_receiver_for_a_file_that_has_none(ctl):
+    ctl("convert", "all.json", "--detail", "line", "-o", "lines.pprof")
+    for files in (["all.json", "lines.pprof"], ["lines.pprof", "all.json"]):
+        result = ctl("annotate", *files, "Shape>>area", "--json")
+        assert "not every file has the detail receiver,block" in result.stderr
+        annotation = json.loads(result.stdout)
+        assert (annotation["receivers"], annotation["blocks"], annotation["total"]) == ([], [], 120)
+
+
 def test_annotate_prints_the_source_with_its_times(ctl):
     ctl("convert", "all.json", "--detail", "all", "-o", "all.pprof")
     text = ctl("annotate", "all.pprof", "[1] in Report>>run (line 3)").stdout
@@ -107,6 +116,7 @@ def test_annotate_prints_the_source_with_its_times(ctl):
     ("annotate all.json Reprot>>run", 1, "try 'Report>>run'"),
     ("annotate all.json Shape>>area --ignore Big", 1, "no sample that passes the filters"),
     ("annotate plain.folded Report>>run", 1, "plain.folded has no lines; record with --detail"),
+    ("annotate all.json plain.folded Report>>run", 1, "one of the files has no lines"),
     ("report all.json --detail lines", 2, "no detail 'lines'"),
     ("record -p 1 --detail=", 2, "no detail is named"),
 ])
