@@ -2,6 +2,7 @@
 
 #include "profile/detail.h"
 #include "profile/near_names.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 #include "util/quote.h"
 #include "util/text.h"
@@ -246,8 +247,22 @@ static void write_version(const struct annotation *annotation, const struct row 
     write_rows(annotation, "pcs", rows_of_version(annotation, ROW_PC, version ? version->version : 0));
 }
 
-static void write_notes(const struct profile *profile, FILE *out)
+static bool has_pcs_beside_text(const struct annotation *annotation)
 {
+    struct rows pcs = rows_of_kind(annotation, ROW_PC);
+    for (const struct row *row = pcs.first; row < pcs.end; row++) {
+        const struct profile_source *source = profile_find_source(annotation->profile, row->version);
+        if (source && source->text && row->block != PROFILE_UNKNOWN)
+            return true;
+    }
+    return false;
+}
+
+/* The notes that count frames without a detail are mostly about other methods, and would be taken for this one's. */
+static void write_notes(const struct annotation *annotation)
+{
+    const struct profile *profile = annotation->profile;
+    FILE *out = annotation->out;
     const char *separator = "";
     fputs(",\n\"notes\":[", out);
     if (profile->has_only_innermost_lines) {
@@ -255,8 +270,13 @@ static void write_notes(const struct profile *profile, FILE *out)
                               "methods that it calls. Record from now on to get those too.");
         separator = ",";
     }
+    if (has_pcs_beside_text(annotation)) {
+        fprintf(out, "%s\"Some time has a pc and no line, because its bytecode has no sure place in the text.\"",
+                separator);
+        separator = ",";
+    }
     ARRAY_FOREACH (label, &profile->labels) {
-        if (strcmp(label->key, PROFILE_NOTE_KEY) != 0)
+        if (strcmp(label->key, PROFILE_NOTE_KEY) != 0 || is_note_on_other_detail(label, 0))
             continue;
         fputs(separator, out);
         quote_write_json(out, label->value);
@@ -302,7 +322,7 @@ static void write_annotation(const struct annotation *annotation)
         fputc('}', out);
     }
     fputc(']', out);
-    write_notes(profile, out);
+    write_notes(annotation);
     fputs("}\n", out);
     free(versions.first);
     free(receivers.first);

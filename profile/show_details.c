@@ -99,6 +99,29 @@ static void copy_samples(struct shower *shower)
     }
 }
 
+/* Files keep a note as text alone. daemon/model/detail_notes.c writes these. */
+bool is_note_on_other_detail(const struct profile_label *label, enum frame_detail shown)
+{
+    const char *lack = strstr(label->value, "% of the Smalltalk frames have ");
+    if (!lack || strcmp(label->key, PROFILE_NOTE_KEY) != 0)
+        return false;
+    enum frame_detail detail = strstr(lack, "have no line")               ? DETAIL_LINE
+                               : strstr(lack, "have an unknown block")    ? DETAIL_BLOCK
+                               : strstr(lack, "have an unknown receiver") ? DETAIL_RECEIVER
+                                                                          : 0;
+    return detail & ~shown;
+}
+
+static void drop_notes_on_other_details(struct profile *profile)
+{
+    size_t count = 0;
+    ARRAY_FOREACH (label, &profile->labels) {
+        if (!is_note_on_other_detail(label, profile->details))
+            profile->labels.items[count++] = *label;
+    }
+    profile->labels.count = count;
+}
+
 struct profile *profile_showing(const struct profile *profile, enum frame_detail details)
 {
     if (!profile->details && !details)
@@ -106,6 +129,7 @@ struct profile *profile_showing(const struct profile *profile, enum frame_detail
     struct profile *result = profile_new_without_samples(profile);
     result->details &= details;
     result->has_only_innermost_lines &= (result->details & DETAIL_LINE) != 0;
+    drop_notes_on_other_details(result);
     if (details & ~profile->details)
         profile_add_note(result, LACKS_DETAILS_NOTE, details_format(details & ~profile->details).text);
     for (size_t track = 0; track < profile->track_labels.count; track++) {

@@ -8,5 +8,8 @@
  * method's text. Versions of a method that have the same text become one. */
 struct profile *profile_showing(const struct profile *profile, enum frame_detail details);
 
+/* Whether it is a note that counts the frames which lack a detail, and that detail is not among `shown`. */
+bool is_note_on_other_detail(const struct profile_label *label, enum frame_detail shown);
+
 /* The note, with what details_format() gives. */
 #define LACKS_DETAILS_NOTE "The profile was not recorded with --detail %s."

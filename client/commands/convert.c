@@ -2,6 +2,7 @@
 #include "client/detail_option.h"
 #include "client/export.h"
 #include "client/inputs.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 
 struct job {
@@ -22,7 +23,7 @@ static void log_notes(const struct job *job)
     if (strcmp(format, "text") == 0 || strcmp(format, "flamegraph") == 0)
         return;
     ARRAY_FOREACH (label, &job->profile->labels) {
-        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
+        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0 && !is_note_on_other_detail(label, job->export.options.details))
             log_info("%s", label->value);
     }
     if (job->profile->decimals && !job->export.format->has_fractions)

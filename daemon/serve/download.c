@@ -110,7 +110,7 @@ static void add_headers(struct request *request, const struct profile *profile, 
     add_time_header(request, "St-Spy-From", profile->start_ns);
     add_time_header(request, "St-Spy-To", profile->end_ns);
     ARRAY_FOREACH (label, &profile->labels) {
-        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
+        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0 && !is_note_on_other_detail(label, download->options.details))
             reply_header(request, "St-Spy-Note", "%s", label->value);
     }
     enum frame_detail lacking = download->options.details & ~profile->details;

@@ -243,8 +243,11 @@ def test_the_source_of_a_real_method_from_every_tab(daemon, any_real_vm, cuis_co
         assert.equal((await rowsOf("Lines"))[3][3].trim(), "#(1) do: [:each | Big new area: 2000000].");
         assert.deepEqual(await hot(), ["2", "4"]);
         assert.deepEqual((await rowsOf("By block")).slice(0, 2).map((row) => row[2]), ["Method body", "Block [2]"]);
+        const lacks = page.getByText("of the Smalltalk frames have");
+        assert.equal(await lacks.count(), 0, "no detail is shown, so none is missed");
         for (const name of ["Receiver", "Block", "Line"]) await button(name).click();
         await frame("[2] in Report>>run (line 4)").waitFor();
+        await lacks.first().waitFor();
         await frame("Big(Shape)>>area: (line 1)").click();
         await pane.getByRole("table", { name: "By receiver" }).getByText("Big").waitFor();
         await button("Focus on this frame").click();

@@ -79,6 +79,18 @@ def test_a_detail_that_one_file_lacks_is_left_out_with_a_warning(ctl):
         assert "Report>>run" in result.stdout and "(line" not in result.stdout
 
 
+def test_a_note_on_a_detail_comes_only_with_that_detail(ctl, tmp_path):
+    lacks = {"receiver": "an unknown receiver", "block": "an unknown block", "line": "no line, because it is so"}
+    file = json.loads((tmp_path / "all.json").read_text())
+    file["metadata"]["labels"] = [{"key": "note", "value": f"1.0% of the Smalltalk frames have {lack}."}
+                                  for lack in lacks.values()]
+    (tmp_path / "noted.json").write_text(json.dumps(file))
+    for key in ("none", *lacks):
+        result = ctl("convert", "noted.json", "--detail", key, "-f", "speedscope", "-o", "-")
+        for text in (result.stdout, result.stderr):
+            assert re.findall(r"frames have (.*?)\.", text) == ([lacks[key]] if key in lacks else [])
+
+
 def test_annotate_makes_up_no_receiver_for_a_file_that_has_none(ctl):
     ctl("convert", "all.json", "--detail", "line", "-o", "lines.pprof")
     for files in (["all.json", "lines.pprof"], ["lines.pprof", "all.json"]):

@@ -1,4 +1,5 @@
 #include "profile/annotate.h"
+#include "profile/summary.h"
 #include "tests/unit/profile/detailed_profile.h"
 
 #include <cjson/cJSON.h>
@@ -90,6 +91,22 @@ TEST(history_says_what_it_lacks)
     profile_free(profile);
 }
 
+TEST(its_notes_are_not_about_other_methods)
+{
+    struct profile *profile = detailed_profile();
+    profile_add_note(profile, "7.4%% of the Smalltalk frames have no line, because " NO_SOURCE ".");
+    profile_add_note(profile, "A gap.");
+    ADD_CALLS(profile, 1, {"Number>>/ (pc 40)", DIVIDE});
+    cJSON *whole = annotated(profile, "Report>>run", (struct format_options){0}, NULL);
+    cJSON *partly = annotated(profile, "Number>>/", (struct format_options){0}, NULL);
+    assert_member(whole, "notes", "['A gap.']");
+    assert_member(partly, "notes",
+                  "['Some time has a pc and no line, because its bytecode has no sure place in the text.','A gap.']");
+    cJSON_Delete(whole);
+    cJSON_Delete(partly);
+    profile_free(profile);
+}
+
 TEST(any_name_of_a_frame_finds_its_method)
 {
     static const char *const names[] = {"[] in Report>>run", "[9] in Sub(Report)>>run (line 77)", "Report>>run (pc 3)",
@@ -163,6 +180,7 @@ int main(void)
         cmocka_unit_test(a_line_counts_once_a_sample),
         cmocka_unit_test(without_source_there_are_pcs_and_a_reason),
         cmocka_unit_test(history_says_what_it_lacks),
+        cmocka_unit_test(its_notes_are_not_about_other_methods),
         cmocka_unit_test(any_name_of_a_frame_finds_its_method),
         cmocka_unit_test(an_absent_method_gets_near_names),
         cmocka_unit_test(random_stacks_give_the_sums_of_a_plain_count),
