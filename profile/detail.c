@@ -161,13 +161,15 @@ enum frame_detail detail_read_name(struct profile_frame *frame, struct buffer *t
 
 bool pattern_matches_frame(const struct pattern *pattern, const struct profile_frame *frame, enum frame_detail shown)
 {
-    bool matches = pattern_matches(pattern, frame->name);
+    if (!frame->plain_name || !pattern->choices.count)
+        return pattern_matches(pattern, frame->name);
     AUTO_BUFFER struct buffer name = {0};
-    for (unsigned fewer = shown; fewer && !matches && frame->plain_name && pattern->choices.count;) {
-        fewer = (fewer - 1) & shown;
+    for (unsigned subset = shown;; subset = (subset - 1) & shown) {
         name.size = 0;
-        detail_append_name(&name, frame, fewer);
-        matches = pattern_matches(pattern, name.data);
+        detail_append_name(&name, frame, subset);
+        if (pattern_matches(pattern, name.data))
+            return true;
+        if (!subset)
+            return false;
     }
-    return matches;
 }

@@ -62,7 +62,8 @@ int filter_add_pattern(struct profile_filter *filter, enum filter_pattern which,
 
 static bool matches(const struct judge *judge, enum filter_pattern which, const struct profile_frame *frame)
 {
-    return pattern_matches_frame(&judge->patterns[which], frame, judge->source->details);
+    return pattern_matches_frame(&judge->patterns[which], frame,
+                                 judge->source->details & ~judge->filter->unseen_details);
 }
 
 /* What is missing from a stack stays marked, unless it is hidden by name. */

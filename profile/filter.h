@@ -18,6 +18,7 @@ enum filter_pattern {
 struct profile_filter {
     char patterns[FILTER_PATTERN_COUNT][PATTERN_MAX_SIZE + 1];
     bool smalltalk_only, hide_native, fold_recursion, skip_shared_callers, invert;
+    uint8_t unseen_details; /* enum frame_detail: the patterns match the names without these */
 };
 
 /* focus, ignore, keep, hide */

@@ -54,6 +54,9 @@ int download_parse(struct download *download, struct request *request, const str
         parameter_flag(parameters, "without_source", &download->options.without_source, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
+    enum frame_detail seen = DETAIL_ALL;
+    details_parse(&seen, parameter_text(parameters, SEEN_DETAILS_PARAMETER), NULL);
+    download->options.filter.unseen_details = DETAIL_ALL & ~seen;
     return parse_filter(&download->options.filter, parameters, error);
 }
 

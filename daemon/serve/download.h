@@ -9,6 +9,9 @@
 #define FILTER_PARAMETERS "focus ignore keep hide smalltalk_only hide_native fold_recursion skip_shared_callers invert"
 #define DOWNLOAD_PARAMETERS "format by detail full_filenames nolineno without_source merge_lanes " FILTER_PARAMETERS
 
+/* The details that the filters' patterns see. A route adds it; no caller may. */
+#define SEEN_DETAILS_PARAMETER "seen_details"
+
 struct download {
     const struct format *format;
     struct format_options options;
