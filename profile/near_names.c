@@ -12,7 +12,7 @@ enum {
 
 struct candidate {
     const char *name;
-    uint64_t weight; /* counts a recursion more than once, which is good enough for a ranking */
+    uint64_t own, total; /* a recursion counts more than once, which is good enough for a ranking */
     size_t likeness;
 };
 
@@ -40,7 +40,10 @@ static int compare_candidates(const void *left, const void *right)
     const struct candidate *a = left, *b = right;
     if (a->likeness != b->likeness)
         return a->likeness > b->likeness ? -1 : 1;
-    return a->weight != b->weight ? (a->weight > b->weight ? -1 : 1) : strcmp(a->name, b->name);
+    /* By total alone, the callers that start the image would come first. */
+    if (a->own != b->own)
+        return a->own > b->own ? -1 : 1;
+    return a->total != b->total ? (a->total > b->total ? -1 : 1) : strcmp(a->name, b->name);
 }
 
 char *near_method_names(const struct profile *profile, const char *wanted)
@@ -49,6 +52,11 @@ char *near_method_names(const struct profile *profile, const char *wanted)
     AUTO_FREE uint64_t *weights = xcalloc(profile->frames.count + 1, sizeof *weights);
     for (size_t i = 1; i < profile->stacks.count; i++)
         weights[profile->stacks.items[i].frame] += totals[i];
+    AUTO_FREE uint64_t *owns = xcalloc(profile->frames.count + 1, sizeof *owns);
+    ARRAY_FOREACH (sample, &profile->samples) {
+        if (sample->stack != PROFILE_EMPTY_STACK)
+            owns[profile->stacks.items[sample->stack].frame] += sample->weight;
+    }
 
     struct text_table names = {0};
     ARRAY(struct candidate) candidates = {0};
@@ -59,8 +67,9 @@ char *near_method_names(const struct profile *profile, const char *wanted)
         const char *name = method_of_frame_name(frame_plain_name(&profile->frames.items[i]));
         uint32_t index = text_table_index(&names, name);
         if (index == candidates.count)
-            ARRAY_PUSH(&candidates, (struct candidate){name, 0, likeness(name, wanted)});
-        candidates.items[index].weight += weights[i];
+            ARRAY_PUSH(&candidates, (struct candidate){name, .likeness = likeness(name, wanted)});
+        candidates.items[index].total += weights[i];
+        candidates.items[index].own += owns[i];
     }
     qsort(candidates.items, candidates.count, sizeof *candidates.items, compare_candidates);
 

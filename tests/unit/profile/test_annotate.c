@@ -127,7 +127,7 @@ TEST(an_absent_method_gets_near_names)
         {"Reprot>>run", "'Reprot>>run'; try 'Report>>run'"},
         {"Big>>area", "'Big>>area'; try 'Shape>>area'"},
         {"AREA", "'AREA'; try 'Shape>>area'"},
-        {"primitiveAdd", "'primitiveAdd'; try 'Report>>run', 'Shape>>area', 'Number>>/'"},
+        {"primitiveAdd", "'primitiveAdd'; try 'Shape>>area', 'Report>>run', 'Number>>/'"},
     };
     struct profile *profile = detailed_profile();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
