@@ -88,6 +88,8 @@ ANNOTATIONS = {each["method"]: each for each in [
     annotation("Shape>>area", version(None, {}, "the image has no .changes file", [
         {"block": 0, "pc": 87, "own": 450, "total": 450}, {"block": 1, "pc": 95, "own": 10, "total": 10}]),
         total=490, unplaced={"own": 0, "total": 30}, has_only_innermost_lines=True),
+    annotation("Lost>>text", {**version(None, {}, "its text was not kept"), "own": 5, "total": 5,
+                              "lines": [{"line": 3, "own": 5, "total": 5}]}),
     annotation("Long>>text", version("\n".join(["text \u202e<img src=x>", "x" * 50_000] + ["y"] * 19_998),
                                      {15_000: (5, 5)})),
 ]}
@@ -172,6 +174,10 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         assert.deepEqual(await hot(), ["5", "7"]);
         failure = null;
 
+        await visit({ ...where, source: "Lost>>text" });
+        await pane.getByText("There is no source because its text was not kept.").waitFor();
+        assert.deepEqual(await rowsOf("Lines"), [["50 ms 0.5%", "50 ms 0.5%", "", "line 3"]]);
+
         await page.setViewportSize({ width: 390, height: 844 });
         await visit({ ...where, source: "Long>>text" });
         await pane.getByText("text \\u202e<img src=x>").waitFor();
@@ -225,6 +231,9 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         assert.match(await page.locator(".options .contents").textContent(), /with receivers and block numbers\./);
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
+        await button("Line").click();
+        await settled();
+        assert.match(await page.locator(".options .contents").textContent(), /also holds the methods’ source/);
     """)
 
 

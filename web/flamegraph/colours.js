@@ -35,8 +35,7 @@ export function kindColour(kind, shade = SHADES / 2) {
 
 /** The methods of one class share a shade, whatever their receivers. @param {{name: string, kind: string}} frame */
 export function frameColour({ name, kind }) {
-    const home = methodOf(name);
-    return kindColour(kind, (hash(kind === "smalltalk" ? home.split(/[> ]/)[0] : home) >>> 8) % (SHADES + 1));
+    return kindColour(kind, (hash(kind === "smalltalk" ? methodOf(name).split(/[> ]/)[0] : name) >>> 8) % (SHADES + 1));
 }
 
 /** Red for growth and blue for shrinkage, the stronger the greater the ratio. @param {number} before @param {number} after */

@@ -39,6 +39,7 @@ export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
     const contents = [
         `The file holds all of ${span(profile)}${applied && `, with ${applied}`}.`,
         isInverted ? "Its stacks are inverted, so a viewer’s “self” time is that of the outermost frames." : "",
+        `${query.detail}`.includes("line") ? "As speedscope, firefox or pprof, it also holds the methods’ source." : "",
         leftOut && `It leaves out ${leftOut}.`,
     ].filter(Boolean);
     // A viewer shows one lane at a time, and so would show one run of a VM that restarted.

@@ -77,9 +77,10 @@ export class ProfilePanel {
     callers = new CallersHeading();
     legend = h("div", { class: "row legend" });
     offers = h("div", { class: "row offers" });
+    pointerHint = h("span", { class: "hint pointer" }, "Click a frame to zoom, and again for its source");
     graphView = h("div", {},
         h("div", { class: "row caption" }, this.legend, h("span", { class: "spacer" }), this.offers,
-            h("span", { class: "hint pointer" }, "Click a frame to zoom, and again for its source"),
+            this.pointerHint,
             h("span", { class: "hint keys", id: "flamegraph-keys" }, "Arrows move · Enter zooms · Shift+Enter shows the source · Esc resets")),
         this.graph.element);
     body = h("div", { class: "body", tabindex: -1 });
@@ -239,6 +240,8 @@ export class ProfilePanel {
         }, { class: "link", "data-key": label });
         const shared = sharedCallers(zoomed);
         const isZoomed = zoomed.parent !== null;
+        // The offers then take its room, and one of them is the source.
+        this.pointerHint.hidden = isZoomed;
         fill(this.offers,
             shared && offer(shared.offer, () => go({ zoom: addressOf(shared.last) })),
             isOneMethod ? offer("Source of the match", () => showSource(matches.length > 1 ? methodOf(matches[0].name) : matches[0].name))

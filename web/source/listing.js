@@ -87,9 +87,9 @@ export function listing(annotation, version) {
         rest.append(row(version.unplaced, false, "", annotation.has_only_innermost_lines ? "In its calls, or at no known line" : "At no known line"));
 
     return h("div", {},
-        version.reason && warning(`${version.lines.some((each) => each.total) ? "Some samples have" : "There are"} no lines because ${version.reason}.`),
+        version.reason && warning(`There ${version.lines.length ? "is no source" : "are no lines"} because ${version.reason}.`),
         h("table", { class: "listing", "aria-label": "Lines" },
             h("thead", {}, h("tr", {}, ...weightHeaders(), h("th", { scope: "col", class: "line" }, lines.length > 0 && "Line"),
-                h("th", { scope: "col" }, lines.length ? "Source" : "Bytecode"))),
+                h("th", { scope: "col" }, lines.length ? "Source" : "Place"))),
             body, rest));
 }

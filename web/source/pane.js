@@ -67,7 +67,7 @@ export class SourcePane {
     scroller = h("div", { class: "scroller", tabindex: 0, role: "group", "aria-label": "Lines and splits" }, this.notUpdated, this.content, this.innermost);
     element = h("section", { class: "source", "aria-label": "Source", hidden: true, keydown: (event) => event.key === "Escape" && close() },
         h("div", { class: "row head" }, h("h3", {}, this.name), this.weight,
-            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(methodOf(view.source))),
+            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(this.annotation?.method ?? methodOf(view.source))),
                 button("Close", close, { title: "Esc" }))),
         this.scroller);
 
