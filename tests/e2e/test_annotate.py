@@ -56,7 +56,7 @@ def test_a_method_is_annotated_in_every_way(any_real_vm, start_daemon, script_co
     reply = daemon.http.get("/api/v1/annotate", pid=pid, seconds=0.4, method_=f"[] in {METHOD}", detail="block")
     Description(daemon.http).check("GET", "/api/v1/annotate", reply.ok())
     check(reply.json())
-    unseen = {"pid": pid, "last": "1m", "method_": METHOD, "ignore": "^[1] in|SmallInteger("}
+    unseen = {"pid": pid, "last": "1m", "method_": METHOD, "ignore": "(Magnitude)"}
     assert daemon.http.get("/api/v1/annotate", **unseen).status == 404
     check(daemon.http.get("/api/v1/annotate", **unseen, detail="none").ok().json())
     absent = daemon.http.get("/api/v1/annotate", pid=pid, last="1m", method_="Magnitude>>spun")

@@ -80,7 +80,8 @@ def test_flags_can_be_typed_as_for_py_spy(ctl, line):
 
 
 @pytest.mark.parametrize("line, complaint", [
-    ("top -p 1 --de soon", "--delay: "), ("top -p 1 --de=soon", "--delay: "), ("top -p 1 --de", "--delay needs a value"),
+    ("top -p 1 --de soon", "--delay: "), ("top -p 1 --de=soon", "--delay: "),
+    ("top -p 1 --de", "--delay needs a value"),
     ("top -p 1 --det soon", "no detail 'soon'"), ("top -p 1 --d 1", "could be any of"),
     ("report in --hid", "--hide needs a value"), ("report in --s=1", "--smalltalk-only takes no value"),
     ("record -p 1 --m soon", "no mode 'soon'"), ("record -p 1 --fu=1", "--full-filenames takes no value"),

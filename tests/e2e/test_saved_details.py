@@ -32,13 +32,14 @@ def folded(ctl, *words):
 @pytest.mark.parametrize("name", ["copy.pprof", "copy.json.gz", "copy.folded"])
 def test_a_file_gives_any_subset_of_its_details(ctl, name):
     ctl("convert", "all.json", "--detail", "receiver", "--detail", "block,line", "-o", name)
-    assert folded(ctl, name, "--detail", "none").frames == {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
+    plain = {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
+    assert folded(ctl, name, "--detail", "none").frames == plain
     assert folded(ctl, name, "--detail", "receiver").count("[] in Report>>run", "Big(Shape)>>area") == 60
     assert folded(ctl, name, "--detail", "block").count("Report>>run", "[1] in Report>>run") == 80
     assert folded(ctl, name, "--detail", "line").count("Report>>run (line 3)") == 87
     assert folded(ctl, name, "--detail", "all").count("[1] in Report>>run (line 3)", "Big(Shape)>>area (pc 87)") == 60
     if name != "copy.folded":
-        assert folded(ctl, name).frames == folded(ctl, name, "--detail", "none").frames
+        assert folded(ctl, name).frames == plain
         assert "more to show with --detail receiver,block,line" in ctl("report", name).stderr
 
 
