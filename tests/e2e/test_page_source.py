@@ -161,6 +161,9 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         await visit({ vm: args.vm, last: 60, show: "table" });
         await button("Source of Main>>main").click();
         await pane.getByText("This profile does not hold that method").waitFor();
+        failure = { status: 404, json: { error: "there is no recording 'r-1'" } };
+        await button("Source of Shape>>area").click();
+        await pane.getByText("The source is gone").waitFor();
         failure = { status: 400, json: { error: "that is too much" } };
         await button("Source of Report>>run").click();
         await pane.getByRole("alert").getByText("That is too much.").waitFor();

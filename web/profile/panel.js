@@ -105,7 +105,7 @@ export class ProfilePanel {
             this.exporter.show(reading && downloadOf(source.prefix, reading, context.target.title), context.status.formats);
             if (reading) this.draw(reading);
             this.sourcePane.show(reading || this.loader.busy
-                ? { prefix: source.prefix, question, reading, isGone: !!source.isGone, canRecord: context.target.running.length > 0 } : null);
+                ? { prefix: source.prefix, question, reading, canRecord: context.target.running.length > 0 } : null);
             if (!this.loader.busy) this.element.style.minHeight = "";
         };
         const retry = () => {

@@ -16,7 +16,6 @@ import { splits } from "./splits.js";
  * @property {string} prefix what comes before "annotate" in the route
  * @property {string} question stays the same where the profile has only been read again
  * @property {import("../profile/reading.js").Reading | null} reading null while another is being read
- * @property {boolean} isGone the daemon has lost it
  * @property {boolean} canRecord
  */
 
@@ -120,9 +119,10 @@ export class SourcePane {
             this.draw({ ...annotation, notes: annotation.notes.filter((note) => !isSaidElsewhere(note, ofBaseline ? baseline : profile)) });
         }, (error) => {
             if (this.annotation && question === this.question) fill(this.notUpdated, warning(`This is still the source as it was read before. ${sentence(error)}`));
-            else if (subject.isGone) this.showState(emptyState("The source is gone", "The daemon no longer has this recording."));
-            else if (hasStatus(error, 404)) this.showState(emptyState(`This ${ofBaseline ? "baseline" : "profile"} does not hold that method`, sentence(error)));
-            else this.showState(errorState("The source could not be read", error, retry));
+            else if (!hasStatus(error, 404)) this.showState(errorState("The source could not be read", error, retry));
+            // What is not found may also be the recording or the VM.
+            else if (!sentence(error).startsWith("No sample")) this.showState(emptyState("The source is gone", sentence(error)));
+            else this.showState(emptyState(`This ${ofBaseline ? "baseline" : "profile"} does not hold that method`, sentence(error)));
         }).then(() => this.settle());
     }
 
