@@ -225,6 +225,12 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         assert.match(await page.locator(".options .contents").textContent(), /with receivers and block numbers\./);
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
+
+        await visit({ vm: args.vm, range: args.range, detail: "all", search: '"[2] in Big(Shape)>>area (line 2)"',
+            focus: "^Big(Shape)>>\\| (pc 9)$|f (line 3)|^[1] in A>>b (line 4)$" });
+        for (const name of ["Line", "Receiver"]) await button(name).click();
+        assert.deepEqual([inUrl("search"), inUrl("focus")],
+            ['"[2] in Shape>>area"', "^Shape>>\\|$|f (line 3)|^[1] in A>>b$"]);
     """)
 
 

@@ -2,6 +2,7 @@
 import { button, h, press } from "../core/dom.js";
 import { go, view } from "../core/view.js";
 import { DETAILS, withDetails } from "../flamegraph/names.js";
+import { patternWithDetails } from "../profile/focus.js";
 
 /** @type {Record<string, {title: string, noun: string, hint: string}>} */
 const WORDS = {
@@ -18,7 +19,10 @@ export const nounOfDetail = (detail) => WORDS[detail].noun;
 /** @param {string} detail */
 function toggle(detail) {
     const details = DETAILS.filter((each) => chosenDetails().includes(each) !== (each === detail));
-    go({ detail: details.join(), zoom: "", callers: withDetails(view.callers, details) });
+    go({
+        detail: details.join(), zoom: "", callers: withDetails(view.callers, details), focus: patternWithDetails(view.focus, details),
+        search: view.search.replace(/(?<=^").+(?="$)/, (name) => withDetails(name, details)),
+    });
 }
 
 export class DetailSwitches {

@@ -2,6 +2,7 @@
 import { button, h } from "../core/dom.js";
 import { emptyState, sentence, warning } from "../core/notices.js";
 import { go, view } from "../core/view.js";
+import { withDetails } from "../flamegraph/names.js";
 
 /** The daemon's limit. */
 const LONGEST_PATTERN_BYTES = 1024;
@@ -11,6 +12,10 @@ const plain = (text) => text.replace(/[\\*|^$]/g, "\\$&");
 
 /** @param {string} name */
 export const patternOfName = (name) => `^${plain(name)}$`;
+
+/** Its whole names lose their other details, which no frame would match. @param {string} pattern @param {string[]} kept */
+export const patternWithDetails = (pattern, kept) =>
+    pattern.replace(/(?<=(?:^|\|)\^)(?:\\.|[^\\|])*(?=\$(?:\||$))/g, (name) => withDetails(name, kept));
 
 /**
  * A pattern for the frames that a search found. The daemon knows no regular expressions, and case counts there.
