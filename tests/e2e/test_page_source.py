@@ -26,6 +26,10 @@ DETAILED = {
     "Main>>main;Shape>>areaOf:": 100,
 }
 
+LACKS = ["7.4% of the Smalltalk frames have no line, because the method points to no text in the image's files.",
+         "Under 0.1% of the Smalltalk frames have an unknown receiver.",
+         "0.2% of the Smalltalk frames have an unknown block."]
+
 # The even lines of `run` are hot, and Big takes the time of `area`.
 REPORT = """| make shape report |
 Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'.
@@ -88,6 +92,9 @@ ANNOTATIONS = {each["method"]: each for each in [
     annotation("Shape>>area", version(None, {}, "the image has no .changes file", [
         {"block": 0, "pc": 87, "own": 450, "total": 450}, {"block": 1, "pc": 95, "own": 10, "total": 10}]),
         total=490, unplaced={"own": 0, "total": 30}, has_only_innermost_lines=True),
+    annotation("Rare>>one", {**version("one\n\t^1", {2: (1, 1)}, "history did not keep it"), "source": None},
+               notes=[*LACKS, "It was cut short."]),
+    annotation("Odd>>one", version("one\n\t^1", {2: (1, 1)}, pcs=[{"block": 0, "pc": 21, "own": 1, "total": 1}])),
     annotation("Long>>text", version("\n".join(["text \u202e<img src=x>", "x" * 50_000] + ["y"] * 19_998),
                                      {15_000: (5, 5)})),
 ]}
@@ -101,7 +108,8 @@ def daemon(start_daemon, public):
 def drive_with_mocks(daemon, start_stand_in, script, **args):
     vm = daemon.wait_for_vm(start_stand_in("--nap", 10).pid)
     return drive(daemon, "tab=record", MOCKS + script, vm=vm["id"], range=RANGE, annotations=ANNOTATIONS,
-                 plain=calltree(PLAIN, START, 10), detailed=calltree(DETAILED, START, 10), **args)
+                 plain=calltree(PLAIN, START, 10, notes=LACKS), detailed=calltree(DETAILED, START, 10, notes=LACKS),
+                 lacks=LACKS, **args)
 
 
 def test_a_frame_opens_its_source(daemon, start_stand_in):
@@ -171,6 +179,16 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         await pane.getByText("This is still the source as it was read before. Not now.").waitFor();
         assert.deepEqual(await hot(), ["5", "7"]);
         failure = null;
+
+        const warnings = () => page.locator(".profile .warning").allTextContents();
+        await visit({ ...where, source: "Rare>>one" });
+        await read();
+        assert.deepEqual(await warnings(), ["It was cut short.", "There is no source because history did not keep it."]);
+        assert.deepEqual((await rowsOf("Lines")).map((row) => row[3]), ["line 2"]);
+        await visit({ ...where, source: "Odd>>one", detail: "block,line" });
+        await read();
+        assert.deepEqual(await warnings(), [`${args.lacks[0]} ${args.lacks[2]}`,
+            "Some samples have a pc and no line, because their bytecode has no sure place in the text."]);
 
         await page.setViewportSize({ width: 390, height: 844 });
         await visit({ ...where, source: "Long>>text" });

@@ -28,6 +28,15 @@ export const filters = () => ({ by: view.by, focus: view.focus, hide_native: vie
 /** The page's controls say this already. @param {string} note */
 export const isAboutFilters = (note) => note.startsWith("Filtered with ");
 
+/** The detail whose lack a note counts, if it is such a note. @param {string} note */
+export const detailOfNote = (note) => /% of the Smalltalk frames have (?:no|an unknown) (receiver|block|line)/.exec(note)?.[1];
+
+/** A recording counts the lack of every detail, shown or not. Those shown share one note. @param {string[]} notes @param {Query} query */
+function notesToShow(notes, query) {
+    const lacks = notes.filter((note) => `${query.detail}`.split(",").includes(detailOfNote(note) ?? ""));
+    return [...notes.filter((note) => !isAboutFilters(note) && !detailOfNote(note)), lacks.join(" ")].filter(Boolean);
+}
+
 /**
  * A range that has not ended yet would gain samples before a download, and its future would count as idle time.
  * @param {Query} query
@@ -45,7 +54,7 @@ async function readTree(prefix, query, which, signal) {
     try {
         /** @type {CallTree} */
         const tree = await requestJson(`${prefix}calltree`, query, { signal });
-        const notes = (tree.notes ?? []).filter((note) => !isAboutFilters(note));
+        const notes = notesToShow(tree.notes ?? [], query);
         return totalWeight(tree) ? { ...tree, notes } : { empty: which, notes, isFilteredOut: !!query.focus };
     } catch (error) {
         if (!hasStatus(error, 404) || !("from" in query)) throw error;

@@ -59,6 +59,12 @@ function foldedRows(length, hasTime, rowAt) {
     return [...parts.flat(), ...fold(done, length)];
 }
 
+/** @param {Version} version */
+function lackOf({ reason, lines, pcs }) {
+    if (reason) return `There ${lines.length ? "is no source" : "are no lines"} because ${reason}.`;
+    return pcs.length > 0 && "Some samples have a pc and no line, because their bytecode has no sure place in the text.";
+}
+
 /** @param {Annotation} annotation @param {Version} version */
 export function listing(annotation, version) {
     const least = leastHot(annotation, version);
@@ -86,10 +92,11 @@ export function listing(annotation, version) {
     if (version.unplaced?.total)
         rest.append(row(version.unplaced, false, "", annotation.has_only_innermost_lines ? "In its calls, or at no known line" : "At no known line"));
 
+    const lack = lackOf(version);
     return h("div", {},
-        version.reason && warning(`${version.lines.some((each) => each.total) ? "Some samples have" : "There are"} no lines because ${version.reason}.`),
+        lack && warning(lack),
         h("table", { class: "listing", "aria-label": "Lines" },
             h("thead", {}, h("tr", {}, ...weightHeaders(), h("th", { scope: "col", class: "line" }, lines.length > 0 && "Line"),
-                h("th", { scope: "col" }, lines.length ? "Source" : "Bytecode"))),
+                h("th", { scope: "col" }, lines.length ? "Source" : "Place"))),
             body, rest));
 }

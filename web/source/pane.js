@@ -5,7 +5,7 @@ import { emptyState, errorState, loadingState, sentence, warning } from "../core
 import { go, view } from "../core/view.js";
 import { methodOf } from "../flamegraph/names.js";
 import { showCallers } from "../profile/callers.js";
-import { isAboutFilters } from "../profile/reading.js";
+import { detailOfNote, isAboutFilters } from "../profile/reading.js";
 import { describe } from "./annotation.js";
 import { listing } from "./listing.js";
 import { splits } from "./splits.js";
@@ -32,8 +32,12 @@ export const showSource = (source) => go({ source });
 
 const close = () => go({ source: "", side: "" });
 
-/** @param {string} note @param {import("../core/api.js").CallTree | null} profile its notes stand above it */
-const isSaidElsewhere = (note, profile) => isAboutFilters(note) || note.startsWith(ONLY_INNERMOST) || profile?.notes?.includes(note);
+/**
+ * What the whole profile lacks would read as if it were about this method, whose own lacks have rows.
+ * @param {string} note @param {import("../core/api.js").CallTree | null} profile its notes stand above it
+ */
+const isSaidElsewhere = (note, profile) =>
+    isAboutFilters(note) || detailOfNote(note) || note.startsWith(ONLY_INNERMOST) || profile?.notes?.includes(note);
 
 /** @param {Annotation} annotation @param {import("./annotation.js").Version} version */
 function otherVersion(annotation, version) {
