@@ -240,12 +240,15 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         assert.equal(inUrl("callers"), "Weekly(Report)>>run");
         await page.route("**/profile?*", (route) => route.fulfill({ body: "" }));
         await page.getByText("Download", { exact: true }).click();
-        assert.match(await page.locator(".options .contents").textContent(), /with receivers and block numbers\./);
+        const contents = () => page.locator(".options .contents").textContent();
+        assert.match(await contents(), /with receivers and block numbers\./);
+        assert.doesNotMatch(await contents(), /source text/);
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
 
         await visit({ vm: args.vm, range: args.range, detail: "all", search: '"[2] in Big(Shape)>>area (line 2)"',
             focus: "^Big(Shape)>>\\| (pc 9)$|f (line 3)|^[1] in A>>b (line 4)$" });
+        assert.match(await contents(), /also holds the methods’ source text/);
         for (const name of ["Line", "Receiver"]) await button(name).click();
         assert.deepEqual([inUrl("search"), inUrl("focus")],
             ['"[2] in Shape>>area"', "^Shape>>\\|$|f (line 3)|^[1] in A>>b$"]);

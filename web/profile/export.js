@@ -31,13 +31,16 @@ const DESCRIPTIONS = {
 export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
     const isGraph = view.show !== "table";
     const isInverted = isGraph && !!view.inverted && !view.callers;
-    const details = query.detail === "none" ? [] : `${query.detail}`.split(",").map(nounOfDetail);
-    const applied = listed([!!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping", ...details]);
+    const details = query.detail === "none" ? [] : `${query.detail}`.split(",");
+    const applied = listed([
+        !!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping", ...details.map(nounOfDetail),
+    ]);
     const leftOut = listed([
         !!baseline && "the baseline", !!view.callers && "the view of callers", !!view.search && "the search", isGraph && !!view.zoom && "the zoom",
     ]);
     const contents = [
         `The file holds all of ${span(profile)}${applied && `, with ${applied}`}.`,
+        details.includes("line") ? "In speedscope, firefox and pprof it also holds the methods’ source text." : "",
         isInverted ? "Its stacks are inverted, so a viewer’s “self” time is that of the outermost frames." : "",
         leftOut && `It leaves out ${leftOut}.`,
     ].filter(Boolean);
