@@ -136,6 +136,7 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         assert.deepEqual(await rowsOf("By receiver"),
             [["4.1 s 41.0%", "7 s 70.0%", "Weekly"], ["", "2 s 20.0%", "Report"]]);
         assert.deepEqual((await rowsOf("By block")).map((row) => row[2]), ["Method body", "Block [2]"]);
+        assert.match(await pane.locator(".head").textContent(), /Total 90.0% · 9 s with its blocks/);
         assert.ok(await button("Record for totals").isHidden());
         await pane.getByText("Another version").click();
         await pane.getByText("^self old").waitFor();
@@ -168,7 +169,11 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         await button("Source of Main>>main").click();
         await pane.getByText("This profile does not hold that method").waitFor();
         failure = { status: 400, json: { error: "that is too much" } };
-        await button("Source of Report>>run").click();
+        await button("Source of Report>>run").press("Enter");
+        assert.equal(await focused(), "Lines and splits", "also where the pane was open");
+        await page.keyboard.press("Escape");
+        assert.equal(await focused(), "Source of Report>>run");
+        await page.keyboard.press("Enter");
         await pane.getByRole("alert").getByText("That is too much.").waitFor();
         failure = null;
         await button("Try again").click();
@@ -183,14 +188,20 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         const warnings = () => page.locator(".profile .warning").allTextContents();
         await visit({ ...where, source: "Rare>>one" });
         await read();
-        assert.deepEqual(await warnings(), ["It was cut short.", "There is no source because history did not keep it."]);
+        assert.deepEqual(await warnings(),
+            ["It was cut short.", "There is no source because history did not keep it."]);
         assert.deepEqual((await rowsOf("Lines")).map((row) => row[3]), ["line 2"]);
         await visit({ ...where, source: "Odd>>one", detail: "block,line" });
         await read();
         assert.deepEqual(await warnings(), [`${args.lacks[0]} ${args.lacks[2]}`,
-            "Some samples have a pc and no line, because their bytecode has no sure place in the text."]);
+            "Some samples have a pc and no line, because their place in the text could not be told."]);
 
         await page.setViewportSize({ width: 390, height: 844 });
+        await visit({ ...where, source: "Report>>run" });
+        await read();
+        const [start, wrapped] = await pane.locator(".comment").evaluate((each) =>
+            [...each.getClientRects()].map(({ left }) => left));
+        assert.ok(wrapped > start, "a line that wraps goes on further in");
         await visit({ ...where, source: "Long>>text" });
         await pane.getByText("text \\u202e<img src=x>").waitFor();
         assert.deepEqual(await hot(), ["15000"]);
@@ -252,6 +263,11 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         for (const name of ["Line", "Receiver"]) await button(name).click();
         assert.deepEqual([inUrl("search"), inUrl("focus")],
             ['"[2] in Shape>>area"', "^Shape>>\\|$|f (line 3)|^[1] in A>>b$"]);
+        for (const [search, rest] of [["Big class(Shape class)>>", "Shape class>>"], ["S(a|b)>>", "S(a|b)>>"]]) {
+            await visit({ vm: args.vm, range: args.range, detail: "receiver", search });
+            await button("Receiver").click();
+            assert.equal(inUrl("search"), rest);
+        }
     """)
 
 

@@ -21,7 +21,8 @@ function toggle(detail) {
     const details = DETAILS.filter((each) => chosenDetails().includes(each) !== (each === detail));
     go({
         detail: details.join(), zoom: "", callers: withDetails(view.callers, details), focus: patternWithDetails(view.focus, details),
-        search: view.search.replace(/(?<=^").+(?="$)/, (name) => withDetails(name, details)),
+        // A whole name, or the class that a row of Live leads to. Anything else may be a regular expression.
+        search: view.search.replace(/(?<=^").+(?="$)|^[\w ()]+>>$/, (name) => withDetails(name, details)),
     });
 }
 

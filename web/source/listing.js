@@ -62,7 +62,7 @@ function foldedRows(length, hasTime, rowAt) {
 /** @param {Version} version */
 function lackOf({ reason, lines, pcs }) {
     if (reason) return `There ${lines.length ? "is no source" : "are no lines"} because ${reason}.`;
-    return pcs.length > 0 && "Some samples have a pc and no line, because their bytecode has no sure place in the text.";
+    return pcs.length > 0 && "Some samples have a pc and no line, because their place in the text could not be told.";
 }
 
 /** @param {Annotation} annotation @param {Version} version */

@@ -27,8 +27,11 @@ const ONLY_INNERMOST = "History keeps only the innermost";
 /** @param {{name: string, kind?: string}} frame */
 export const hasSource = ({ name, kind }) => kind === "smalltalk" && name.includes(">>");
 
-/** @param {string} source a frame's name */
-export const showSource = (source) => go({ source });
+/** The keys go to the pane also if it is open already: Tab would have to pass every row. @param {string} source a frame's name */
+export function showSource(source) {
+    go({ source });
+    /** @type {HTMLElement | null} */ (document.querySelector(".source .scroller"))?.focus({ preventScroll: true });
+}
 
 const close = () => go({ source: "", side: "" });
 
@@ -51,7 +54,7 @@ export class SourcePane {
     loader = new Loader();
     /** The frame's name, or "" while it is closed. */
     opened = "";
-    /** What had the focus before. @type {Element | null} */
+    /** What had the focus in the profile before. @type {HTMLElement | null} */
     opener = null;
     /** The one that `annotation` answers. */
     question = "";
@@ -78,6 +81,9 @@ export class SourcePane {
     /** @param {HTMLElement} profile the flamegraph or the table above it */
     constructor(profile) {
         this.profile = profile;
+        this.element.addEventListener("focusin", ({ relatedTarget }) => {
+            if (relatedTarget instanceof HTMLElement && profile.contains(relatedTarget)) this.opener = relatedTarget;
+        });
     }
 
     /** @param {Subject | null} subject null where there is no profile */
@@ -91,10 +97,7 @@ export class SourcePane {
             this.wantsReveal = true;
             this.chosen = this.profile.querySelector(".cursor, tr:focus-within") ?? this.profile.querySelector(".frame:hover");
         }
-        if (!this.opened) {
-            this.opener = document.activeElement;
-            this.scroller.focus({ preventScroll: true });
-        }
+        if (!this.opened) this.scroller.focus({ preventScroll: true });
         const isNewFrame = view.source !== this.opened;
         this.opened = view.source;
         refill(this.name, method);
@@ -146,7 +149,9 @@ export class SourcePane {
         const isFirst = !this.annotation;
         this.annotation = annotation;
         const all = (/** @type {"own" | "total"} */ key) => describe(annotation, annotation[key]);
-        fill(this.weight, h("span", {}, `Own ${all("own")}`), " ", h("span", {}, `Total ${all("total")}`));
+        fill(this.weight, h("span", {}, `Own ${all("own")}`), " ", h("span", {}, `Total ${all("total")}`),
+            // The profile's table has a method's blocks in rows of their own, and so a smaller figure.
+            annotation.blocks.some(({ block }) => block !== 0) && h("span", {}, " with its blocks"));
         this.innermost.hidden = !annotation.has_only_innermost_lines;
         fill(this.notUpdated);
         const others = annotation.other_versions;
@@ -186,10 +191,9 @@ export class SourcePane {
 
     closeAndReturn() {
         if (!this.opened) return;
-        const { opener } = this;
         const hadFocus = this.element.contains(document.activeElement);
         this.hide();
-        if (hadFocus) (opener instanceof HTMLElement && this.profile.contains(opener) ? opener : this.profile).focus({ preventScroll: true });
+        if (hadFocus) (this.opener?.isConnected ? this.opener : this.profile).focus({ preventScroll: true });
     }
 
     hide() {

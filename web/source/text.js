@@ -5,6 +5,7 @@ import { count } from "../core/format.js";
 /** @typedef {{text: string, kind: string}} Piece */
 
 const LONGEST_LINE = 1000;
+const DEEPEST_HANG = 5;
 /** A character is among them so that `$"` opens no comment. */
 const COMMENT_OR_LITERAL = /("[^"]*"|'[^']*'|\$.|#[A-Za-z][\w:]*)/u;
 /** The daemon spells these out too. Here they would hide or reorder code. */
@@ -28,7 +29,16 @@ export function linesOf(source) {
 /** @param {Piece[]} pieces */
 export function drawLine(pieces) {
     const whole = pieces.map(({ text }) => text).join("");
-    if (whole.length <= LONGEST_LINE) return h("code", {}, ...pieces.map(({ text, kind }) => (kind ? h("span", { class: kind }, text) : text)));
+    const element = whole.length > LONGEST_LINE ? cutLine(whole)
+        : h("code", {}, ...pieces.map(({ text, kind }) => (kind ? h("span", { class: kind }, text) : text)));
+    // What wraps goes on one tab stop further in, or it would read as a statement further out.
+    const depth = /^(?: {0,3}\t| {4})*/.exec(whole)?.[0].match(/ {0,3}\t| {4}/g)?.length ?? 0;
+    element.style.setProperty("--hang", `${Math.min(depth + 1, DEEPEST_HANG)}`);
+    return element;
+}
+
+/** @param {string} whole */
+function cutLine(whole) {
     const showAll = () => {
         fill(element, whole);
         element.focus({ preventScroll: true });
