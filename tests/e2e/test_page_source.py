@@ -26,10 +26,6 @@ DETAILED = {
     "Main>>main;Shape>>areaOf:": 100,
 }
 
-LACKS = ["7.4% of the Smalltalk frames have no line, because the method points to no text in the image's files.",
-         "Under 0.1% of the Smalltalk frames have an unknown receiver.",
-         "0.2% of the Smalltalk frames have an unknown block."]
-
 # The even lines of `run` are hot, and Big takes the time of `area`.
 REPORT = """| make shape report |
 Utilities classPool at: #AuthorName put: 'st-spy'; at: #AuthorInitials put: 'st'.
@@ -92,9 +88,8 @@ ANNOTATIONS = {each["method"]: each for each in [
     annotation("Shape>>area", version(None, {}, "the image has no .changes file", [
         {"block": 0, "pc": 87, "own": 450, "total": 450}, {"block": 1, "pc": 95, "own": 10, "total": 10}]),
         total=490, unplaced={"own": 0, "total": 30}, has_only_innermost_lines=True),
-    annotation("Rare>>one", {**version("one\n\t^1", {2: (1, 1)}, "history did not keep it"), "source": None},
-               notes=[*LACKS, "It was cut short."]),
-    annotation("Odd>>one", version("one\n\t^1", {2: (1, 1)}, pcs=[{"block": 0, "pc": 21, "own": 1, "total": 1}])),
+    annotation("Lost>>text", {**version(None, {}, "its text was not kept"), "own": 5, "total": 5,
+                              "lines": [{"line": 3, "own": 5, "total": 5}]}),
     annotation("Long>>text", version("\n".join(["text \u202e<img src=x>", "x" * 50_000] + ["y"] * 19_998),
                                      {15_000: (5, 5)})),
 ]}
@@ -108,8 +103,7 @@ def daemon(start_daemon, public):
 def drive_with_mocks(daemon, start_stand_in, script, **args):
     vm = daemon.wait_for_vm(start_stand_in("--nap", 10).pid)
     return drive(daemon, "tab=record", MOCKS + script, vm=vm["id"], range=RANGE, annotations=ANNOTATIONS,
-                 plain=calltree(PLAIN, START, 10, notes=LACKS), detailed=calltree(DETAILED, START, 10, notes=LACKS),
-                 lacks=LACKS, **args)
+                 plain=calltree(PLAIN, START, 10), detailed=calltree(DETAILED, START, 10), **args)
 
 
 def test_a_frame_opens_its_source(daemon, start_stand_in):
@@ -185,16 +179,9 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         assert.deepEqual(await hot(), ["5", "7"]);
         failure = null;
 
-        const warnings = () => page.locator(".profile .warning").allTextContents();
-        await visit({ ...where, source: "Rare>>one" });
-        await read();
-        assert.deepEqual(await warnings(),
-            ["It was cut short.", "There is no source because history did not keep it."]);
-        assert.deepEqual((await rowsOf("Lines")).map((row) => row[3]), ["line 2"]);
-        await visit({ ...where, source: "Odd>>one", detail: "block,line" });
-        await read();
-        assert.deepEqual(await warnings(), [`${args.lacks[0]} ${args.lacks[2]}`,
-            "Some samples have a pc and no line, because their place in the text could not be told."]);
+        await visit({ ...where, source: "Lost>>text" });
+        await pane.getByText("There is no source because its text was not kept.").waitFor();
+        assert.deepEqual(await rowsOf("Lines"), [["50 ms 0.5%", "50 ms 0.5%", "", "line 3"]]);
 
         await page.setViewportSize({ width: 390, height: 844 });
         await visit({ ...where, source: "Report>>run" });
@@ -253,13 +240,15 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         await page.getByText("Download", { exact: true }).click();
         const contents = () => page.locator(".options .contents").textContent();
         assert.match(await contents(), /with receivers and block numbers\./);
-        assert.doesNotMatch(await contents(), /source text/);
+        assert.doesNotMatch(await contents(), /source/);
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
+        await button("Line").click();
+        await settled();
+        assert.match(await contents(), /also holds the methods’ source/);
 
         await visit({ vm: args.vm, range: args.range, detail: "all", search: '"[2] in Big(Shape)>>area (line 2)"',
             focus: "^Big(Shape)>>\\| (pc 9)$|f (line 3)|^[1] in A>>b (line 4)$" });
-        assert.match(await contents(), /also holds the methods’ source text/);
         for (const name of ["Line", "Receiver"]) await button(name).click();
         assert.deepEqual([inUrl("search"), inUrl("focus")],
             ['"[2] in Shape>>area"', "^Shape>>\\|$|f (line 3)|^[1] in A>>b$"]);
@@ -286,8 +275,11 @@ def test_the_source_of_a_real_method_from_every_tab(daemon, any_real_vm, cuis_co
         assert.equal((await rowsOf("Lines"))[3][3].trim(), "#(1) do: [:each | Big new area: 2000000].");
         assert.deepEqual(await hot(), ["2", "4"]);
         assert.deepEqual((await rowsOf("By block")).slice(0, 2).map((row) => row[2]), ["Method body", "Block [2]"]);
+        const lacks = page.getByText("of the Smalltalk frames have");
+        assert.equal(await lacks.count(), 0, "no detail is shown, so none is missed");
         for (const name of ["Receiver", "Block", "Line"]) await button(name).click();
         await frame("[2] in Report>>run (line 4)").waitFor();
+        await lacks.first().waitFor();
         await frame("Big(Shape)>>area: (line 1)").click();
         await pane.getByRole("table", { name: "By receiver" }).getByText("Big").waitFor();
         await button("Focus on this frame").click();

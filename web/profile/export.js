@@ -31,17 +31,15 @@ const DESCRIPTIONS = {
 export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
     const isGraph = view.show !== "table";
     const isInverted = isGraph && !!view.inverted && !view.callers;
-    const details = query.detail === "none" ? [] : `${query.detail}`.split(",");
-    const applied = listed([
-        !!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping", ...details.map(nounOfDetail),
-    ]);
+    const details = query.detail === "none" ? [] : `${query.detail}`.split(",").map(nounOfDetail);
+    const applied = listed([!!query.focus && "the focus", !!query.hide_native && "Smalltalk only", !!query.by && "the grouping", ...details]);
     const leftOut = listed([
         !!baseline && "the baseline", !!view.callers && "the view of callers", !!view.search && "the search", isGraph && !!view.zoom && "the zoom",
     ]);
     const contents = [
         `The file holds all of ${span(profile)}${applied && `, with ${applied}`}.`,
-        details.includes("line") ? "In speedscope, firefox and pprof it also holds the methods’ source text." : "",
         isInverted ? "Its stacks are inverted, so a viewer’s “self” time is that of the outermost frames." : "",
+        `${query.detail}`.includes("line") ? "As speedscope, firefox or pprof, it also holds the methods’ source." : "",
         leftOut && `It leaves out ${leftOut}.`,
     ].filter(Boolean);
     // A viewer shows one lane at a time, and so would show one run of a VM that restarted.

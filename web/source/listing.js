@@ -59,12 +59,6 @@ function foldedRows(length, hasTime, rowAt) {
     return [...parts.flat(), ...fold(done, length)];
 }
 
-/** @param {Version} version */
-function lackOf({ reason, lines, pcs }) {
-    if (reason) return `There ${lines.length ? "is no source" : "are no lines"} because ${reason}.`;
-    return pcs.length > 0 && "Some samples have a pc and no line, because their place in the text could not be told.";
-}
-
 /** @param {Annotation} annotation @param {Version} version */
 export function listing(annotation, version) {
     const least = leastHot(annotation, version);
@@ -92,9 +86,8 @@ export function listing(annotation, version) {
     if (version.unplaced?.total)
         rest.append(row(version.unplaced, false, "", annotation.has_only_innermost_lines ? "In its calls, or at no known line" : "At no known line"));
 
-    const lack = lackOf(version);
     return h("div", {},
-        lack && warning(lack),
+        version.reason && warning(`There ${version.lines.length ? "is no source" : "are no lines"} because ${version.reason}.`),
         h("table", { class: "listing", "aria-label": "Lines" },
             h("thead", {}, h("tr", {}, ...weightHeaders(), h("th", { scope: "col", class: "line" }, lines.length > 0 && "Line"),
                 h("th", { scope: "col" }, lines.length ? "Source" : "Place"))),

@@ -5,7 +5,7 @@ import { emptyState, errorState, loadingState, sentence, warning } from "../core
 import { go, view } from "../core/view.js";
 import { methodOf } from "../flamegraph/names.js";
 import { showCallers } from "../profile/callers.js";
-import { detailOfNote, isAboutFilters } from "../profile/reading.js";
+import { isAboutFilters } from "../profile/reading.js";
 import { describe } from "./annotation.js";
 import { listing } from "./listing.js";
 import { splits } from "./splits.js";
@@ -35,12 +35,8 @@ export function showSource(source) {
 
 const close = () => go({ source: "", side: "" });
 
-/**
- * What the whole profile lacks would read as if it were about this method, whose own lacks have rows.
- * @param {string} note @param {import("../core/api.js").CallTree | null} profile its notes stand above it
- */
-const isSaidElsewhere = (note, profile) =>
-    isAboutFilters(note) || detailOfNote(note) || note.startsWith(ONLY_INNERMOST) || profile?.notes?.includes(note);
+/** @param {string} note @param {import("../core/api.js").CallTree | null} profile its notes stand above it */
+const isSaidElsewhere = (note, profile) => isAboutFilters(note) || note.startsWith(ONLY_INNERMOST) || profile?.notes?.includes(note);
 
 /** @param {Annotation} annotation @param {import("./annotation.js").Version} version */
 function otherVersion(annotation, version) {
@@ -74,7 +70,7 @@ export class SourcePane {
     scroller = h("div", { class: "scroller", tabindex: 0, role: "group", "aria-label": "Lines and splits" }, this.notUpdated, this.content, this.innermost);
     element = h("section", { class: "source", "aria-label": "Source", hidden: true, keydown: (event) => event.key === "Escape" && close() },
         h("div", { class: "row head" }, h("h3", {}, this.name), this.weight,
-            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(methodOf(view.source))),
+            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(this.annotation?.method ?? methodOf(view.source))),
                 button("Close", close, { title: "Esc" }))),
         this.scroller);
 
