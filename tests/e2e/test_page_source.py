@@ -88,6 +88,8 @@ ANNOTATIONS = {each["method"]: each for each in [
     annotation("Shape>>area", version(None, {}, "the image has no .changes file", [
         {"block": 0, "pc": 87, "own": 450, "total": 450}, {"block": 1, "pc": 95, "own": 10, "total": 10}]),
         total=490, unplaced={"own": 0, "total": 30}, has_only_innermost_lines=True),
+    annotation("Lost>>text", {**version(None, {}, "its text was not kept"), "own": 5, "total": 5,
+                              "lines": [{"line": 3, "own": 5, "total": 5}]}),
     annotation("Long>>text", version("\n".join(["text \u202e<img src=x>", "x" * 50_000] + ["y"] * 19_998),
                                      {15_000: (5, 5)})),
 ]}
@@ -128,6 +130,7 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         assert.deepEqual(await rowsOf("By receiver"),
             [["4.1 s 41.0%", "7 s 70.0%", "Weekly"], ["", "2 s 20.0%", "Report"]]);
         assert.deepEqual((await rowsOf("By block")).map((row) => row[2]), ["Method body", "Block [2]"]);
+        assert.match(await pane.locator(".head").textContent(), /Total 90.0% · 9 s with its blocks/);
         assert.ok(await button("Record for totals").isHidden());
         await pane.getByText("Another version").click();
         await pane.getByText("^self old").waitFor();
@@ -159,8 +162,15 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         await visit({ vm: args.vm, last: 60, show: "table" });
         await button("Source of Main>>main").click();
         await pane.getByText("This profile does not hold that method").waitFor();
+        failure = { status: 404, json: { error: "there is no recording 'r-1'" } };
+        await button("Source of Shape>>area").click();
+        await pane.getByText("The source is gone").waitFor();
         failure = { status: 400, json: { error: "that is too much" } };
-        await button("Source of Report>>run").click();
+        await button("Source of Report>>run").press("Enter");
+        assert.equal(await focused(), "Lines and splits", "also where the pane was open");
+        await page.keyboard.press("Escape");
+        assert.equal(await focused(), "Source of Report>>run");
+        await page.keyboard.press("Enter");
         await pane.getByRole("alert").getByText("That is too much.").waitFor();
         failure = null;
         await button("Try again").click();
@@ -172,7 +182,16 @@ def test_a_frame_opens_its_source(daemon, start_stand_in):
         assert.deepEqual(await hot(), ["5", "7"]);
         failure = null;
 
+        await visit({ ...where, source: "Lost>>text" });
+        await pane.getByText("There is no source because its text was not kept.").waitFor();
+        assert.deepEqual(await rowsOf("Lines"), [["50 ms 0.5%", "50 ms 0.5%", "", "line 3"]]);
+
         await page.setViewportSize({ width: 390, height: 844 });
+        await visit({ ...where, source: "Report>>run" });
+        await read();
+        const [start, wrapped] = await pane.locator(".comment").evaluate((each) =>
+            [...each.getClientRects()].map(({ left }) => left));
+        assert.ok(wrapped > start, "a line that wraps goes on further in");
         await visit({ ...where, source: "Long>>text" });
         await pane.getByText("text \\u202e<img src=x>").waitFor();
         assert.deepEqual(await hot(), ["15000"]);
@@ -222,9 +241,25 @@ def test_search_callers_colours_and_downloads_follow_the_details(daemon, start_s
         assert.equal(inUrl("callers"), "Weekly(Report)>>run");
         await page.route("**/profile?*", (route) => route.fulfill({ body: "" }));
         await page.getByText("Download", { exact: true }).click();
-        assert.match(await page.locator(".options .contents").textContent(), /with receivers and block numbers\./);
+        const contents = () => page.locator(".options .contents").textContent();
+        assert.match(await contents(), /with receivers and block numbers\./);
+        assert.doesNotMatch(await contents(), /source/);
         await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: /^raw/ }).click()]);
         assert.equal(asked.profile.detail, "receiver,block");
+        await button("Line").click();
+        await settled();
+        assert.match(await contents(), /also holds the methods’ source/);
+
+        await visit({ vm: args.vm, range: args.range, detail: "all", search: '"[2] in Big(Shape)>>area (line 2)"',
+            focus: "^Big(Shape)>>\\| (pc 9)$|f (line 3)|^[1] in A>>b (line 4)$" });
+        for (const name of ["Line", "Receiver"]) await button(name).click();
+        assert.deepEqual([inUrl("search"), inUrl("focus")],
+            ['"[2] in Shape>>area"', "^Shape>>\\|$|f (line 3)|^[1] in A>>b$"]);
+        for (const [search, rest] of [["Big class(Shape class)>>", "Shape class>>"], ["S(a|b)>>", "S(a|b)>>"]]) {
+            await visit({ vm: args.vm, range: args.range, detail: "receiver", search });
+            await button("Receiver").click();
+            assert.equal(inUrl("search"), rest);
+        }
     """)
 
 
@@ -243,8 +278,11 @@ def test_the_source_of_a_real_method_from_every_tab(daemon, any_real_vm, cuis_co
         assert.equal((await rowsOf("Lines"))[3][3].trim(), "#(1) do: [:each | Big new area: 2000000].");
         assert.deepEqual(await hot(), ["2", "4"]);
         assert.deepEqual((await rowsOf("By block")).slice(0, 2).map((row) => row[2]), ["Method body", "Block [2]"]);
+        const lacks = page.getByText("of the Smalltalk frames have");
+        assert.equal(await lacks.count(), 0, "no detail is shown, so none is missed");
         for (const name of ["Receiver", "Block", "Line"]) await button(name).click();
         await frame("[2] in Report>>run (line 4)").waitFor();
+        await lacks.first().waitFor();
         await frame("Big(Shape)>>area: (line 1)").click();
         await pane.getByRole("table", { name: "By receiver" }).getByText("Big").waitFor();
         await button("Focus on this frame").click();
