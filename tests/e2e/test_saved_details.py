@@ -32,12 +32,26 @@ def folded(ctl, *words):
 @pytest.mark.parametrize("name", ["copy.pprof", "copy.json.gz", "copy.folded"])
 def test_a_file_gives_any_subset_of_its_details(ctl, name):
     ctl("convert", "all.json", "--detail", "receiver", "--detail", "block,line", "-o", name)
-    assert folded(ctl, name).frames == {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
+    plain = {"Report>>run", "[] in Report>>run", "Shape>>area", "Number>>/"}
+    assert folded(ctl, name, "--detail", "none").frames == plain
     assert folded(ctl, name, "--detail", "receiver").count("[] in Report>>run", "Big(Shape)>>area") == 60
     assert folded(ctl, name, "--detail", "block").count("Report>>run", "[1] in Report>>run") == 80
     assert folded(ctl, name, "--detail", "line").count("Report>>run (line 3)") == 87
     assert folded(ctl, name, "--detail", "all").count("[1] in Report>>run (line 3)", "Big(Shape)>>area (pc 87)") == 60
-    assert "more to show with --detail receiver,block,line" in ctl("report", name).stderr
+    if name != "copy.folded":
+        assert folded(ctl, name).frames == plain
+        assert "more to show with --detail receiver,block,line" in ctl("report", name).stderr
+
+
+def test_folded_names_stay_as_they_are_until_details_are_asked_for(ctl, tmp_path):
+    text = "A>>b (line 3);[2] in A>>b;Big(Shape)>>area 7\nf (line 3) 3\n"
+    (tmp_path / "theirs.folded").write_text(text)
+    assert ctl("convert", "theirs.folded", "-f", "raw", "-o", "-").stdout == text
+    report = ctl("report", "theirs.folded")
+    assert "Big(Shape)>>area" in report.stdout and report.stderr == ""
+    assert "[2] in A>>b" in ctl("diff", "theirs.folded", "plain.folded").stdout
+    assert folded(ctl, "theirs.folded", "--detail", "block").count("A>>b", "[2] in A>>b", "Shape>>area") == 7
+    assert ctl("annotate", "theirs.folded", "Shape>>area").stdout.endswith(" Big\n")
 
 
 def test_reports_rank_and_compare_detailed_names(ctl):
@@ -64,6 +78,27 @@ def test_a_detail_that_one_file_lacks_is_left_out_with_a_warning(ctl):
         result = ctl(command, "all.json", "plain.folded", "--detail", "line")
         assert "plain.folded lacks the detail line" in result.stderr and "all.json" not in result.stderr
         assert "Report>>run" in result.stdout and "(line" not in result.stdout
+
+
+def test_a_note_on_a_detail_comes_only_with_that_detail(ctl, tmp_path):
+    lacks = {"receiver": "an unknown receiver", "block": "an unknown block", "line": "no line, because it is so"}
+    file = json.loads((tmp_path / "all.json").read_text())
+    file["metadata"]["labels"] = [{"key": "note", "value": f"1.0% of the Smalltalk frames have {lack}."}
+                                  for lack in lacks.values()]
+    (tmp_path / "noted.json").write_text(json.dumps(file))
+    for key in ("none", *lacks):
+        result = ctl("convert", "noted.json", "--detail", key, "-f", "speedscope", "-o", "-")
+        for text in (result.stdout, result.stderr):
+            assert re.findall(r"frames have (.*?)\.", text) == ([lacks[key]] if key in lacks else [])
+
+
+def test_annotate_makes_up_no_receiver_for_a_file_that_has_none(ctl):
+    ctl("convert", "all.json", "--detail", "line", "-o", "lines.pprof")
+    for files in (["all.json", "lines.pprof"], ["lines.pprof", "all.json"]):
+        result = ctl("annotate", *files, "Shape>>area", "--json")
+        assert "not every file has the detail receiver,block" in result.stderr
+        annotation = json.loads(result.stdout)
+        assert (annotation["receivers"], annotation["blocks"], annotation["total"]) == ([], [], 120)
 
 
 def test_annotate_prints_the_source_with_its_times(ctl):
@@ -94,6 +129,7 @@ def test_annotate_prints_the_source_with_its_times(ctl):
     ("annotate all.json Reprot>>run", 1, "try 'Report>>run'"),
     ("annotate all.json Shape>>area --ignore Big", 1, "no sample that passes the filters"),
     ("annotate plain.folded Report>>run", 1, "plain.folded has no lines; record with --detail"),
+    ("annotate all.json plain.folded Report>>run", 1, "one of the files has no lines"),
     ("report all.json --detail lines", 2, "no detail 'lines'"),
     ("record -p 1 --detail=", 2, "no detail is named"),
 ])

@@ -16,7 +16,6 @@ import { splits } from "./splits.js";
  * @property {string} prefix what comes before "annotate" in the route
  * @property {string} question stays the same where the profile has only been read again
  * @property {import("../profile/reading.js").Reading | null} reading null while another is being read
- * @property {boolean} isGone the daemon has lost it
  * @property {boolean} canRecord
  */
 
@@ -27,8 +26,11 @@ const ONLY_INNERMOST = "History keeps only the innermost";
 /** @param {{name: string, kind?: string}} frame */
 export const hasSource = ({ name, kind }) => kind === "smalltalk" && name.includes(">>");
 
-/** @param {string} source a frame's name */
-export const showSource = (source) => go({ source });
+/** The keys go to the pane also if it is open already: Tab would have to pass every row. @param {string} source a frame's name */
+export function showSource(source) {
+    go({ source });
+    /** @type {HTMLElement | null} */ (document.querySelector(".source .scroller"))?.focus({ preventScroll: true });
+}
 
 const close = () => go({ source: "", side: "" });
 
@@ -47,7 +49,7 @@ export class SourcePane {
     loader = new Loader();
     /** The frame's name, or "" while it is closed. */
     opened = "";
-    /** What had the focus before. @type {Element | null} */
+    /** What had the focus in the profile before. @type {HTMLElement | null} */
     opener = null;
     /** The one that `annotation` answers. */
     question = "";
@@ -67,13 +69,16 @@ export class SourcePane {
     scroller = h("div", { class: "scroller", tabindex: 0, role: "group", "aria-label": "Lines and splits" }, this.notUpdated, this.content, this.innermost);
     element = h("section", { class: "source", "aria-label": "Source", hidden: true, keydown: (event) => event.key === "Escape" && close() },
         h("div", { class: "row head" }, h("h3", {}, this.name), this.weight,
-            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(methodOf(view.source))),
+            h("div", { class: "row" }, this.side.element, button("Callers", () => showCallers(this.annotation?.method ?? methodOf(view.source))),
                 button("Close", close, { title: "Esc" }))),
         this.scroller);
 
     /** @param {HTMLElement} profile the flamegraph or the table above it */
     constructor(profile) {
         this.profile = profile;
+        this.element.addEventListener("focusin", ({ relatedTarget }) => {
+            if (relatedTarget instanceof HTMLElement && profile.contains(relatedTarget)) this.opener = relatedTarget;
+        });
     }
 
     /** @param {Subject | null} subject null where there is no profile */
@@ -87,10 +92,7 @@ export class SourcePane {
             this.wantsReveal = true;
             this.chosen = this.profile.querySelector(".cursor, tr:focus-within") ?? this.profile.querySelector(".frame:hover");
         }
-        if (!this.opened) {
-            this.opener = document.activeElement;
-            this.scroller.focus({ preventScroll: true });
-        }
+        if (!this.opened) this.scroller.focus({ preventScroll: true });
         const isNewFrame = view.source !== this.opened;
         this.opened = view.source;
         refill(this.name, method);
@@ -120,9 +122,10 @@ export class SourcePane {
             this.draw({ ...annotation, notes: annotation.notes.filter((note) => !isSaidElsewhere(note, ofBaseline ? baseline : profile)) });
         }, (error) => {
             if (this.annotation && question === this.question) fill(this.notUpdated, warning(`This is still the source as it was read before. ${sentence(error)}`));
-            else if (subject.isGone) this.showState(emptyState("The source is gone", "The daemon no longer has this recording."));
-            else if (hasStatus(error, 404)) this.showState(emptyState(`This ${ofBaseline ? "baseline" : "profile"} does not hold that method`, sentence(error)));
-            else this.showState(errorState("The source could not be read", error, retry));
+            else if (!hasStatus(error, 404)) this.showState(errorState("The source could not be read", error, retry));
+            // What is not found may also be the recording or the VM.
+            else if (!sentence(error).startsWith("No sample")) this.showState(emptyState("The source is gone", sentence(error)));
+            else this.showState(emptyState(`This ${ofBaseline ? "baseline" : "profile"} does not hold that method`, sentence(error)));
         }).then(() => this.settle());
     }
 
@@ -142,7 +145,9 @@ export class SourcePane {
         const isFirst = !this.annotation;
         this.annotation = annotation;
         const all = (/** @type {"own" | "total"} */ key) => describe(annotation, annotation[key]);
-        fill(this.weight, h("span", {}, `Own ${all("own")}`), " ", h("span", {}, `Total ${all("total")}`));
+        fill(this.weight, h("span", {}, `Own ${all("own")}`), " ", h("span", {}, `Total ${all("total")}`),
+            // The profile's table has a method's blocks in rows of their own, and so a smaller figure.
+            annotation.blocks.some(({ block }) => block !== 0) && h("span", {}, " with its blocks"));
         this.innermost.hidden = !annotation.has_only_innermost_lines;
         fill(this.notUpdated);
         const others = annotation.other_versions;
@@ -182,10 +187,9 @@ export class SourcePane {
 
     closeAndReturn() {
         if (!this.opened) return;
-        const { opener } = this;
         const hadFocus = this.element.contains(document.activeElement);
         this.hide();
-        if (hadFocus) (opener instanceof HTMLElement && this.profile.contains(opener) ? opener : this.profile).focus({ preventScroll: true });
+        if (hadFocus) (this.opener?.isConnected ? this.opener : this.profile).focus({ preventScroll: true });
     }
 
     hide() {
