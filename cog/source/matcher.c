@@ -351,12 +351,28 @@ static readings match_brace(struct matcher *matcher, readings before, node brace
     return either(matcher, made, either(matcher, streamed, brace->first_child ? filled : NONE));
 }
 
+/* Pharo 12 reads and writes a variable that is not declared by a send. */
+static readings allow_undeclared(struct matcher *matcher, readings before, const char *selector, u32 count, u32 line)
+{
+    if (matcher->dialect != COG_SOURCE_OF_PHARO)
+        return before;
+    return either(matcher, before, expect_send(matcher, before, selector, count, line));
+}
+
+static readings match_assignment(struct matcher *matcher, readings before, node value, u32 line)
+{
+    readings stored = expect(matcher, match(matcher, before, value), COG_LANDMARK_STORE, line);
+    return allow_undeclared(matcher, stored, "runtimeUndeclaredWrite:inContext:", 2, line);
+}
+
 static readings match_by_kind(struct matcher *matcher, readings before, node expression)
 {
     node value = node_at(matcher, expression->first_child);
     switch (expression->kind) {
+    case COG_NODE_LEAF:
+        return allow_undeclared(matcher, before, "runtimeUndeclaredReadInContext:", 1, expression->line);
     case COG_NODE_ASSIGNMENT:
-        return expect(matcher, match(matcher, before, value), COG_LANDMARK_STORE, expression->line);
+        return match_assignment(matcher, before, value, expression->line);
     case COG_NODE_RETURN:
         return reached_if(expect(matcher, match(matcher, before, value), COG_LANDMARK_RETURN, expression->line), false);
     case COG_NODE_SEND:

@@ -171,6 +171,13 @@ TEST(cases_and_long_braces_have_hidden_sends)
     check(text, "push push #new:=2 dup push push #one=3 #at:put:=2 pop dup push push #at:put:=2 pop ^");
 }
 
+TEST(pharo_has_hidden_sends_for_undeclared_variables)
+{
+    check_in("Pharo", "run", "run\n a :=\n Missing\n one",
+             "push push #runtimeUndeclaredReadInContext:=3 #one=4 store-pop=2 "
+             "push push push #runtimeUndeclaredWrite:inContext:=2 pop ^self");
+}
+
 TEST(blocks_are_numbered_by_their_opening_brackets)
 {
     assert_int_equal(check("run ^a ifFalse: [[\n [b]]] ifTrue: [\n [c]]",
@@ -232,6 +239,7 @@ int main(void)
         cmocka_unit_test(a_line_on_which_two_readings_differ_is_unknown),
         cmocka_unit_test(older_pharos_jump_back_from_each_arm),
         cmocka_unit_test(cases_and_long_braces_have_hidden_sends),
+        cmocka_unit_test(pharo_has_hidden_sends_for_undeclared_variables),
         cmocka_unit_test(blocks_are_numbered_by_their_opening_brackets),
         cmocka_unit_test(what_nothing_reaches_may_be_left_out),
         cmocka_unit_test(another_version_of_the_text_does_not_match),
