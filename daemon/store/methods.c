@@ -27,7 +27,7 @@ struct segment_methods {
     uint64_t samples;
     uint64_t ended_ns; /* monotonic */
     bool is_lost;      /* nothing more of it can be stored */
-    struct map number_by_id;
+    struct map number_by_key;
     ARRAY(struct method) all;
     ARRAY(uint32_t) waiting; /* the numbers of those with a source */
 };
@@ -65,7 +65,7 @@ static void lose(struct method_queue *queue, struct segment_methods *methods)
 static void free_methods(struct method_queue *queue, struct segment_methods *methods)
 {
     lose(queue, methods);
-    map_free(&methods->number_by_id);
+    map_free(&methods->number_by_key);
     ARRAY_FREE(&methods->all);
     free(methods);
 }
@@ -89,10 +89,13 @@ struct segment_methods *methods_begin(struct method_queue *queue, uint64_t seria
 uint32_t methods_number(struct segment_methods *methods, const struct sample *sample, const struct sample_frame *frame,
                         uint64_t weight)
 {
-    uint32_t number = map_get(&methods->number_by_id, frame->frame->method);
+    /* A text is found by its method's name, and a method keeps its id when its class is renamed. */
+    uint64_t name_hash = stable_hash_of_method(frame->frame->name),
+             key = hash_word(name_hash, frame->frame->method) ?: 1;
+    uint32_t number = map_get(&methods->number_by_key, key);
     if (!number) {
-        ARRAY_PUSH(&methods->all, (struct method){.name_hash = stable_hash_of_method(frame->frame->name)});
-        map_put(&methods->number_by_id, frame->frame->method, number = methods->all.count);
+        ARRAY_PUSH(&methods->all, (struct method){.name_hash = name_hash});
+        map_put(&methods->number_by_key, key, number = methods->all.count);
     }
     struct method *method = method_of(methods, number);
     method->samples += weight;
@@ -107,13 +110,13 @@ uint32_t methods_number(struct segment_methods *methods, const struct sample *sa
 
 size_t methods_memory(const struct segment_methods *methods)
 {
-    return methods->all.count * sizeof(struct method) + map_bytes(&methods->number_by_id);
+    return methods->all.count * sizeof(struct method) + map_bytes(&methods->number_by_key);
 }
 
 void methods_end(struct method_queue *queue, struct segment_methods *methods)
 {
     methods->ended_ns = monotonic_ns();
-    map_free(&methods->number_by_id);
+    map_free(&methods->number_by_key);
     queue->ended_methods += methods->all.count;
     if (!methods->waiting.count || queue->ended_methods > MAX_ENDED_METHODS)
         lose(queue, methods);
