@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 struct lack {
-    const char *detail, *reason; /* the second may be NULL */
+    const char *detail, *reason; /* only a line has a reason */
     double weight;
 };
 
@@ -54,34 +54,46 @@ static int by_falling_weight(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-void detail_notes_add(struct profile *profile)
+static void add_note(struct profile *profile, const struct lack *lack, double total, const char *among)
+{
+    char share[16] = "Under 0.1";
+    if (lack->weight >= total / 1000)
+        snprintf(share, sizeof share, "%.1f", 100 * lack->weight / total);
+    profile_add_note(profile, "%s%% of the %s have %s%s%s.", share, among, lack->detail,
+                     lack->reason ? ", because " : "", lack->reason ?: "");
+}
+
+void detail_notes_add(struct profile *profile, bool only_of_texts)
 {
     if (!profile->details)
         return;
     AUTO_FREE double *weights = weigh_frames(profile);
     lack_list lacks = {0};
-    double total = 0;
+    double total = 0, with_place = 0;
     for (size_t id = 0; id < profile->frames.count; id++) {
         const struct profile_frame *frame = &profile->frames.items[id];
         if (frame->kind != FRAME_SMALLTALK || weights[id] == 0)
             continue;
         total += weights[id];
+        with_place += frame->bytecode_pc || frame->line ? weights[id] : 0;
+        if (profile->details & DETAIL_LINE && frame->bytecode_pc && !frame->line &&
+            !(only_of_texts && frame->bytecode_pc == PROFILE_UNKNOWN))
+            count(&lacks, "no line", why_no_line(profile, frame), weights[id]);
+        if (only_of_texts)
+            continue;
         if (profile->details & DETAIL_RECEIVER && frame->receiver_class &&
             strcmp(frame->receiver_class, NAME_OF_UNKNOWN_CLASS) == 0)
             count(&lacks, "an unknown receiver", NULL, weights[id]);
         if (profile->details & DETAIL_BLOCK && frame->block == PROFILE_UNKNOWN)
             count(&lacks, "an unknown block", NULL, weights[id]);
-        if (profile->details & DETAIL_LINE && frame->bytecode_pc && !frame->line)
-            count(&lacks, "no line", why_no_line(profile, frame), weights[id]);
     }
     if (lacks.count)
         qsort(lacks.items, lacks.count, sizeof *lacks.items, by_falling_weight);
     ARRAY_FOREACH (lack, &lacks) {
-        char share[16] = "Under 0.1";
-        if (lack->weight >= total / 1000)
-            snprintf(share, sizeof share, "%.1f", 100 * lack->weight / total);
-        profile_add_note(profile, "%s%% of the Smalltalk frames have %s%s%s.", share, lack->detail,
-                         lack->reason ? ", because " : "", lack->reason ?: "");
+        if (lack->reason && profile->has_only_innermost_lines)
+            add_note(profile, lack, with_place, "innermost Smalltalk frames");
+        else
+            add_note(profile, lack, total, "Smalltalk frames");
     }
     ARRAY_FREE(&lacks);
 }

@@ -201,7 +201,7 @@ struct profile *gatherer_finish(struct gatherer *gatherer)
     }
     met_methods_place(&gatherer->methods, profile,
                       monotonic_ns() + (gatherer->source_lines ? TEXT_WAIT_NS : SHORT_TEXT_WAIT_NS));
-    detail_notes_add(profile);
+    detail_notes_add(profile, false);
     return take_profile(gatherer);
 }
 

@@ -137,8 +137,7 @@ static void describe_details(const struct attempt *attempt, struct profile *prof
                          " of these samples were stored by a release that kept no receivers, blocks or lines, so "
                          "theirs are shown as unknown.",
                          attempt->samples_without_details);
-    else
-        detail_notes_add(profile);
+    detail_notes_add(profile, attempt->samples_without_details);
     if (attempt->has_thinned_details)
         profile_add_note(profile, "Rare receivers, blocks and lines were thinned in the merged windows.");
     if (attempt->placer.has_damage)

@@ -42,16 +42,21 @@ static struct run start_run(struct fixture *fixture, uint32_t pid, uint32_t uid,
 }
 
 /* At pc 25, which is in line 2. */
-static void sample_in(struct run *run, const char *name, u8 version, int count)
+static void sample_as(struct run *run, const char *shown, const char *name, u8 version, int count)
 {
     struct cog_code *code = given_code(name, version);
-    struct profile_frame frame = {.name = name, .method = code->id, .bytecode_pc = 25};
-    struct sample_frame sampled = {.serial = code->id, .frame = &frame, .code = code};
+    struct profile_frame frame = {.name = shown, .method = code->id, .bytecode_pc = 25};
+    struct sample_frame sampled = {.serial = code->id + (shown != name), .frame = &frame, .code = code};
     for (; count > 0; count--, run->time_ns += PERIOD_NS) {
         struct sample sample = {&run->vm, &sampled, 1, run->time_ns, 1, .sources = run->given->sources};
         intake_add_sample(run->fixture->store->intake, &sample);
     }
     cog_code_release(code);
+}
+
+static void sample_in(struct run *run, const char *name, u8 version, int count)
+{
+    sample_as(run, name, name, version, count);
 }
 
 static bool read_and_flush(struct fixture *fixture)
@@ -152,6 +157,33 @@ STORE_TEST(each_version_has_its_own_text_after_a_restart)
     assert_int_equal(count_in_text(fixture, ALICE, "A>>a", 2, ""), 70);
 }
 
+STORE_TEST(a_method_keeps_its_text_when_its_class_is_renamed)
+{
+    struct run run = start_run(fixture, 1, ALICE, T0);
+    sample_in(&run, "A>>a", 0, 30);
+    sample_as(&run, "Renamed>>a", "A>>a", 0, 70);
+    finish_run(&run);
+    reopen(fixture);
+    assert_int_equal(count_in_text(fixture, ALICE, "A>>a", 0, ""), 100);
+}
+
+STORE_TEST(callers_do_not_dilute_the_share_that_lacks_lines)
+{
+    struct run run = start_run(fixture, 1, ALICE, T0);
+    fault = COG_FILE_IS_MISSING;
+    struct cog_code *code = given_code("A>>a", 0);
+    struct profile_frame caller = {.name = "B>>b"}, callee = {.name = "A>>a", .method = code->id, .bytecode_pc = 25};
+    struct sample_frame frames[] = {{.serial = 1, .frame = &caller}, {.serial = 2, .frame = &callee, .code = code}};
+    intake_add_sample(fixture->store->intake,
+                      &(struct sample){&run.vm, frames, 2, T0, 1, .sources = run.given->sources});
+    cog_code_release(code);
+    run.time_ns += PERIOD_NS;
+    finish_run(&run);
+    struct profile *profile = lines_of(fixture, ALICE);
+    assert_true(has_note(profile, "100.0% of the innermost Smalltalk frames have no line, because the file with its"));
+    profile_free(profile);
+}
+
 STORE_TEST(a_listing_that_comes_after_its_vm_was_written_off_is_still_stored)
 {
     struct run run = start_run(fixture, 1, ALICE, T0);
@@ -161,7 +193,8 @@ STORE_TEST(a_listing_that_comes_after_its_vm_was_written_off_is_still_stored)
     assert_true(methods_are_awaited(intake_methods(fixture->store->intake)));
     assert_int_equal(count_without_text(fixture, 0, "has not been read"), 10);
     struct profile *profile = lines_of(fixture, ALICE);
-    assert_true(has_note(profile, "100.0% of the Smalltalk frames have no line, because its source has not been read"));
+    assert_true(has_note(
+        profile, "100.0% of the innermost Smalltalk frames have no line, because its source has not been read"));
     profile_free(profile);
 
     merge_all(fixture, LEVEL_MINUTES);
@@ -427,6 +460,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(each_version_has_its_own_text_after_a_restart),
+        WITH_FIXTURE(a_method_keeps_its_text_when_its_class_is_renamed),
+        WITH_FIXTURE(callers_do_not_dilute_the_share_that_lacks_lines),
         WITH_FIXTURE(a_listing_that_comes_after_its_vm_was_written_off_is_still_stored),
         WITH_FIXTURE(a_query_and_the_daemons_stop_wait_for_the_listings),
         WITH_FIXTURE(a_method_without_lines_keeps_its_reason),
