@@ -16,7 +16,7 @@ enum {
 
 struct method {
     struct method_source *source; /* while something of it is still to be stored */
-    uint64_t name_hash, uses, samples;
+    uint64_t id, name_hash, uses, samples;
     struct method_progress progress;
 };
 
@@ -86,17 +86,23 @@ struct segment_methods *methods_begin(struct method_queue *queue, uint64_t seria
     return methods;
 }
 
+/* A text is found by its method's name, and a method keeps its id when its class is renamed. */
+static uint32_t number_for(struct segment_methods *methods, const struct profile_frame *frame)
+{
+    uint64_t name_hash = stable_hash_of_method(frame->name), key = frame->method;
+    for (uint32_t number; (number = map_get(&methods->number_by_key, key)); key = hash_word(key, name_hash)) {
+        if (method_of(methods, number)->id == frame->method && method_of(methods, number)->name_hash == name_hash)
+            return number;
+    }
+    ARRAY_PUSH(&methods->all, (struct method){.id = frame->method, .name_hash = name_hash});
+    map_put(&methods->number_by_key, key, methods->all.count);
+    return methods->all.count;
+}
+
 uint32_t methods_number(struct segment_methods *methods, const struct sample *sample, const struct sample_frame *frame,
                         uint64_t weight)
 {
-    /* A text is found by its method's name, and a method keeps its id when its class is renamed. */
-    uint64_t name_hash = stable_hash_of_method(frame->frame->name),
-             key = hash_word(name_hash, frame->frame->method) ?: 1;
-    uint32_t number = map_get(&methods->number_by_key, key);
-    if (!number) {
-        ARRAY_PUSH(&methods->all, (struct method){.name_hash = name_hash});
-        map_put(&methods->number_by_key, key, number = methods->all.count);
-    }
+    uint32_t number = number_for(methods, frame->frame);
     struct method *method = method_of(methods, number);
     method->samples += weight;
     methods->samples += weight;
