@@ -54,6 +54,9 @@ int download_parse(struct download *download, struct request *request, const str
         parameter_flag(parameters, "without_source", &download->options.without_source, error) < 0 ||
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
+    enum frame_detail seen = DETAIL_ALL;
+    details_parse(&seen, parameter_text(parameters, SEEN_DETAILS_PARAMETER), NULL);
+    download->options.filter.unseen_details = DETAIL_ALL & ~seen;
     return parse_filter(&download->options.filter, parameters, error);
 }
 
@@ -110,7 +113,7 @@ static void add_headers(struct request *request, const struct profile *profile, 
     add_time_header(request, "St-Spy-From", profile->start_ns);
     add_time_header(request, "St-Spy-To", profile->end_ns);
     ARRAY_FOREACH (label, &profile->labels) {
-        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0)
+        if (strcmp(label->key, PROFILE_NOTE_KEY) == 0 && !is_note_on_other_detail(label, download->options.details))
             reply_header(request, "St-Spy-Note", "%s", label->value);
     }
     enum frame_detail lacking = download->options.details & ~profile->details;
