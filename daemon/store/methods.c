@@ -16,7 +16,7 @@ enum {
 
 struct method {
     struct method_source *source; /* while something of it is still to be stored */
-    uint64_t name_hash, uses, samples;
+    uint64_t id, name_hash, uses, samples;
     struct method_progress progress;
 };
 
@@ -27,7 +27,7 @@ struct segment_methods {
     uint64_t samples;
     uint64_t ended_ns; /* monotonic */
     bool is_lost;      /* nothing more of it can be stored */
-    struct map number_by_id;
+    struct map number_by_key;
     ARRAY(struct method) all;
     ARRAY(uint32_t) waiting; /* the numbers of those with a source */
 };
@@ -65,7 +65,7 @@ static void lose(struct method_queue *queue, struct segment_methods *methods)
 static void free_methods(struct method_queue *queue, struct segment_methods *methods)
 {
     lose(queue, methods);
-    map_free(&methods->number_by_id);
+    map_free(&methods->number_by_key);
     ARRAY_FREE(&methods->all);
     free(methods);
 }
@@ -86,14 +86,23 @@ struct segment_methods *methods_begin(struct method_queue *queue, uint64_t seria
     return methods;
 }
 
+/* A text is found by its method's name, and a method keeps its id when its class is renamed. */
+static uint32_t number_for(struct segment_methods *methods, const struct profile_frame *frame)
+{
+    uint64_t name_hash = stable_hash_of_method(frame->name), key = frame->method;
+    for (uint32_t number; (number = map_get(&methods->number_by_key, key)); key = hash_word(key, name_hash)) {
+        if (method_of(methods, number)->id == frame->method && method_of(methods, number)->name_hash == name_hash)
+            return number;
+    }
+    ARRAY_PUSH(&methods->all, (struct method){.id = frame->method, .name_hash = name_hash});
+    map_put(&methods->number_by_key, key, methods->all.count);
+    return methods->all.count;
+}
+
 uint32_t methods_number(struct segment_methods *methods, const struct sample *sample, const struct sample_frame *frame,
                         uint64_t weight)
 {
-    uint32_t number = map_get(&methods->number_by_id, frame->frame->method);
-    if (!number) {
-        ARRAY_PUSH(&methods->all, (struct method){.name_hash = stable_hash_of_method(frame->frame->name)});
-        map_put(&methods->number_by_id, frame->frame->method, number = methods->all.count);
-    }
+    uint32_t number = number_for(methods, frame->frame);
     struct method *method = method_of(methods, number);
     method->samples += weight;
     methods->samples += weight;
@@ -107,13 +116,13 @@ uint32_t methods_number(struct segment_methods *methods, const struct sample *sa
 
 size_t methods_memory(const struct segment_methods *methods)
 {
-    return methods->all.count * sizeof(struct method) + map_bytes(&methods->number_by_id);
+    return methods->all.count * sizeof(struct method) + map_bytes(&methods->number_by_key);
 }
 
 void methods_end(struct method_queue *queue, struct segment_methods *methods)
 {
     methods->ended_ns = monotonic_ns();
-    map_free(&methods->number_by_id);
+    map_free(&methods->number_by_key);
     queue->ended_methods += methods->all.count;
     if (!methods->waiting.count || queue->ended_methods > MAX_ENDED_METHODS)
         lose(queue, methods);
