@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import host, meters, states, turns
+from rig import host, meters, states, together, turns
 from rig.host import Workspace
 from rig.vms import Command, Vm
 
@@ -112,16 +112,25 @@ def always_on(bench: Bench) -> None:
                      [[profiler, meters.spread(each, 4)] for profiler, each in ratios.items()])
 
 
-def daemon_microseconds(builds: Sequence[Path], rate: int, seconds: float) -> list[list[float]]:
-    """Each build's CPU time a sample, in several rounds. They run at once, so that they meet the same noise."""
-    with contextlib.ExitStack() as stack:
-        daemons = [stack.enter_context(host.daemon("--rate", str(rate), build=build)) for build in builds]
-        readings = []
-        for _ in range(8):
-            time.sleep(seconds)
-            readings.append([(daemon.status()["samples"]["taken"], meters.cpu_ns(daemon.pid)) for daemon in daemons])
-    return [[(after[1] - before[1]) / (after[0] - before[0]) / 1e3 for before, after in zip(own, own[1:])]
-            for own in zip(*readings)]
+def side_by_side(bench: Bench, state: states.State, samplers: Sequence[together.Sampler], rate: int,
+                 seconds: float) -> list[list[object]]:
+    """A row for each sampler, with its ratio to the last."""
+    warm_up = seconds if samplers[0].recording is None else 1
+    with bench.running(bench.command(state, 3600)) as vm:
+        costs = together.measure(vm.pid, samplers, rate, seconds, warm_up)
+    return [[state.name, rate, sampler.name, f"{cost.timer:.1f}", f"{cost.daemon:.1f}",
+             f"{cost.total / costs[-1].total:.2f}"] for sampler, cost in zip(samplers, costs)]
+
+
+def print_side_by_side(title: str, rows: Sequence[Sequence[object]]) -> None:
+    host.print_table(f"{title}, in µs a sample", ["Workload", "Hz", "", "Timer's handler", "Daemon", "Ratio"], rows)
+
+
+def details(bench: Bench) -> None:
+    samplers = [together.Sampler("all details", recording="detail=receiver,block,line"),
+                together.Sampler("plain", recording="")]
+    rows = [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 997, 10)]
+    print_side_by_side("Recordings", rows + side_by_side(bench, states.DECOMPILING, samplers, 99, 30))
 
 
 def builds_side_by_side(bench: Bench) -> None:
@@ -130,14 +139,8 @@ def builds_side_by_side(bench: Bench) -> None:
         with turns.worker(bench.work, bench.vm, state, TURN_SECONDS, RATE) as worker, contextlib.ExitStack() as stack:
             stack.enter_context(turns.core_of_its_own(worker.pid))
             switches = {build.name: stack.enter_context(turns.ours(worker.pid, RATE, build)) for build in bench.builds}
-            ratios = worker.slowdowns(switches, bench.rounds)
-        with bench.running(bench.command(state, 3600)):
-            rounds = daemon_microseconds(bench.builds, RATE, 2)
-        rows += [[state.name, build.name, meters.spread(ratios[build.name], 3), meters.spread(costs, 2)]
-                 for build, costs in zip(bench.builds, rounds)]
-    with bench.running(bench.command(states.DECOMPILING, 3600)):
-        rounds = daemon_microseconds(bench.builds, 99, 10)
-    rows += [[f"{states.DECOMPILING.name}, at 99 Hz", build.name, "", meters.spread(costs, 2)]
-             for build, costs in zip(bench.builds, rounds)]
-    host.print_table(f"Builds side by side, at {RATE} Hz",
-                     ["Workload", "Build", "Slowdown", "Daemon, µs a sample"], rows)
+            rows += [[state.name, name, meters.spread(ratios, 3)]
+                     for name, ratios in worker.slowdowns(switches, bench.rounds).items()]
+    host.print_table(f"Time taken from the VM at {RATE} Hz", ["Workload", "Build", "Slowdown"], rows)
+    samplers = [together.Sampler(build.name, build) for build in bench.builds]
+    print_side_by_side("Always on", [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 99, 60)])

@@ -54,14 +54,16 @@ def timer_runs(thread: int) -> Iterator[list[list[tuple[float, float]]]]:
     with tempfile.TemporaryDirectory() as folder:
         # perf mounts the kernel's tracing folder, and would leave it so.
         command = ["unshare", "--mount", "perf", "record", "-q", "-N", "-B", "-k", "monotonic", "-m", "16M",
-                   "-o", f"{folder}/trace", "-t", str(thread), "-e", "timer:hrtimer_expire_entry,timer:hrtimer_expire_exit"]
+                   "-o", f"{folder}/trace", "-t", str(thread),
+                   "-e", "timer:hrtimer_expire_entry,timer:hrtimer_expire_exit"]
         with subprocess.Popen(command) as perf:
             time.sleep(1)
             try:
                 yield timers
             finally:
                 perf.send_signal(signal.SIGINT)
-        trace = subprocess.check_output(["perf", "script", "--ns", "-F", "trace:time,trace", "-i", f"{folder}/trace"], text=True)
+        trace = subprocess.check_output(["perf", "script", "--ns", "-F", "trace:time,trace", "-i", f"{folder}/trace"],
+                                        text=True)
     runs = defaultdict(list)
     for began, timer, ended in re.findall(r"([\d.]+): +(hrtimer=\w+) .*perf_swevent_hrtimer.*\n *([\d.]+): +\2$", trace,
                                           re.MULTILINE):

@@ -1,6 +1,8 @@
 """What a sample costs, for several daemons that sample one VM at once and so meet the same noise."""
 
 import contextlib
+import math
+import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,8 +35,15 @@ def finish(daemon: host.Daemon, recording: str, query: str) -> None:
     daemon.text(f"/api/v1/recordings/{recording}/profile?format=speedscope&{query}")
 
 
+def timer_costs(timers: Sequence[Sequence[tuple[float, float]]], began: Sequence[float]) -> list[float]:
+    """The daemons begin in turn, which tells their timers apart, but only until one of them sets another."""
+    own = [next(timer for timer in timers if timer[0][0] > start) for start in began]
+    since = max(timer[0][0] for timer in own)
+    until = min((timer[0][0] for timer in timers if timer[0][0] > since), default=math.inf)
+    return [1e6 * statistics.fmean(length for start, length in timer if since <= start < until) for timer in own]
+
+
 def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
-    """The daemons begin in turn, which tells their timers apart."""
     began = [0.0] * len(samplers)
     with meters.timer_runs(pid) as timers, contextlib.ExitStack() as stack:
         daemons = []
@@ -45,7 +54,8 @@ def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, wa
             time.sleep(1)
         time.sleep(warm_up)
         clocks = [stack.enter_context(meters.family_clock(daemon.pid)) for daemon in daemons]
-        before, since = [clock() for clock in clocks], time.monotonic()
+        taken_before = [daemon.status()["samples"]["taken"] for daemon in daemons]
+        before = [clock() for clock in clocks]
         with contextlib.ExitStack() as recordings:
             for index, (sampler, daemon) in enumerate(zip(samplers, daemons)):
                 if sampler.recording is not None:
@@ -54,7 +64,6 @@ def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, wa
                     recordings.callback(finish, daemon, reply["id"], sampler.recording)
                     time.sleep(0.1)
             time.sleep(seconds)
-        used, until = [clock() - ns for clock, ns in zip(clocks, before)], time.monotonic()
-    own_timers = [next(timer for timer in timers if timer[0][0] > start) for start in began]
-    runs = [[length for start, length in timer if since <= start < until] for timer in own_timers]
-    return [Cost(1e6 * sum(own) / len(own), ns / 1e3 / len(own)) for own, ns in zip(runs, used)]
+        used = [clock() - ns for clock, ns in zip(clocks, before)]
+        taken = [daemon.status()["samples"]["taken"] - count for daemon, count in zip(daemons, taken_before)]
+    return [Cost(timer, ns / 1e3 / count) for timer, ns, count in zip(timer_costs(timers, began), used, taken)]

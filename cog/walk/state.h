@@ -75,7 +75,7 @@ struct cog_walk {
     u64 old_epoch, young_epoch;
     u64 fixed_epoch; /* the old epoch in which the fixed globals were read, or 0 */
     u64 code_epoch;  /* 0 while memos of machine code cannot be trusted */
-    bool has_entered, has_ordered_zones;
+    bool has_entered, has_ordered_zones, has_innermost_method;
     bool lacks_globals; /* some could not be read in this walk, and their zeros must not be believed */
     u64 signal_end;     /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 
@@ -86,7 +86,6 @@ struct cog_walk {
     u32 pc_place; /* enum cog_pc_place */
     u64 top_sp;   /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
     u64 interpreter_ip;
-    bool has_innermost_method;
     u32 detail_bytes; /* of the items, those that are copies or classes */
     u32 copy_cost;
     u64 page_record; /* where `page` was read */
