@@ -3,6 +3,7 @@
 #include "tests/replay/fixture.h"
 #include "tests/unit/unit.h"
 #include "util/array.h"
+#include "util/frame_names.h"
 
 #include <stdio.h>
 
@@ -22,6 +23,8 @@ static const char *const sends[] = {
     "  Main>>annotated",
     "   Main>>frameless",
     "  a Shape class>>turn",
+    "   ?Shape>>none",
+    "  Shape>>sides",
     "   ?Shape>>none",
     "  Main>>call:",
     "   ?FullBlockClosure>>value",
@@ -58,6 +61,8 @@ enum sight {
     SAW_SCAVENGE = 1 << 7,
     SAW_SECOND_PAGE = 1 << 8,
     SAW_HEAP_CONTEXT = 1 << 9,
+    SAW_SUBCLASS = 1 << 10,
+    SAW_INNER_BLOCK = 1 << 11,
 };
 
 struct scene {
@@ -157,6 +162,37 @@ static unsigned sights_in(struct fixture *fixture, const struct scene *scene, co
            (has_primitive && flags & COG_IN_SCAVENGE ? SAW_SCAVENGE : 0);
 }
 
+static bool is_named(const struct cog_frames *walked, u32 index, const char *name)
+{
+    return index < walked->count && walked->frames[index].name && strcmp(walked->frames[index].name, name) == 0;
+}
+
+/* NULL for the method's own class. */
+static const char *true_receiver(const struct cog_frames *walked, u32 index)
+{
+    if (is_named(walked, index, "Shape>>sides"))
+        return "Square";
+    if (!is_named(walked, index, "Shape>>none") || is_named(walked, index + 1, "Shape>>corners"))
+        return NULL;
+    return is_named(walked, index + 1, "a Shape class>>turn") ? "a Shape class" : "Square";
+}
+
+/* A detail may be unknown in the innermost frame, and is never wrong. */
+static unsigned check_details(const struct cog_frames *walked)
+{
+    unsigned sights = 0, outer_blocks = 0;
+    for (u32 i = walked->count; i-- > 0;) {
+        const struct cog_frame *frame = &walked->frames[i];
+        if (i > 0 || !frame->receiver || strcmp(frame->receiver, NAME_OF_UNKNOWN_CLASS) != 0) {
+            assert_string_equal(frame->receiver ?: "", true_receiver(walked, i) ?: "");
+            sights |= frame->receiver ? SAW_SUBCLASS : 0;
+        }
+        if (is_named(walked, i, "[] in Main>>outer"))
+            assert_int_equal(frame->spot.block, ++outer_blocks);
+    }
+    return sights | (outer_blocks == 2 ? SAW_INNER_BLOCK : 0);
+}
+
 static struct tour plan_scene(const struct scene *scene)
 {
     struct tour tour = {0};
@@ -186,6 +222,7 @@ static void replay(void **state)
         assert_string_equal(cached, uncached);
 
         sights |= sights_in(fixture, scene, walked);
+        sights |= walked->stack.end < COG_END_FIRST_INCOMPLETE ? check_details(walked) : 0;
         if (walked->stack.end >= COG_END_FIRST_INCOMPLETE)
             marked++;
         else if (!follow(&tour, walked) && wrong++ < 5)
@@ -275,7 +312,7 @@ static void a_walk_that_cannot_read_a_global_is_unreadable(void **state __attrib
 }
 
 #define INTERPRETER_SCENES(vm, primitive_sight)                                                                        \
-    {vm "/interpreted", sends, SAW_INTERPRETER, 0, NULL},                                                              \
+    {vm "/interpreted", sends, SAW_INTERPRETER | SAW_SUBCLASS | SAW_INNER_BLOCK, 0, NULL},                             \
         {vm "/primitive", primitive, primitive_sight, 0, "Integer>>multiply:negative:"},                               \
         {vm "/pages", bottom, SAW_SECOND_PAGE, 100, NULL}, {vm "/contexts", bottom, SAW_HEAP_CONTEXT, 450, NULL},      \
         {vm "/runaway", bottom, 0, 700, NULL},                                                                         \
@@ -283,7 +320,8 @@ static void a_walk_that_cannot_read_a_global_is_unreadable(void **state __attrib
         vm "/scavenge", scavenge, SAW_SCAVENGE, 0, "Main>>collectYoung"                                                \
     }
 #define JIT_SCENES(vm, primitive_sight)                                                                                \
-    {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE, 0, NULL},                            \
+    {vm "/jitted", sends, SAW_PIC | SAW_TRAMPOLINE | SAW_PROLOGUE | SAW_EPILOGUE | SAW_SUBCLASS | SAW_INNER_BLOCK, 0,  \
+     NULL},                                                                                                            \
         INTERPRETER_SCENES(vm, primitive_sight)
 
 int main(void)
