@@ -135,7 +135,7 @@ int fake_examine_task(struct catalog *catalog UNUSED, const struct task *task, s
 REPLACE(cog_image_read);
 void fake_cog_image_read(struct cog_image *image, const struct cog_vm *vm UNUSED)
 {
-    *image = (struct cog_image){.is_loaded = true, .is_settled = true, .path = "/tape.image"};
+    *image = (struct cog_image){.is_loaded = true, .is_settled = true, .dialect.name = "", .path = "/tape.image"};
     ARRAY_FOREACH (entry, &entries) {
         const struct tape_name *name = (const void *)(*entry)->bytes;
         if ((*entry)->kind == ENTRY_TRAMPOLINE)
