@@ -143,4 +143,5 @@ def builds_side_by_side(bench: Bench) -> None:
                      for name, ratios in worker.slowdowns(switches, bench.rounds).items()]
     host.print_table(f"Time taken from the VM at {RATE} Hz", ["Workload", "Build", "Slowdown"], rows)
     samplers = [together.Sampler(build.name, build) for build in bench.builds]
-    print_side_by_side("Always on", [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 99, 60)])
+    rows = [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 99, 60)]
+    print_side_by_side("Always on", rows)

@@ -131,8 +131,8 @@ def check_top(daemon, vm):
     # A sample has three frames at that line.
     assert totals["Big(Shape)>>down: (line 3)"] <= table["samples"]["taken"] / 999 + 0.001
     assert "Big(Shape)" in [row["name"] for row in table["classes"]]
-    wait_until(lambda: "Shape>>work (line 3)\n" in daemon.ctl("top", "-p", vm.pid, "--detail", "line", "--delay", 0.2,
-                                                              "--filter", "shape", "-n", 1).stdout, "the client's table")
+    top = ("top", "-p", vm.pid, "--detail", "line", "--delay", 0.2, "--filter", "shape", "-n", 1)
+    wait_until(lambda: "Shape>>work (line 3)\n" in daemon.ctl(*top).stdout, "the client's table")
 
 
 def test_each_view_has_the_receivers_blocks_and_lines_of_a_known_scene(daemon, real_vm, start_scene):

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
+
 enum {
     ADDRESS = 0x1000
 };
