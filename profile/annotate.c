@@ -12,6 +12,7 @@
 /* What a row sums up. Rows are written in this order. */
 enum row_kind {
     ROW_METHOD,
+    ROW_PLACED, /* only to be taken from the method's total */
     ROW_UNPLACED,
     ROW_BLOCK,
     ROW_RECEIVER,
@@ -84,6 +85,8 @@ static void add_rows(struct annotation *annotation, const struct profile_frame *
     if (details & DETAIL_RECEIVER)
         add_row(annotation, weights,
                 (struct row){ROW_RECEIVER, .receiver = frame->receiver_class ?: annotation->own_class});
+    if (has_line || has_pc)
+        add_row(annotation, weights, (struct row){.kind = ROW_PLACED});
     if (frame->method || has_line || has_pc)
         add_row(annotation, weights, (struct row){ROW_VERSION, .version = frame->method});
     add_row(annotation, weights,
@@ -294,11 +297,25 @@ static struct rows heaviest_first(struct rows rows)
     return (struct rows){copy, copy + count};
 }
 
+/* In history a method has no line while its own block runs, or a deeper call of itself. That time is already on the
+ * line of the inner frame, so it is left out here, and the rows add up to the method's total. */
+static struct row unplaced_row(const struct annotation *annotation)
+{
+    struct rows unplaced = rows_of_kind(annotation, ROW_UNPLACED), placed = rows_of_kind(annotation, ROW_PLACED);
+    struct row row = unplaced.first < unplaced.end ? *unplaced.first : (struct row){.kind = ROW_UNPLACED};
+    if (annotation->profile->has_only_innermost_lines && placed.first < placed.end) {
+        uint64_t rest = annotation->rows.items->total - placed.first->total;
+        /* Merged with a recording, a frame without a place may be below one that has it. */
+        row.total = rest > row.own ? rest : row.own;
+    }
+    return row;
+}
+
 static void write_annotation(const struct annotation *annotation)
 {
     const struct profile *profile = annotation->profile;
     FILE *out = annotation->out;
-    struct rows unplaced = rows_of_kind(annotation, ROW_UNPLACED);
+    struct row unplaced = unplaced_row(annotation);
     struct rows versions = heaviest_first(rows_of_kind(annotation, ROW_VERSION));
     struct rows receivers = heaviest_first(rows_of_kind(annotation, ROW_RECEIVER));
     AUTO_FREE char *method = quote_json(annotation->method);
@@ -309,7 +326,7 @@ static void write_annotation(const struct annotation *annotation)
     fputs(",\n", out);
     write_version(annotation, versions.first < versions.end ? versions.first : NULL);
     fputs(",\n\"unplaced\":", out);
-    write_row(annotation, unplaced.first < unplaced.end ? unplaced.first : &(struct row){.kind = ROW_UNPLACED}, true);
+    write_row(annotation, &unplaced, true);
     write_rows(annotation, "blocks", rows_of_kind(annotation, ROW_BLOCK));
     write_rows(annotation, "receivers", receivers);
     fprintf(out, ",\n\"has_only_innermost_lines\":%s,\"other_versions\":[",

@@ -91,6 +91,24 @@ TEST(history_says_what_it_lacks)
     profile_free(profile);
 }
 
+TEST(history_counts_a_blocks_line_once)
+{
+    struct profile *profile = profile_new(PROFILE_CPU, 99);
+    profile->details = DETAIL_ALL;
+    profile->has_only_innermost_lines = true;
+    const struct call home = {"Report>>run", 0}, loop = {"Array>>do:", 0};
+    ADD_CALLS(profile, 80, home, loop, {"[1] in Report>>run (line 3)", RUN});
+    ADD_CALLS(profile, 10, home, {"Report>>run (pc 40)", RUN});
+    ADD_CALLS(profile, 7, home, loop, {"[1] in Report>>run", 0}, {"Shape>>area (line 1)", AREA});
+    ADD_CALLS(profile, 3, home, {"Report>>run (line ?)", 0});
+    cJSON *json = annotated(profile, "Report>>run", (struct format_options){0}, NULL);
+    assert_member(json, "total", "100");
+    assert_member(json, "lines", "[{'line':3,'own':80,'total':80}]");
+    assert_member(json, "unplaced", "{'own':3,'total':10}");
+    cJSON_Delete(json);
+    profile_free(profile);
+}
+
 TEST(its_notes_are_not_about_other_methods)
 {
     struct profile *profile = detailed_profile();
@@ -180,6 +198,7 @@ int main(void)
         cmocka_unit_test(a_line_counts_once_a_sample),
         cmocka_unit_test(without_source_there_are_pcs_and_a_reason),
         cmocka_unit_test(history_says_what_it_lacks),
+        cmocka_unit_test(history_counts_a_blocks_line_once),
         cmocka_unit_test(its_notes_are_not_about_other_methods),
         cmocka_unit_test(any_name_of_a_frame_finds_its_method),
         cmocka_unit_test(an_absent_method_gets_near_names),
