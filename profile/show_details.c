@@ -102,14 +102,14 @@ static void copy_samples(struct shower *shower)
 /* Files keep a note as text alone. daemon/model/detail_notes.c writes these. */
 bool is_note_on_other_detail(const struct profile_label *label, enum frame_detail shown)
 {
-    const char *lack = strstr(label->value, "% of the Smalltalk frames have ");
+    const char *lack = strstr(label->value, "% of the Smalltalk frames have ")
+                           ?: strstr(label->value, "% of the innermost Smalltalk frames have ");
     if (!lack || strcmp(label->key, PROFILE_NOTE_KEY) != 0)
         return false;
-    enum frame_detail detail = strstr(lack, "have no line")               ? DETAIL_LINE
-                               : strstr(lack, "have an unknown block")    ? DETAIL_BLOCK
-                               : strstr(lack, "have an unknown receiver") ? DETAIL_RECEIVER
-                                                                          : 0;
-    return detail & ~shown;
+    enum frame_detail named = (strstr(lack, " no line") ? DETAIL_LINE : 0) |
+                              (strstr(lack, " an unknown block") ? DETAIL_BLOCK : 0) |
+                              (strstr(lack, " an unknown receiver") ? DETAIL_RECEIVER : 0);
+    return named && !(named & shown);
 }
 
 static void drop_notes_on_other_details(struct profile *profile)

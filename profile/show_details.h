@@ -8,7 +8,7 @@
  * method's text. Versions of a method that have the same text become one. */
 struct profile *profile_showing(const struct profile *profile, enum frame_detail details);
 
-/* Whether it is a note that counts the frames which lack a detail, and that detail is not among `shown`. */
+/* Whether it is a note that counts the frames which lack a detail, and none that it names is among `shown`. */
 bool is_note_on_other_detail(const struct profile_label *label, enum frame_detail shown);
 
 /* The note, with what details_format() gives. */

@@ -7,7 +7,8 @@
 
 struct lack {
     const char *detail, *reason; /* only a line has a reason */
-    double weight;
+    double weight, among;
+    bool is_of_innermost;
 };
 
 typedef ARRAY(struct lack) lack_list;
@@ -35,7 +36,7 @@ static void count(lack_list *lacks, const char *detail, const char *reason, doub
             return;
         }
     }
-    ARRAY_PUSH(lacks, (struct lack){detail, reason, weight});
+    ARRAY_PUSH(lacks, (struct lack){detail, reason, .weight = weight});
 }
 
 static const char *why_no_line(const struct profile *profile, const struct profile_frame *frame)
@@ -54,13 +55,37 @@ static int by_falling_weight(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-static void add_note(struct profile *profile, const struct lack *lack, double total, const char *among)
+static bool is_rare(const struct lack *lack)
+{
+    return lack->weight < lack->among / 1000;
+}
+
+static void add_note(struct profile *profile, const struct lack *lack)
 {
     char share[16] = "Under 0.1";
-    if (lack->weight >= total / 1000)
-        snprintf(share, sizeof share, "%.1f", 100 * lack->weight / total);
-    profile_add_note(profile, "%s%% of the %s have %s%s%s.", share, among, lack->detail,
-                     lack->reason ? ", because " : "", lack->reason ?: "");
+    if (!is_rare(lack))
+        snprintf(share, sizeof share, "%.1f", 100 * lack->weight / lack->among);
+    profile_add_note(profile, "%s%% of the %sSmalltalk frames have %s%s%s.", share,
+                     lack->is_of_innermost ? "innermost " : "", lack->detail, lack->reason ? ", because " : "",
+                     lack->reason ?: "");
+}
+
+/* Nearly every profile has a few rare lacks, and a note for each would bury those that matter. */
+static void add_notes(struct profile *profile, const lack_list *lacks)
+{
+    size_t rare_count = 0;
+    ARRAY_FOREACH (lack, lacks)
+        rare_count += is_rare(lack);
+    AUTO_BUFFER struct buffer rare = {0};
+    ARRAY_FOREACH (lack, lacks) {
+        if (rare_count > 1 && is_rare(lack))
+            buffer_printf(&rare, "%s%s%s%s", rare.size ? "; " : "", lack->detail, lack->reason ? ", because " : "",
+                          lack->reason ?: "");
+        else
+            add_note(profile, lack);
+    }
+    if (rare.size)
+        profile_add_note(profile, "Under 0.1%% of the Smalltalk frames have each of these: %s.", rare.data);
 }
 
 void detail_notes_add(struct profile *profile, bool only_of_texts)
@@ -90,10 +115,9 @@ void detail_notes_add(struct profile *profile, bool only_of_texts)
     if (lacks.count)
         qsort(lacks.items, lacks.count, sizeof *lacks.items, by_falling_weight);
     ARRAY_FOREACH (lack, &lacks) {
-        if (lack->reason && profile->has_only_innermost_lines)
-            add_note(profile, lack, with_place, "innermost Smalltalk frames");
-        else
-            add_note(profile, lack, total, "Smalltalk frames");
+        lack->is_of_innermost = lack->reason && profile->has_only_innermost_lines;
+        lack->among = lack->is_of_innermost ? with_place : total;
     }
+    add_notes(profile, &lacks);
     ARRAY_FREE(&lacks);
 }

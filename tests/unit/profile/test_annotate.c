@@ -113,6 +113,7 @@ TEST(its_notes_are_not_about_other_methods)
 {
     struct profile *profile = detailed_profile();
     profile_add_note(profile, "7.4%% of the Smalltalk frames have no line, because " NO_SOURCE ".");
+    profile_add_note(profile, "9.1%% of the innermost Smalltalk frames have no line, because " NO_SOURCE ".");
     profile_add_note(profile, "A gap.");
     ADD_CALLS(profile, 1, {"Number>>/ (pc 40)", DIVIDE});
     cJSON *whole = annotated(profile, "Report>>run", (struct format_options){0}, NULL);

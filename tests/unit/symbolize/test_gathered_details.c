@@ -1,6 +1,7 @@
 /* A gatherer's frames, from the sample to their lines. */
 #include "daemon/record/gatherer.h"
 #include "profile/detail.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 #include "tests/unit/symbolize/given_sources.h"
 #include "tests/unit/unit.h"
@@ -145,6 +146,28 @@ TEST(notes_count_what_is_unknown_by_reason)
     given_sources_free(denied);
 }
 
+TEST(rare_lacks_share_a_note_that_comes_with_any_of_their_details)
+{
+    struct given_sources *vm = given_sources_new(list_two_lines);
+    struct gatherer *gatherer = gatherer_with(DETAIL_ALL);
+    add(gatherer, vm, (struct profile_frame){.bytecode_pc = 21}, 10000);
+    add(gatherer, vm, (struct profile_frame){.bytecode_pc = PROFILE_UNKNOWN}, 3);
+    add(gatherer, vm, (struct profile_frame){.bytecode_pc = 5}, 2);
+    add(gatherer, vm, (struct profile_frame){.receiver_class = NAME_OF_UNKNOWN_CLASS, .bytecode_pc = 21}, 1);
+    struct profile *profile = gatherer_finish(gatherer);
+    assert_int_equal(profile->labels.count, 1);
+    const struct profile_label *note = profile->labels.items;
+    assert_string_equal(note->value, "Under 0.1% of the Smalltalk frames have each of these: "
+                                     "no line, because their place in the bytecodes could not be told; "
+                                     "no line, because their bytecode has no sure place in the text; "
+                                     "an unknown receiver.");
+    assert_false(is_note_on_other_detail(note, DETAIL_LINE));
+    assert_false(is_note_on_other_detail(note, DETAIL_RECEIVER));
+    assert_true(is_note_on_other_detail(note, DETAIL_BLOCK));
+    profile_free(profile);
+    given_sources_free(vm);
+}
+
 TEST(a_slice_waits_for_nothing_and_hands_its_sources_over)
 {
     struct given_sources *vm = given_sources_new(list_two_lines);
@@ -168,6 +191,7 @@ int main(void)
         cmocka_unit_test(blocks_get_their_numbers_in_the_text_but_bring_no_text),
         cmocka_unit_test(equal_code_in_several_vms_keeps_each_ones_text),
         cmocka_unit_test(notes_count_what_is_unknown_by_reason),
+        cmocka_unit_test(rare_lacks_share_a_note_that_comes_with_any_of_their_details),
         cmocka_unit_test(a_slice_waits_for_nothing_and_hands_its_sources_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
