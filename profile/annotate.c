@@ -35,6 +35,7 @@ struct annotation {
     FILE *out;
     char *method, *own_class;
     ARRAY(struct row) rows;
+    bool has_unknown_pc; /* in history, only an innermost frame does */
 };
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -79,6 +80,7 @@ static void add_rows(struct annotation *annotation, const struct profile_frame *
     uint32_t block = method_of_frame_name(name) == name ? 0 : frame->block ?: PROFILE_UNKNOWN;
     bool has_line = frame->line && frame->plain_name;
     bool has_pc = frame->bytecode_pc && frame->bytecode_pc != PROFILE_UNKNOWN;
+    annotation->has_unknown_pc |= frame->bytecode_pc == PROFILE_UNKNOWN;
     add_row(annotation, weights, (struct row){.kind = ROW_METHOD});
     if (details & DETAIL_BLOCK)
         add_row(annotation, weights, (struct row){ROW_BLOCK, .block = block});
@@ -223,8 +225,9 @@ static void write_lines(const struct annotation *annotation, const char *text, s
     fputc(']', annotation->out);
 }
 
-static const char *reason_for_no_text(const struct profile *profile, const struct row *version)
+static const char *reason_for_no_text(const struct annotation *annotation, const struct row *version)
 {
+    const struct profile *profile = annotation->profile;
     const struct profile_source *source = version ? profile_find_source(profile, version->version) : NULL;
     if (source && source->reason)
         return source->reason;
@@ -232,7 +235,7 @@ static const char *reason_for_no_text(const struct profile *profile, const struc
         return "the profile was not recorded with --detail line";
     if (version)
         return "the profile does not hold the method's source";
-    return profile->has_only_innermost_lines
+    return profile->has_only_innermost_lines && !annotation->has_unknown_pc
                ? "history keeps only the innermost method's line, and this one was only seen as a caller"
                : "no sample tells where in the method it was";
 }
@@ -245,7 +248,7 @@ static void write_version(const struct annotation *annotation, const struct row 
     fputs("\"source\":", annotation->out);
     write_text_or_null(annotation->out, text);
     fputs(",\"reason\":", annotation->out);
-    write_text_or_null(annotation->out, text ? NULL : reason_for_no_text(annotation->profile, version));
+    write_text_or_null(annotation->out, text ? NULL : reason_for_no_text(annotation, version));
     write_lines(annotation, text, rows_of_version(annotation, ROW_LINE, version ? version->version : 0));
     write_rows(annotation, "pcs", rows_of_version(annotation, ROW_PC, version ? version->version : 0));
 }

@@ -91,6 +91,18 @@ TEST(history_says_what_it_lacks)
     profile_free(profile);
 }
 
+TEST(an_innermost_frame_with_no_place_is_not_called_a_caller)
+{
+    struct profile *profile = profile_new(PROFILE_CPU, 99);
+    profile->details = DETAIL_ALL;
+    profile->has_only_innermost_lines = true;
+    ADD_CALLS(profile, 7, {"Report>>run", 0}, {"?(Shape)>>area (line ?)", 0}, {"primitiveAdd", 0});
+    cJSON *json = annotated(profile, "Shape>>area", (struct format_options){0}, NULL);
+    assert_member(json, "reason", "'no sample tells where in the method it was'");
+    cJSON_Delete(json);
+    profile_free(profile);
+}
+
 TEST(history_counts_a_blocks_line_once)
 {
     struct profile *profile = profile_new(PROFILE_CPU, 99);
@@ -199,6 +211,7 @@ int main(void)
         cmocka_unit_test(a_line_counts_once_a_sample),
         cmocka_unit_test(without_source_there_are_pcs_and_a_reason),
         cmocka_unit_test(history_says_what_it_lacks),
+        cmocka_unit_test(an_innermost_frame_with_no_place_is_not_called_a_caller),
         cmocka_unit_test(history_counts_a_blocks_line_once),
         cmocka_unit_test(its_notes_are_not_about_other_methods),
         cmocka_unit_test(any_name_of_a_frame_finds_its_method),
