@@ -15,6 +15,8 @@ static enum cog_listing_fault fault_of_error(ssize_t error)
         return COG_FILE_IS_MISSING;
     case EACCES:
         return COG_FILE_IS_DENIED;
+    case ESPIPE:
+        return COG_FILE_IS_NOT_REGULAR;
     case ENOTSUP:
         return COG_FILE_IS_COMPRESSED;
     default:

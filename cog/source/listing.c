@@ -71,6 +71,7 @@ const char *cog_listing_reason(enum cog_listing_fault fault)
         [COG_TEXT_DOES_NOT_DECODE] = "the text that it points to is not in the expected encoding",
         [COG_TEXT_DOES_NOT_PARSE] = "its source could not be parsed",
         [COG_BYTECODES_DO_NOT_DECODE] = "its bytecodes could not be decoded",
+        [COG_FILE_IS_NOT_REGULAR] = "the file with its source is not a regular file",
     };
     return fault < COG_LISTING_FAULT_COUNT ? reasons[fault] : NULL;
 }

@@ -13,8 +13,8 @@ enum cog_source_file {
 };
 
 struct cog_source_files {
-    /* As pread(), but it fails with a negative errno: -ENOENT if there is no such file, -EACCES if it is denied, and
-     * -ENOTSUP if there is only Squeak's compressed form of it. */
+    /* As pread(), but it fails with a negative errno: -ENOENT if there is no such file, -EACCES if it is denied,
+     * -ESPIPE if it is not a regular file, and -ENOTSUP if there is only Squeak's compressed form of it. */
     ssize_t (*read)(struct cog_source_files *files, enum cog_source_file file, void *to, size_t size, u64 offset);
 };
 

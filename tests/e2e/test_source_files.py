@@ -18,6 +18,7 @@ from support.stalls import opening_blocks
 MISSING = "the file with its source was not found"
 DENIED = "the VM's user may not read the file with its source"
 UNREADABLE = "the file with its source could not be read"
+NOT_REGULAR = "the file with its source is not a regular file"
 TOO_SHORT = "the file ends before its source does"
 ANOTHERS = "the text that it points to does not start with its selector"
 
@@ -125,7 +126,9 @@ def roots_copy(sources, folder_mode, file_mode, group=0):
 
 @pytest.mark.parametrize("make, reason", [
     pytest.param(lambda sources: None, MISSING, id="missing"),
-    pytest.param(os.mkfifo, UNREADABLE, id="fifo"),
+    pytest.param(os.mkfifo, NOT_REGULAR, id="fifo"),
+    pytest.param(os.mkdir, NOT_REGULAR, id="folder"),
+    pytest.param(lambda sources: sources.symlink_to(sources), UNREADABLE, id="link to itself"),
     pytest.param(lambda sources: roots_copy(sources, 0o755, 0o600), DENIED, id="link to root's file"),
     pytest.param(lambda sources: roots_copy(sources, 0o700, 0o644), DENIED, id="link into root's folder"),
     pytest.param(lambda sources: roots_copy(sources, 0o755, 0o604, A_GROUP), DENIED, id="closed to its group"),

@@ -34,7 +34,7 @@ static ssize_t read_file(struct cog_source_files *files, enum cog_source_file fi
 {
     const struct open_files *own = (struct open_files *)files;
     if (own->fds[file] < 0)
-        return own->fds[file];
+        return own->stats[file].st_mode && !S_ISREG(own->stats[file].st_mode) ? -ESPIPE : own->fds[file];
     /* Files of /proc have no size, and would tell of the parser and not of the VM. */
     ssize_t got = own->stats[file].st_size ? pread(own->fds[file], to, size, (off_t)offset) : 0;
     return got < 0 ? -errno : got;

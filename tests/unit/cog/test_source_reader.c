@@ -127,6 +127,7 @@ TEST(each_failure_has_its_own_fault)
     assert_int_equal(fault_of_file("run!", ENOENT), COG_FILE_IS_MISSING);
     assert_int_equal(fault_of_file("run!", EACCES), COG_FILE_IS_DENIED);
     assert_int_equal(fault_of_file("run!", ENOTSUP), COG_FILE_IS_COMPRESSED);
+    assert_int_equal(fault_of_file("run!", ESPIPE), COG_FILE_IS_NOT_REGULAR);
     assert_int_equal(fault_of_file("run!", EIO), COG_FILE_IS_UNREADABLE);
     assert_int_equal(fault_of_file("", 0), COG_FILE_IS_TOO_SHORT);
     assert_int_equal(fault_of_file("run !!", 0), COG_FILE_IS_TOO_SHORT);
