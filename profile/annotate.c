@@ -12,6 +12,7 @@
 /* What a row sums up. Rows are written in this order. */
 enum row_kind {
     ROW_METHOD,
+    ROW_PLACED, /* only to be taken from the method's total */
     ROW_UNPLACED,
     ROW_BLOCK,
     ROW_RECEIVER,
@@ -34,6 +35,7 @@ struct annotation {
     FILE *out;
     char *method, *own_class;
     ARRAY(struct row) rows;
+    bool has_unknown_pc; /* in history, only an innermost frame does */
 };
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -78,12 +80,15 @@ static void add_rows(struct annotation *annotation, const struct profile_frame *
     uint32_t block = method_of_frame_name(name) == name ? 0 : frame->block ?: PROFILE_UNKNOWN;
     bool has_line = frame->line && frame->plain_name;
     bool has_pc = frame->bytecode_pc && frame->bytecode_pc != PROFILE_UNKNOWN;
+    annotation->has_unknown_pc |= frame->bytecode_pc == PROFILE_UNKNOWN;
     add_row(annotation, weights, (struct row){.kind = ROW_METHOD});
     if (details & DETAIL_BLOCK)
         add_row(annotation, weights, (struct row){ROW_BLOCK, .block = block});
     if (details & DETAIL_RECEIVER)
         add_row(annotation, weights,
                 (struct row){ROW_RECEIVER, .receiver = frame->receiver_class ?: annotation->own_class});
+    if (has_line || has_pc)
+        add_row(annotation, weights, (struct row){.kind = ROW_PLACED});
     if (frame->method || has_line || has_pc)
         add_row(annotation, weights, (struct row){ROW_VERSION, .version = frame->method});
     add_row(annotation, weights,
@@ -220,8 +225,9 @@ static void write_lines(const struct annotation *annotation, const char *text, s
     fputc(']', annotation->out);
 }
 
-static const char *reason_for_no_text(const struct profile *profile, const struct row *version)
+static const char *reason_for_no_text(const struct annotation *annotation, const struct row *version)
 {
+    const struct profile *profile = annotation->profile;
     const struct profile_source *source = version ? profile_find_source(profile, version->version) : NULL;
     if (source && source->reason)
         return source->reason;
@@ -229,7 +235,7 @@ static const char *reason_for_no_text(const struct profile *profile, const struc
         return "the profile was not recorded with --detail line";
     if (version)
         return "the profile does not hold the method's source";
-    return profile->has_only_innermost_lines
+    return profile->has_only_innermost_lines && !annotation->has_unknown_pc
                ? "history keeps only the innermost method's line, and this one was only seen as a caller"
                : "no sample tells where in the method it was";
 }
@@ -242,7 +248,7 @@ static void write_version(const struct annotation *annotation, const struct row 
     fputs("\"source\":", annotation->out);
     write_text_or_null(annotation->out, text);
     fputs(",\"reason\":", annotation->out);
-    write_text_or_null(annotation->out, text ? NULL : reason_for_no_text(annotation->profile, version));
+    write_text_or_null(annotation->out, text ? NULL : reason_for_no_text(annotation, version));
     write_lines(annotation, text, rows_of_version(annotation, ROW_LINE, version ? version->version : 0));
     write_rows(annotation, "pcs", rows_of_version(annotation, ROW_PC, version ? version->version : 0));
 }
@@ -294,11 +300,25 @@ static struct rows heaviest_first(struct rows rows)
     return (struct rows){copy, copy + count};
 }
 
+/* In history a method has no line while its own block runs, or a deeper call of itself. That time is already on the
+ * line of the inner frame, so it is left out here, and the rows add up to the method's total. */
+static struct row unplaced_row(const struct annotation *annotation)
+{
+    struct rows unplaced = rows_of_kind(annotation, ROW_UNPLACED), placed = rows_of_kind(annotation, ROW_PLACED);
+    struct row row = unplaced.first < unplaced.end ? *unplaced.first : (struct row){.kind = ROW_UNPLACED};
+    if (annotation->profile->has_only_innermost_lines && placed.first < placed.end) {
+        uint64_t rest = annotation->rows.items->total - placed.first->total;
+        /* Merged with a recording, a frame without a place may be below one that has it. */
+        row.total = rest > row.own ? rest : row.own;
+    }
+    return row;
+}
+
 static void write_annotation(const struct annotation *annotation)
 {
     const struct profile *profile = annotation->profile;
     FILE *out = annotation->out;
-    struct rows unplaced = rows_of_kind(annotation, ROW_UNPLACED);
+    struct row unplaced = unplaced_row(annotation);
     struct rows versions = heaviest_first(rows_of_kind(annotation, ROW_VERSION));
     struct rows receivers = heaviest_first(rows_of_kind(annotation, ROW_RECEIVER));
     AUTO_FREE char *method = quote_json(annotation->method);
@@ -309,7 +329,7 @@ static void write_annotation(const struct annotation *annotation)
     fputs(",\n", out);
     write_version(annotation, versions.first < versions.end ? versions.first : NULL);
     fputs(",\n\"unplaced\":", out);
-    write_row(annotation, unplaced.first < unplaced.end ? unplaced.first : &(struct row){.kind = ROW_UNPLACED}, true);
+    write_row(annotation, &unplaced, true);
     write_rows(annotation, "blocks", rows_of_kind(annotation, ROW_BLOCK));
     write_rows(annotation, "receivers", receivers);
     fprintf(out, ",\n\"has_only_innermost_lines\":%s,\"other_versions\":[",
