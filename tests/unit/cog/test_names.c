@@ -25,7 +25,7 @@ TEST(the_name_of_a_process_is_never_a_frame)
     struct {
         struct cog_stack stack;
         struct cog_definition process;
-        char text[8];
+        char text[4]; /* ends the definition at a whole item */
         struct cog_item items[2];
     } walk = {
         .stack = {.item_bytes = sizeof walk.process + sizeof walk.text + sizeof walk.items, .end = COG_END_COMPLETE},
