@@ -85,16 +85,25 @@ COG_INLINE void cog_forget_receivers(struct cog_walk *walk)
     __builtin_memset(walk->receivers, 0, sizeof walk->receivers);
 }
 
-/* Returns whether the reader now has the name. */
+COG_INLINE bool cog_knows_class(const struct cog_walk *walk, const volatile struct cog_caches *caches, u32 index)
+{
+    return caches->classes[cog_class_slot(walk, index)] == cog_class_entry(walk, index);
+}
+
+/* Gives the reader the name if it lacks it. Returns whether it now has it. */
 COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
 {
-    if (!walk || cog_items_full(walk) || walk->detail_bytes >= COG_DETAIL_BYTES)
+    volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
+    if (!caches)
+        return false;
+    if (cog_knows_class(walk, caches, index))
+        return true;
+    if (cog_items_full(walk) || walk->detail_bytes >= COG_DETAIL_BYTES)
         return false;
     walk->name_flags = COG_NAME_CLASS;
     u64 name = cog_name_for_class(walk, cog_class_at(walk, index));
     u32 text = cog_copy_followed_text(walk, name, walk->stack.item_bytes + sizeof(struct cog_definition));
-    volatile struct cog_caches *caches = cog_host_caches(walk);
-    if (text == NO_TEXT || !caches)
+    if (text == NO_TEXT)
         return false;
     caches->classes[cog_class_slot(walk, index)] = cog_class_entry(walk, index);
     *(struct cog_definition *)cog_item_at(walk, walk->stack.item_bytes) = (struct cog_definition){
@@ -106,11 +115,6 @@ COG_ROUTINE int cog_define_class(struct cog_walk *walk, u32 index)
     return true;
 }
 
-COG_INLINE bool cog_knows_class(const struct cog_walk *walk, const volatile struct cog_caches *caches, u32 index)
-{
-    return caches->classes[cog_class_slot(walk, index)] == cog_class_entry(walk, index);
-}
-
 /* An immediate's tag is its class index. 0 if it cannot be read. */
 COG_INLINE u32 cog_class_index_of(struct cog_walk *walk, u64 oop)
 {
@@ -119,13 +123,19 @@ COG_INLINE u32 cog_class_index_of(struct cog_walk *walk, u64 oop)
     return cog_follow(walk, oop) ? header_class_index(walk->header) : 0;
 }
 
-/* Gives the next item its receiver's class, unless the index is 0 or the class has no name. */
-COG_ROUTINE int cog_note_class(struct cog_walk *walk, u32 index, u32 proof)
+/* Gives the next item its receiver's class, unless the index is 0. */
+COG_INLINE void cog_note_class(struct cog_walk *walk, u32 index, enum cog_receiver_proof proof)
 {
-    const volatile struct cog_caches *caches = walk && index ? cog_host_caches(walk) : 0;
-    if (caches && (cog_knows_class(walk, caches, index) || cog_define_class(walk, index)))
-        walk->item.detail |= index | proof << COG_PROOF_SHIFT;
-    return 0;
+    walk->item.detail |= index ? index | proof << COG_PROOF_SHIFT : 0;
+}
+
+/* The class is defined only here, since calls already nest deep where it is found. */
+COG_INLINE void cog_emit_with_class(struct cog_walk *walk, u32 role, u32 slot)
+{
+    u32 index = walk->item.detail & COG_CLASS_INDEX_MASK;
+    if (index && !cog_define_class(walk, index))
+        walk->item.detail &= COG_POSITION_MASK << COG_POSITION_SHIFT;
+    cog_emit(walk, role, slot);
 }
 
 COG_INLINE u64 cog_receiver_slot(u64 receiver)
@@ -157,9 +167,5 @@ COG_INLINE u64 cog_known_class_of(struct cog_walk *walk, u64 receiver)
 
 COG_INLINE void cog_note_receiver(struct cog_walk *walk, u64 receiver, enum cog_receiver_proof proof)
 {
-    u32 index = cog_known_class_of(walk, receiver);
-    if (index)
-        walk->item.detail |= index | proof << COG_PROOF_SHIFT;
-    else
-        cog_note_class(walk, cog_class_index_of(walk, receiver), proof);
+    cog_note_class(walk, cog_known_class_of(walk, receiver) ?: cog_class_index_of(walk, receiver), proof);
 }

@@ -205,8 +205,9 @@ COG_ROUTINE int cog_note_primitives_receiver(struct cog_walk *walk, u64 method_h
     if (!walk)
         return 0;
     u32 index = is_jitted ? cog_find_class_sent_to(walk) : 0;
+    cog_note_class(walk, index, COG_RECEIVER_IS_SURE);
     if (index)
-        return cog_note_class(walk, index, COG_RECEIVER_IS_SURE);
+        return 0;
     u64 sp = walk->global[COG_STACK_POINTER], arguments = method_argument_count(method_header);
     bool has_not_popped = is_jitted && arguments && cog_is_return_address(walk, sp - WORD);
     cog_note_receiver(walk, cog_word(walk, sp + arguments * WORD),

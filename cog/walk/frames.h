@@ -62,7 +62,7 @@ COG_INLINE bool cog_go_to_caller(struct cog_walk *walk)
 
 COG_INLINE void cog_count_frame(struct cog_walk *walk, u32 role, u32 slot, bool interpreted)
 {
-    cog_emit(walk, slot == NO_ITEM ? COG_ROLE_UNNAMED : role, slot == NO_ITEM ? 0 : slot);
+    cog_emit_with_class(walk, slot == NO_ITEM ? COG_ROLE_UNNAMED : role, slot == NO_ITEM ? 0 : slot);
     if (walk->depth++ == 0 && interpreted)
         walk->stack.flags |= COG_TOP_INTERPRETED;
 }

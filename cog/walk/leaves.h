@@ -33,7 +33,7 @@ COG_ROUTINE int cog_has_plain_primitive(struct cog_walk *walk, u64 method)
 COG_INLINE void cog_emit_leaf(struct cog_walk *walk, u32 role, u32 slot)
 {
     if (slot != NO_ITEM)
-        cog_emit(walk, role, slot);
+        cog_emit_with_class(walk, role, slot);
     walk->item = (struct cog_item){0};
 }
 
