@@ -182,8 +182,9 @@ def test_a_range_that_outlives_the_retention_says_so_and_then_goes(start_daemon,
     process = start_stand_in()
     daemon.wait_for_vm(process.pid)
     drive(daemon, f"pid={process.pid}&last=60", HELPERS + """
-        // On a busy machine a range may expire before the page has read it.
+        // On a busy machine a range may expire before the page has read it, and is then rightly answered with 404.
         do {
+            complaints.splice(0, Infinity, ...complaints.filter((text) => !text.includes("status of 404")));
             await visit(`pid=${args.pid}&last=60&range=${await args.lastSecond()}`);
             await page.evaluate(() => new Promise(requestAnimationFrame));
             await settled();

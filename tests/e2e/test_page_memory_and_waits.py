@@ -255,7 +255,7 @@ def test_each_mode_has_its_unit_and_opens_in_speedscope(daemon, churning):
             await button("← Back to st-spy").click();
             seen[inUrl("mode")] = { heading, total, row, raw: await page.evaluate(async (id) => {
                 const { request } = await import("./core/api.js");
-                return (await request(`recordings/${id}/profile`, { format: "raw" })).text();
+                return (await request(`recordings/${id}/profile`, { format: "raw", detail: "none" })).text();
             }, inUrl("recording")) };
         }
         return seen;
