@@ -1,7 +1,6 @@
 """What a sample costs, for several daemons that sample one VM at once and so meet the same noise."""
 
 import contextlib
-import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rig import host, meters
+
+RATE_STEP = 0.01
+RUNS_AT_A_TIME = 16
 
 
 @dataclass
@@ -35,35 +37,37 @@ def finish(daemon: host.Daemon, recording: str, query: str) -> None:
     daemon.text(f"/api/v1/recordings/{recording}/profile?format=speedscope&{query}")
 
 
-def timer_costs(timers: Sequence[Sequence[tuple[float, float]]], began: Sequence[float]) -> list[float]:
-    """The daemons begin in turn, which tells their timers apart, but only until one of them sets another."""
-    own = [next(timer for timer in timers if timer[0][0] > start) for start in began]
-    since = max(timer[0][0] for timer in own)
-    until = min((timer[0][0] for timer in timers if timer[0][0] > since), default=math.inf)
-    return [1e6 * statistics.fmean(length for start, length in timer if since <= start < until) for timer in own]
+def timer_costs(timers: Sequence[Sequence[tuple[float, float]]], rates: Sequence[int], since: float) -> list[float]:
+    """A daemon replaces its timer now and then, so the runs are told apart by their period, a few at a time."""
+    lengths: list[list[float]] = [[] for _ in rates]
+    for timer in timers:
+        for first in range(0, len(timer) - RUNS_AT_A_TIME, RUNS_AT_A_TIME):
+            runs = timer[first:first + RUNS_AT_A_TIME]
+            period = statistics.median(after[0] - before[0] for before, after in zip(runs, runs[1:]))
+            for rate, own in zip(rates, lengths):
+                if abs(rate * period - 1) < RATE_STEP / 2:
+                    own += [length for start, length in runs if start >= since]
+    return [1e6 * statistics.fmean(own) for own in lengths]
 
 
 def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
-    began = [0.0] * len(samplers)
+    """Each sampler has a rate of its own, or one would always find the caches as another has just left them."""
+    rates = [round(rate * (1 + RATE_STEP * index)) for index in range(len(samplers))]
     with meters.timer_runs(pid) as timers, contextlib.ExitStack() as stack:
         daemons = []
-        for index, sampler in enumerate(samplers):
-            began[index] = time.monotonic()
-            flags = ("--rate", str(rate)) if sampler.recording is None else ("--no-history",)
+        for sampler, own_rate in zip(samplers, rates):
+            flags = ("--rate", str(own_rate)) if sampler.recording is None else ("--no-history",)
             daemons.append(stack.enter_context(host.daemon(*flags, build=sampler.build)))
-            time.sleep(1)
         time.sleep(warm_up)
         clocks = [stack.enter_context(meters.family_clock(daemon.pid)) for daemon in daemons]
         taken_before = [daemon.status()["samples"]["taken"] for daemon in daemons]
-        before = [clock() for clock in clocks]
+        before, since = [clock() for clock in clocks], time.monotonic()
         with contextlib.ExitStack() as recordings:
-            for index, (sampler, daemon) in enumerate(zip(samplers, daemons)):
+            for sampler, daemon, own_rate in zip(samplers, daemons, rates):
                 if sampler.recording is not None:
-                    began[index] = time.monotonic()
-                    reply = daemon.request("POST", f"/api/v1/recordings?pid={pid}&rate={rate}&{sampler.recording}")
+                    reply = daemon.request("POST", f"/api/v1/recordings?pid={pid}&rate={own_rate}&{sampler.recording}")
                     recordings.callback(finish, daemon, reply["id"], sampler.recording)
-                    time.sleep(0.1)
             time.sleep(seconds)
         used = [clock() - ns for clock, ns in zip(clocks, before)]
         taken = [daemon.status()["samples"]["taken"] - count for daemon, count in zip(daemons, taken_before)]
-    return [Cost(timer, ns / 1e3 / count) for timer, ns, count in zip(timer_costs(timers, began), used, taken)]
+    return [Cost(timer, ns / 1e3 / count) for timer, ns, count in zip(timer_costs(timers, rates, since), used, taken)]
