@@ -9,7 +9,8 @@
 #include <sys/param.h>
 
 enum {
-    UNKNOWN_RECEIVER = 1 /* the number of a class that is not known */
+    UNKNOWN_RECEIVER = 1, /* the number of a class that is not known */
+    PREFETCHED_BYTES = 1024,
 };
 
 /* A method's copy, counted by its slot and the names that have it. */
@@ -364,9 +365,23 @@ static void apply(struct cog_names *names, struct cog_item item)
         *frame = (struct cog_frame){0};
 }
 
+/* At a low rate, most names have left the processor's caches. A definition's bytes only fetch something in vain. */
+static void prefetch_names(const struct cog_names *names, const u8 *items, size_t size)
+{
+    struct cog_item item;
+    for (size_t at = 0; at + sizeof item <= MIN(size, PREFETCHED_BYTES); at += sizeof item) {
+        memcpy(&item, items + at, sizeof item);
+        uintptr_t name = (uintptr_t)names->slots[item.name % COG_NAME_SLOTS];
+        __builtin_prefetch((const void *)name);
+        __builtin_prefetch((const void *)(name + sizeof(struct name) + strlen(BLOCK_PREFIX)));
+        __builtin_prefetch(names->classes[item.detail % COG_CLASS_SLOTS]);
+    }
+}
+
 static bool apply_all(struct cog_names *names, const u8 *items, size_t size)
 {
     struct cog_item item;
+    prefetch_names(names, items, size);
     ARRAY_RESERVE(&names->frames, MIN(size / sizeof item + 1, COG_MAX_DEPTH));
     for (size_t at = 0, step; at + sizeof item <= size; at += step) {
         memcpy(&item, items + at, sizeof item);

@@ -79,6 +79,12 @@ uint64_t map_get(const struct map *map, uint64_t key)
     return map->count ? entry_for(map, key)->value : 0;
 }
 
+void map_prefetch(const struct map *map, uint64_t key)
+{
+    if (map->count)
+        __builtin_prefetch(&map->entries[home_of(map, key)]);
+}
+
 void *map_get_pointer(const struct map *map, uint64_t key)
 {
     return (void *)(uintptr_t)map_get(map, key);

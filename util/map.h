@@ -22,6 +22,8 @@ struct map {
 
 uint64_t map_get(const struct map *map, uint64_t key);
 void *map_get_pointer(const struct map *map, uint64_t key);
+/* Begins to load the key's entry, so that the cache misses of several look-ups can overlap. */
+void map_prefetch(const struct map *map, uint64_t key);
 
 /* Both return what they replace. Putting 0 or NULL removes the key. */
 uint64_t map_put(struct map *map, uint64_t key, uint64_t value);

@@ -7,6 +7,7 @@
 enum {
     MAX_WALK_STEPS = 2 * COG_MAX_DEPTH + 4, /* each page adds a step for its married context */
     MAX_FRAME_BYTES = 1024,
+    WARMED_DEPTH = 128, /* what lies deeper is mostly recursion */
     NOT_CODE = NO_ITEM - 1,
 };
 
@@ -32,8 +33,12 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
         walk->top_sp = address == walk->page.head_fp ? walk->page.head_sp : 0;
     u64 start = address + FRAME_LOWEST_READ;
     start = is_pointer(walk->top_sp) && start - walk->top_sp < MAX_FRAME_BYTES ? walk->top_sp : start;
-    return walk->page.base_address - address < page_size &&
-           cog_window_fill(walk, &walk->frames, start, walk->page.base_address + WORD);
+    if (walk->page.base_address - address >= page_size ||
+        !cog_window_fill(walk, &walk->frames, start, walk->page.base_address + WORD))
+        return false;
+    if (walk->code_epoch && walk->depth < WARMED_DEPTH)
+        cog_warm_memos(walk, address);
+    return true;
 }
 
 COG_INLINE void cog_leave_page(struct cog_walk *walk)

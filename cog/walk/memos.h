@@ -60,6 +60,20 @@ COG_INLINE const struct frame_words *cog_frame_at(const struct cog_walk *walk, u
     return (const void *)&walk->frames.words[(fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS];
 }
 
+/* For the frames in the window, from `fp` outwards. The loop is short, so that the misses of several turns overlap. */
+COG_ROUTINE int cog_warm_memos(struct cog_walk *walk, u64 fp)
+{
+    const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;
+    for (u32 count = 0; caches && count < COG_RUN_FRAMES && cog_window_has(&walk->frames, fp); count++) {
+        const struct frame_words *frame = cog_frame_at(walk, fp);
+        const volatile struct cog_memo *memo = cog_memo_for(walk, frame->method & ~(WORD - 1));
+        (void)memo->key;
+        (void)caches->names[memo->slot % COG_NAME_SLOTS];
+        fp = frame->caller;
+    }
+    return 0;
+}
+
 /* Most frames have a memo, and a caller in the window. This takes a run of them with its state in registers, since in
  * the kernel a call costs more than such a frame. It stops before any other frame, and returns how many it took. */
 COG_ROUTINE u32 cog_recall_names(struct cog_walk *walk)

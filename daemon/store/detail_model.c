@@ -103,9 +103,14 @@ static uint64_t mix(uint64_t context, uint64_t word)
     return ((context ^ context >> 32) + word) * 0x9E3779B97F4A7C15;
 }
 
+static struct hunch *place_of_hunch(struct detail_model *model, uint64_t context)
+{
+    return &model->hunches[context >> (64 - HUNCH_BITS)];
+}
+
 static struct hunch *find_hunch(struct detail_model *model, uint64_t context)
 {
-    struct hunch *hunch = &model->hunches[context >> (64 - HUNCH_BITS)];
+    struct hunch *hunch = place_of_hunch(model, context);
     if (hunch->check != (uint16_t)(context >> 32))
         *hunch = (struct hunch){.check = context >> 32};
     return hunch;
@@ -268,22 +273,44 @@ static uint32_t frame_after(const struct detailed_stack *stack, uint32_t level)
     return level + 1 < stack->depth ? stack->levels[level + 1].frame : 0;
 }
 
-static void code_face(struct detail_model *model, struct bit_coder *coder, struct detailed_stack *stack, uint32_t level)
+static const struct detailed_level *caller_of(const struct detailed_stack *stack, uint32_t level)
 {
     static const struct detailed_level no_caller;
-    struct detailed_level *at = &stack->levels[level];
-    const struct detailed_level *caller = level ? at - 1 : &no_caller;
+    return level ? &stack->levels[level - 1] : &no_caller;
+}
+
+static struct guess guess_face(struct detail_model *model, const struct detailed_stack *stack, uint32_t level)
+{
+    const struct detailed_level *at = &stack->levels[level], *caller = caller_of(stack, level);
     uint64_t called = mix(mix(at->frame, (uint64_t)caller->frame << 32), face_word(caller->face));
-    struct guess guess = {
+    return (struct guess){
         .predictor = &model->faces,
         .choices = &model->faces.by_frame.items[at->frame],
         .contexts = {mix(called, frame_after(stack, level)), called},
         .value = face_word(at->face),
     };
+}
+
+/* Only a writer knows the faces beforehand. */
+static void prefetch_faces(struct detail_model *model, const struct detailed_stack *stack)
+{
+    for (uint32_t level = stack->same; level < stack->depth; level++) {
+        struct guess guess = guess_face(model, stack, level);
+        if (guess.choices->count < 2)
+            continue;
+        __builtin_prefetch(guess.choices->all);
+        __builtin_prefetch(place_of_hunch(model, guess.contexts[0]));
+    }
+}
+
+static void code_face(struct detail_model *model, struct bit_coder *coder, struct detailed_stack *stack, uint32_t level)
+{
+    struct detailed_level *at = &stack->levels[level];
+    struct guess guess = guess_face(model, stack, level);
     if (code_choice(model, coder, &guess)) {
         at->face = face_of(guess.value);
     } else {
-        at->face = spell_face(model, coder, guess.choices, caller->face.receiver, at->face);
+        at->face = spell_face(model, coder, guess.choices, caller_of(stack, level)->face.receiver, at->face);
         add_choice(model, &guess, face_word(at->face));
     }
 }
@@ -321,6 +348,8 @@ void detail_model_code(struct detail_model *model, struct bit_coder *coder, stru
     stack->same = changed < stack->shared ? stack->shared - changed : 0;
     for (uint32_t level = stack->same; level < stack->depth; level++)
         __builtin_prefetch(&model->faces.by_frame.items[stack->levels[level].frame]);
+    if (coder->out)
+        prefetch_faces(model, stack);
     for (uint32_t level = stack->same; level < stack->depth; level++) {
         if (stack->levels[level].is_smalltalk)
             code_face(model, coder, stack, level);

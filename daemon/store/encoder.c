@@ -124,9 +124,14 @@ static uint64_t look_up_frame(struct encoder *encoder, const struct sample_frame
     return known;
 }
 
+static uint64_t class_key(const struct level *level, const struct sample_frame *frame)
+{
+    return (uint64_t)level->serial_index << 32 | frame->receiver_number;
+}
+
 static uint32_t class_id(struct encoder *encoder, const struct level *level, const struct sample_frame *frame)
 {
-    uint64_t key = (uint64_t)level->serial_index << 32 | frame->receiver_number;
+    uint64_t key = class_key(level, frame);
     uint32_t id = map_get(&encoder->class_by_number, key);
     if (id)
         return id;
@@ -195,12 +200,19 @@ static uint32_t put_stack(struct encoder *encoder, const struct sample_frame *fr
 
     struct steps steps = {.caller = shared ? stack[shared - 1].frame : STACK_END,
                           .unused_frame = encoder->graph.callers.count};
-    /* These look-ups have a loop of their own, so that their cache misses can overlap. */
+    /* Each step has a loop of its own, so that the cache misses of the levels overlap. */
+    for (uint32_t level = shared; level < depth; level++)
+        map_prefetch(&encoder->frame_by_serial, frames[level].serial);
     for (uint32_t level = shared; level < depth; level++) {
         uint64_t known = look_up_frame(encoder, &frames[level]);
         stack[level] = (struct level){.serial = frames[level].serial, .frame = known, .serial_index = known >> 32};
         if (encoder->first_gc_level == NO_GC && frames[level].frame->kind == FRAME_GC)
             encoder->first_gc_level = level;
+    }
+    for (uint32_t level = shared; level < depth; level++) {
+        __builtin_prefetch(encoder->graph.callers.items[stack[level].frame].items);
+        if (frames[level].receiver_number)
+            map_prefetch(&encoder->class_by_number, class_key(&stack[level], &frames[level]));
     }
     for (uint32_t level = shared; level < depth; level++)
         put_call(encoder, &steps, stack[level].frame);
