@@ -260,6 +260,7 @@ void vm_finish(struct engine *engine, struct vm *vm)
     vm->info.ended_ns = vm->last_seen_ns ? vm->last_seen_ns + 1 + engine->steady_offset_ns : steady_ns();
     subscriptions_notify(vm);
     method_texts_end(engine, vm);
+    function_finder_let_go(engine->finder);
     log_debug("%s ended", vm->info.id);
     size_t index = 0;
     while (engine->vms.items[index] != vm)

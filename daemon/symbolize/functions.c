@@ -10,7 +10,9 @@ enum {
     MAX_FUNCTION_BYTES = 8 << 20, /* for one file; the VM's own come to well under 1 MiB */
 };
 
-#define IDLE_LIMIT_NS (3 * NS_PER_S)
+/* For minutes, a busy VM shows a new function every few seconds, and to start a parser costs as much as 200 samples. */
+#define IDLE_LIMIT_NS (30 * NS_PER_S)
+#define SHORT_IDLE_LIMIT_NS (3 * NS_PER_S)
 #define ANSWER_LIMIT_NS ((PARSER_TIME_LIMIT_S + 1) * NS_PER_S)
 
 /* One parser, with at most one question open. */
@@ -19,7 +21,7 @@ struct running_parser {
     struct charge charge;
     int socket;
     bool is_asking;
-    u64 address, asked_ns;
+    u64 address, asked_ns, idle_limit_ns;
     u32 beats; /* since it was asked */
 };
 
@@ -130,7 +132,7 @@ static bool poll_parser(struct function_finder *finder, struct running_parser *p
     struct function_reply reply;
     ssize_t size = parser_receive(parser->socket, &reply, sizeof reply, &parser->beats);
     if (size == -EAGAIN)
-        return now_ns - parser->asked_ns < (parser->is_asking ? ANSWER_LIMIT_NS : IDLE_LIMIT_NS);
+        return now_ns - parser->asked_ns < (parser->is_asking ? ANSWER_LIMIT_NS : parser->idle_limit_ns);
     if (size <= 0 || !parser->is_asking || !cache(finder, parser, &reply, size))
         return false;
     parser->is_asking = false;
@@ -144,6 +146,12 @@ void function_finder_poll(struct function_finder *finder)
         if (!poll_parser(finder, &finder->parsers.items[i], now_ns))
             end_parser(finder, i);
     }
+}
+
+void function_finder_let_go(struct function_finder *finder)
+{
+    ARRAY_FOREACH (parser, &finder->parsers)
+        parser->idle_limit_ns = SHORT_IDLE_LIMIT_NS;
 }
 
 static bool has_room(const struct binary *binary, enum resource resource)
@@ -196,6 +204,7 @@ int function_finder_find(struct function_finder *finder, struct binary *binary, 
         parser->beats = 0;
         parser->address = address;
         parser->asked_ns = monotonic_ns();
+        parser->idle_limit_ns = has_room(binary, RESOURCE_PARSERS) ? IDLE_LIMIT_NS : SHORT_IDLE_LIMIT_NS;
     }
     return -EAGAIN;
 }

@@ -15,6 +15,9 @@ int function_finder_fd(const struct function_finder *finder);
 /* Takes in the answers, and ends parsers that are idle or late. */
 void function_finder_poll(struct function_finder *finder);
 
+/* Has idle parsers end soon. Call it when a VM has ended, since their files may keep its mounts busy. */
+void function_finder_let_go(struct function_finder *finder);
+
 /* Returns 0, -EAGAIN if the answer is still to come, or -ENOENT if the file cannot be read now. */
 int function_finder_find(struct function_finder *finder, struct binary *binary, u64 address,
                          const struct native_function **function);
