@@ -123,7 +123,6 @@ static __always_inline struct lane *begin_sample(struct vm_slot *vm, u16 slot, e
     struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);
     if (!lane)
         return NULL;
-    cog_walk_warm(&lane->walk);
     /* The user registers are saved in the same place however the kernel was entered. */
     COPY_REGISTERS(&lane->native.registers, (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()));
     begin_record(lane, vm, slot, RECORD_SAMPLE);

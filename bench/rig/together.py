@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from rig import host, meters
 
-RATE_STEP = 0.01
+RATE_STEP = 0.03
 RUNS_AT_A_TIME = 16
 
 
@@ -47,12 +48,15 @@ def timer_costs(timers: Sequence[Sequence[tuple[float, float]]], rates: Sequence
             for rate, own in zip(rates, lengths):
                 if abs(rate * period - 1) < RATE_STEP / 2:
                     own += [length for start, length in runs if start >= since]
+    if min(map(len, lengths)) < max(map(len, lengths)) / 2:
+        sys.exit(f"the timers' runs could not be told apart: {[len(own) for own in lengths]}")
     return [1e6 * statistics.fmean(own) for own in lengths]
 
 
 def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
     """Each sampler has a rate of its own, or one would always find the caches as another has just left them."""
-    rates = [round(rate * (1 + RATE_STEP * index)) for index in range(len(samplers))]
+    # Downwards, since 100 Hz would keep step with the kernel's tick.
+    rates = [round(rate * (1 - RATE_STEP * index)) for index in reversed(range(len(samplers)))]
     with meters.timer_runs(pid) as timers, contextlib.ExitStack() as stack:
         daemons = []
         for sampler, own_rate in zip(samplers, rates):

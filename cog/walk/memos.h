@@ -60,7 +60,8 @@ COG_INLINE const struct frame_words *cog_frame_at(const struct cog_walk *walk, u
     return (const void *)&walk->frames.words[(fp + FRAME_LOWEST_READ - walk->frames.start) / WORD % COG_WINDOW_WORDS];
 }
 
-/* For the frames in the window, from `fp` outwards. The loop is short, so that the misses of several turns overlap. */
+/* Loads the memos of the frames in the window, from `fp` outwards. At a low rate they have left the processor's caches.
+ * BPF cannot prefetch, but in so short a loop the misses of several turns overlap. */
 COG_ROUTINE int cog_warm_memos(struct cog_walk *walk, u64 fp)
 {
     const volatile struct cog_caches *caches = walk ? cog_host_caches(walk) : 0;

@@ -17,7 +17,6 @@ enum {
     COG_RECEIVER_BITS = 5,
     COG_RUN_FRAMES = 32, /* a stack page holds about as many. The verifier goes through each turn. */
     COG_HOST_HEADER_BYTES = 64,
-    CACHE_LINE = 64,
     COG_ITEM_SLACK = sizeof(struct cog_definition) + 8 * (u64)COG_MAX_TEXT,
     COG_ITEM_ROOM = COG_ITEM_BYTES + COG_DETAIL_BYTES + COG_ITEM_SLACK,
 };
@@ -155,15 +154,6 @@ COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u
 
 /* Hides what the compiler knows of a value, so that the bound that follows stays where the verifier can see it. */
 #define COG_OPAQUE(value) __asm__ volatile("" : "+r"(value))
-
-/* At a low rate, a walk finds nothing in the processor's caches. BPF cannot prefetch, but loads that nothing waits for
- * miss all at once. `size` is a constant. */
-COG_INLINE void cog_warm(const void *start, u32 size)
-{
-#pragma GCC unroll 64
-    for (u32 at = 0; at < size; at += CACHE_LINE)
-        (void)((const volatile u8 *)start)[at];
-}
 
 COG_INLINE u64 cog_at_most(u64 value, u64 limit)
 {

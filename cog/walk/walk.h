@@ -9,16 +9,6 @@ enum {
     SIGNAL_SCAN_WORDS = 128
 };
 
-/* What most walks use of their state. A host may call it before it sets its part. */
-COG_INLINE void cog_walk_warm(const struct cog_walk *walk)
-{
-    cog_warm(walk->host_header, 640);
-    cog_warm(walk->span_bytes, 1024);
-    cog_warm(&walk->scan, 320);
-    cog_warm(walk, __builtin_offsetof(struct cog_walk, frames));
-    cog_warm(&walk->frames, 1536);
-}
-
 COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
 {
     if (!walk)

@@ -6,6 +6,7 @@
 
 enum {
     RECENT_NAMES_SIZE = 32768,
+    FEW_NAMES_SIZE = 4096,
     NAMES_LEVEL = 5,
     DATA_LEVEL = 1,
     HASH_LOG = 15, /* keeps zstd's tables small even for a huge block */
@@ -111,7 +112,9 @@ void block_pack(struct block_packer *packer, const struct block *block, struct b
     packed->detail_bytes = block->columns[COLUMN_DETAILS].size;
     activity_write(&block->seconds, &packed->activity);
     if (block->names.size) {
-        compress(packer, NAMES_LEVEL, recent_names, &block->names, 1, &packed->names);
+        /* The higher level takes long to index the recent names, however few the new ones are. */
+        int level = block->names.size < FEW_NAMES_SIZE ? DATA_LEVEL : NAMES_LEVEL;
+        compress(packer, level, recent_names, &block->names, 1, &packed->names);
         remember_names(recent_names, &block->names);
     }
 

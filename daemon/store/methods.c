@@ -4,11 +4,15 @@
 #include "util/clock.h"
 #include "util/map.h"
 
+#include <sys/param.h>
+
 enum {
     /* Listings that are held count against their user's share of memory, which the ones to come need too. */
     MAX_WAITING_TEXT_BYTES = 512 << 10,
     /* Of the segments that have ended. Only a stalled disk lets them pile up. */
     MAX_ENDED_METHODS = 1 << 16,
+    /* Each turn sorts the texts that wait and compresses a batch anew, so one comes only after this many samples. */
+    MAX_SAMPLES_BETWEEN_TURNS = 6000,
 };
 
 /* Longer than samples wait for a full disk. */
@@ -24,9 +28,9 @@ struct segment_methods {
     uint64_t serial;
     uint32_t uid;
     int64_t row, open_batch;
-    uint64_t samples;
-    uint64_t ended_ns; /* monotonic */
-    bool is_lost;      /* nothing more of it can be stored */
+    uint64_t samples, next_turn; /* in samples */
+    uint64_t ended_ns;           /* monotonic */
+    bool is_lost;                /* nothing more of it can be stored */
     struct map number_by_key;
     ARRAY(struct method) all;
     ARRAY(uint32_t) waiting; /* the numbers of those with a source */
@@ -189,6 +193,17 @@ struct method_source *methods_find(struct method_queue *queue, int64_t row, uint
     return found;
 }
 
+static bool has_turn(const struct segment_methods *methods)
+{
+    bool is_due = methods->ended_ns || methods->samples >= methods->next_turn;
+    ARRAY_FOREACH (number, &methods->waiting) {
+        const struct method *method = method_of(methods, *number);
+        bool has_lines = method->progress.has_record && method->progress.fault == COG_LISTED;
+        is_due = is_due || (!has_lines && method_source_listing(method->source));
+    }
+    return is_due && methods->row;
+}
+
 static struct segment_work work_for(struct segment_methods *methods)
 {
     struct segment_work work = {methods, methods->row, methods->open_batch, methods->uid, .samples = methods->samples};
@@ -216,7 +231,7 @@ struct methods_work methods_take(struct method_queue *queue)
             continue;
         }
         queue->segments.items[kept++] = methods;
-        struct segment_work segment = methods->row ? work_for(methods) : (struct segment_work){0};
+        struct segment_work segment = has_turn(methods) ? work_for(methods) : (struct segment_work){0};
         if (segment.read.count)
             ARRAY_PUSH(&work.segments, segment);
     }
@@ -229,6 +244,7 @@ struct methods_work methods_take(struct method_queue *queue)
 static void keep_progress(struct segment_methods *methods, const struct segment_work *work)
 {
     methods->open_batch = work->open_batch;
+    methods->next_turn = work->is_unfinished ? 0 : work->samples + MIN(work->samples / 2, MAX_SAMPLES_BETWEEN_TURNS);
     size_t text_bytes = 0, kept = 0;
     ARRAY_FOREACH (read, &work->read) {
         struct method *method = method_of(methods, read->number);
