@@ -383,13 +383,22 @@ static bool apply_all(struct cog_names *names, const u8 *items, size_t size)
     struct cog_item item;
     prefetch_names(names, items, size);
     ARRAY_RESERVE(&names->frames, MIN(size / sizeof item + 1, COG_MAX_DEPTH));
-    for (size_t at = 0, step; at + sizeof item <= size; at += step) {
+    for (size_t at = 0, step, repeats = 0; at + sizeof item <= size; at += step) {
         memcpy(&item, items + at, sizeof item);
         step = item.name & COG_ITEM_DEFINES ? define(names, items + at, size - at) : sizeof item;
         if (step == 0)
             return false;
-        if (!(item.name & COG_ITEM_DEFINES))
+        bool is_frame = item.name >> COG_ITEM_ROLE_SHIFT <= COG_ROLE_BLOCK;
+        repeats = !is_frame                                                              ? 0
+                  : repeats && memcmp(&item, items + at - sizeof item, sizeof item) == 0 ? repeats + 1
+                                                                                         : 1;
+        /* The first of a recursion may be the innermost frame, which alone has a pc. */
+        if (repeats > 2 && names->frames.count < COG_MAX_DEPTH) {
+            names->frames.items[names->frames.count] = names->frames.items[names->frames.count - repeats + 2];
+            names->frames.count++;
+        } else if (!(item.name & COG_ITEM_DEFINES)) {
             apply(names, item);
+        }
     }
     return true;
 }

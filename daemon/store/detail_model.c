@@ -295,9 +295,10 @@ static struct guess guess_face(struct detail_model *model, const struct detailed
 static void prefetch_faces(struct detail_model *model, const struct detailed_stack *stack)
 {
     for (uint32_t level = stack->same; level < stack->depth; level++) {
-        struct guess guess = guess_face(model, stack, level);
-        if (guess.choices->count < 2)
+        const struct detailed_level *at = &stack->levels[level];
+        if (model->faces.by_frame.items[at->frame].count < 2 || at->frame == caller_of(stack, level)->frame)
             continue;
+        struct guess guess = guess_face(model, stack, level);
         __builtin_prefetch(guess.choices->all);
         __builtin_prefetch(place_of_hunch(model, guess.contexts[0]));
     }

@@ -13,6 +13,8 @@ enum {
     NO_GC = UINT32_MAX,
 };
 
+#define NO_VARIANT UINT64_MAX
+
 struct known_definition {
     uint32_t offset, size, id;
 };
@@ -186,34 +188,53 @@ static void put_call(struct encoder *encoder, struct steps *steps, uint32_t fram
     }
 }
 
-/* Returns how many frames it shares with the previous stack. */
-static uint32_t put_stack(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
+static bool is_recursion(const struct sample_frame *frames, uint32_t level)
 {
-    ARRAY_RESERVE(&encoder->stack, depth + 1);
-    struct level *stack = encoder->stack.items;
-    uint32_t shared = 0;
-    while (shared < depth && shared < encoder->stack.count && stack[shared].serial == frames[shared].serial)
-        shared++;
-    put_varint(&encoder->block.columns[COLUMN_SHARED], shared);
-    if (encoder->first_gc_level >= shared)
-        encoder->first_gc_level = NO_GC;
+    return level && frames[level].serial == frames[level - 1].serial;
+}
 
-    struct steps steps = {.caller = shared ? stack[shared - 1].frame : STACK_END,
-                          .unused_frame = encoder->graph.callers.count};
-    /* Each step has a loop of its own, so that the cache misses of the levels overlap. */
-    for (uint32_t level = shared; level < depth; level++)
-        map_prefetch(&encoder->frame_by_serial, frames[level].serial);
-    for (uint32_t level = shared; level < depth; level++) {
-        uint64_t known = look_up_frame(encoder, &frames[level]);
-        stack[level] = (struct level){.serial = frames[level].serial, .frame = known, .serial_index = known >> 32};
+/* Fills the levels of the stack, and returns how many have the frames that they had. One frame can have several
+ * serials, as when it moves from a stack page into the heap. */
+static uint32_t look_up_levels(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
+{
+    struct level *stack = encoder->stack.items;
+    uint32_t first = 0;
+    while (first < depth && first < encoder->stack.count && stack[first].serial == frames[first].serial)
+        first++;
+    if (encoder->first_gc_level >= first)
+        encoder->first_gc_level = NO_GC;
+    for (uint32_t level = first; level < depth; level++) {
+        if (!is_recursion(frames, level))
+            map_prefetch(&encoder->frame_by_serial, frames[level].serial);
+    }
+
+    uint32_t shared = first;
+    uint64_t known = 0;
+    for (uint32_t level = first; level < depth; level++) {
+        known = level > first && is_recursion(frames, level) ? known : look_up_frame(encoder, &frames[level]);
+        shared += shared == level && level < encoder->stack.count && stack[level].frame == (uint32_t)known;
+        stack[level] = (struct level){frames[level].serial, known, known >> 32, .variant = NO_VARIANT};
         if (encoder->first_gc_level == NO_GC && frames[level].frame->kind == FRAME_GC)
             encoder->first_gc_level = level;
     }
+    return shared;
+}
+
+/* Returns how many frames it shares with the previous stack. Each step has a loop of its own, so that the cache misses
+ * of the levels overlap. */
+static uint32_t put_stack(struct encoder *encoder, const struct sample_frame *frames, uint32_t depth)
+{
+    ARRAY_RESERVE(&encoder->stack, depth + 1);
+    const struct level *stack = encoder->stack.items;
+    struct steps steps = {.unused_frame = encoder->graph.callers.count};
+    uint32_t shared = look_up_levels(encoder, frames, depth);
+    put_varint(&encoder->block.columns[COLUMN_SHARED], shared);
     for (uint32_t level = shared; level < depth; level++) {
         __builtin_prefetch(encoder->graph.callers.items[stack[level].frame].items);
-        if (frames[level].receiver_number)
+        if (frames[level].receiver_number && !is_recursion(frames, level))
             map_prefetch(&encoder->class_by_number, class_key(&stack[level], &frames[level]));
     }
+    steps.caller = shared ? stack[shared - 1].frame : STACK_END;
     for (uint32_t level = shared; level < depth; level++)
         put_call(encoder, &steps, stack[level].frame);
     put_call(encoder, &steps, STACK_END);
@@ -253,14 +274,18 @@ static void put_details(struct encoder *encoder, const struct sample *sample, ui
         struct level *known = &encoder->stack.items[level];
         uint64_t variant = sample_frame_variant(&sample->frames[level], DETAIL_RECEIVER | DETAIL_BLOCK);
         uint64_t method = is_known(frame->block) ? frame->method : 0;
-        if (level < shared && known->variant == variant && known->method == method)
+        if (known->variant == variant && known->method == method)
             continue;
         known->variant = variant;
         known->method = method;
-        stack.same = level < stack.same ? level : stack.same;
-        bool is_smalltalk = frame->kind == FRAME_SMALLTALK;
-        stack.levels[level] = (struct detailed_level){
-            known->frame, is_smalltalk, is_smalltalk ? face_at(encoder, sample, level) : (struct face){0}};
+        struct detailed_level detailed = {known->frame, frame->kind == FRAME_SMALLTALK, {0}};
+        if (is_recursion(sample->frames, level) && known[-1].variant == variant && known[-1].method == method)
+            detailed.face = stack.levels[level - 1].face;
+        else if (detailed.is_smalltalk)
+            detailed.face = face_at(encoder, sample, level);
+        if (level < stack.same && face_word(detailed.face) != face_word(stack.levels[level].face))
+            stack.same = level;
+        stack.levels[level] = detailed;
     }
     uint32_t innermost = detailed_stack_innermost(&stack);
     if (innermost < stack.depth) {
