@@ -1,7 +1,7 @@
 /* Identifies a Smalltalk Process. */
 #pragma once
 
-#include "cog/walk/names.h"
+#include "cog/walk/memos.h"
 
 COG_ROUTINE u64 cog_active_process(struct cog_walk *walk)
 {
@@ -18,6 +18,23 @@ COG_ROUTINE u64 cog_active_process(struct cog_walk *walk)
     return cog_slot(walk, scheduler, SCHEDULER_ACTIVE_PROCESS);
 }
 
+/* The slot for the text at `field`, or NO_ITEM. */
+COG_INLINE u32 cog_find_process_name(struct cog_walk *walk, u64 field)
+{
+    const volatile struct cog_caches *caches = walk->code_epoch ? cog_host_caches(walk) : 0;
+    const struct cog_memo *memo = caches ? cog_recall_code(walk, caches, field) : 0;
+    if (memo)
+        return memo->slot;
+    u64 name = cog_follow(walk, field);
+    if (!name || !header_is_text(walk->header))
+        return NO_ITEM;
+    walk->previous_start = field;
+    walk->previous_size = 0;
+    walk->previous_item = cog_find_name(walk, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
+    cog_remember_code(walk, field, name);
+    return walk->previous_item;
+}
+
 /* For the Process whose header cog_follow() has just read. */
 COG_ROUTINE int cog_emit_process(struct cog_walk *walk, u64 process)
 {
@@ -31,10 +48,7 @@ COG_ROUTINE int cog_emit_process(struct cog_walk *walk, u64 process)
     u64 priority = cog_peek(&walk->scan, priority_at), name = has_name ? cog_peek(&walk->scan, name_at) : 0;
     walk->stack.priority = is_small_integer(priority) ? cog_at_most(priority >> 3, 255) : 0;
 
-    name = name == walk->global[COG_NIL] ? 0 : cog_follow(walk, name);
-    if (!name || !header_is_text(walk->header))
-        return 0;
-    u32 slot = cog_find_name(walk, name, header_identity(walk->header) << 1, COG_NAME_PROCESS);
+    u32 slot = name == walk->global[COG_NIL] || !is_pointer(name) ? NO_ITEM : cog_find_process_name(walk, name);
     if (slot != NO_ITEM)
         cog_emit(walk, COG_ROLE_PROCESS, slot);
     return 0;

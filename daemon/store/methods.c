@@ -21,6 +21,7 @@ enum {
 struct method {
     struct method_source *source; /* while something of it is still to be stored */
     uint64_t id, name_hash, uses, samples;
+    uint64_t serial; /* of a frame that has its name */
     struct method_progress progress;
 };
 
@@ -106,8 +107,12 @@ static uint32_t number_for(struct segment_methods *methods, const struct profile
 uint32_t methods_number(struct segment_methods *methods, const struct sample *sample, const struct sample_frame *frame,
                         uint64_t weight)
 {
-    uint32_t number = number_for(methods, frame->frame);
+    uint32_t number = map_get(&methods->number_by_key, frame->frame->method);
+    if (!number || method_of(methods, number)->id != frame->frame->method ||
+        method_of(methods, number)->serial != frame->serial)
+        number = number_for(methods, frame->frame);
     struct method *method = method_of(methods, number);
+    method->serial = frame->serial;
     method->samples += weight;
     methods->samples += weight;
     /* A listing may have failed for a reason that passes, or have been let go. It is asked for ever more rarely. */
