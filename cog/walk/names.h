@@ -134,6 +134,9 @@ COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, bool i
         return false;
     u64 fingerprint = cog_mix(walk->fingerprint, is_jitted ? walk->unit.header.block_size : 0);
     u32 copy_slot = fingerprint % COG_COPY_SLOTS, copy_entry = fingerprint >> 32 | 1;
+    /* Two methods that had to share a slot would be copied anew whenever their names expire. */
+    u32 first = caches->copies[copy_slot], second = caches->copies[(copy_slot ^ 1) % COG_COPY_SLOTS];
+    copy_slot = (copy_slot ^ (second == copy_entry || (first && first != copy_entry && !second))) % COG_COPY_SLOTS;
     bool has_copy = !(flags & (COG_NAME_PIC | COG_NAME_PROCESS)) && caches->copies[copy_slot] == copy_entry;
     if (!has_copy && flags & WANTS_COPY) {
         u32 copied = cog_add_copies(walk, oop, is_jitted, walk->stack.item_bytes + size);

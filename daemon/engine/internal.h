@@ -79,6 +79,7 @@ struct vm {
     struct vm_info info;
     uint64_t serial, found_ns;
     bool is_ending;        /* its process is gone, and only its backlog and followers are left */
+    bool is_gathering;     /* its backlog is part of a batch */
     uint64_t last_seen_ns; /* 0 unless it ended while the loop stood still */
 
     struct engine_user *owner, *payer;
@@ -160,6 +161,8 @@ struct engine {
     ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
     uint64_t turn_ends_ns;                  /* for the message that is being handled */
     uint64_t off_cpu_ns;                    /* the clock less the loop's CPU time, when last read */
+    bool is_gathering;                      /* a batch */
+    size_t batch_room;                      /* in bytes */
     uint64_t stepped_ns, pace_ms;           /* when the last step began, and how long records may gather for the next */
     uint64_t step;                          /* the number of the current step */
     bool needs_step;                        /* at once, without sleeping */
@@ -283,6 +286,13 @@ bool revisit_is_awaited(const struct vm *vm, uint64_t now_ns);
 void counters_schedule(struct engine *engine, uint64_t now_ns);
 /* From other threads: gives a sink its first or last reading. */
 void counters_read_for(struct engine *engine, const struct sink *sink);
+
+/* batching.c */
+void batching_begin_step(struct engine *engine, uint64_t now_ns);
+/* Whether the VM's backlog is to be left alone for now. */
+bool batching_holds(const struct engine *engine, const struct vm *vm);
+/* The same, once it has counted a record of that size. */
+bool batching_takes(struct engine *engine, const struct vm *vm, size_t size);
 
 /* pipeline.c */
 void pipeline_on_record(void *context, const void *bytes, size_t size);

@@ -151,6 +151,7 @@ static void step(struct engine *engine)
     engine->step++;
     engine->needs_step = false;
     users_begin_step(engine);
+    batching_begin_step(engine, now_ns);
     engine->steady_offset_ns = clock_watch();
     kernel_names_expire(engine->kernel_names, now_ns);
 
@@ -174,7 +175,7 @@ static void step(struct engine *engine)
 static bool has_backlog(const struct engine *engine)
 {
     ARRAY_FOREACH (vm, &engine->vms) {
-        if (!backlog_is_empty(&(*vm)->backlog))
+        if (!backlog_is_empty(&(*vm)->backlog) && !batching_holds(engine, *vm))
             return true;
     }
     return false;

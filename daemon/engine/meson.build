@@ -1,5 +1,6 @@
 engine_sources = files(
   'backlog.c',
+  'batching.c',
   'counters.c',
   'delivery.c',
   'discovery.c',

@@ -187,8 +187,6 @@ static void note_short_turn(struct engine *engine, struct engine_user *user, uin
 static void work_off_backlog(struct engine *engine, struct vm *vm)
 {
     struct engine_user *user = vm->payer;
-    if (user->short_step + 1 < engine->step)
-        user->behind_since_ns = 0;
     for (uint64_t now_ns = monotonic_ns(); !backlog_is_empty(&vm->backlog); backlog_pop(&vm->backlog)) {
         if (!user_has_time(user)) {
             note_short_turn(engine, user, now_ns);
@@ -252,7 +250,9 @@ static bool lacks_memory(const struct vm *vm)
 
 void pipeline_tend(struct engine *engine, struct vm *vm)
 {
-    if (!backlog_is_empty(&vm->backlog))
+    if (vm->payer->short_step + 1 < engine->step)
+        vm->payer->behind_since_ns = 0;
+    if (!backlog_is_empty(&vm->backlog) && !batching_holds(engine, vm))
         work_off_backlog(engine, vm);
     pipeline_deliver_losses(engine, vm);
     charge_set(&vm->name_bytes,
@@ -291,7 +291,7 @@ void pipeline_on_record(void *context, const void *bytes, size_t size)
     if (header->time_ns > vm->ownership.checked_ns)
         ownership_check(engine, vm);
 
-    if (backlog_is_empty(&vm->backlog)) {
+    if (!batching_takes(engine, vm, size) && backlog_is_empty(&vm->backlog)) {
         uint64_t now_ns = vm->backlog.moved_ns = monotonic_ns();
         bool is_finished = user_has_time(vm->payer) && finish(engine, vm, &record, true);
         user_spend(engine, vm->payer, now_ns);

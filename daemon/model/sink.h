@@ -22,11 +22,14 @@ struct process_reading {
 };
 
 /* Callbacks run on the engine's loop, so they must not block or call the engine. All but `wants` may be NULL. */
+#define SINK_PATIENCE_NS (3 * NS_PER_S)
+
 struct sink {
     enum profile_mode mode;
     uint32_t rate_hz;
     uint32_t viewer; /* it gets only what this user may see */
     bool takes_stack_serials;
+    bool is_patient; /* its samples may come up to SINK_PATIENCE_NS late, unless someone asks the engine */
     /* enum frame_detail. With DETAIL_LINE every Smalltalk frame has its pc; else that is sure only of the innermost. */
     uint8_t details;
     uint64_t joined_ns; /* the engine sets it */

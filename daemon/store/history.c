@@ -12,8 +12,10 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-/* This leaves time for the engine's batching and one store_shrink(), so that a sample is on disk within 10 s. */
-#define FLUSH_DELAY_NS (8 * NS_PER_S)
+/* With the engine's batching and one store_shrink(), a sample is on disk within 10 s. Both delays end just after a
+ * batch has come, so that one flush takes three. */
+#define SAMPLE_DELAY_NS (2 * SINK_PATIENCE_NS + 200 * NS_PER_MS)
+#define FLUSH_DELAY_NS (8500 * NS_PER_MS)
 #define REST_FOR_EACH_WRITE 19
 /* A disk that stalls once must not hold up a user's dumps for minutes afterwards. */
 #define LONGEST_REST_NS NS_PER_S
@@ -56,17 +58,22 @@ struct history {
     struct map rested_ns; /* by uid, monotonic: when that user's next asked dump may be written */
 };
 
-static void schedule_flush(struct history *history, bool is_urgent)
+static void flush_within(struct history *history, uint64_t delay_ns)
 {
-    if (history->flush_due_ns && !is_urgent)
+    uint64_t due_ns = monotonic_ns() + delay_ns, known_ns = history->flush_due_ns;
+    if (known_ns && known_ns <= due_ns)
         return;
-    uint64_t due_ns = monotonic_ns() + (is_urgent ? 0 : FLUSH_DELAY_NS);
     pthread_mutex_lock(&history->lock);
     if (!history->flush_due_ns || due_ns < history->flush_due_ns) {
         history->flush_due_ns = due_ns;
         pthread_cond_signal(&history->changed);
     }
     pthread_mutex_unlock(&history->lock);
+}
+
+static void schedule_flush(struct history *history, bool is_urgent)
+{
+    flush_within(history, is_urgent ? 0 : FLUSH_DELAY_NS);
 }
 
 static bool wants_every_vm(struct sink *sink, const struct vm_info *vm)
@@ -106,8 +113,9 @@ static bool add_spread(struct history *history, const struct sample *lost)
 static void on_sample(struct sink *sink, const struct sample *sample)
 {
     struct history *history = (struct history *)sink;
-    schedule_flush(history, sample->lost_since_ns ? add_spread(history, sample)
-                                                  : intake_add_sample(history->store->intake, sample));
+    bool is_urgent =
+        sample->lost_since_ns ? add_spread(history, sample) : intake_add_sample(history->store->intake, sample);
+    flush_within(history, is_urgent ? 0 : SAMPLE_DELAY_NS);
 }
 
 static void on_step(struct sink *sink, uint64_t time_ns)
@@ -243,6 +251,7 @@ int history_open(struct history **opened, const struct history_options *options,
     struct history *history = xcalloc(1, sizeof *history);
     history->sink = (struct sink){.rate_hz = options->rate_hz,
                                   .viewer = ALL_USERS,
+                                  .is_patient = true,
                                   .wants = wants_every_vm,
                                   .on_vm = on_vm,
                                   .on_sample = on_sample,
