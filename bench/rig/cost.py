@@ -15,6 +15,7 @@ from rig.vms import Command, Vm
 RATE = 5000
 WORKLOADS = (states.DECOMPILING, states.DEEP, states.ALLOCATING, states.CODE_CHURN)
 TURN_SECONDS = 0.03
+SIDE_BY_SIDE = ["Workload", "Hz", "", "Timer's handler", "Daemon", "Ratio"]
 NOTHING, FLOOR, OURS = "none (the noise)", "perf record (the floor)", "st-spy"
 PERF_FLAGS: dict[str, list[str]] = {FLOOR: [], "perf record -g": ["-g"],
                                     "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
@@ -113,35 +114,39 @@ def always_on(bench: Bench) -> None:
 
 
 def side_by_side(bench: Bench, state: states.State, samplers: Sequence[together.Sampler], rate: int,
-                 seconds: float) -> list[list[object]]:
-    """A row for each sampler, with its ratio to the last."""
-    warm_up = seconds if samplers[0].recording is None else 1
+                 warm_up: float, seconds: float, floors: Sequence[float] = (0,)) -> list[list[object]]:
+    """A row for each sampler, with its ratio to the last once each of the floors is added to both."""
     with bench.running(bench.command(state, 3600)) as vm:
         costs = together.measure(vm.pid, samplers, rate, seconds, warm_up)
     return [[state.name, rate, sampler.name, f"{cost.timer:.1f}", f"{cost.daemon:.1f}",
-             f"{cost.total / costs[-1].total:.2f}"] for sampler, cost in zip(samplers, costs)]
-
-
-def print_side_by_side(title: str, rows: Sequence[Sequence[object]]) -> None:
-    host.print_table(f"{title}, in µs a sample", ["Workload", "Hz", "", "Timer's handler", "Daemon", "Ratio"], rows)
+             *(f"{(cost.total + floor) / (costs[-1].total + floor):.2f}" for floor in floors)]
+            for sampler, cost in zip(samplers, costs)]
 
 
 def details(bench: Bench) -> None:
     samplers = [together.Sampler("all details", recording="detail=receiver,block,line"),
                 together.Sampler("plain", recording="")]
-    rows = [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 997, 10)]
-    print_side_by_side("Recordings", rows + side_by_side(bench, states.DECOMPILING, samplers, 99, 30))
+    rows = [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 997, 1, 10)]
+    rows += side_by_side(bench, states.DECOMPILING, samplers, 99, 1, 30)
+    host.print_table("Recordings, in µs a sample", SIDE_BY_SIDE, rows)
 
 
 def builds_side_by_side(bench: Bench) -> None:
     rows: list[list[object]] = []
+    floors = {}
     for state in WORKLOADS:
         with turns.worker(bench.work, bench.vm, state, TURN_SECONDS, RATE) as worker, contextlib.ExitStack() as stack:
             stack.enter_context(turns.core_of_its_own(worker.pid))
             switches = {build.name: stack.enter_context(turns.ours(worker.pid, RATE, build)) for build in bench.builds}
-            rows += [[state.name, name, meters.spread(ratios, 3)]
-                     for name, ratios in worker.slowdowns(switches, bench.rounds).items()]
-    host.print_table(f"Time taken from the VM at {RATE} Hz", ["Workload", "Build", "Slowdown"], rows)
+            switches[FLOOR] = stack.enter_context(turns.perf(bench.work, worker.pid, RATE, PERF_FLAGS[FLOOR]))
+            slowdown = worker.slowdowns(switches, bench.rounds)
+        costs = {name: microseconds_a_sample(statistics.median(ratios)) for name, ratios in slowdown.items()}
+        rows += [[state.name, name, meters.spread(slowdown[name], 3), f"{cost:.1f}"] for name, cost in costs.items()]
+        floors[state.name] = costs[FLOOR]
+    host.print_table(f"Time taken from the VM at {RATE} Hz", ["Workload", "Build", "Slowdown", "µs a sample"], rows)
     samplers = [together.Sampler(build.name, build) for build in bench.builds]
-    rows = [row for state in WORKLOADS for row in side_by_side(bench, state, samplers, 99, 60)]
-    print_side_by_side("Always on", rows)
+    # Whole minutes, since a dump is taken in each. Only the real program takes long to show all its methods.
+    times = {state.name: (65, 180) if state is states.DECOMPILING else (15, 60) for state in WORKLOADS}
+    rows = [row for state in WORKLOADS
+            for row in side_by_side(bench, state, samplers, 99, *times[state.name], (0, floors[state.name]))]
+    host.print_table("Always on, in µs a sample", [*SIDE_BY_SIDE, "All told"], rows)
