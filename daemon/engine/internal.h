@@ -161,11 +161,11 @@ struct engine {
     ARRAY(struct engine_user *) busy_users; /* those with loop time on their account */
     uint64_t turn_ends_ns;                  /* for the message that is being handled */
     uint64_t off_cpu_ns;                    /* the clock less the loop's CPU time, when last read */
-    bool is_gathering;                      /* a batch */
     size_t batch_room;                      /* in bytes */
     uint64_t stepped_ns, pace_ms;           /* when the last step began, and how long records may gather for the next */
     uint64_t step;                          /* the number of the current step */
     bool needs_step;                        /* at once, without sleeping */
+    bool is_gathering;                      /* a batch */
     bool is_hurried, is_stopping, has_stopped;
 
     ARRAY(struct vm *) vms; /* by rising serial */
