@@ -124,6 +124,14 @@ COG_INLINE u32 cog_add_copies(struct cog_walk *walk, u64 oop, bool is_jitted, u6
     return size + machine_size;
 }
 
+/* `slot` or its neighbour. Two methods that had to share one would be copied anew whenever their names expire. */
+COG_INLINE u64 cog_copy_slot(const volatile struct cog_caches *caches, u64 slot, u32 entry)
+{
+    u64 neighbour = cog_at_most(slot ^ 1, COG_COPY_SLOTS - 1);
+    u32 first = caches->copies[slot], second = caches->copies[neighbour];
+    return cog_at_most(second == entry || (first && first != entry && !second) ? neighbour : slot, COG_COPY_SLOTS - 1);
+}
+
 /* Fills the slot with walk->name_entry, and gives that its NAME_HAS_COPY. A copy is known by its fingerprint, so it
  * outlasts the name. A method that is jitted again to the same size has the same map. */
 COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, bool is_jitted, u32 flags)
@@ -133,10 +141,8 @@ COG_INLINE bool cog_define_name(struct cog_walk *walk, u32 slot, u64 oop, bool i
     if (!size || !caches)
         return false;
     u64 fingerprint = cog_mix(walk->fingerprint, is_jitted ? walk->unit.header.block_size : 0);
-    u32 copy_slot = fingerprint % COG_COPY_SLOTS, copy_entry = fingerprint >> 32 | 1;
-    /* Two methods that had to share a slot would be copied anew whenever their names expire. */
-    u32 first = caches->copies[copy_slot], second = caches->copies[(copy_slot ^ 1) % COG_COPY_SLOTS];
-    copy_slot = (copy_slot ^ (second == copy_entry || (first && first != copy_entry && !second))) % COG_COPY_SLOTS;
+    u32 copy_entry = fingerprint >> 32 | 1;
+    u64 copy_slot = cog_copy_slot(caches, fingerprint % COG_COPY_SLOTS, copy_entry);
     bool has_copy = !(flags & (COG_NAME_PIC | COG_NAME_PROCESS)) && caches->copies[copy_slot] == copy_entry;
     if (!has_copy && flags & WANTS_COPY) {
         u32 copied = cog_add_copies(walk, oop, is_jitted, walk->stack.item_bytes + size);
