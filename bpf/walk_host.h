@@ -4,9 +4,11 @@
 #include "bpf/maps.h"
 #include "cog/walk/walk.h"
 
-COG_INLINE bool cog_host_read(struct cog_walk *walk __attribute__((unused)), void *to, u32 size, u64 address)
+COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address)
 {
-    return bpf_probe_read_user(to, size, (const void *)address) == 0;
+    long error = bpf_probe_read_user(to, size, (const void *)address);
+    walk->read_errors |= error;
+    return error == 0;
 }
 
 COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop))

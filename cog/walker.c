@@ -23,6 +23,7 @@ COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 add
     if (size == 0 || memory->read(memory, to, size, address))
         return true;
     memset(to, 0, size);
+    walk->read_errors = 1;
     return false;
 }
 

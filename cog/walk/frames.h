@@ -11,9 +11,10 @@ enum {
     NOT_CODE = NO_ITEM - 1,
 };
 
+/* The zeros that a failed read leaves pass no check, and say nothing of the VM. */
 COG_INLINE long cog_end_walk(struct cog_walk *walk, enum cog_end end)
 {
-    walk->stack.end = end;
+    walk->stack.end = end >= COG_END_FIRST_INCOMPLETE && walk->read_errors ? COG_END_UNREADABLE : end;
     return COG_STOP;
 }
 
@@ -229,7 +230,7 @@ COG_ROUTINE int cog_step_context(struct cog_walk *walk)
     if (context == nil)
         return cog_end_walk(walk, COG_END_COMPLETE);
     if (!is_pointer(context) || !cog_host_read(walk, slots, sizeof *slots, context))
-        return cog_end_walk(walk, is_pointer(context) ? COG_END_UNREADABLE : COG_END_BAD_CONTEXT);
+        return cog_end_walk(walk, COG_END_BAD_CONTEXT);
     if (header_class_index(slots->header) == CLASS_INDEX_FORWARDER) {
         walk->context = slots->sender;
         return COG_AGAIN;

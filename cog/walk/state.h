@@ -83,8 +83,9 @@ struct cog_walk {
     u64 fp, context;
     u64 return_pc; /* into the frame at `fp`, or 0 if unknown */
     u32 depth;
-    u32 pc_place; /* enum cog_pc_place */
-    u64 top_sp;   /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
+    u32 read_errors; /* not 0 once a read has failed */
+    u32 pc_place;    /* enum cog_pc_place */
+    u64 top_sp;      /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
     u64 interpreter_ip;
     u32 detail_bytes; /* of the items, those that are copies or classes */
     u32 copy_cost;
@@ -139,7 +140,7 @@ enum {
     COG_STOP,
 };
 
-/* On failure it returns false and leaves zeros. */
+/* On failure it returns false, leaves zeros, and sets walk->read_errors. */
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address);
 COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u32 index, struct cog_loop *loop));
 /* Other walks may write them at any time. */

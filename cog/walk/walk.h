@@ -22,7 +22,7 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
         .has_all_lines = walk->wants_lines,
     };
     walk->fp = walk->context = walk->return_pc = walk->signal_end = walk->top_sp = walk->frames.size = 0;
-    walk->depth = walk->detail_bytes = walk->copy_cost = 0;
+    walk->depth = walk->detail_bytes = walk->copy_cost = walk->read_errors = 0;
     walk->pc_place = COG_PC_NOWHERE;
     walk->has_innermost_method = false;
     walk->item = (struct cog_item){0};
@@ -149,6 +149,7 @@ COG_INLINE void cog_walk_stack(struct cog_walk *walk)
         cog_locate_interpreter(walk);
     if (!has_started || !cog_may_have_switched(walk))
         cog_emit_process(walk, cog_active_process(walk));
+    walk->read_errors = 0; /* the search for the innermost frame follows words that may be no pointers */
     if (has_started)
         cog_walk_frames(walk);
     else

@@ -311,6 +311,30 @@ static void a_walk_that_cannot_read_a_global_is_unreadable(void **state __attrib
     }
 }
 
+/* No frame is inconsistent, and no sender has returned, for a page's being away. */
+static void a_stack_that_is_cut_by_a_hole_is_unreadable(void **state __attribute__((unused)))
+{
+    static const char *const paths[] = {FIXTURES "/2023/pages.gz", FIXTURES "/pharo-10/contexts.gz",
+                                        FIXTURES "/stack/pages.gz"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct fixture *fixture = fixture_open(paths[i]);
+        assert_true(fixture_advance(fixture));
+        unsigned cut = 0;
+        MAP_FOREACH (word, &fixture->memory.words) {
+            struct memory_with_hole holed = {{read_around_hole}, &fixture->memory.memory, word->key};
+            struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &holed.memory);
+            const struct cog_frames *walked = cog_walker_sample(walker, &fixture->registers);
+            if (walked->count && walked->stack.end != COG_END_COMPLETE) {
+                assert_int_equal(walked->stack.end, COG_END_UNREADABLE);
+                cut++;
+            }
+            cog_walker_free(walker);
+        }
+        assert_true(cut > 0);
+        fixture_free(fixture);
+    }
+}
+
 #define INTERPRETER_SCENES(vm, primitive_sight)                                                                        \
     {vm "/interpreted", sends, SAW_INTERPRETER | SAW_SUBCLASS | SAW_INNER_BLOCK, 0, NULL},                             \
         {vm "/primitive", primitive, primitive_sight, 0, "Integer>>multiply:negative:"},                               \
@@ -331,9 +355,10 @@ int main(void)
         JIT_SCENES("pharo-10", SAW_PRIMITIVE),      JIT_SCENES("pharo-10-gcc", SAW_PRIMITIVE),
         INTERPRETER_SCENES("stack", SAW_PRIMITIVE),
     };
-    struct CMUnitTest tests[COUNT_OF(scenes) + 2] = {
+    struct CMUnitTest tests[COUNT_OF(scenes) + 3] = {
         [COUNT_OF(scenes)] = cmocka_unit_test(a_global_that_was_unreadable_is_read_again),
         cmocka_unit_test(a_walk_that_cannot_read_a_global_is_unreadable),
+        cmocka_unit_test(a_stack_that_is_cut_by_a_hole_is_unreadable),
     };
     for (size_t i = 0; i < COUNT_OF(scenes); i++)
         tests[i] = (struct CMUnitTest){.name = scenes[i].fixture, .test_func = replay, .initial_state = &scenes[i]};
