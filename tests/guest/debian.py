@@ -13,7 +13,7 @@ from support.processes import run
 KERNEL_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 FOLDER = BUILD / "guest"
 # Besides systemd, what the VMs link to, and a FUSE file system.
-PACKAGES = ["systemd-sysv", "libffi8", "libuuid1", "bindfs", "fuse3", "kmod"]
+PACKAGES = ["systemd-sysv", "libffi8", "libuuid1", "libpulse0", "libasound2", "bindfs", "fuse3", "kmod"]
 PAYLOAD = "/payload.tar"
 
 

@@ -69,5 +69,6 @@ class Guest:
         pid = int(self.run(f"cd ~{user}; setpriv --reuid={user} --regid={user} --clear-groups "
                            f"{shlex.join(map(str, command))} >{log} 2>&1 & echo $!").stdout)
         self.wait_for(f"grep -q ready {log} || ! kill -0 {pid}")
-        assert "ready" in self.run(f"cat {log}").stdout
+        printed = self.run(f"cat {log}").stdout
+        assert "ready" in printed, printed
         return pid
