@@ -14,6 +14,7 @@ from support.processes import cpu_seconds, let_run, pause, run
 from support.subjects import check_stand_in
 
 RATE = 99
+BATCH_SECONDS = 3
 
 
 def history(daemon, **query):
@@ -79,6 +80,29 @@ def test_a_range_holds_the_cpu_time_that_was_spent_in_it(daemon, start_stand_in)
     check_stand_in(history(daemon, pid=vm.pid))
     for name in daemon.http.get("/api/v1/status").ok().json()["formats"]:
         assert daemon.http.get("/api/v1/profile", pid=vm.pid, last="1h", format=name).ok().body
+
+
+@pytest.mark.parametrize("ending", ["a query", "the VM's exit", "the daemon's stop"])
+def test_samples_that_wait_for_their_batch_are_kept_at(ending, start_daemon, start_stand_in):
+    daemon, vm = start_daemon(), start_stand_in()
+    daemon.wait_for_vm(vm.pid)
+    pause(vm.pid)
+    time.sleep(-time.monotonic() % BATCH_SECONDS + 0.3)  # so that all of the run falls in one batch
+    start, spent = time.time(), cpu_seconds(vm.pid)
+    vm.send_signal(signal.SIGCONT)
+    let_run(vm.pid, 1)
+    pause(vm.pid)
+    spent = cpu_seconds(vm.pid) - spent
+    if ending == "the VM's exit":
+        vm.kill()
+        time.sleep(0.5)
+    elif ending == "the daemon's stop":
+        assert daemon.stop() == 0
+        daemon.start_again()
+
+    profile = daemon.record("--pid", vm.pid, "--from", f"{start:.3f}")
+    assert profile.total == pytest.approx(spent * RATE, rel=0.15)
+    check_stand_in(profile)
 
 
 def test_a_killed_daemon_keeps_what_is_older_than_ten_seconds(start_daemon, start_stand_in):
