@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/native.h"
+#include "bpf/warming.h"
 
 /* Sends a record if its user has room in the ring. The daemon drains the ring on a timer of its own, and is woken only
  * when it fills. */
@@ -123,6 +124,7 @@ static __always_inline struct lane *begin_sample(struct vm_slot *vm, u16 slot, e
     struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);
     if (!lane)
         return NULL;
+    warm_caches(lane, vm);
     /* The user registers are saved in the same place however the kernel was entered. */
     COPY_REGISTERS(&lane->native.registers, (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()));
     begin_record(lane, vm, slot, RECORD_SAMPLE);
