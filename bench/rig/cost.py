@@ -146,7 +146,7 @@ def builds_side_by_side(bench: Bench) -> None:
     host.print_table(f"Time taken from the VM at {RATE} Hz", ["Workload", "Build", "Slowdown", "µs a sample"], rows)
     samplers = [together.Sampler(build.name, build) for build in bench.builds]
     # Whole minutes, since a dump is taken in each. Only the real program takes long to show all its methods.
-    times = {state.name: (65, 180) if state is states.DECOMPILING else (15, 60) for state in WORKLOADS}
+    times = {state.name: (65, 120) if state is states.DECOMPILING else (15, 60) for state in WORKLOADS}
     rows = [row for state in WORKLOADS
             for row in side_by_side(bench, state, samplers, 99, *times[state.name], (0, floors[state.name]))]
     host.print_table("Always on, in µs a sample", [*SIDE_BY_SIDE, "All told"], rows)

@@ -53,7 +53,7 @@ def timer_costs(timers: Sequence[Sequence[tuple[float, float]]], rates: Sequence
     return [1e6 * statistics.fmean(own) for own in lengths]
 
 
-def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
+def measure_once(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
     """Each sampler has a rate of its own, or one would always find the caches as another has just left them."""
     # Downwards, since 100 Hz would keep step with the kernel's tick.
     rates = [round(rate * (1 - RATE_STEP * index)) for index in reversed(range(len(samplers)))]
@@ -75,3 +75,10 @@ def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, wa
         used = [clock() - ns for clock, ns in zip(clocks, before)]
         taken = [daemon.status()["samples"]["taken"] - count for daemon, count in zip(daemons, taken_before)]
     return [Cost(timer, ns / 1e3 / count) for timer, ns, count in zip(timer_costs(timers, rates, since), used, taken)]
+
+
+def measure(pid: int, samplers: Sequence[Sampler], rate: int, seconds: float, warm_up: float) -> list[Cost]:
+    """The mean of two rounds in opposite order, since a sample costs more at a lower rate."""
+    forth = measure_once(pid, samplers, rate, seconds, warm_up)
+    back = measure_once(pid, samplers[::-1], rate, seconds, warm_up)[::-1]
+    return [Cost((one.timer + other.timer) / 2, (one.daemon + other.daemon) / 2) for one, other in zip(forth, back)]
