@@ -100,6 +100,12 @@ struct {
     __type(value, struct lane);
 } lanes SEC(".maps");
 
+static __always_inline struct lane *own_lane(void)
+{
+    u32 index = ANCHOR_LANES + bpf_get_smp_processor_id();
+    return bpf_map_lookup_elem(&lanes, &index);
+}
+
 /* A task's id as the daemon sees it, or 0 if it does not. */
 __noinline u32 visible_id(u64 task_address)
 {

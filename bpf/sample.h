@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bpf/native.h"
-#include "bpf/warming.h"
 
 /* Sends a record if its user has room in the ring. The daemon drains the ring on a timer of its own, and is woken only
  * when it fills. */
@@ -120,11 +119,9 @@ static __always_inline void count_unsent(struct vm_slot *vm, enum measure measur
 /* Call it with interrupts off, which keeps the CPU's lane to one program. It reads the VM's globals. */
 static __always_inline struct lane *begin_sample(struct vm_slot *vm, u16 slot, enum sample_cause cause)
 {
-    u32 lane_index = ANCHOR_LANES + bpf_get_smp_processor_id();
-    struct lane *lane = bpf_map_lookup_elem(&lanes, &lane_index);
+    struct lane *lane = own_lane();
     if (!lane)
         return NULL;
-    warm_caches(lane, vm);
     /* The user registers are saved in the same place however the kernel was entered. */
     COPY_REGISTERS(&lane->native.registers, (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()));
     begin_record(lane, vm, slot, RECORD_SAMPLE);

@@ -7,6 +7,7 @@
 #include "bpf/skipped_ticks.h"
 #include "bpf/thread_state.h"
 #include "bpf/waits.h"
+#include "bpf/warming.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -17,6 +18,7 @@ enum {
 SEC("perf_event")
 int take_sample(struct bpf_perf_event_data *event)
 {
+    warm_caches();
     u16 slot;
     struct vm_slot *vm = find_vm(current_pid(), &slot);
     struct lane *lane = vm ? begin_sample(vm, slot, CAUSE_TIMER) : NULL;

@@ -6,35 +6,38 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
-    USUAL_PAGE_USE = 2048, /* of a stack page */
     USUAL_RECORD_BYTES = 512,
     USUAL_SMALL_READ = 256,
 };
 
-static __always_inline void touch(const volatile void *start, u32 size, u32 step)
+static __always_inline void touch(const volatile void *start, u32 size)
 {
 #pragma unroll
-    for (u32 at = 0; at < size; at += step)
+    for (u32 at = 0; at < size; at += CACHE_LINE_BYTES)
         (void)((const volatile u8 *)start)[at];
 }
 
-static __always_inline void warm_caches(const struct lane *lane, const struct vm_slot *vm)
+/* It takes the VM to be that of this CPU's last sample, so that it need not wait for the look-up. */
+static __always_inline void warm_caches(void)
 {
-    touch(lane, __builtin_offsetof(struct lane, walk.frames) + USUAL_PAGE_USE, CACHE_LINE_BYTES);
-    touch(&vm->name_table, USUAL_SMALL_READ, CACHE_LINE_BYTES);
-    touch(&lane->walk.scan, USUAL_SMALL_READ, CACHE_LINE_BYTES);
-    touch(lane->walk.span_bytes, USUAL_SMALL_READ, CACHE_LINE_BYTES);
-    touch(&lane->header, USUAL_RECORD_BYTES, CACHE_LINE_BYTES);
-
-    /* Of the tables, only the translations of their pages. */
-    touch(lane->walk.memos, sizeof lane->walk.memos, MEMORY_PAGE_SIZE);
-    u32 table = vm->name_table, share = vm->share;
-    const struct cog_caches *caches = bpf_map_lookup_elem(&name_tables, &table);
-    if (caches)
-        touch(caches, sizeof *caches, MEMORY_PAGE_SIZE);
-
+    const struct lane *lane = own_lane();
+    if (!lane)
+        return;
+    u32 slot = lane->header.slot, share = lane->header.share, table = lane->walk.name_table;
+    touch(lane, __builtin_offsetof(struct lane, walk.frames) + 1);
+    touch(&lane->walk.scan, USUAL_SMALL_READ);
+    touch(lane->walk.span_bytes, USUAL_SMALL_READ);
+    touch(&lane->header, USUAL_RECORD_BYTES);
+    const struct vm_slot *vm = bpf_map_lookup_elem(&vm_slots, &slot);
+    if (vm) {
+        touch(vm, 1);
+        touch(&vm->name_table, USUAL_SMALL_READ);
+    }
     const u64 *own_bytes = bpf_map_lookup_elem(&ring_shares, &share);
     if (own_bytes)
-        touch(own_bytes, 1, 1);
+        touch(own_bytes, 1);
+    const struct cog_caches *caches = bpf_map_lookup_elem(&name_tables, &table);
+    if (caches)
+        touch(caches->classes, 1);
     bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
 }
