@@ -78,6 +78,7 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
     u64 epoch = cog_mix(walk->salt + (walk->time_ns >> NAME_LIFETIME_SHIFT), walk->global[COG_FULL_GCS]);
     walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
     walk->code_epoch = 0;
+    walk->makes_memos = false;
     bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
     walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
 
@@ -86,11 +87,14 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
         cog_read_fixed_globals(walk);
 }
 
-/* Code moves in a compaction, and is thrown away by a primitive that first divorces every stack page. Neither has
- * counted while it is under way, so this is only for a walk that did not catch the VM in its run-time. */
-COG_INLINE void cog_trust_code_memos(struct cog_walk *walk)
+/* In the run-time, code may be moving in a compaction, which counts only at its end; or be about to be thrown away by a
+ * primitive that has counted already, as it divorced every stack page. So a walk there makes no memo, and takes one
+ * only if it knows that nothing moves. */
+COG_INLINE void cog_trust_code_memos(struct cog_walk *walk, bool is_in_runtime)
 {
-    if (walk->target.globals[COG_PAGE_DIVORCES].size)
+    bool is_calm = walk->keeps_code && !(walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]);
+    walk->makes_memos = walk->target.globals[COG_PAGE_DIVORCES].size && !is_in_runtime;
+    if (walk->makes_memos || (walk->target.globals[COG_PAGE_DIVORCES].size && is_calm))
         walk->code_epoch =
             cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
 }

@@ -27,7 +27,7 @@ COG_INLINE const struct cog_memo *cog_recall_code(struct cog_walk *walk, const v
 /* For the frame that has just been named. */
 COG_INLINE void cog_remember_code(struct cog_walk *walk, u64 code, u64 method)
 {
-    if (!walk->code_epoch || walk->previous_size == ANY_SIZE || walk->previous_item == NO_ITEM)
+    if (!walk->makes_memos || walk->previous_size == ANY_SIZE || walk->previous_item == NO_ITEM)
         return;
     bool is_young = method < walk->global[COG_OLD_SPACE_START];
     *cog_memo_for(walk, code) = (struct cog_memo){

@@ -70,12 +70,13 @@ struct cog_walk {
     u64 time_ns;
     u32 name_table, fp_table; /* only the host reads them */
     bool wants_lines;         /* of every frame */
+    bool keeps_code;          /* the VM is known not to be in a code compaction */
 
     u64 global[COG_WALK_GLOBAL_COUNT];
     u64 old_epoch, young_epoch;
     u64 fixed_epoch; /* the old epoch in which the fixed globals were read, or 0 */
     u64 code_epoch;  /* 0 while memos of machine code cannot be trusted */
-    bool has_entered, has_ordered_zones, has_innermost_method;
+    bool makes_memos, has_entered, has_ordered_zones, has_innermost_method;
     bool lacks_globals; /* some could not be read in this walk, and their zeros must not be believed */
     u64 signal_end;     /* in a signal handler: where its frames end. `registers` are then the interrupted ones. */
 

@@ -103,8 +103,7 @@ COG_INLINE bool cog_start(struct cog_walk *walk)
 {
     u64 pc = walk->registers.value[REG_PC];
     bool is_on_pages = in_stack_zone(walk, walk->registers.value[REG_SP]);
-    if (is_on_pages || in_interpreter(walk, pc) || walk->stack.flags & COG_IN_SCAVENGE)
-        cog_trust_code_memos(walk);
+    cog_trust_code_memos(walk, !is_on_pages && !in_interpreter(walk, pc) && !(walk->stack.flags & COG_IN_SCAVENGE));
     if (is_on_pages)
         return in_code_zone(walk, pc) ? cog_start_in_machine_code(walk) : cog_start_in_fast_primitive(walk);
     return in_interpreter(walk, pc) ? cog_start_in_interpreter(walk) : cog_start_in_runtime(walk);

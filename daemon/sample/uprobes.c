@@ -95,6 +95,15 @@ void uprobes_set(struct uprobes *uprobes, struct account *account)
     submit(uprobes, account);
 }
 
+bool uprobes_see_code_compactions(const struct uprobes *uprobes)
+{
+    for (size_t i = 0; uprobes && uprobes->stage == SETTLED && i < COUNT_OF(probed); i++) {
+        if (probed[i].kind == ANCHOR_CODE_COMPACTION)
+            return uprobes->links[i];
+    }
+    return false;
+}
+
 void uprobes_free(struct uprobes *uprobes, struct account *account)
 {
     if (!uprobes)

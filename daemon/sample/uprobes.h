@@ -15,5 +15,7 @@ struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct b
 /* Does nothing once the uprobes are set, and tries again after a failure. Call it for each user who needs them, since
  * one user's jobs may never run. */
 void uprobes_set(struct uprobes *uprobes, struct account *account);
+/* False for NULL. */
+bool uprobes_see_code_compactions(const struct uprobes *uprobes);
 
 void uprobes_free(struct uprobes *uprobes, struct account *account);
