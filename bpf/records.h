@@ -122,15 +122,15 @@ struct vm_slot {
     u32 name_table, fp_table;
     u16 share; /* its user's, in `ring_shares` */
     bool is_cog, wants_waits, wants_lines;
-    bool has_code_uprobe; /* so each code compaction is seen to begin */
-    bool is_paused; /* its user is over their share of the daemon, so its records are counted as lost and not sent */
-    u64 period_ns;  /* that was asked of its timers; 0 while it has none */
+    bool has_uprobes; /* so each full collection and code compaction is seen to begin */
+    bool is_paused;   /* its user is over their share of the daemon, so its records are counted as lost and not sent */
+    u64 period_ns;    /* that was asked of its timers; 0 while it has none */
     u64 waits_delivered_ns; /* the daemon has charged waits that go on up to this time */
 
     /* From here on the kernel writes. The daemon may set `smalltalk_tid` until `has_started`, and adds to the lost
      * bytes. */
     bool has_started;
-    bool keeps_code; /* no code compaction has begun since the VM was last seen outside its run-time */
+    bool is_calm; /* neither has begun since the VM was last seen outside its run-time */
     u32 anchor_kind;
     u32 smalltalk_tid;
     u64 anchor_count;                     /* how many of that kind had ended when the anchor was taken */

@@ -55,7 +55,7 @@ static __always_inline void begin_record(struct lane *lane, const struct vm_slot
     walk->time_ns = lane->header.time_ns;
     walk->name_table = vm->name_table;
     walk->wants_lines = vm->wants_lines;
-    walk->keeps_code = vm->keeps_code && vm->has_code_uprobe;
+    walk->is_calm = vm->is_calm && vm->has_uprobes;
     walk->fp_table = vm->fp_table;
     walk->registers = lane->native.registers;
     cog_walk_begin(walk);
@@ -98,8 +98,8 @@ static __always_inline void walk_smalltalk(struct lane *lane, struct vm_slot *vm
     }
     if (!is_anchored(vm, walk)) {
         cog_walk_stack(walk);
-        if (walk->makes_memos)
-            vm->keeps_code = vm->has_code_uprobe;
+        if (walk->makes_memos && !cog_is_collecting(walk))
+            vm->is_calm = vm->has_uprobes;
         return;
     }
     walk->stack.end = COG_END_ANCHORED;

@@ -48,8 +48,8 @@ static __always_inline int take_anchor(struct pt_regs *registers, enum anchor_ki
 {
     u16 slot;
     struct vm_slot *vm = find_vm(current_pid(), &slot);
-    if (vm && kind == ANCHOR_CODE_COMPACTION)
-        vm->keeps_code = false;
+    if (vm)
+        vm->is_calm = false;
     if (!vm || !vm->is_cog || !vm->period_ns)
         return 0;
     u32 lane_index = bpf_get_smp_processor_id() % ANCHOR_LANES;

@@ -29,14 +29,17 @@ COG_ROUTINE int cog_enter_page(struct cog_walk *walk, u64 address)
         return false;
     u64 index = (address - 1 - walk->global[COG_STACK_ZONE_START]) / page_size;
     walk->page_record = walk->global[COG_PAGES] + index * STACK_PAGE_RECORD_SIZE;
+    walk->read_errors = 0;
     cog_host_read(walk, &walk->page, sizeof walk->page, walk->page_record);
     if (walk->pc_place == COG_PC_AT_PAGE_HEAD)
         walk->top_sp = address == walk->page.head_fp ? walk->page.head_sp : 0;
     u64 start = address + FRAME_LOWEST_READ;
     start = is_pointer(walk->top_sp) && start - walk->top_sp < MAX_FRAME_BYTES ? walk->top_sp : start;
     if (walk->page.base_address - address >= page_size ||
-        !cog_window_fill(walk, &walk->frames, start, walk->page.base_address + WORD))
+        !cog_window_fill(walk, &walk->frames, start, walk->page.base_address + WORD)) {
+        walk->has_missed_page |= walk->read_errors != 0;
         return false;
+    }
     if (walk->code_epoch && walk->depth < WARMED_DEPTH)
         cog_warm_memos(walk, address);
     return true;
@@ -173,7 +176,7 @@ COG_ROUTINE int cog_is_in_register(struct cog_walk *walk, u64 value)
 /* The scavenger puts a copy's address in the first slot, the sender's, just before the header says so. */
 COG_INLINE bool cog_may_be_half_forwarded(struct cog_walk *walk, u64 context)
 {
-    return (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) && context < walk->global[COG_OLD_SPACE_START] &&
+    return cog_is_collecting(walk) && context < walk->global[COG_OLD_SPACE_START] &&
            cog_is_in_register(walk, context) && cog_is_in_register(walk, walk->context_slots.sender) &&
            cog_word(walk, slot_address(walk->context_slots.sender, CONTEXT_METHOD)) == walk->context_slots.method;
 }
@@ -253,11 +256,16 @@ COG_ROUTINE int cog_step_context(struct cog_walk *walk)
 static long walk_step(u32 index __attribute__((unused)), struct cog_loop *loop)
 {
     struct cog_walk *walk = loop->walk;
+    /* The walk has survived the earlier steps' failed reads, unless one was of where it goes on. */
+    walk->read_errors = walk->fp || walk->context ? 0 : walk->read_errors;
     if (!walk->fp)
         return cog_step_context(walk) ? COG_STOP : COG_AGAIN;
     if (cog_is_full(walk))
         return cog_end_walk(walk, COG_END_TRUNCATED);
-    if (!cog_emit_frame(walk) || !cog_go_to_caller(walk))
+    if (!cog_emit_frame(walk))
+        return cog_end_walk(walk, COG_END_BAD_FRAME);
+    walk->read_errors = 0;
+    if (!cog_go_to_caller(walk))
         return cog_end_walk(walk, COG_END_BAD_FRAME);
     if (walk->fp && walk->code_epoch)
         cog_recall_frames(walk);

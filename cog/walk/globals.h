@@ -79,20 +79,19 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
     walk->old_epoch = cog_mix(epoch, walk->global[COG_COMPACT_PASSES]);
     walk->code_epoch = 0;
     walk->makes_memos = false;
-    bool collecting = (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]) != 0;
-    walk->young_epoch = cog_mix(walk->old_epoch, collecting ? walk->time_ns : walk->global[COG_SCAVENGES]);
+    walk->young_epoch = cog_mix(walk->old_epoch, cog_is_collecting(walk) ? walk->time_ns : walk->global[COG_SCAVENGES]);
 
     /* Another VM has another epoch. */
     if (!walk->fixed_epoch || walk->fixed_epoch != walk->old_epoch)
         cog_read_fixed_globals(walk);
 }
 
-/* In the run-time, code may be moving in a compaction, which counts only at its end; or be about to be thrown away by a
- * primitive that has counted already, as it divorced every stack page. So a walk there makes no memo, and takes one
- * only if it knows that nothing moves. */
+/* In the run-time, methods may be moving in a compaction, which counts only at its end; or be about to be thrown away
+ * by a primitive that has counted already, as it divorced every stack page. So a walk there makes no memo, and takes
+ * one only if it knows that nothing moves. */
 COG_INLINE void cog_trust_code_memos(struct cog_walk *walk, bool is_in_runtime)
 {
-    bool is_calm = walk->keeps_code && !(walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE]);
+    bool is_calm = walk->is_calm && !cog_is_collecting(walk);
     walk->makes_memos = walk->target.globals[COG_PAGE_DIVORCES].size && !is_in_runtime;
     if (walk->makes_memos || (walk->target.globals[COG_PAGE_DIVORCES].size && is_calm))
         walk->code_epoch =

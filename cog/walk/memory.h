@@ -77,6 +77,11 @@ COG_INLINE struct cog_memo *cog_memo_for(struct cog_walk *walk, u64 address)
     return &walk->memos[address * 0x9E3779B97F4A7C15 >> (64 - COG_MEMO_BITS)];
 }
 
+COG_INLINE bool cog_is_collecting(const struct cog_walk *walk)
+{
+    return walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE];
+}
+
 COG_INLINE bool in_range(u64 address, u64 start, u64 end)
 {
     return address >= start && address < end;

@@ -70,7 +70,7 @@ struct cog_walk {
     u64 time_ns;
     u32 name_table, fp_table; /* only the host reads them */
     bool wants_lines;         /* of every frame */
-    bool keeps_code;          /* the VM is known not to be in a code compaction */
+    bool is_calm;             /* the VM is known to be in no full collection or code compaction */
 
     u64 global[COG_WALK_GLOBAL_COUNT];
     u64 old_epoch, young_epoch;
@@ -84,9 +84,10 @@ struct cog_walk {
     u64 fp, context;
     u64 return_pc; /* into the frame at `fp`, or 0 if unknown */
     u32 depth;
-    u32 read_errors; /* not 0 once a read has failed */
-    u32 pc_place;    /* enum cog_pc_place */
-    u64 top_sp;      /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
+    u32 read_errors;      /* not 0 once a read has failed */
+    bool has_missed_page; /* a stack page could not be read */
+    u32 pc_place;         /* enum cog_pc_place */
+    u64 top_sp;           /* the stack pointer of that frame or of a method above it, or 0 if it is not known */
     u64 interpreter_ip;
     u32 detail_bytes; /* of the items, those that are copies or classes */
     u32 copy_cost;

@@ -24,7 +24,7 @@ COG_ROUTINE int cog_walk_begin(struct cog_walk *walk)
     walk->fp = walk->context = walk->return_pc = walk->signal_end = walk->top_sp = walk->frames.size = 0;
     walk->depth = walk->detail_bytes = walk->copy_cost = walk->read_errors = 0;
     walk->pc_place = COG_PC_NOWHERE;
-    walk->has_innermost_method = false;
+    walk->has_innermost_method = walk->has_missed_page = false;
     walk->item = (struct cog_item){0};
     cog_forget_receivers(walk);
     return 0;
@@ -148,9 +148,8 @@ COG_INLINE void cog_walk_stack(struct cog_walk *walk)
         cog_locate_interpreter(walk);
     if (!has_started || !cog_may_have_switched(walk))
         cog_emit_process(walk, cog_active_process(walk));
-    walk->read_errors = 0; /* the search for the innermost frame follows words that may be no pointers */
     if (has_started)
         cog_walk_frames(walk);
     else
-        walk->stack.end = COG_END_UNSETTLED;
+        walk->stack.end = walk->has_missed_page ? COG_END_UNREADABLE : COG_END_UNSETTLED;
 }

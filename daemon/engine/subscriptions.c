@@ -18,7 +18,7 @@ void subscriptions_apply(struct engine *engine, struct vm *vm)
             period_ns = sink_period_ns(sink);
     }
     vm->slot->wants_lines = wants_lines;
-    vm->slot->has_code_uprobe = executable_use_sees_code_compactions(&vm->executable);
+    vm->slot->has_uprobes = executable_use_has_uprobes(&vm->executable);
     waits_enable(vm, has_mode[PROFILE_WALL]);
     followers_set(engine, vm, FOLLOWER_ALLOCATIONS, has_mode[PROFILE_ALLOC]);
     followers_set(engine, vm, FOLLOWER_PROCESSES, wants_processes);

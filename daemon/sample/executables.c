@@ -137,9 +137,9 @@ void executable_use_set_uprobes(const struct executable_use *use)
         uprobes_set(uprobes, use->account);
 }
 
-bool executable_use_sees_code_compactions(const struct executable_use *use)
+bool executable_use_has_uprobes(const struct executable_use *use)
 {
-    return use->executable && uprobes_see_code_compactions(use->executable->uprobes);
+    return use->executable && uprobes_are_set(use->executable->uprobes);
 }
 
 void executable_use_move(struct executable_use *use, struct account *account)

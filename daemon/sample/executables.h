@@ -24,7 +24,7 @@ void executables_acquire(struct executables *executables, struct executable_use 
 /* Tries again if they could not be set. */
 void executable_use_set_uprobes(const struct executable_use *use);
 /* A VM's own uprobes do not count, since they go with its first thread. */
-bool executable_use_sees_code_compactions(const struct executable_use *use);
+bool executable_use_has_uprobes(const struct executable_use *use);
 void executable_use_move(struct executable_use *use, struct account *account);
 void executable_use_release(struct executable_use *use);
 

@@ -95,13 +95,12 @@ void uprobes_set(struct uprobes *uprobes, struct account *account)
     submit(uprobes, account);
 }
 
-bool uprobes_see_code_compactions(const struct uprobes *uprobes)
+bool uprobes_are_set(const struct uprobes *uprobes)
 {
-    for (size_t i = 0; uprobes && uprobes->stage == SETTLED && i < COUNT_OF(probed); i++) {
-        if (probed[i].kind == ANCHOR_CODE_COMPACTION)
-            return uprobes->links[i];
-    }
-    return false;
+    bool are_set = uprobes && uprobes->stage == SETTLED;
+    for (size_t i = 0; are_set && i < COUNT_OF(probed); i++)
+        are_set = uprobes->links[i];
+    return are_set;
 }
 
 void uprobes_free(struct uprobes *uprobes, struct account *account)

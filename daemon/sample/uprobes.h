@@ -16,6 +16,6 @@ struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct b
  * one user's jobs may never run. */
 void uprobes_set(struct uprobes *uprobes, struct account *account);
 /* False for NULL. */
-bool uprobes_see_code_compactions(const struct uprobes *uprobes);
+bool uprobes_are_set(const struct uprobes *uprobes);
 
 void uprobes_free(struct uprobes *uprobes, struct account *account);

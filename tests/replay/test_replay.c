@@ -316,6 +316,7 @@ static void a_stack_that_is_cut_by_a_hole_is_unreadable(void **state __attribute
 {
     static const char *const paths[] = {FIXTURES "/2023/pages.gz", FIXTURES "/pharo-10/contexts.gz",
                                         FIXTURES "/stack/pages.gz"};
+    unsigned cut_on_top = 0;
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         struct fixture *fixture = fixture_open(paths[i]);
         assert_true(fixture_advance(fixture));
@@ -324,7 +325,9 @@ static void a_stack_that_is_cut_by_a_hole_is_unreadable(void **state __attribute
             struct memory_with_hole holed = {{read_around_hole}, &fixture->memory.memory, word->key};
             struct cog_walker *walker = cog_walker_new(&fixture->target, fixture->build.fp_ranges, &holed.memory);
             const struct cog_frames *walked = cog_walker_sample(walker, &fixture->registers);
-            if (walked->count && walked->stack.end != COG_END_COMPLETE) {
+            bool is_on_top_page = word->key - fixture->registers.value[REG_FP] < 4 * WORD;
+            cut_on_top += is_on_top_page && walked->stack.end != COG_END_COMPLETE;
+            if ((walked->count || is_on_top_page) && walked->stack.end != COG_END_COMPLETE) {
                 assert_int_equal(walked->stack.end, COG_END_UNREADABLE);
                 cut++;
             }
@@ -333,6 +336,7 @@ static void a_stack_that_is_cut_by_a_hole_is_unreadable(void **state __attribute
         assert_true(cut > 0);
         fixture_free(fixture);
     }
+    assert_true(cut_on_top > 0);
 }
 
 #define INTERPRETER_SCENES(vm, primitive_sight)                                                                        \
