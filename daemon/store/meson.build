@@ -16,6 +16,7 @@ store_sources = files(
   'gaps.c',
   'history.c',
   'intake.c',
+  'intake_batches.c',
   'line_table.c',
   'merge.c',
   'methods.c',
