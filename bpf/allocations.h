@@ -62,7 +62,7 @@ int on_watchpoint(struct bpf_perf_event_data *event)
     if (!lane)
         return 1;
     struct cog_walk *walk = &lane->walk;
-    bool is_collecting = walk->global[COG_GC_MODE] || walk->global[COG_GC_PHASE];
+    bool is_collecting = cog_is_collecting(walk);
     if (event->addr == vm->watches.free_old_address)
         lane->header.amount = take_old_hit(&vm->watches, walk, is_collecting);
     else if (!is_collecting)

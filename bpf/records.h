@@ -130,7 +130,7 @@ struct vm_slot {
     /* From here on the kernel writes. The daemon may set `smalltalk_tid` until `has_started`, and adds to the lost
      * bytes. */
     bool has_started;
-    bool is_calm; /* neither has begun since the VM was last seen outside its run-time */
+    bool is_calm; /* no uprobe has fired since the VM was last seen outside its run-time */
     u32 anchor_kind;
     u32 smalltalk_tid;
     u64 anchor_count;                     /* how many of that kind had ended when the anchor was taken */

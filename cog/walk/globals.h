@@ -91,9 +91,10 @@ COG_INLINE void cog_read_globals(struct cog_walk *walk)
  * one only if it knows that nothing moves. */
 COG_INLINE void cog_trust_code_memos(struct cog_walk *walk, bool is_in_runtime)
 {
-    bool is_calm = walk->is_calm && !cog_is_collecting(walk);
-    walk->makes_memos = walk->target.globals[COG_PAGE_DIVORCES].size && !is_in_runtime;
-    if (walk->makes_memos || (walk->target.globals[COG_PAGE_DIVORCES].size && is_calm))
+    if (!walk->target.globals[COG_PAGE_DIVORCES].size)
+        return;
+    walk->makes_memos = !is_in_runtime;
+    if (walk->makes_memos || (walk->is_calm && !cog_is_collecting(walk)))
         walk->code_epoch =
             cog_mix(cog_mix(walk->old_epoch, walk->global[COG_CODE_COMPACTIONS]), walk->global[COG_PAGE_DIVORCES]);
 }

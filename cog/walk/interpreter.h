@@ -243,7 +243,7 @@ COG_INLINE u64 cog_find_saved_fp(struct cog_walk *walk, u64 call, u64 live_value
 COG_INLINE u64 cog_guess_fp_at_call(struct cog_walk *walk, u64 call)
 {
     struct cog_place usual = walk->target.usual_fp_place;
-    if (walk->global[COG_GC_MODE] | walk->global[COG_GC_PHASE])
+    if (cog_is_collecting(walk))
         return 0;
     if (usual.kind == COG_PLACE_REGISTER && is_callee_saved(usual.reg)) {
         walk->stack.fp_register = usual.reg;
