@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from support.folded import Folded
-from support.processes import cpu_seconds, let_run, pause, run
+from support.processes import cpu_seconds, let_run, pause, run, run_for
 from support.subjects import check_stand_in
 
 RATE = 99
@@ -67,11 +67,9 @@ def test_a_range_holds_the_cpu_time_that_was_spent_in_it(daemon, start_stand_in)
     daemon.wait_for_vm(vm.pid)
     let_run(vm.pid, 0.5)
     pause(vm.pid)
-    start, spent = time.time(), cpu_seconds(vm.pid)
-    vm.send_signal(signal.SIGCONT)
-    let_run(vm.pid, 2)
-    pause(vm.pid)
-    end, spent = time.time(), cpu_seconds(vm.pid) - spent
+    start = time.time()
+    spent = run_for(vm, 2)
+    end = time.time()
     vm.send_signal(signal.SIGCONT)
     let_run(vm.pid, 0.5)
 
@@ -88,11 +86,8 @@ def test_samples_that_wait_for_their_batch_are_kept_at(ending, start_daemon, sta
     daemon.wait_for_vm(vm.pid)
     pause(vm.pid)
     time.sleep(-time.monotonic() % BATCH_SECONDS + 0.3)  # so that all of the run falls in one batch
-    start, spent = time.time(), cpu_seconds(vm.pid)
-    vm.send_signal(signal.SIGCONT)
-    let_run(vm.pid, 1)
-    pause(vm.pid)
-    spent = cpu_seconds(vm.pid) - spent
+    start = time.time()
+    spent = run_for(vm, 1)
     if ending == "the VM's exit":
         vm.kill()
         time.sleep(0.5)

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.processes import cpu_seconds, let_run, pause
+from support.processes import pause, run_for
 from support.subjects import check_stand_in
 
 pytestmark = pytest.mark.shares_daemon
@@ -15,15 +15,6 @@ def paused(process, daemon):
     daemon.wait_for_vm(process.wait_for("ready").pid)
     pause(process.pid)
     return process
-
-
-def run_for(process, seconds):
-    """Lets a paused process use about that much CPU time, and returns how much it did."""
-    before = cpu_seconds(process.pid)
-    process.send_signal(signal.SIGCONT)
-    let_run(process.pid, seconds)
-    pause(process.pid)
-    return cpu_seconds(process.pid) - before
 
 
 @pytest.fixture

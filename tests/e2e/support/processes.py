@@ -108,3 +108,12 @@ class Process(subprocess.Popen):
         for stream in (self.stdin, self.stdout, self.stderr, self._log):
             if stream:
                 stream.close()
+
+
+def run_for(process, seconds):
+    """Lets a paused process use about that much CPU time, and returns how much it did."""
+    before = cpu_seconds(process.pid)
+    process.send_signal(signal.SIGCONT)
+    let_run(process.pid, seconds)
+    pause(process.pid)
+    return cpu_seconds(process.pid) - before
