@@ -13,7 +13,9 @@ cog_sources += files(
   'heap/scan.c',
   'heap/signposts.c',
   'heap/sites.c',
+  'heap/variables.c',
 )
+subdir('graph')
 cog_source_sources = files(
   'source/chunk.c',
   'source/lines.c',

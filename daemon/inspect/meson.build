@@ -4,6 +4,7 @@ inspect_sources = files(
   'dump_schedule.c',
   'dump_taker.c',
   'heap_growth.c',
+  'heap_holders.c',
   'heap_watch.c',
   'named_watches.c',
   'inspection.c',

@@ -1,0 +1,1 @@
+cog_sources += files()
