@@ -61,9 +61,19 @@ static int parse_when(struct capture *capture, const struct format_options *opti
     return 0;
 }
 
-int capture_parse(struct capture *capture, const struct format_options *options, struct error *error)
+static int fit_details_to_mode(const struct capture *capture, struct format_options *options, struct error *error)
 {
-    return parse_mode(capture, error) ?: parse_when(capture, options, error);
+    if (profile_mode_counts_bytes(capture->mode))
+        return 0;
+    if (details_lacking(options->details, DETAIL_ALL))
+        return error_set(error, -EINVAL, CLASS_NEEDS_OBJECTS);
+    options->details &= DETAIL_ALL;
+    return 0;
+}
+
+int capture_parse(struct capture *capture, struct format_options *options, struct error *error)
+{
+    return parse_mode(capture, error) ?: fit_details_to_mode(capture, options, error) ?: parse_when(capture, options, error);
 }
 
 int capture_connect(struct capture *capture, struct error *error)

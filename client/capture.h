@@ -17,7 +17,7 @@ struct capture {
 
 /* Adds the mode and the time to `query`, which has the target already. A recording is taken with the options' keys and
  * details. */
-int capture_parse(struct capture *capture, const struct format_options *options, struct error *error);
+int capture_parse(struct capture *capture, struct format_options *options, struct error *error);
 
 int capture_connect(struct capture *capture, struct error *error);
 

@@ -72,7 +72,7 @@ int export_parse(struct export *export, const struct arguments *arguments, struc
         export->format = format_by_path(export->path);
     if (!export->format)
         export->format = &formats[0];
-    return detail_option_parse(&export->options.details, arguments, error)
+    return detail_option_parse_with_class(&export->options.details, arguments, error)
                ?: parse_filter(&export->options.filter, arguments, error);
 }
 

@@ -32,9 +32,10 @@ int inputs_check(const struct arguments *arguments, struct error *error)
 static void check_details(const struct profile *profile, const struct arguments *arguments, const char *path,
                           enum frame_detail *details)
 {
-    if (*details & ~profile->details)
+    enum frame_detail lacking = details_lacking(*details, profile->details);
+    if (lacking)
         log_warning("%s lacks the detail %s; record with --detail, in pprof or speedscope", path,
-                    details_format(*details & ~profile->details).text);
+                    details_format(lacking).text);
     else if (!*details && profile->details && !arguments_have(arguments, "detail"))
         log_info("%s has more to show with --detail %s", path, details_format(profile->details).text);
     *details &= profile->details;

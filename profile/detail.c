@@ -11,20 +11,18 @@ static const struct {
     enum frame_detail details;
     bool is_key;
 } words[] = {
-    {"receiver", DETAIL_RECEIVER, true},
-    {"block", DETAIL_BLOCK, true},
-    {"line", DETAIL_LINE, true},
-    {"all", DETAIL_ALL, false},
-    {"none", 0, false},
+    {"receiver", DETAIL_RECEIVER, true}, {"block", DETAIL_BLOCK, true},         {"line", DETAIL_LINE, true},
+    {"class", DETAIL_CLASS, true},       {"all", DETAIL_ALL_WITH_CLASS, false}, {"none", 0, false},
 };
 
 /* Nine always fit, and never spell PROFILE_UNKNOWN. */
 #define MOST_DIGITS 9
 
-#define HOW_TO_ASK "use any of receiver, block and line, with commas, or all or none"
+#define HOW_TO_ASK "use any of %s, with commas, or all or none"
 
-int details_parse(enum frame_detail *details, const char *text, struct error *error)
+static int parse(enum frame_detail *details, const char *text, enum frame_detail possible, struct error *error)
 {
+    const char *keys = possible & DETAIL_CLASS ? "receiver, block, line and class" : "receiver, block and line";
     if (!text)
         return 0;
     AUTO_FREE char *copy = xstrdup(text);
@@ -36,16 +34,33 @@ int details_parse(enum frame_detail *details, const char *text, struct error *er
         while (i < COUNT_OF(words) && strcmp(name, words[i].name) != 0)
             i++;
         if (i == COUNT_OF(words))
-            return error_set(error, -EINVAL, "there is no detail '%.60s'; " HOW_TO_ASK, name);
-        asked |= words[i].details;
+            return error_set(error, -EINVAL, "there is no detail '%.60s'; " HOW_TO_ASK, name, keys);
+        if (words[i].is_key && !(words[i].details & possible))
+            return error_set(error, -EINVAL, CLASS_NEEDS_OBJECTS);
+        asked |= words[i].details & possible;
         says_none |= !words[i].details;
     }
     if (asked && says_none)
         return error_set(error, -EINVAL, "the detail 'none' does not go with others");
     if (!asked && !says_none)
-        return error_set(error, -EINVAL, "no detail is named; " HOW_TO_ASK);
+        return error_set(error, -EINVAL, "no detail is named; " HOW_TO_ASK, keys);
     *details = asked;
     return 0;
+}
+
+int details_parse(enum frame_detail *details, const char *text, struct error *error)
+{
+    return parse(details, text, DETAIL_ALL, error);
+}
+
+int details_parse_with_class(enum frame_detail *details, const char *text, struct error *error)
+{
+    return parse(details, text, DETAIL_ALL_WITH_CLASS, error);
+}
+
+enum frame_detail details_lacking(enum frame_detail asked, enum frame_detail available)
+{
+    return (asked == DETAIL_ALL_WITH_CLASS ? DETAIL_ALL : asked) & ~available;
 }
 
 struct details_text details_format(enum frame_detail details)
@@ -57,6 +72,16 @@ struct details_text details_format(enum frame_detail details)
             size += snprintf(result.text + size, sizeof result.text - size, "%s%s", size ? "," : "", words[i].name);
     }
     return result;
+}
+
+bool is_name_of_new_object(const char *name)
+{
+    return strncmp(name, NEW_OBJECT_PREFIX, strlen(NEW_OBJECT_PREFIX)) == 0 && name[strlen(name) - 1] == ']';
+}
+
+bool frame_is_new_object(const struct profile_frame *frame)
+{
+    return frame->kind == FRAME_VM && is_name_of_new_object(frame->name);
 }
 
 const char *method_of_frame_name(const char *name)

@@ -64,7 +64,8 @@ static bool is_time(const struct profile *profile)
 int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDES], const char *const names[DIFF_SIDES],
                const struct format_options *options, struct error *error)
 {
-    if ((profiles[DIFF_BEFORE]->mode == PROFILE_ALLOC) != (profiles[DIFF_AFTER]->mode == PROFILE_ALLOC))
+    enum profile_mode before_mode = profiles[DIFF_BEFORE]->mode, after_mode = profiles[DIFF_AFTER]->mode;
+    if (profile_mode_counts_bytes(before_mode) != profile_mode_counts_bytes(after_mode))
         return error_set(error, -EINVAL, "one profile counts bytes and the other time, so they cannot be compared");
     /* CPU time may be held against wall time, but bytes in use say nothing against bytes allocated. */
     const char *before_type = profiles[DIFF_BEFORE]->sample_type, *after_type = profiles[DIFF_AFTER]->sample_type;
@@ -73,6 +74,9 @@ int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDE
         return error_set(error, -EINVAL,
                          "one profile's weights are '%.60s' and the other's '%.60s'; choose one with --sample-type",
                          before_type, after_type);
+    if (profile_mode_counts_bytes(before_mode) && before_mode != after_mode)
+        return error_set(error, -EINVAL,
+                         "one profile counts allocated bytes and the other retained ones, so they cannot be compared");
     *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0)};
     /* If each side skipped a chain of its own, the frames that are in only one of the two would seem new or gone. */
     struct profile_filter of_each = options->filter, of_both = {0};

@@ -74,7 +74,8 @@ static bool is_shown(const struct judge *judge, const struct profile_frame *fram
         return false;
     if (frame->kind == FRAME_MISSING || frame->kind == FRAME_GROUP)
         return true;
-    if ((filter->smalltalk_only && frame->kind != FRAME_SMALLTALK) || (filter->hide_native && frame_is_native(frame)))
+    bool is_of_smalltalk = frame->kind == FRAME_SMALLTALK || frame_is_new_object(frame);
+    if ((filter->smalltalk_only && !is_of_smalltalk) || (filter->hide_native && frame_is_native(frame)))
         return false;
     return !*filter->patterns[FILTER_KEEP] || matches(judge, FILTER_KEEP, frame);
 }

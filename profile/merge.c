@@ -110,13 +110,16 @@ static int find_common_unit(struct profile *sum, const struct profile *profile, 
         *sum = (struct profile){.mode = PROFILE_WALL, .is_cpu_time = true};
         return 0;
     }
-    if (profile->mode != source->mode)
+    bool are_bytes = profile_mode_counts_bytes(profile->mode) && profile_mode_counts_bytes(source->mode);
+    if (profile->mode != source->mode && !are_bytes)
         return error_set(error, -EINVAL, "it counts %s, and what came before it counts %s",
                          profile_unit_name(source->mode), profile_unit_name(profile->mode));
     if (profile->sample_type && source->sample_type && strcmp(profile->sample_type, source->sample_type) != 0)
         return error_set(error, -EINVAL,
                          "its weights are '%.60s', and those before it are '%.60s'; choose one with --sample-type",
                          source->sample_type, profile->sample_type);
+    if (profile->mode != source->mode)
+        return error_set(error, -EINVAL, "allocated bytes and retained ones cannot be added up");
     sum->rate_hz = profile->rate_hz > source->rate_hz ? profile->rate_hz : source->rate_hz;
     sum->decimals = profile->decimals > source->decimals ? profile->decimals : source->decimals;
     return 0;

@@ -1,5 +1,6 @@
 #include "profile/native.h"
 
+#include "profile/detail.h"
 #include "util/frame_names.h"
 
 const struct profile_frame *activity_frame_named(const char *name)
@@ -28,6 +29,6 @@ const struct profile_frame *activity_frame_named(const char *name)
 bool frame_is_native(const struct profile_frame *frame)
 {
     if (frame->kind == FRAME_VM || frame->kind == FRAME_GC)
-        return !activity_frame_named(frame->name);
+        return !activity_frame_named(frame->name) && !frame_is_new_object(frame);
     return frame->kind == FRAME_LIBRARY || frame->kind == FRAME_KERNEL;
 }

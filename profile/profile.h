@@ -22,12 +22,14 @@ enum frame_kind {
     FRAME_KIND_COUNT,
 };
 
-/* What a Smalltalk frame can tell beyond its method, as bits. */
+/* What a stack can tell beyond its methods, as bits. */
 enum frame_detail {
     DETAIL_RECEIVER = 1 << 0,
     DETAIL_BLOCK = 1 << 1,
     DETAIL_LINE = 1 << 2,
-    DETAIL_ALL = DETAIL_RECEIVER | DETAIL_BLOCK | DETAIL_LINE,
+    DETAIL_ALL = DETAIL_RECEIVER | DETAIL_BLOCK | DETAIL_LINE, /* that a Smalltalk frame can have */
+    DETAIL_CLASS = 1 << 3,                                     /* of an allocated object, in a last frame of its own */
+    DETAIL_ALL_WITH_CLASS = DETAIL_ALL | DETAIL_CLASS,
 };
 
 /* For a block or a pc that was looked for and not found. */
@@ -100,10 +102,17 @@ enum {
 };
 
 enum profile_mode {
-    PROFILE_CPU,   /* weights are samples, each of 1 / rate_hz seconds */
-    PROFILE_WALL,  /* microseconds */
-    PROFILE_ALLOC, /* bytes */
+    PROFILE_CPU,      /* weights are samples, each of 1 / rate_hz seconds */
+    PROFILE_WALL,     /* microseconds */
+    PROFILE_ALLOC,    /* bytes that were allocated */
+    PROFILE_RETAINED, /* bytes that are alive */
+    PROFILE_MODE_COUNT,
 };
+
+static inline bool profile_mode_counts_bytes(enum profile_mode mode)
+{
+    return mode == PROFILE_ALLOC || mode == PROFILE_RETAINED;
+}
 
 struct profile_label {
     const char *key, *value;

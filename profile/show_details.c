@@ -2,7 +2,10 @@
 
 #include "profile/detail.h"
 #include "profile/summary.h"
+#include "util/frame_names.h"
 #include "util/map.h"
+
+#define NO_FRAME UINT32_MAX
 
 struct shower {
     const struct profile *source;
@@ -85,16 +88,37 @@ static uint32_t show_frame(struct shower *shower, const struct profile_frame *fr
     return profile_frame_id(shower->result, &shown);
 }
 
+/* By stack of the source, as an array to free(). */
+static uint32_t *show_stacks(struct shower *shower)
+{
+    const struct profile *source = shower->source;
+    bool hides_class = source->details & ~shower->result->details & DETAIL_CLASS;
+    AUTO_FREE uint32_t *frames = xcalloc(source->frames.count + 1, sizeof *frames);
+    for (size_t i = 0; i < source->frames.count; i++) {
+        const struct profile_frame *frame = &source->frames.items[i];
+        frames[i] = hides_class && frame_is_new_object(frame) ? NO_FRAME : show_frame(shower, frame);
+    }
+    uint32_t *stacks = xcalloc(source->stacks.count, sizeof *stacks);
+    for (size_t id = 1; id < source->stacks.count; id++) {
+        uint32_t parent = stacks[source->stacks.items[id].parent], frame = frames[source->stacks.items[id].frame];
+        stacks[id] = frame == NO_FRAME ? parent : profile_stack_id(shower->result, parent, frame);
+    }
+    return stacks;
+}
+
 static void copy_samples(struct shower *shower)
 {
     const struct profile *source = shower->source;
-    AUTO_FREE uint32_t *frames = xcalloc(source->frames.count + 1, sizeof *frames);
-    for (size_t i = 0; i < source->frames.count; i++)
-        frames[i] = show_frame(shower, &source->frames.items[i]);
-    AUTO_FREE uint32_t *stacks = profile_copy_stacks(shower->result, source, frames);
+    AUTO_FREE uint32_t *stacks = show_stacks(shower);
     ARRAY_FOREACH (original, &source->samples) {
         struct profile_sample sample = *original;
         sample.stack = stacks[sample.stack];
+        /* A filter had left only its class. */
+        if (original->stack && !sample.stack) {
+            struct profile_frame hidden = {.name = NAME_OF_HIDDEN, .kind = FRAME_MISSING};
+            sample.stack =
+                profile_stack_id(shower->result, PROFILE_EMPTY_STACK, profile_frame_id(shower->result, &hidden));
+        }
         profile_add_sample(shower->result, &sample);
     }
 }
@@ -104,8 +128,10 @@ bool is_note_on_other_detail(const struct profile_label *label, enum frame_detai
 {
     const char *lack = strstr(label->value, "% of the Smalltalk frames have ")
                            ?: strstr(label->value, "% of the innermost Smalltalk frames have ");
-    if (!lack || strcmp(label->key, PROFILE_NOTE_KEY) != 0)
+    if (strcmp(label->key, PROFILE_NOTE_KEY) != 0)
         return false;
+    if (!lack)
+        return strstr(label->value, UNKNOWN_CLASS_NOTE) && !(shown & DETAIL_CLASS);
     enum frame_detail named = (strstr(lack, " no line") ? DETAIL_LINE : 0) |
                               (strstr(lack, " an unknown block") ? DETAIL_BLOCK : 0) |
                               (strstr(lack, " an unknown receiver") ? DETAIL_RECEIVER : 0);
@@ -130,8 +156,9 @@ struct profile *profile_showing(const struct profile *profile, enum frame_detail
     result->details &= details;
     result->has_only_innermost_lines &= (result->details & DETAIL_LINE) != 0;
     drop_notes_on_other_details(result);
-    if (details & ~profile->details)
-        profile_add_note(result, LACKS_DETAILS_NOTE, details_format(details & ~profile->details).text);
+    enum frame_detail lacking = details_lacking(details, profile->details);
+    if (lacking)
+        profile_add_note(result, LACKS_DETAILS_NOTE, details_format(lacking).text);
     for (size_t track = 0; track < profile->track_labels.count; track++) {
         ARRAY_FOREACH (label, &profile->track_labels.items[track].all)
             profile_add_track_label(result, track, label->key, label->value);

@@ -13,3 +13,6 @@ bool is_note_on_other_detail(const struct profile_label *label, enum frame_detai
 
 /* The note, with what details_format() gives. */
 #define LACKS_DETAILS_NOTE "The profile was not recorded with --detail %s."
+
+/* What follows the share, in the note on [new ?]. */
+#define UNKNOWN_CLASS_NOTE "% of the bytes are of objects whose class could not be told."

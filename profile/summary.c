@@ -226,13 +226,28 @@ struct profile_sample *profile_sum_samples(const struct profile *profile, bool b
 
 const char *profile_mode_name(enum profile_mode mode)
 {
-    static const char *const names[] = {"cpu", "wall", "alloc"};
+    static const char *const names[PROFILE_MODE_COUNT] = {"cpu", "wall", "alloc", "retained"};
     return names[mode];
+}
+
+enum profile_mode profile_mode_named(const char *name)
+{
+    enum profile_mode mode = PROFILE_CPU;
+    while (mode < PROFILE_MODE_COUNT && strcmp(name, profile_mode_name(mode)) != 0)
+        mode++;
+    return mode;
+}
+
+const char *profile_pprof_type(const struct profile *profile)
+{
+    return profile->mode == PROFILE_ALLOC      ? "alloc_space"
+           : profile->mode == PROFILE_RETAINED ? "inuse_space"
+                                               : profile_measure_name(profile);
 }
 
 const char *profile_unit_name(enum profile_mode mode)
 {
-    static const char *const names[] = {"samples", "microseconds", "bytes"};
+    static const char *const names[PROFILE_MODE_COUNT] = {"samples", "microseconds", "bytes", "bytes"};
     return names[mode];
 }
 

@@ -36,10 +36,16 @@ void profile_list_facts(const struct profile *profile, void (*add)(void *context
 /* One sample with no time or flags for each stack of each track, in the order of the tracks, as an array to free(). */
 struct profile_sample *profile_sum_samples(const struct profile *profile, bool by_cpu, size_t *count);
 
-const char *profile_mode_name(enum profile_mode mode); /* cpu, wall, alloc */
+const char *profile_mode_name(enum profile_mode mode); /* cpu, wall, alloc, retained */
 const char *profile_unit_name(enum profile_mode mode); /* samples, microseconds, bytes */
 const char *frame_kind_name(enum frame_kind kind);     /* smalltalk, vm, gc, library, kernel, missing, group */
 const char *frame_kind_title(enum frame_kind kind);    /* for a legend */
+
+/* PROFILE_MODE_COUNT if there is no such mode. */
+enum profile_mode profile_mode_named(const char *name);
+
+/* What pprof calls its weights: cpu, wall, alloc_space or inuse_space. */
+const char *profile_pprof_type(const struct profile *profile);
 
 /* The mode's name, but cpu for CPU time that is kept in microseconds. */
 const char *profile_measure_name(const struct profile *profile);

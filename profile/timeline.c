@@ -160,7 +160,7 @@ static uint64_t duration_of(const struct timeline_lane *lane, const struct profi
 {
     if (profile_is_timed(profile))
         return profile_weight_ns(profile, weight);
-    if (profile->mode == PROFILE_ALLOC)
+    if (profile_mode_counts_bytes(profile->mode))
         return UNTIMED_SAMPLE_NS;
     return lane->weight <= MOST_UNTIMED_SAMPLES ? weight * UNTIMED_SAMPLE_NS : weight;
 }

@@ -20,7 +20,9 @@
 #define NAME_OF_NAMELESS "[no name]"
 #define NAME_OF_UNKNOWN_CLASS "?"
 #define NAME_OF_INCOMPLETE(reason) INCOMPLETE_PREFIX ": " reason "]"
+#define NAME_OF_NEW_OBJECT(class) NEW_OBJECT_PREFIX class "]"
 
+#define NEW_OBJECT_PREFIX "[new "
 #define INCOMPLETE_PREFIX "[incomplete"
 #define BLOCK_PREFIX "[] in "
 #define GENERATED_CODE_PREFIX "Cog " /* trampolines and inline caches */

@@ -47,7 +47,8 @@ int download_parse(struct download *download, struct request *request, const str
                                   .method = parameter_text(parameters, "method")};
     /* What a scraper gets goes on to a server that others read. */
     download->options.without_source = strcmp(request->path, "/debug/pprof/profile") == 0;
-    if (!format || details_parse(&download->options.details, parameter_text(parameters, "detail"), error) < 0 ||
+    if (!format ||
+        details_parse_with_class(&download->options.details, parameter_text(parameters, "detail"), error) < 0 ||
         (by && group_keys_parse(&download->options.by, by, error) < 0) ||
         parameter_flag(parameters, "full_filenames", &download->options.full_filenames, error) < 0 ||
         parameter_flag(parameters, "merge_lanes", &download->options.merge_lanes, error) < 0 ||
@@ -55,7 +56,7 @@ int download_parse(struct download *download, struct request *request, const str
         parameter_flag(parameters, "nolineno", &download->options.no_line_numbers, error) < 0)
         return -EINVAL;
     enum frame_detail seen = DETAIL_ALL;
-    details_parse(&seen, parameter_text(parameters, SEEN_DETAILS_PARAMETER), NULL);
+    details_parse_with_class(&seen, parameter_text(parameters, SEEN_DETAILS_PARAMETER), NULL);
     download->options.filter.unseen_details = DETAIL_ALL & ~seen;
     return parse_filter(&download->options.filter, parameters, error);
 }
@@ -116,7 +117,7 @@ static void add_headers(struct request *request, const struct profile *profile, 
         if (strcmp(label->key, PROFILE_NOTE_KEY) == 0 && !is_note_on_other_detail(label, download->options.details))
             reply_header(request, "St-Spy-Note", "%s", label->value);
     }
-    enum frame_detail lacking = download->options.details & ~profile->details;
+    enum frame_detail lacking = details_lacking(download->options.details, profile->details);
     if (lacking)
         reply_header(request, "St-Spy-Note", LACKS_DETAILS_NOTE, details_format(lacking).text);
     add_totals(request, profile, &download->options);

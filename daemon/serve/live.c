@@ -28,7 +28,8 @@ int live_parse(struct recording_options *options, const struct parameters *param
     const char *by = parameter_text(parameters, "by");
     if (live_parse_mode(&options->mode, parameters, error) < 0 || (by && group_keys_parse(&options->by, by, error) < 0))
         return -EINVAL;
-    if (details_parse(&options->details, parameter_text(parameters, "detail"), error) < 0)
+    typeof(details_parse) *parse = profile_mode_counts_bytes(options->mode) ? details_parse_with_class : details_parse;
+    if (parse(&options->details, parameter_text(parameters, "detail"), error) < 0)
         return -EINVAL;
     options->every_process = options->mode == PROFILE_WALL && group_keys_have(&options->by, GROUP_PROCESS);
     return 0;

@@ -104,7 +104,7 @@ static uint64_t write_samples(const struct writer *writer, const struct profile 
     uint64_t ns = 0, us = 0;
     ARRAY_FOREACH (lane, &writer->timeline.lanes) {
         ARRAY_FOREACH (span, &lane->spans) {
-            ns += profile->mode == PROFILE_ALLOC ? span->weight * NS_PER_US : span->duration_ns;
+            ns += profile_mode_counts_bytes(profile->mode) ? span->weight * NS_PER_US : span->duration_ns;
             fputc_unlocked(',', out);
             write_decimal(out, ns / NS_PER_US - us);
             us = ns / NS_PER_US;

@@ -120,7 +120,7 @@ static void write_sample_column(const struct firefox_writer *writer, const struc
 
 static void write_samples(const struct firefox_writer *writer, const struct timeline_lane *lane)
 {
-    static const char *const weight_types[] = {"samples", "tracing-ms", "bytes"};
+    static const char *const weight_types[PROFILE_MODE_COUNT] = {"samples", "tracing-ms", "bytes", "bytes"};
     const struct profile *profile = writer->profile;
     uint64_t count = 0;
     ARRAY_FOREACH (span, &lane->spans)

@@ -54,15 +54,15 @@ static void add_value_type(struct writer *writer, unsigned field, const char *na
 static void add_types(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    const char *name = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_measure_name(profile);
-    const char *unit = profile->mode == PROFILE_ALLOC ? "bytes" : "nanoseconds";
+    const char *name = profile_pprof_type(profile);
+    const char *unit = profile_mode_counts_bytes(profile->mode) ? "bytes" : "nanoseconds";
     if (profile->mode == PROFILE_CPU)
         add_value_type(writer, PPROF_SAMPLE_TYPE, "samples", "count");
     if (profile->mode == PROFILE_CPU && !profile_is_timed(profile))
         return;
     add_value_type(writer, PPROF_SAMPLE_TYPE, name, unit);
     add_text(writer, &writer->top, PPROF_DEFAULT_SAMPLE_TYPE, name);
-    add_value_type(writer, PPROF_PERIOD_TYPE, profile->mode == PROFILE_ALLOC ? "space" : name, unit);
+    add_value_type(writer, PPROF_PERIOD_TYPE, profile_mode_counts_bytes(profile->mode) ? "space" : name, unit);
     if (profile_is_timed(profile) && profile->rate_hz)
         protobuf_add_number(&writer->top, PPROF_PERIOD, (NS_PER_S + profile->rate_hz / 2) / profile->rate_hz);
 }

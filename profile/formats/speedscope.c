@@ -138,7 +138,9 @@ static void write_track(const struct writer *writer, const struct profile_track 
 static void write_lane(struct writer *writer, const struct timeline_lane *lane)
 {
     const struct profile *profile = writer->profile;
-    const char *unit = profile_is_timed(profile) ? "nanoseconds" : profile->mode == PROFILE_ALLOC ? "bytes" : "none";
+    const char *unit = profile_is_timed(profile)                  ? "nanoseconds"
+                       : profile_mode_counts_bytes(profile->mode) ? "bytes"
+                                                                  : "none";
     uint64_t end = 0;
     ARRAY_FOREACH (span, &lane->spans)
         end += value_of(writer, span);

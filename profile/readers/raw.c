@@ -99,6 +99,8 @@ static uint32_t call(struct reader *reader, uint32_t stack, struct span text)
         frame.kind = found ? FRAME_SMALLTALK : frame.kind;
         profile->details |= found;
     }
+    if (reader->reading->options.finds_details_in_names && frame_is_new_object(&frame))
+        profile->details |= DETAIL_CLASS;
     if (frame.kind == FRAME_LIBRARY && stack &&
         profile->frames.items[profile->stacks.items[stack].frame].kind == FRAME_GC)
         frame.kind = FRAME_GC;

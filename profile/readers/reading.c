@@ -74,6 +74,8 @@ enum frame_kind guess_frame_kind(const char *name)
     const struct profile_frame *activity = activity_frame_named(name);
     if (activity)
         return activity->kind;
+    if (is_name_of_new_object(name))
+        return FRAME_VM;
     for (size_t i = 0; i < COUNT_OF(markers); i++) {
         if (name[0] == markers[i].name[0] && strcmp(name, markers[i].name) == 0)
             return markers[i].kind;
@@ -170,7 +172,7 @@ void reading_set_details(struct reading *reading, const char *keys)
     AUTO_FREE char *copy = xstrdup(keys);
     for (char *rest = copy; rest;) {
         enum frame_detail detail = 0;
-        details_parse(&detail, strsep(&rest, ","), NULL);
+        details_parse_with_class(&detail, strsep(&rest, ","), NULL);
         reading->profile->details |= detail;
     }
 }

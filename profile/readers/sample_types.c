@@ -54,13 +54,13 @@ static double set_unit(struct profile *profile, const struct sample_type *type, 
         return unit_ns / NS_PER_US;
     }
     if (strcmp(type->unit, "bytes") == 0)
-        profile->mode = PROFILE_ALLOC;
+        profile->mode = is_named(type, "inuse_space") ? PROFILE_RETAINED : PROFILE_ALLOC;
     return 1;
 }
 
 static void add_note(struct profile *profile, const struct sample_types *all, const struct sample_type *type)
 {
-    const char *usual = profile->mode == PROFILE_ALLOC ? "alloc_space" : profile_measure_name(profile);
+    const char *usual = profile_pprof_type(profile);
     /* A CPU profile has these two, and they say the same. */
     bool has_choice = all->count > 2 || (all->count == 2 && !(find(all, "samples") && find(all, "cpu")));
     AUTO_FREE char *others = list_others(all, type);

@@ -85,10 +85,8 @@ static void read_metadata(struct reader *reader)
         (const char *[]){"mode", "rate", "from", "to", "host", "labels", "detail", "has_only_innermost_lines", NULL},
         values);
     AUTO_FREE char *mode = json_scan_string_at(json, values[MODE]), *host = json_scan_string_at(json, values[HOST]);
-    for (enum profile_mode known = PROFILE_CPU; mode && known <= PROFILE_ALLOC; known++) {
-        if (strcmp(mode, profile_mode_name(known)) == 0)
-            profile->mode = known;
-    }
+    if (mode && profile_mode_named(mode) < PROFILE_MODE_COUNT)
+        profile->mode = profile_mode_named(mode);
     reader->says_cpu = mode && strcmp(mode, profile_mode_name(PROFILE_CPU)) == 0;
     profile->rate_hz = number_at(reader, values[RATE]);
     if (profile->rate_hz > READ_MOST_RATE_HZ)
@@ -357,7 +355,8 @@ static void settle_unit(struct reader *reader)
     struct reading *reading = reader->reading;
     struct profile *profile = reading->profile;
     if (reader->quantity != QUANTITY_TIME) {
-        profile->mode = reader->quantity == QUANTITY_BYTES ? PROFILE_ALLOC : PROFILE_CPU;
+        enum profile_mode of_bytes = profile->mode == PROFILE_RETAINED ? PROFILE_RETAINED : PROFILE_ALLOC;
+        profile->mode = reader->quantity == QUANTITY_BYTES ? of_bytes : PROFILE_CPU;
         return;
     }
     if (reader->says_cpu && !profile->rate_hz) {

@@ -11,7 +11,7 @@ static int ask_for_all_details(struct request *request)
     enum frame_detail details = DETAIL_ALL;
     if (!parameter_text(&request->parameters, "method"))
         return error_set(&request->error, -EINVAL, "say which method, as in method=Report%%3E%%3Erun");
-    if (details_parse(&details, parameter_text(&request->parameters, "detail"), &request->error) < 0)
+    if (details_parse_with_class(&details, parameter_text(&request->parameters, "detail"), &request->error) < 0)
         return -EINVAL;
     parameters_add(&request->parameters, SEEN_DETAILS_PARAMETER, details_format(details).text);
     ARRAY_FOREACH (parameter, &request->parameters.all) {

@@ -48,7 +48,8 @@ static int send_past(struct request *request, const struct target *target, const
     if (result < 0)
         return result;
     struct profile *profile;
-    result = range_read_profile(request, target, detail_for(download), download->options.details, &profile);
+    result =
+        range_read_profile(request, target, detail_for(download), download->options.details & DETAIL_ALL, &profile);
     return result < 0 ? result : download_profile(download, request, profile);
 }
 
