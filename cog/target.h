@@ -74,6 +74,10 @@ enum cog_global {
     COG_GC_START_US,
     COG_GC_END_US,
     COG_EDEN_THRESHOLD,
+    COG_REMEMBERED_SET, /* the old objects that may point to young ones */
+    COG_REMEMBERED_COUNT,
+    COG_PERM_REMEMBERED_SET, /* the same in perm space */
+    COG_PERM_REMEMBERED_COUNT,
     COG_PROCESS_SWITCHES,
     COG_GLOBAL_COUNT,
 };

@@ -102,6 +102,12 @@ const struct cog_source cog_sources[] = {
     {ALL, COG_EDEN_START, "eden", HEAP},
     {ALL, COG_EDEN_END, "freeStart", HEAP},
     {ALL, COG_EDEN_THRESHOLD, "scavengeThreshold", OPTIONAL},
+    {COG | STACK, COG_REMEMBERED_SET, "rememberedSet", OPTIONAL},
+    {COG | STACK, COG_REMEMBERED_COUNT, "rememberedSetSize", OPTIONAL},
+    {PHARO_10, COG_REMEMBERED_SET, "fromOldSpaceRememberedSet", OPTIONAL, FIELD(32)},
+    {PHARO_10, COG_REMEMBERED_COUNT, "fromOldSpaceRememberedSet", OPTIONAL, FIELD(16)},
+    {PHARO_10, COG_PERM_REMEMBERED_SET, "fromPermToNewSpaceRememberedSet", OPTIONAL, FIELD(32)},
+    {PHARO_10, COG_PERM_REMEMBERED_COUNT, "fromPermToNewSpaceRememberedSet", OPTIONAL, FIELD(16)},
 
     /* The collector. The Stack VM has no mode, but `marking` is 1 when it would be GC_MODE_FULL: see cog_gc_mode(). */
     {ALL, COG_GC_PHASE, "gcPhaseInProgress", STACKS},

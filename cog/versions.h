@@ -45,7 +45,7 @@ struct cog_source {
 };
 
 enum {
-    COG_MAX_SOURCES = 80
+    COG_MAX_SOURCES = 96
 };
 
 extern const char *const cog_landmark_symbols[COG_LANDMARK_COUNT];

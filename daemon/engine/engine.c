@@ -96,6 +96,11 @@ struct sampler *engine_sampler(const struct engine *engine)
     return engine->sampler;
 }
 
+struct spawner *engine_spawner(const struct engine *engine)
+{
+    return engine->spawner;
+}
+
 struct jobs *engine_jobs(const struct engine *engine)
 {
     return engine->jobs;

@@ -9,6 +9,7 @@
 #include "daemon/host/jobs.h"
 #include "daemon/sample/sampler.h"
 #include "daemon/symbolize/ring_record.h"
+#include "daemon/symbolize/spawner.h"
 
 /* What the engine starts when sinks want more than its timers give. */
 struct inspectors {
@@ -21,6 +22,7 @@ struct inspectors {
 struct sampler *engine_sampler(const struct engine *engine);
 struct jobs *engine_jobs(const struct engine *engine);
 struct accounts *engine_accounts(const struct engine *engine);
+struct spawner *engine_spawner(const struct engine *engine);
 
 /* A VM as the loop knew it at one moment. */
 struct vm_view {
