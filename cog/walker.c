@@ -15,6 +15,7 @@ struct cog_walker {
     const struct cog_fp_range *fp_ranges;
     struct cog_names *names;
     struct cog_caches caches;
+    struct cog_activation activations[COG_MAX_DEPTH];
 };
 
 COG_INLINE bool cog_host_read(struct cog_walk *walk, void *to, u32 size, u64 address)
@@ -89,6 +90,63 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
     return decode(walker);
 }
 
+static struct cog_activation frame_activation(const struct cog_walk *walk, u64 fp)
+{
+    return (struct cog_activation){fp + frame_receiver_offset(walk, cog_peek(&walk->frames, fp + FRAME_METHOD)), false};
+}
+
+/* As cog_walk_frames(). A step takes one frame or context, and then perhaps a run of frames. */
+static void walk_activations(struct cog_walker *walker)
+{
+    struct cog_walk *walk = &walker->walk;
+    walk->stack.end = COG_END_BAD_CONTEXT;
+    walk->previous_field = 0;
+    walk->previous_item = NO_ITEM;
+    for (u32 index = 0, goes_on = true; goes_on && index < MAX_WALK_STEPS; index++) {
+        u32 depth = walk->depth;
+        struct cog_activation first =
+            walk->fp ? frame_activation(walk, walk->fp)
+                     : (struct cog_activation){slot_address(walk->context, CONTEXT_RECEIVER), true};
+        goes_on = walk_step(index, &(struct cog_loop){walk}) == COG_AGAIN;
+        for (u32 i = 0; depth + i < walk->depth && depth + i < COG_MAX_DEPTH; i++)
+            walker->activations[depth + i] = i ? frame_activation(walk, walk->run[i - 1].fp) : first;
+    }
+}
+
+const struct cog_activation *cog_walker_activations(const struct cog_walker *walker)
+{
+    return walker->activations;
+}
+
+/* A callee's frame begins with its caller's address, which nothing else in the caller's frame can hold. */
+static u64 find_callee(struct cog_walk *walk, u64 fp)
+{
+    for (u64 at = fp + FRAME_LOWEST; fp - at < MAX_FRAME_BYTES; at -= WORD) {
+        if (cog_word(walk, at) == fp)
+            return at;
+    }
+    return 0;
+}
+
+/* From the frame that lies `height` above the base of the active page. */
+static const struct cog_frames *walk_active_page(struct cog_walker *walker, u32 height)
+{
+    struct cog_walk *walk = begin(walker);
+    u64 fp = cog_word(walk, walk->global[COG_STACK_PAGE] + offsetof(struct stack_page, base_fp));
+    for (; fp && height; height--)
+        fp = find_callee(walk, fp);
+    walk->fp = fp;
+    if (!cog_is_unreadable(walk) && cog_enter_page(walk, fp))
+        walk_activations(walker);
+    return decode(walker);
+}
+
+const struct cog_frames *cog_walker_outer_frames(struct cog_walker *walker, u32 count)
+{
+    const struct cog_frames *from_base = walk_active_page(walker, 0);
+    return from_base->count >= count ? from_base : walk_active_page(walker, count - from_base->count);
+}
+
 static const struct cog_frames *walk_process(struct cog_walker *walker, u64 process)
 {
     struct cog_walk *walk = begin(walker);
@@ -97,7 +155,7 @@ static const struct cog_frames *walk_process(struct cog_walker *walker, u64 proc
     process = cog_follow(walk, process);
     cog_emit_process(walk, process);
     walk->context = cog_slot(walk, process, PROCESS_SUSPENDED_CONTEXT);
-    cog_walk_frames(walk);
+    walk_activations(walker);
     return decode(walker);
 }
 

@@ -1,6 +1,7 @@
 /* The kernel's walker as plain C: for dumps, replayed memory, sanitizers and the fuzzer. */
 #pragma once
 
+#include "cog/layout.h"
 #include "cog/memory.h"
 #include "cog/names.h"
 #include "cog/target.h"
@@ -18,6 +19,25 @@ const struct cog_frames *cog_walker_sample(struct cog_walker *walker, const stru
 
 /* The stack of a Process that is not running. */
 const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process);
+
+/* At least the outermost `count` frames of the Process that runs, without its registers. Frames that have returned look
+ * like live ones, so believe only what a sample bears out. */
+const struct cog_frames *cog_walker_outer_frames(struct cog_walker *walker, u32 count);
+
+/* Where a frame or a context keeps its values. */
+struct cog_activation {
+    u64 receiver_at;
+    bool is_context;
+};
+
+/* One for each frame of the last walk, if that was not a sample. */
+const struct cog_activation *cog_walker_activations(const struct cog_walker *walker);
+
+/* Where it keeps its first temporary variable that is no argument. */
+static inline u64 cog_first_temporary_at(struct cog_activation activation, u32 argument_count)
+{
+    return activation.is_context ? activation.receiver_at + (1 + argument_count) * WORD : activation.receiver_at - WORD;
+}
 
 /* Whether later walks give every frame its code and its pc, and not just the innermost. */
 void cog_walker_want_lines(struct cog_walker *walker, bool wants_lines);
