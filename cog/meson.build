@@ -5,7 +5,9 @@ cog_sources += map_sources
 cog_sources += files(
   'heap/census.c',
   'heap/classes.c',
+  'heap/deadlocks.c',
   'heap/epoch.c',
+  'heap/holders.c',
   'heap/page_cache.c',
   'heap/process_finder.c',
   'heap/process_state.c',
@@ -14,6 +16,7 @@ cog_sources += files(
   'heap/signposts.c',
   'heap/sites.c',
   'heap/variables.c',
+  'heap/waits.c',
 )
 subdir('graph')
 cog_source_sources = files(

@@ -55,6 +55,7 @@ static int describe_service(struct daemon *daemon, struct error *error)
     service->allowed_hosts = options->allowed_hosts.data;
     service->source = (struct recording_source){service->engine, daemon->accounts, service->labels, service->host};
     service->rate_hz = options->rate_hz;
+    service->dump_ledger = dump_ledger_new(options->no_history ? 0 : options->dump_interval_ns);
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
     return service->stop_fd < 0 ? error_set(error, -errno, "cannot make an eventfd: %s", strerror(errno)) : 0;
 }
@@ -123,7 +124,7 @@ static int start_sampling(struct daemon *daemon, struct error *error)
     daemon->feeds_history = true;
     uint64_t interval_ns = daemon->options->dump_interval_ns;
     if (interval_ns && (result = dump_schedule_start(&daemon->dump_schedule, service->engine, service->history,
-                                                     interval_ns, error)) < 0)
+                                                     service->dump_ledger, interval_ns, error)) < 0)
         return result;
     return service->push ? push_start(service->push, error) : 0;
 }
@@ -211,6 +212,7 @@ void daemon_stop(struct daemon *daemon)
     if (!is_engine_unused)
         return;
     close_at_scope_end(&service->stop_fd);
+    dump_ledger_free(service->dump_ledger);
     free(daemon->web_dir);
     free(daemon);
 }

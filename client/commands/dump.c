@@ -11,8 +11,13 @@
 #include <errno.h>
 #include <inttypes.h>
 
+enum {
+    MOST_LISTED = 5 /* of the Processes of a group */
+};
+
 static const struct option_spec options[] = {
     {"at", 0, "TIME", "from history, the last dump until then: 03:00, '10m ago', now"},
+    {"group", 0, NULL, "print Processes with the same stack once, with a count and their ids"},
     {"json", 'j', NULL, "print JSON; an array unless the target is one VM"},
     {"no-fold", 0, NULL, "print every frame of a long recursion"},
     {"full-filenames", 0, NULL, "does nothing: a dump shows no files"},
@@ -46,6 +51,98 @@ static const char *rest_of_label(const cJSON *process)
     return end ? end + 1 : "";
 }
 
+/* A dump's Processes, to which its other fields refer by index. */
+typedef ARRAY(const cJSON *) process_table;
+
+/* NULL if that is no index. */
+static const cJSON *process_at(const process_table *table, const cJSON *index)
+{
+    bool is_index = cJSON_IsNumber(index) && index->valuedouble >= 0 && index->valuedouble < (double)table->count;
+    return is_index ? table->items[(size_t)index->valuedouble] : NULL;
+}
+
+static void print_reference(const cJSON *process)
+{
+    if (*json_text(process, "name"))
+        printf("\"%s\"", json_text(process, "name"));
+    else
+        fputs(json_text(process, "label"), stdout);
+    printf(" (id %.0f)", json_number(process, "id"));
+}
+
+/* For a Process of which the class is known. */
+static void print_wait(const process_table *table, const cJSON *process)
+{
+    const cJSON *wait = json_field(process, "waits_for"), *holder = process_at(table, json_field(wait, "held_by"));
+    bool is_signal = strcmp(json_text(wait, "class"), "Monitor") == 0 && !json_flag(wait, "is_lock");
+    printf("waits%s for a %s%s", json_flag(wait, "has_timeout") ? ", with a timeout," : "",
+           is_signal ? "signal in a " : "", json_text(wait, "class"));
+    if (holder) {
+        fputs(" held by ", stdout);
+        print_reference(holder);
+    } else if (json_flag(wait, "is_lock")) {
+        fputs(" whose holder is not known", stdout);
+    }
+    putchar('\n');
+}
+
+static void print_deadlocks(const process_table *table, const cJSON *dump)
+{
+    const cJSON *all_behind = json_field(dump, "behind_deadlocks"), *cycle, *index;
+    const cJSON *behind = all_behind ? all_behind->child : NULL;
+    cJSON_ArrayForEach (cycle, json_field(dump, "deadlocks")) {
+        int members = cJSON_GetArraySize(cycle);
+        printf("\nDeadlock of %d Process%s, with %s more stuck behind it:\n", members, members == 1 ? "" : "es",
+               count_format(cJSON_GetArraySize(behind)).text);
+        cJSON_ArrayForEach (index, cycle) {
+            fputs("  ", stdout);
+            print_reference(process_at(table, index));
+            putchar(' ');
+            print_wait(table, process_at(table, index));
+        }
+        behind = behind ? behind->next : NULL;
+    }
+}
+
+static void print_heading(const cJSON *process)
+{
+    /* An earlier daemon's id is the hash. */
+    double hash = json_number(process, json_field(process, "hash") ? "hash" : "id");
+    if (*json_text(process, "name"))
+        printf("Process \"%s\"", json_text(process, "name"));
+    else
+        printf(hash > 0 ? "Process #%.0f" : "Process", hash);
+    const char *rest = rest_of_label(process);
+    printf(", priority %.0f, %s%s%s", json_number(process, "priority"), json_text(process, "state"),
+           *rest == ' ' ? "," : "", rest);
+}
+
+/* Frames are indented by four spaces, and nothing else is. */
+static void print_stack(const process_table *table, const cJSON *process, bool folds)
+{
+    if (*json_text(json_field(process, "waits_for"), "class")) {
+        fputs("  ", stdout);
+        print_wait(table, process);
+    }
+    print_frames(json_field(process, "native_frames"), "  (native)", folds);
+    print_frames(json_field(process, "frames"), "", folds);
+}
+
+static void print_group(const process_table *table, const cJSON *group, bool folds)
+{
+    int count = cJSON_GetArraySize(group), listed = 0;
+    putchar('\n');
+    if (count > 1)
+        printf("%s Processes with the same stack:\n", count_format(count).text);
+    for (const cJSON *index = group->child; index && listed < MOST_LISTED; index = index->next, listed++) {
+        print_heading(process_at(table, index));
+        printf(" (id %.0f)\n", json_number(process_at(table, index), "id"));
+    }
+    if (count > listed)
+        printf("... and %s more\n", count_format(count - listed).text);
+    print_stack(table, process_at(table, group->child), folds);
+}
+
 static void print_dump(const cJSON *dump, bool folds)
 {
     const cJSON *processes = json_field(dump, "processes"), *process, *note;
@@ -61,17 +158,21 @@ static void print_dump(const cJSON *dump, bool folds)
     printf(" Process%s\n", all == 1 ? "" : "es");
     cJSON_ArrayForEach (note, json_field(dump, "notes"))
         printf("Note: %s\n", cJSON_IsString(note) ? note->valuestring : "");
-    cJSON_ArrayForEach (process, processes) {
-        if (*json_text(process, "name"))
-            printf("\nProcess \"%s\"", json_text(process, "name"));
-        else
-            printf(json_number(process, "id") > 0 ? "\nProcess #%.0f" : "\nProcess", json_number(process, "id"));
-        const char *rest = rest_of_label(process);
-        printf(", priority %.0f, %s%s%s\n", json_number(process, "priority"), json_text(process, "state"),
-               *rest == ' ' ? "," : "", rest);
-        print_frames(json_field(process, "native_frames"), "  (native)", folds);
-        print_frames(json_field(process, "frames"), "", folds);
+
+    process_table table = {0};
+    cJSON_ArrayForEach (process, processes)
+        ARRAY_PUSH(&table, process);
+    print_deadlocks(&table, dump);
+    const cJSON *groups = json_field(dump, "groups"), *group;
+    cJSON_ArrayForEach (group, groups)
+        print_group(&table, group, folds);
+    for (size_t i = 0; !groups && i < table.count; i++) {
+        putchar('\n');
+        print_heading(table.items[i]);
+        putchar('\n');
+        print_stack(&table, table.items[i], folds);
     }
+    ARRAY_FREE(&table);
 }
 
 /* One VM that fails does not hide the others. Returns how many did. */
@@ -171,6 +272,7 @@ static int run(const struct arguments *arguments)
         (is_past && parse_at(arguments, &at_ns, &dump_query, &error) < 0))
         return command_misused(&error);
     query_add(&query, "past", is_past ? "1" : NULL);
+    query_add(&dump_query, "group", arguments_have(arguments, "group") ? "1" : NULL);
     detail_add_to_query(details, &dump_query);
 
     AUTO_CONNECTION struct connection connection = {0};
@@ -203,11 +305,12 @@ static int run(const struct arguments *arguments)
 
 const struct command dump_command = {
     .name = "dump",
-    .summary = "Print every Smalltalk Process and its stack, without stopping the VM",
+    .summary = "Print every Smalltalk Process and any deadlock, without stopping the VM",
     .synopsis = "TARGET [OPTION]...",
     .options = {target_options, options, detail_options},
     .details = "Examples:\n"
                "  st-spyctl dump -p 4242\n"
+               "  st-spyctl dump -p 4242 --group\n"
                "  st-spyctl dump -p 4242 --detail receiver,block,line\n"
                "  st-spyctl dump --image 'Shop*' --at 03:00\n"
                "  st-spyctl dump --image 'Shop*' --json\n",

@@ -1,5 +1,7 @@
 #include "cog/heap/epoch.h"
 
+#include "util/map.h"
+
 struct cog_epoch cog_epoch_read(const struct cog_vm *vm)
 {
     /* The flags come first: a collection that has ended by then shows in the counters. */
@@ -38,6 +40,23 @@ bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch)
             return epoch->gc_phase != GC_PHASE_COMPACTION;
     }
     return false;
+}
+
+struct cog_eras cog_epoch_eras(const struct cog_epoch *epoch, u64 old_space_start)
+{
+    u64 old = hash_word(hash_word(0, epoch->full_gcs), epoch->perm_end);
+    u64 young = hash_word(hash_word(old, epoch->scavenges), epoch->past_start);
+    return (struct cog_eras){old | 1, young | 1, old_space_start};
+}
+
+u64 cog_era_of(const struct cog_eras *eras, u64 oop)
+{
+    return oop >= eras->old_space_start ? eras->old : eras->young;
+}
+
+u64 cog_place_of(const struct cog_eras *eras, u64 oop)
+{
+    return hash_word(cog_era_of(eras, oop), oop) | 1;
 }
 
 bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after)

@@ -28,6 +28,23 @@ bool cog_epoch_is_collecting(const struct cog_epoch *epoch);
 /* Whether a full collection has ended between the two, or runs in the later one. */
 bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoch *after);
 
+/* An object's address means something only within an era: for an old object the time between two full collections, and
+ * for a young one that between two scavenges. Its place joins the two, so equal places are one object. Neither is 0,
+ * and both are hashes: never store one. */
+struct cog_eras {
+    u64 old, young;
+    u64 old_space_start;
+};
+
+struct cog_eras cog_epoch_eras(const struct cog_epoch *epoch, u64 old_space_start);
+u64 cog_era_of(const struct cog_eras *eras, u64 oop);
+u64 cog_place_of(const struct cog_eras *eras, u64 oop);
+
+static inline bool cog_eras_include(const struct cog_eras *eras, u64 era)
+{
+    return era == eras->old || era == eras->young;
+}
+
 /* Each includes the ones before it. */
 bool cog_epoch_keeps_old_objects(const struct cog_epoch *before, const struct cog_epoch *after);
 bool cog_epoch_keeps_objects(const struct cog_epoch *before, const struct cog_epoch *after);

@@ -25,6 +25,7 @@ struct cog_processes *cog_processes_new(struct cog_reader *reader, struct cog_pr
     processes->cached_vm = reader->vm;
     processes->cached_vm.memory = &processes->cache->memory;
     processes->walker = cog_walker_new(target, reader->vm.build->fp_ranges, processes->cached_vm.memory);
+    processes->waits.vm = &processes->cached_vm;
     return processes;
 }
 
@@ -43,6 +44,7 @@ void cog_processes_free(struct cog_processes *processes)
     text_table_free(&processes->names);
     cog_sites_clear(&processes->sites);
     map_free(&processes->name_by_serial);
+    cog_wait_reader_clear(&processes->waits);
     free(processes);
 }
 
@@ -95,6 +97,10 @@ static enum outcome walk(struct cog_processes *processes, u64 oop, struct cog_pr
     /* Only within a Process switch is there a Process on a list that has no context. */
     bool has_stack = process->state != COG_RUNNING && (stack->count || stack->stack.end != COG_END_COMPLETE);
     process->end = has_stack ? stack->stack.end : COG_END_UNSETTLED;
+    process->round = processes->round;
+    if (has_stack && processes->wants_locks)
+        process->locks = cog_locks_read(&processes->waits, &processes->epoch, process->state == COG_WAITING, object,
+                                        stack, cog_walker_activations(processes->walker));
     for (u32 i = 0; has_stack && i < stack->count; i++, process->frame_count++) {
         if (processes->last.frames.count >= COG_MAX_PROCESS_FRAMES) {
             process->end = COG_END_TRUNCATED;
@@ -122,12 +128,19 @@ static void begin_epoch(struct cog_processes *processes, const struct cog_epoch 
     cog_page_cache_empty(processes->cache);
 }
 
+static void forget_names(struct cog_processes *processes)
+{
+    cog_walker_forget_names(processes->walker);
+    cog_wait_reader_forget_classes(&processes->waits);
+}
+
 /* A walk counts if no Process switch came between it and the cache's first page. A VM that switches all the time never
  * allows that, so there it counts if the next walk, from fresh pages, finds the same. */
 static enum outcome read_one(struct cog_processes *processes, u64 oop, struct cog_process *process)
 {
     size_t first_frame = processes->last.frames.count;
     u64 previous = 0;
+    struct cog_locks previous_locks = {0};
     struct cog_process last_seen = {0};
     for (int walks = 1;; walks++) {
         u64 misses = processes->cache->misses;
@@ -146,16 +159,20 @@ static enum outcome read_one(struct cog_processes *processes, u64 oop, struct co
             begin_epoch(processes, &now);
         if (process->state == COG_RUNNING)
             processes->last.switches = is_still ? now.process_switches : COG_UNKNOWN_SWITCHES;
+        if (is_sure && !is_still)
+            cog_locks_keep_common(&process->locks, &previous_locks);
         if (is_sure && !is_awaited && (is_whole || walks == MAX_WALKS))
             return outcome;
 
         previous = current;
+        previous_locks = process->locks;
+        process->locks = (struct cog_locks){0};
         processes->last.frames.count = first_frame;
         process->frame_count = 0;
         process->end = COG_END_UNSETTLED;
         last_seen = outcome == READ ? *process : last_seen;
         if (!keeps_code)
-            cog_walker_forget_names(processes->walker);
+            forget_names(processes);
         if (!cog_epoch_keeps_objects(&before, &now))
             return MOVED;
         if (walks == MAX_WALKS || !processes->reader->may_go_on(processes->reader, is_sure && !is_awaited)) {
@@ -281,6 +298,7 @@ static void gather(struct cog_processes *processes)
     bool has_young = scan->knows_young && cog_epoch_keeps_objects(&scan->epoch, &now);
     bool has_old = has_young || (cog_epoch_keeps_old_objects(&scan->old_epoch, &now) && !cog_epoch_is_collecting(&now));
     begin_epoch(processes, &now);
+    reading->epoch = now;
     reading->lacks |= has_old ? 0 : COG_LACKS_CALM;
     u64 active = has_old ? add_active(processes) : 0;
 
@@ -342,6 +360,7 @@ static void copy_reading(struct cog_reading *to, const struct cog_reading *from)
     to->frames.count = from->frames.count;
     to->switches = from->switches;
     to->left_out = from->left_out;
+    to->epoch = from->epoch;
     to->lacks = from->lacks;
 }
 
@@ -362,6 +381,7 @@ void cog_processes_refresh(struct cog_processes *processes)
 {
     struct cog_process_finder *finder = processes->finder;
     u64 scavenges = cog_vm_global(&processes->reader->vm, COG_SCAVENGES);
+    processes->round++;
     for (int vain_tries = 0; vain_tries < MAX_YOUNG_TRIES;) {
         /* After a scavenge, a Process in eden is younger than this reading. Eden can fill faster than it is read. */
         bool has_scavenged = cog_vm_global(&processes->reader->vm, COG_SCAVENGES) != scavenges;
@@ -398,12 +418,31 @@ void cog_processes_read(struct cog_processes *processes)
     cog_processes_refresh(processes);
 }
 
-void cog_processes_keep_fullest(struct cog_processes *processes)
+bool cog_processes_read_again(struct cog_processes *processes, struct cog_process *process)
+{
+    if (!cog_epoch_keeps_objects(&processes->last.epoch, &processes->epoch) ||
+        !processes->reader->may_go_on(processes->reader, false))
+        return false;
+    struct cog_process fresh;
+    u64 switches = processes->last.switches;
+    enum outcome outcome = read_one(processes, process->oop, &fresh);
+    processes->last.switches = switches;
+    if (outcome == READ && fresh.frame_count) {
+        *process = fresh;
+    } else if (outcome != MOVED) {
+        process->locks = (struct cog_locks){.knows_holds = outcome == ABSENT};
+        process->round = processes->round;
+    }
+    return outcome != MOVED;
+}
+
+bool cog_processes_keep_fullest(struct cog_processes *processes)
 {
     if (!(processes->last.lacks & COG_LACKS_SOME) || !is_fuller(&processes->fullest, &processes->last))
-        return;
+        return false;
     copy_reading(&processes->last, &processes->fullest);
     forget_old(processes); /* their frames have been overwritten */
+    return true;
 }
 
 bool cog_processes_peek_running(struct cog_processes *processes, struct cog_process *running)
@@ -418,6 +457,6 @@ bool cog_processes_peek_running(struct cog_processes *processes, struct cog_proc
     struct cog_epoch after = cog_epoch_read(&processes->reader->vm);
     if (cog_epoch_keeps_objects(&before, &after))
         return is_read;
-    cog_walker_forget_names(processes->walker);
+    forget_names(processes);
     return false;
 }

@@ -7,6 +7,7 @@
 #include "cog/heap/page_cache.h"
 #include "cog/heap/process_finder.h"
 #include "cog/heap/sites.h"
+#include "cog/heap/waits.h"
 #include "cog/walker.h"
 #include "util/text_table.h"
 
@@ -35,6 +36,11 @@ struct cog_process {
     /* The running Process has no frames here. Another one that could not be read has COG_END_UNSETTLED. */
     enum cog_end end;
     u32 first_frame, frame_count;
+    u32 round;              /* the last refresh in which all this was seen to hold */
+    struct cog_locks locks; /* zeroed unless they are wanted */
+    /* cog/heap/holders.h and deadlocks.h fill these in. */
+    u32 holder; /* of what it waits for: 1 more than an index into the reading, or 0 */
+    bool is_deadlocked;
 };
 
 /* Why a reading is not all that there is. */
@@ -61,6 +67,7 @@ struct cog_reading {
     ARRAY(struct cog_process_frame) frames; /* innermost first */
     u64 switches;                      /* the VM's count of Process switches when the running one was seen to be so */
     struct cog_process_count left_out; /* found in the heap, but not in `all` */
+    struct cog_epoch epoch;            /* in which the Processes had these addresses */
     u32 lacks;                         /* enum cog_lack */
 };
 
@@ -72,6 +79,10 @@ struct cog_processes {
 
     /* Whether to try for the stack of a running Process by waiting a moment for it to stop. */
     bool awaits_running;
+    /* Whether to read what each Process waits for and holds. It is for one dump, since `waits` only grows. */
+    bool wants_locks;
+    struct cog_wait_reader waits;
+    u32 round; /* counts the refreshes */
 
     struct cog_reader *reader;
     struct cog_process_finder *finder;
@@ -104,8 +115,13 @@ void cog_processes_read(struct cog_processes *processes);
 /* Reads the young ones and the running one anew, and keeps the rest. */
 void cog_processes_refresh(struct cog_processes *processes);
 
-/* Goes back to the try since cog_processes_read() that gave most, if the last one lacks some. */
-void cog_processes_keep_fullest(struct cog_processes *processes);
+/* Replaces an old Process of the result with how it stands now. False if objects have moved since, or the reader gave
+ * up. One that has ended or runs by now keeps its earlier stack, and loses its locks. */
+bool cog_processes_read_again(struct cog_processes *processes, struct cog_process *process);
+
+/* Goes back to the try since cog_processes_read() that gave most, if the last one lacks some. Returns whether it did.
+ */
+bool cog_processes_keep_fullest(struct cog_processes *processes);
 
 /* Who runs at this moment, with no wait for a collection and no walk of the heap. False if that cannot be told. It
  * spoils the last result. */

@@ -37,6 +37,7 @@ struct scheduled_vm {
 struct dump_schedule {
     struct engine *engine;
     struct history *history;
+    struct dump_ledger *ledger;
     uint64_t interval_ns;
     pthread_t thread;
     int stop_fd;
@@ -61,7 +62,7 @@ static bool take(struct dump_schedule *schedule, struct scheduled_vm *vm, struct
                      &(struct patience){monotonic_ns() + TIME_LIMIT_NS,
                                         clock_ns(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_NS, &schedule->stop_fd, NULL});
     *info = inspection.vm.info;
-    return dump_take(dump, &inspection, vm->finder, 0, NULL) == 0;
+    return dump_take(dump, &inspection, vm->finder, schedule->ledger, 0, NULL) == 0;
 }
 
 static void spend_budgets(struct dump_schedule *schedule, struct scheduled_vm *vm, uint64_t cost_ns)
@@ -232,11 +233,12 @@ static void free_schedule(struct dump_schedule *schedule)
 }
 
 int dump_schedule_start(struct dump_schedule **started, struct engine *engine, struct history *history,
-                        uint64_t interval_ns, struct error *error)
+                        struct dump_ledger *ledger, uint64_t interval_ns, struct error *error)
 {
     struct dump_schedule *schedule = xcalloc(1, sizeof *schedule);
     *schedule = (struct dump_schedule){.engine = engine,
                                        .history = history,
+                                       .ledger = ledger,
                                        .interval_ns = interval_ns,
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .changed = PTHREAD_COND_INITIALIZER};

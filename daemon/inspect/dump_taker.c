@@ -2,6 +2,7 @@
  * Process's stack. */
 #include "daemon/inspect/dump_taker.h"
 
+#include "cog/heap/deadlocks.h"
 #include "daemon/host/clock.h"
 #include "daemon/inspect/dump_details.h"
 #include "daemon/inspect/read_frames.h"
@@ -11,7 +12,8 @@
 
 enum {
     MAX_ATTEMPTS = 8,
-    PLAIN_ATTEMPTS = 3, /* after these, assume that the VM switches Processes all the time */
+    MAX_ATTEMPTS_TO_CONFIRM = 24, /* where the last reading shows a cycle that may be a deadlock */
+    PLAIN_ATTEMPTS = 3,           /* after these, assume that the VM switches Processes all the time */
 };
 
 static const char *name_of(const struct cog_processes *processes, uint32_t name)
@@ -33,10 +35,10 @@ static bool looks_like(const struct cog_processes *processes, const struct cog_p
 
 /* The Process whose stack was caught, if that is certain and leaves no other Process running. Either the VM has not
  * switched since, or only one Process has the sample's name, hash and priority. */
-static const struct cog_process *find_sampled_process(const struct cog_processes *processes,
-                                                      const struct running_stack *running, uint64_t switches_before)
+static struct cog_process *find_sampled_process(const struct cog_processes *processes,
+                                                const struct running_stack *running, uint64_t switches_before)
 {
-    const struct cog_process *active = NULL, *namesake = NULL;
+    struct cog_process *active = NULL, *namesake = NULL;
     size_t active_count = 0, namesake_count = 0;
     ARRAY_FOREACH (process, &processes->last.all) {
         if (process->state == COG_RUNNING && active_count++ == 0)
@@ -58,16 +60,18 @@ static void add_frame(struct dump *dump, struct dump_details *details, struct sa
     dump_details_add(details, &frame);
 }
 
-static void add_running(struct dump *dump, struct dump_details *details, const struct running_stack *running)
+static void add_running(struct dump *dump, struct dump_details *details, const struct running_stack *running,
+                        uint64_t oop)
 {
     struct dumped_process process = {
         .name = text_table_index(&dump->names, running->process_name),
-        .id = running->process_id,
+        .hash = running->process_id,
         .priority = running->priority,
         .state = COG_RUNNING,
         .first_frame = dump->frames.count,
         .native_count = running->frames.count - running->smalltalk_count,
         .smalltalk_count = running->smalltalk_count,
+        .oop = oop,
     };
     for (size_t i = running->frames.count; i-- > 0;) {
         const struct running_frame *each = &running->frames.items[i];
@@ -83,10 +87,14 @@ static void add_process(struct dump *dump, struct dump_details *details, const s
 {
     struct dumped_process process = {
         .name = text_table_index(&dump->names, name_of(processes, read->name)),
-        .id = read->hash,
+        .hash = read->hash,
         .priority = read->priority,
         .state = read->state,
         .first_frame = dump->frames.count,
+        .wait = read->locks.wait,
+        .is_deadlocked = read->is_deadlocked,
+        .holder = read->holder,
+        .oop = read->oop,
     };
     struct profile_frame storage;
     for (uint32_t i = 0; i < read->frame_count; i++)
@@ -121,6 +129,17 @@ static bool is_among_the_missed(const struct cog_processes *processes, const str
     return true;
 }
 
+/* The holders are still indices into the reading. */
+static void renumber_holders(struct dump *dump, const struct cog_reading *reading)
+{
+    struct map numbers = {0};
+    for (size_t i = 0; i < dump->processes.count; i++)
+        map_put(&numbers, dump->processes.items[i].oop, i + 1);
+    ARRAY_FOREACH (process, &dump->processes)
+        process->holder = process->holder ? map_get(&numbers, reading->all.items[process->holder - 1].oop) : 0;
+    map_free(&numbers);
+}
+
 /* Returns whether the dump has the running stack. */
 static bool assemble(struct dump *dump, struct dump_details *details, const struct cog_processes *processes,
                      const struct running_stack *running, const struct cog_process *sampled)
@@ -132,12 +151,13 @@ static bool assemble(struct dump *dump, struct dump_details *details, const stru
     dump->left_out = processes->last.left_out;
     bool is_extra = !sampled && is_among_the_missed(processes, running);
     if (sampled || is_extra)
-        add_running(dump, details, running);
+        add_running(dump, details, running, sampled ? sampled->oop : 0);
     /* A running Process is on no list, so a scan alone cannot tell that it is alive. */
     uint32_t *counted_in = dump->left_out.maybe_alive ? &dump->left_out.maybe_alive : &dump->left_out.alive;
     *counted_in -= is_extra && *counted_in;
     if (dump->processes.count)
         qsort(dump->processes.items, dump->processes.count, sizeof *dump->processes.items, by_state_and_priority);
+    renumber_holders(dump, &processes->last);
     return sampled || is_extra;
 }
 
@@ -161,66 +181,148 @@ static uint32_t notes_of(uint32_t lacks)
            (lacks & COG_PAST_NAME_LIMIT ? DUMP_PAST_NAME_LIMIT : 0);
 }
 
-/* Leaves the earlier stack, and its count of switches, if there is no new one. */
-static bool catch_running(struct running_stack *running, uint64_t *switches_before, struct inspection *inspection,
-                          enum frame_detail details)
+/* One dump, while it is read. */
+struct taking {
+    struct inspection *inspection;
+    enum frame_detail details;
+    struct cog_processes *processes;
+    struct running_stack running;
+    uint64_t switches; /* the VM's count of them before `running` was taken */
+    struct cog_deadlock_search search;
+    bool has_met_cycle;
+};
+
+/* Leaves the earlier stack if there is no new one. */
+static bool catch_running(struct taking *taking)
 {
     struct running_stack fresh = {0};
-    uint64_t switches = cog_vm_global(&inspection->reader.vm, COG_PROCESS_SWITCHES);
-    if (!running_stack_take(&fresh, inspection, details))
+    uint64_t switches = cog_vm_global(&taking->inspection->reader.vm, COG_PROCESS_SWITCHES);
+    if (!running_stack_take(&fresh, taking->inspection, taking->details))
         return false;
-    running_stack_free(running);
-    *running = fresh;
-    *switches_before = switches;
+    running_stack_free(&taking->running);
+    taking->running = fresh;
+    taking->switches = switches;
     return true;
 }
 
+static struct cog_process *sampled_process(const struct taking *taking)
+{
+    return taking->running.frames.count ? find_sampled_process(taking->processes, &taking->running, taking->switches)
+                                        : NULL;
+}
+
+static void read_running_locks(struct taking *taking)
+{
+    const struct running_stack *running = &taking->running;
+    struct cog_process *sampled = sampled_process(taking);
+    if (!sampled || sampled->state != COG_RUNNING || running->is_incomplete)
+        return;
+    AUTO_FREE const char **names = xcalloc(running->smalltalk_count + 1, sizeof *names);
+    uint32_t count = 0;
+    for (uint32_t i = running->smalltalk_count; i-- > 0;) {
+        const struct profile_frame *frame = &running->frames.items[i].frame;
+        if (frame->kind == FRAME_MISSING)
+            return;
+        if (frame->kind == FRAME_SMALLTALK)
+            names[count++] = frame->name;
+    }
+    cog_holders_read_running(taking->processes, sampled, names, count);
+}
+
+/* After each reading. The sample tells of the running Process only if it is as recent as the reading. */
+static void look_for_deadlocks(struct taking *taking, bool has_new_sample)
+{
+    struct cog_deadlock_search *search = &taking->search;
+    cog_deadlock_search_follow(search, &taking->inspection->reader);
+    if (has_new_sample)
+        read_running_locks(taking);
+    cog_holders_catch_up(taking->processes, &search->members, search->has_semaphore);
+    cog_deadlock_search_judge(search, taking->processes);
+    taking->has_met_cycle |= search->unconfirmed > 0;
+}
+
+/* Returns the number of attempts that did not settle it. */
+static int read_until_settled(struct taking *taking)
+{
+    struct inspection *inspection = taking->inspection;
+    const struct cog_deadlock_search *search = &taking->search;
+    /* The running stack is also taken first, so that there is something to show if reading the heap uses up all the
+     * time. */
+    catch_running(taking);
+    cog_processes_read(taking->processes);
+    look_for_deadlocks(taking, false);
+    int attempt = 0;
+    for (bool can_sample = true; !inspection->has_given_up; attempt++) {
+        if (attempt >= (search->unconfirmed ? MAX_ATTEMPTS_TO_CONFIRM : MAX_ATTEMPTS))
+            break;
+        can_sample = can_sample && catch_running(taking);
+        if (!can_sample && !search->unconfirmed)
+            break;
+        cog_deadlock_search_follow(&taking->search, &inspection->reader);
+        taking->processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
+        cog_processes_refresh(taking->processes);
+        look_for_deadlocks(taking, can_sample);
+        bool is_whole = sampled_process(taking) && !taking->running.is_incomplete && !lacks_some(taking->processes);
+        if (inspection->reader.is_frozen || (is_whole && !search->unconfirmed && !search->lacks_holders))
+            break;
+    }
+    return attempt;
+}
+
+static void enter_in_ledger(struct dump_ledger *ledger, const struct inspection *inspection, struct dump *dump)
+{
+    if (!dump_ledger_enter(ledger, &inspection->vm.info, dump))
+        return;
+    size_t count;
+    uint64_t listed_ns = steady_ns();
+    AUTO_FREE struct vm_info *running = engine_list(inspection->engine, ALL_USERS, &count);
+    dump_ledger_keep_only(ledger, running, count, listed_ns);
+}
+
 int dump_take(struct dump *dump, struct inspection *inspection, struct cog_process_finder *finder,
-              enum frame_detail details, struct error *error)
+              struct dump_ledger *ledger, enum frame_detail details, struct error *error)
 {
     const struct cog_vm *vm = &inspection->reader.vm;
     struct cog_processes *processes = cog_processes_new(&inspection->reader, finder, &inspection->vm.target);
-    struct running_stack running = {0};
+    struct taking taking = {inspection, details, .processes = processes};
     struct cog_epoch start = cog_epoch_read(vm);
-    uint64_t switches = 0;
     read_frames_want(processes, details);
+    processes->wants_locks = true;
     inspection_check_frozen(inspection);
     cog_scan_retry_damage(&finder->scan);
-    /* The running stack is also taken first, so that there is something to show if reading the heap uses up all the
-     * time. */
-    catch_running(&running, &switches, inspection, details);
-    cog_processes_read(processes);
-    int attempt = 0;
-    for (; attempt < MAX_ATTEMPTS && !inspection->has_given_up; attempt++) {
-        if (!catch_running(&running, &switches, inspection, details))
-            break;
-        processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
-        cog_processes_refresh(processes);
-        if (inspection->reader.is_frozen ||
-            (find_sampled_process(processes, &running, switches) && !running.is_incomplete && !lacks_some(processes)))
-            break;
-    }
-    cog_processes_keep_fullest(processes);
+    int attempts = read_until_settled(&taking);
+    if (cog_processes_keep_fullest(processes))
+        cog_deadlock_search_recount(&taking.search, processes);
+    if (taking.has_met_cycle && !taking.search.confirmed)
+        log_debug("a reading of %s showed a cycle that no other confirmed", inspection->vm.info.id);
 
     struct cog_epoch end = cog_epoch_read(vm);
-    *dump = (struct dump){.time_ns = steady_ns(), .notes = notes_of(processes->last.lacks)};
+    *dump = (struct dump){.time_ns = steady_ns(),
+                          .notes = notes_of(processes->last.lacks) |
+                                   (taking.search.unconfirmed ? DUMP_UNCONFIRMED_CYCLE : 0) |
+                                   (taking.search.lacks_holders ? DUMP_LACKS_HOLDERS : 0),
+                          .has_locks = true,
+                          .eras = cog_reading_eras(processes),
+                          .eden_start = cog_vm_global(vm, COG_EDEN_START),
+                          .collections = processes->last.epoch.scavenges + processes->last.epoch.full_gcs};
     if (processes->last.lacks & COG_LACKS_CALM)
         dump->notes |= explain_lack_of_calm(inspection, &start, &end);
     int status = inspection_check_alive(inspection, error);
-    const struct cog_process *sampled =
-        running.frames.count ? find_sampled_process(processes, &running, switches) : NULL;
     bool has_switched_throughout =
-        attempt == MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
+        attempts >= MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
     struct dump_details detailed = {.dump = dump, .details = details};
     if (details & (DETAIL_BLOCK | DETAIL_LINE))
         detailed.sources = engine_hold_sources(inspection->engine, &inspection->vm);
-    if (status == 0 && !assemble(dump, &detailed, processes, &running, sampled))
+    if (status == 0 && !assemble(dump, &detailed, processes, &taking.running, sampled_process(&taking)))
         dump->notes |= has_switched_throughout && !lacks_some(processes) ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
+    if (status == 0)
+        enter_in_ledger(ledger, inspection, dump);
     dump_details_finish(&detailed);
     if (cog_sites_are_full(&processes->sites))
         ARRAY_PUSH(&dump->detail_notes,
                    xstrdup("The frames have more details than a dump holds, so some show ? for theirs."));
-    running_stack_free(&running);
+    running_stack_free(&taking.running);
+    cog_deadlock_search_clear(&taking.search);
     cog_processes_free(processes);
     return status;
 }

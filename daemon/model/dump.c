@@ -21,6 +21,13 @@ bool dump_may_lack_more(const struct dump *dump)
     return dump->notes & (DUMP_LACKS_COUNT | DUMP_LACKS_PROCESSES | DUMP_PAST_LIMIT | DUMP_IN_COLLECTION);
 }
 
+bool dump_may_lack_deadlocks(const struct dump *dump)
+{
+    uint32_t doubts = DUMP_UNCONFIRMED_CYCLE | DUMP_LACKS_HOLDERS | DUMP_OUT_OF_TIME | DUMP_KEPT_MOVING | DUMP_DAMAGED |
+                      DUMP_PAST_PROCESS_LIMIT | DUMP_PAST_OBJECT_LIMIT;
+    return !dump->has_locks || dump->notes & doubts || dump_may_lack_more(dump);
+}
+
 uint32_t dump_count_truncated(const struct dump *dump)
 {
     uint32_t count = 0;
@@ -55,6 +62,9 @@ static const struct {
      "The names take more room than a dump has, so some Processes and methods go without theirs."},
     {DUMP_LACKS_RUNNING, "The stack of the running Process could not be caught."},
     {DUMP_SWITCHED, "The VM switches Processes faster than they can be read, so none may show as running, or several."},
+    {DUMP_UNCONFIRMED_CYCLE,
+     "Some Processes seem to wait for each other, but no second reading confirmed it, so they count as no deadlock."},
+    {DUMP_LACKS_HOLDERS, "The VM kept moving its objects, so the holders of some locks are not known."},
 };
 
 static void describe_left_out(struct buffer *text, const struct dump *dump)

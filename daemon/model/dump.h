@@ -20,14 +20,24 @@ enum dump_note {
     DUMP_PAST_FRAME_LIMIT = 1 << 11,
     DUMP_PAST_NAME_LIMIT = 1 << 12,
     DUMP_LACKS_COUNT = 1 << 13,
+    DUMP_UNCONFIRMED_CYCLE = 1 << 14,
+    DUMP_LACKS_HOLDERS = 1 << 15,
 };
 
 /* `name` and each frame are indices into the dump's `names`. From `first_frame` on come `native_count` native and
  * kernel frames, then the Smalltalk ones, each group with the innermost first. */
 struct dumped_process {
-    uint32_t name, id, priority;
+    uint32_t name, hash, priority;
     enum cog_process_state state;
     uint32_t first_frame, native_count, smalltalk_count;
+
+    uint32_t id;         /* from dump_ledger.h; in a dump that did not look at locks, the hash */
+    bool is_id_inferred; /* some dump knew it only by its likeness to a Process of the one before */
+    struct cog_wait wait;
+    bool is_deadlocked;
+    uint32_t holder; /* of what it waits for: 1 more than an index into `processes`, or 0 */
+
+    uint64_t oop; /* in the dump's `eras`, or 0. History does not keep it. */
 };
 
 /* A zeroed dump is empty. */
@@ -38,6 +48,11 @@ struct dump {
     ARRAY(struct dumped_process) processes; /* the running one first, then by state and falling priority */
     ARRAY(uint32_t) frames;
     struct text_table names;
+    bool has_locks; /* false in those that earlier releases stored */
+
+    /* What its addresses mean. History does not keep these. */
+    struct cog_eras eras;
+    uint64_t eden_start, collections;
 
     /* Empty unless details were asked for. History keeps neither. */
     ARRAY(uint32_t) detailed_frames; /* for each of `frames`, its name with those details */
@@ -48,6 +63,8 @@ void dump_free(struct dump *dump);
 
 /* Whether Processes may be missing beyond those in `left_out`. */
 bool dump_may_lack_more(const struct dump *dump);
+/* Whether it may have deadlocks beyond those that it shows. */
+bool dump_may_lack_deadlocks(const struct dump *dump);
 /* How many stacks end in [truncated]. */
 uint32_t dump_count_truncated(const struct dump *dump);
 

@@ -41,7 +41,7 @@ static char *plain_label(const struct dump *dump, const struct dumped_process *p
     for (uint32_t i = 0; i < PROCESS_ORIGIN_DEPTH && i < process->smalltalk_count; i++)
         outermost[i] = dump->names.texts.items[dump->frames.items[end - 1 - i]];
     struct profile_track track = {.process_name = dump->names.texts.items[process->name],
-                                  .process_id = process->id,
+                                  .process_id = process->hash,
                                   .priority = process->priority};
     return process_label(&track, process_origin(outermost));
 }

@@ -10,6 +10,7 @@ struct service {
     struct recording_source source; /* the part of the service that record/ needs */
     struct recordings *recordings;
     struct named_watches *watches;
+    struct dump_ledger *dump_ledger;
     struct tokens *tokens;     /* NULL when TCP is off */
     const char *labels;        /* the daemon's own: KEY=VALUE,KEY=VALUE */
     const char *web_dir;       /* NULL if the page was not built */

@@ -1,6 +1,7 @@
 #include "daemon/inspect/dump_taker.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/model/dump_lists.h"
 #include "daemon/record/process_label.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/range.h"
@@ -19,7 +20,7 @@ struct dump_reply {
     uint32_t shown_pid;
     struct dump dump;
     enum frame_detail details; /* that were asked for */
-    bool is_from_history;
+    bool wants_groups, is_from_history;
     uint64_t previous_ns, next_ns;
     bool is_kept;
     struct error refusal; /* a note on why history did not keep it */
@@ -45,6 +46,53 @@ static void write_frames(FILE *out, const struct dump *dump, uint32_t first, uin
     fputc(']', out);
 }
 
+static const char *json_flag(bool flag)
+{
+    return flag ? "true" : "false";
+}
+
+static void write_wait(FILE *out, const struct dumped_process *process)
+{
+    const char *class = cog_wait_kind_name(process->wait.kind);
+    fputs(",\"waits_for\":{\"class\":", out);
+    if (class)
+        quote_write_json(out, class);
+    else
+        fputs("null", out);
+    if (process->holder)
+        fprintf(out, ",\"held_by\":%u", process->holder - 1);
+    else
+        fputs(",\"held_by\":null", out);
+    fprintf(out, ",\"is_lock\":%s,\"has_timeout\":%s}", json_flag(process->wait.is_lock),
+            json_flag(process->wait.has_timeout));
+}
+
+/* Frees the lists. */
+static void write_lists(FILE *out, const char *name, struct process_lists *lists)
+{
+    fprintf(out, ",\"%s\":[", name);
+    ARRAY_FOREACH (list, &lists->all) {
+        fputs(list == lists->all.items ? "[" : ",[", out);
+        ARRAY_FOREACH (index, list)
+            fprintf(out, "%s%u", index == list->items ? "" : ",", *index);
+        fputc(']', out);
+    }
+    fputc(']', out);
+    process_lists_free(lists);
+}
+
+static void write_deadlocks(FILE *out, const struct dump *dump)
+{
+    if (dump->has_locks) {
+        struct process_lists deadlocks = dump_list_deadlocks(dump), behind = dump_list_behind(dump, &deadlocks);
+        write_lists(out, "deadlocks", &deadlocks);
+        write_lists(out, "behind_deadlocks", &behind);
+    } else {
+        fputs(",\"deadlocks\":null,\"behind_deadlocks\":null", out);
+    }
+    fprintf(out, ",\"may_lack_deadlocks\":%s", json_flag(dump_may_lack_deadlocks(dump)));
+}
+
 static void write_process(FILE *out, const struct dump *dump, const struct dumped_process *process,
                           struct dump_labels *labels)
 {
@@ -53,8 +101,12 @@ static void write_process(FILE *out, const struct dump *dump, const struct dumpe
     AUTO_FREE char *label = dump_labels_next(labels, process);
     fputs(",\"label\":", out);
     quote_write_json(out, label);
-    fprintf(out, ",\"id\":%u,\"priority\":%u,\"state\":\"%s\",\"frames\":", process->id, process->priority,
+    fprintf(out, ",\"id\":%u,\"id_is_inferred\":%s,\"hash\":%u,\"priority\":%u,\"state\":\"%s\"", process->id,
+            json_flag(process->is_id_inferred), process->hash, process->priority,
             cog_process_state_name(process->state));
+    if (dump->has_locks && process->state == COG_WAITING)
+        write_wait(out, process);
+    fputs(",\"frames\":", out);
     write_frames(out, dump, process->first_frame + process->native_count, process->smalltalk_count);
     fputs(",\"native_frames\":", out);
     write_frames(out, dump, process->first_frame, process->native_count);
@@ -88,19 +140,27 @@ static int write_reply(FILE *out, void *context)
         write_time(out, "previous", reply->previous_ns);
         write_time(out, "next", reply->next_ns);
     } else {
-        fprintf(out, ",\"kept\":%s", reply->is_kept ? "true" : "false");
+        fprintf(out, ",\"kept\":%s", json_flag(reply->is_kept));
     }
     fprintf(out, ",\"left_out\":{\"processes\":%u,\"maybe_terminated\":%u,\"may_be_more\":%s},\"truncated\":%u",
-            dump->left_out.alive, dump->left_out.maybe_alive, dump_may_lack_more(dump) ? "true" : "false",
+            dump->left_out.alive, dump->left_out.maybe_alive, json_flag(dump_may_lack_more(dump)),
             dump_count_truncated(dump));
     fputs(",\"notes\":[", out);
     struct note_list notes = {out, ""};
     dump_list_notes(dump, write_note, &notes);
     if (reply->is_from_history && reply->details)
         write_note(&notes, "History keeps dumps without receivers, blocks and lines, so these frames have none.");
+    if (!dump->has_locks)
+        write_note(&notes, "The release that took this dump did not look for locks and deadlocks.");
     if (*reply->refusal.message)
         write_note(&notes, reply->refusal.message);
-    fputs("],\"processes\":[", out);
+    fputc(']', out);
+    write_deadlocks(out, dump);
+    if (reply->wants_groups) {
+        struct process_lists groups = dump_list_groups(dump);
+        write_lists(out, "groups", &groups);
+    }
+    fputs(",\"processes\":[", out);
     struct dump_labels *labels = dump_labels_new(dump);
     for (size_t i = 0; i < dump->processes.count && !ferror(out); i++) {
         fputs(i ? "," : "", out);
@@ -142,7 +202,8 @@ static int dump_now(struct dump_reply *reply, struct request *request)
 
     reply->vm = inspection.vm.info;
     struct cog_process_finder *finder = cog_process_finder_new();
-    result = dump_take(&reply->dump, &inspection, finder, reply->details, &request->error);
+    result =
+        dump_take(&reply->dump, &inspection, finder, request->service->dump_ledger, reply->details, &request->error);
     cog_process_finder_free(finder);
     if (result == 0 && request->service->history)
         keep(reply, request, &inspection);
@@ -174,6 +235,7 @@ static int dump_past(struct dump_reply *reply, struct request *request, const st
     if (result == 0)
         *reply = (struct dump_reply){.vm = found.vm,
                                      .details = reply->details,
+                                     .wants_groups = reply->wants_groups,
                                      .dump = found.dump,
                                      .is_from_history = true,
                                      .previous_ns = found.previous_ns,
@@ -186,7 +248,8 @@ int route_get_dump(struct request *request)
     AUTO_TARGET struct target target = {0};
     struct dump_reply *reply = xcalloc(1, sizeof *reply);
     int result = target_parse_name(&target, request->argument, &request->caller, &request->error)
-                     ?: details_parse(&reply->details, parameter_text(&request->parameters, "detail"), &request->error);
+                     ?: details_parse(&reply->details, parameter_text(&request->parameters, "detail"), &request->error)
+?: parameter_flag(&request->parameters, "group", &reply->wants_groups, &request->error);
     const char *at = parameter_text(&request->parameters, "at");
     if (result < 0 || (result = at ? dump_past(reply, request, &target, at) : dump_now(reply, request)) < 0) {
         free_reply(reply);

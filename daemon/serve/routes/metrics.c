@@ -3,6 +3,7 @@
 
 #include "daemon/host/clock.h"
 #include "daemon/model/counters/figures.h"
+#include "daemon/model/dump_ledger.h"
 #include "daemon/push/label_set.h"
 #include "daemon/push/push.h"
 #include "daemon/record/recordings.h"
@@ -118,6 +119,32 @@ static void add_counters(struct page *page, const struct request *request, const
     }
 }
 
+static const struct {
+    const char *name, *help;
+} deadlock_metrics[] = {
+    {"stspy_vm_deadlocks", "Cycles of Processes that wait for each other, in the VM's latest dump that could tell."},
+    {"stspy_vm_deadlocked_processes", "The Processes in those cycles, and those stuck behind them."},
+    {"stspy_vm_deadlock_check_time_seconds", "When that dump was taken, in Unix time."},
+};
+
+static void add_deadlocks(struct page *page, const struct request *request, const struct vm_info *vms, size_t count)
+{
+    AUTO_FREE struct deadlock_check *checks = xcalloc(count + 1, sizeof *checks);
+    for (size_t i = 0; i < count; i++)
+        checks[i] = dump_ledger_last_check(request->service->dump_ledger, &vms[i], steady_ns());
+    for (size_t metric = 0; metric < COUNT_OF(deadlock_metrics); metric++) {
+        begin(page, deadlock_metrics[metric].name, deadlock_metrics[metric].help);
+        for (size_t i = 0; i < count; i++) {
+            if (!checks[i].time_ns)
+                continue;
+            AUTO_LABEL_SET struct label_set labels = {0};
+            name_vm(&labels, request, &vms[i]);
+            double values[] = {checks[i].deadlocks, checks[i].stuck, seconds(clock_to_unix(checks[i].time_ns))};
+            add(page, &labels, values[metric]);
+        }
+    }
+}
+
 static void add_vms(struct page *page, const struct request *request)
 {
     size_t count;
@@ -147,6 +174,7 @@ static void add_vms(struct page *page, const struct request *request)
         }
     }
     add_counters(page, request, vms, count);
+    add_deadlocks(page, request, vms, count);
 }
 
 static void add_engine(struct page *page, const struct request *request)
