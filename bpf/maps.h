@@ -68,10 +68,25 @@ struct {
     __type(value, u32);
 } executable_runs SEC(".maps");
 
+struct followed_table {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(u32));
+    __uint(value_size, sizeof(struct cog_followed));
+};
+
+/* By slot. A VM has a table only while all the uprobes on its collector are set. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, MAX_VMS);
+    __type(key, u32);
+    __array(values, struct followed_table);
+} followed_tables SEC(".maps");
+
 enum {
     RECORD_WALK_BYTES = sizeof(struct cog_stack) + COG_ITEM_ROOM,
     RECORD_BODY_BYTES = RECORD_WALK_BYTES + MAX_KERNEL_FRAMES * WORD + sizeof(struct native_header) +
-                        NATIVE_INNER_BYTES + NATIVE_OUTER_BYTES,
+                        NATIVE_INNER_BYTES + NATIVE_OUTER_BYTES + sizeof(struct new_object),
 };
 
 _Static_assert(sizeof(struct record_header) == COG_HOST_HEADER_BYTES, "the walker's result follows the header");

@@ -1,6 +1,7 @@
 /* The records and map entries that the kernel programs share with the daemon. */
 #pragma once
 
+#include "cog/followed.h"
 #include "cog/stack.h"
 #include "cog/target.h"
 #include "cog/x86_64.h"
@@ -23,6 +24,7 @@ enum record_kind {
     RECORD_ANCHOR, /* the stack at the start of a compaction */
     RECORD_EXEC,   /* a header alone: the VM's process now runs another program */
     RECORD_RESUME, /* a header alone: the thread is back on a CPU after `amount` ns, or 0 if that is not known */
+    RECORD_FATE,   /* a header alone: the object whose id is `amount` has met the enum cog_fate in `cause` */
 };
 
 /* Why a sample was taken, and what its `amount` is. */
@@ -50,6 +52,7 @@ struct losses {
 enum record_flag {
     RECORD_HAS_USER_STATE = 1 << 0, /* not so while a process exits */
     RECORD_HAS_NATIVE = 1 << 1,
+    RECORD_HAS_OBJECT = 1 << 2, /* its last bytes are a `struct new_object` */
 };
 
 /* A `struct cog_stack` and its items follow. Then, each aligned to 8 bytes: the kernel frames, innermost first; and
@@ -68,6 +71,13 @@ struct native_header {
     struct registers registers;
     u64 outer_start; /* the inner part starts at the stack pointer */
     u32 inner_size, outer_size;
+};
+
+/* What an allocation made. */
+struct new_object {
+    u64 id;          /* unique among all VMs; 0 if no fate will follow */
+    u32 class_index; /* 0 if it is not known, or the daemon has not been sent its name */
+    u32 fate;        /* enum cog_fate */
 };
 
 /* A thread as the task iterator found it. The registers and frames hold only if it was, and stayed, off the CPU. */
@@ -94,7 +104,8 @@ enum {
     EDEN_WATCHES = 3
 };
 
-/* Its address was drawn evenly from `width` bytes of eden, which begin at the offset `from` and wrap around. */
+/* Its address was drawn evenly from `width` bytes of eden, which begin at the offset `from` and wrap around. While it
+ * is being moved, its width is 0 and its hits are no samples. */
 struct eden_watch {
     u64 address, from, width;
     u64 spent_cycle; /* the filling of eden in which the word is known to be allocated already */
@@ -122,9 +133,10 @@ struct vm_slot {
     u32 name_table, fp_table;
     u16 share; /* its user's, in `ring_shares` */
     bool is_cog, wants_waits, wants_lines;
-    bool has_uprobes; /* so each full collection and code compaction is seen to begin */
-    bool is_paused;   /* its user is over their share of the daemon, so its records are counted as lost and not sent */
-    u64 period_ns;    /* that was asked of its timers; 0 while it has none */
+    bool wants_classes, wants_fates; /* of the objects that it allocates */
+    bool has_uprobes;                /* so each full collection and code compaction is seen to begin */
+    bool is_paused; /* its user is over their share of the daemon, so its records are counted as lost and not sent */
+    u64 period_ns;  /* that was asked of its timers; 0 while it has none */
     u64 waits_delivered_ns; /* the daemon has charged waits that go on up to this time */
 
     /* From here on the kernel writes. The daemon may set `smalltalk_tid` until `has_started`, and adds to the lost
@@ -139,6 +151,8 @@ struct vm_slot {
     struct losses lost[MEASURE_COUNT];
     u64 wait_window_ns, waits_in_window;
     u64 waits_without_stack;
+    u64 objects_numbered;
+    u32 followed_objects, untold_fates;
 
     /* Both sides write these; in the daemon, only the follower of allocations writes the watches. */
     u64 slow_tick_ns; /* 0 unless the Smalltalk thread's last sample was slow */

@@ -4,6 +4,7 @@
 #include "client/detail_option.h"
 #include "client/query.h"
 #include "client/signals.h"
+#include "profile/summary.h"
 #include "util/clock.h"
 #include "util/duration.h"
 
@@ -17,12 +18,10 @@ static int parse_mode(struct capture *capture, struct error *error)
     const char *mode = arguments_value(arguments, "mode");
     if (arguments_have(arguments, "idle") && mode && strcmp(mode, "wall") != 0)
         return error_set(error, -EINVAL, "--idle means --mode wall, so it does not go with --mode %.20s", mode);
-    if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0 && strcmp(mode, "alloc") != 0)
-        return error_set(error, -EINVAL, "there is no mode '%.20s'; the modes are cpu, wall and alloc", mode);
+    if (mode && profile_mode_named(mode) == PROFILE_MODE_COUNT)
+        return error_set(error, -EINVAL, "there is no mode '%.20s'; the modes are cpu, wall, alloc and retained", mode);
     mode = arguments_have(arguments, "idle") ? "wall" : mode;
-    capture->mode = !mode || strcmp(mode, "cpu") == 0 ? PROFILE_CPU
-                    : strcmp(mode, "wall") == 0       ? PROFILE_WALL
-                                                      : PROFILE_ALLOC;
+    capture->mode = mode ? profile_mode_named(mode) : PROFILE_CPU;
     query_add(&capture->query, "mode", mode);
     return 0;
 }
@@ -115,10 +114,11 @@ static void announce(const struct capture *capture, const cJSON *state)
         !arguments_have(capture->arguments, "subprocesses"))
         log_info("pid %u stands for the VM%s below it", capture->target.pid, count == 1 ? "" : "s");
     /* Allocations are sampled by bytes, and so have no rate. */
-    AUTO_FREE char *what = capture->mode == PROFILE_ALLOC
-                               ? xasprintf("the allocations of %s", subject)
-                               : xasprintf("%s%s at %.0f Hz", capture->mode == PROFILE_WALL ? "the wall time of " : "",
-                                           subject, json_number(state, "rate"));
+    AUTO_FREE char *what =
+        profile_mode_counts_bytes(capture->mode)
+            ? xasprintf("the %sallocations of %s", capture->mode == PROFILE_RETAINED ? "surviving " : "", subject)
+            : xasprintf("%s%s at %.0f Hz", capture->mode == PROFILE_WALL ? "the wall time of " : "", subject,
+                        json_number(state, "rate"));
     if (json_number(state, "seconds") > 0)
         log_info("recording %s for %s", what, duration_format(json_ns(state, "seconds")).text);
     else
@@ -141,6 +141,7 @@ static void explain_ending(struct capture *capture, const cJSON *state)
         [PROFILE_CPU] = ": a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits",
         [PROFILE_WALL] = "",
         [PROFILE_ALLOC] = ": the VM allocated too little; record for longer",
+        [PROFILE_RETAINED] = ": the VM allocated too little; record for longer",
     };
     const char *reason = json_text(state, "stop_reason");
     if (strcmp(reason, "limit") == 0)

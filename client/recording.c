@@ -87,7 +87,9 @@ char *recording_total_text(enum profile_mode mode, uint64_t total)
 {
     if (mode == PROFILE_WALL)
         return xasprintf("%s of wall time, ", duration_format(total * NS_PER_US).text);
-    return mode == PROFILE_ALLOC ? xasprintf("%s bytes allocated, ", count_format(total).text) : xstrdup("");
+    return profile_mode_counts_bytes(mode)
+               ? xasprintf("%s bytes %s, ", count_format(total).text, mode == PROFILE_ALLOC ? "allocated" : "retained")
+               : xstrdup("");
 }
 
 size_t recording_running_vms(const cJSON *state)

@@ -70,6 +70,10 @@ const char *cog_build_missing_symbol(const struct cog_build *build, enum cog_nee
         if (cog_sources[i].versions & build->version->bit && cog_sources[i].need == need && !build->sources[i].address)
             return cog_sources[i].symbol;
     }
+    for (int i = COG_FIRST_COLLECTOR_STEP; need == COG_FOR_FOLLOWING && i < COG_LANDMARK_COUNT; i++) {
+        if (!build->landmarks[i].address)
+            return cog_landmark_symbols[i];
+    }
     return NULL;
 }
 

@@ -95,6 +95,34 @@ COG_INLINE u32 header_slots(u64 header)
     return header >> 56;
 }
 
+COG_INLINE bool header_is_pinned(u64 header)
+{
+    return header >> 30 & 1;
+}
+
+COG_INLINE bool header_is_marked(u64 header)
+{
+    return header >> 55 & 1;
+}
+
+/* The count in the word before a header with OVERFLOW_SLOTS. */
+COG_INLINE u64 overflow_slots(u64 word)
+{
+    return word << 8 >> 8;
+}
+
+/* For a header without OVERFLOW_SLOTS. Every object has room for the slot that a forwarder needs. */
+COG_INLINE u64 bytes_of_small_object(u64 header)
+{
+    return WORD + (header_slots(header) ?: 1) * WORD;
+}
+
+/* The class and the count of slots. */
+COG_INLINE u32 header_shape(u64 header)
+{
+    return header_slots(header) << 24 | header_class_index(header);
+}
+
 /* Without the bits that the collector flips. */
 COG_INLINE u64 header_identity(u64 header)
 {

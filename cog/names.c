@@ -121,6 +121,14 @@ size_t cog_names_bytes(const struct cog_names *names)
     return sizeof *names + names->name_bytes + ARRAY_BYTES(&names->frames);
 }
 
+const char *cog_names_class(const struct cog_names *names, u32 index, u32 *number)
+{
+    const struct class_name *class = names->classes[index % COG_CLASS_SLOTS];
+    bool is_known = index && class && class->index == index;
+    *number = is_known ? class->number : UNKNOWN_RECEIVER;
+    return is_known ? class->text : NULL;
+}
+
 /* Half a UTF-8 sequence at the end would make all of the text read as Latin-1. */
 static size_t without_last_sequence(const u8 *bytes, size_t size)
 {

@@ -42,5 +42,9 @@ size_t cog_names_bytes(const struct cog_names *names);
 const struct cog_frames *cog_names_decode(struct cog_names *names, const struct cog_layout *layout, const void *walked,
                                           size_t size);
 
+/* The class with that index, if the walks until now have named it; else NULL. It lasts until the next decode. Equal
+ * numbers mean equal names, within one decoder. */
+const char *cog_names_class(const struct cog_names *names, u32 index, u32 *number);
+
 /* Appends the text of a String or Symbol. `text` is its size with the COG_TEXT_ bits. */
 void cog_append_text(struct buffer *name, const u8 *bytes, u32 text);

@@ -79,6 +79,9 @@ enum cog_global {
     COG_PERM_REMEMBERED_SET, /* the same in perm space */
     COG_PERM_REMEMBERED_COUNT,
     COG_PROCESS_SWITCHES,
+    COG_FIRST_MOBILE,
+    COG_LAST_MOBILE,
+    COG_FREE_LISTS,
     COG_GLOBAL_COUNT,
 };
 

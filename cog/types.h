@@ -14,3 +14,10 @@ typedef __s32 s32;
 typedef __s64 s64;
 
 #define COG_INLINE static inline __attribute__((always_inline, unused))
+
+/* A function that the verifier checks once, apart from its callers. */
+#ifdef __bpf__
+#define COG_ROUTINE __attribute__((noinline))
+#else
+#define COG_ROUTINE static __attribute__((unused))
+#endif

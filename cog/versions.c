@@ -12,6 +12,10 @@ const char *const cog_landmark_symbols[COG_LANDMARK_COUNT] = {
     [COG_FULL_GC] = "fullGC",
     [COG_COMPACT_CODE] = "compactCogCompiledCode",
     [COG_STAND_IN] = "stSpyStandIn",
+    [COG_FIRST_COLLECTOR_STEP + COG_BEFORE_SCAVENGE] = "doScavenge",
+    [COG_FIRST_COLLECTOR_STEP + COG_BEFORE_COMPACTION] = "compact",
+    [COG_FIRST_COLLECTOR_STEP + COG_BEFORE_MOVING] = "updatePointers",
+    [COG_FIRST_COLLECTOR_STEP + COG_AFTER_COLLECTION] = "cogitPostGCAction",
 };
 
 enum {
@@ -51,6 +55,7 @@ const struct cog_version *cog_version_find(u32 landmarks)
 
 #define STACKS .need = COG_FOR_STACKS
 #define HEAP .need = COG_FOR_HEAP
+#define FOLLOWING .need = COG_FOR_FOLLOWING
 #define OPTIONAL .need = COG_OPTIONAL
 #define FIELD(at) .offset = (at), .is_field = true
 
@@ -126,6 +131,9 @@ const struct cog_source cog_sources[] = {
     {ALL, COG_FULL_GC_US, "statFullGCUsecs", OPTIONAL},
     {ALL, COG_GC_START_US, "gcStartUsecs", OPTIONAL},
     {ALL, COG_GC_END_US, "statGCEndUsecs", OPTIONAL},
+    {ALL, COG_FIRST_MOBILE, "mobileStart", FOLLOWING},
+    {ALL, COG_LAST_MOBILE, "lastMobileObject", FOLLOWING},
+    {ALL, COG_FREE_LISTS, "freeLists", FOLLOWING},
 
     /* The image. */
     {ALL, COG_NIL, "nilObj", STACKS},

@@ -2,6 +2,7 @@
  * each global that it keeps elsewhere. */
 #pragma once
 
+#include "cog/followed.h"
 #include "cog/target.h"
 
 #include <stddef.h>
@@ -17,7 +18,8 @@ enum cog_landmark {
     COG_FULL_GC,
     COG_COMPACT_CODE,
     COG_STAND_IN,
-    COG_LANDMARK_COUNT,
+    COG_FIRST_COLLECTOR_STEP, /* one for each enum cog_collector_step */
+    COG_LANDMARK_COUNT = COG_FIRST_COLLECTOR_STEP + COG_COLLECTOR_STEPS,
 };
 
 struct cog_version {
@@ -31,6 +33,7 @@ struct cog_version {
 enum cog_need {
     COG_FOR_STACKS,
     COG_FOR_HEAP,
+    COG_FOR_FOLLOWING,
     COG_OPTIONAL,
 };
 

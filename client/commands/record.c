@@ -15,7 +15,7 @@
 static const struct option_spec live_options[] = {
     {"duration", 'd', "DURATION", "from now: 30, 90s, 5m (default: until Ctrl-C or the VM's exit)"},
     {"rate", 'r', "HZ", "samples a second, up to 10000 (default: 997)"},
-    {"mode", 0, "MODE", "what to measure (default: cpu)"},
+    {"mode", 0, "MODE", "cpu (default), wall, alloc, or retained: what is allocated and stays alive"},
     {"idle", 'i', NULL, "the same as --mode wall"},
     {"open", 0, NULL, "then show the profile in a browser, as 'view' does"},
     {"capture", 0, NULL, "show a launched command's output only if it fails"},
@@ -202,6 +202,7 @@ const struct command record_command = {
         "  st-spyctl record -o profile.speedscope.json -- pharo --headless Shop.image\n"
         "  st-spyctl record --image 'Shop*' --from 03:00 --to 03:15 --by process\n"
         "  st-spyctl record -p 4242 -d 30 --mode wall --by process    (where each Process waits)\n"
+        "  st-spyctl record -p 4242 -d 60 --mode retained --detail class    (what leaks, and who makes it)\n"
         "  st-spyctl record -p 4242 -d 30 --detail all -o shop.pprof    (with lines and source, for 'annotate')\n"
         "  st-spyctl record --all --last 10m --by vm -f raw -o -\n",
     .writes_profile = true,

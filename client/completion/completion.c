@@ -18,9 +18,10 @@ struct hint hint_of_option(const struct command *command, const struct option_sp
     else if (strcmp(value, "PID") == 0)
         hint.kind = HINT_PIDS;
     else if (strcmp(value, "MODE") == 0)
-        add_words(&hint, "cpu wall alloc");
+        add_words(&hint, "cpu wall alloc retained");
     else if (strcmp(spec->name, "detail") == 0)
-        add_words(&hint, "receiver block line all none");
+        add_words(&hint, command == &top_command || command == &dump_command ? "receiver block line all none"
+                                                                             : "receiver block line class all none");
     else if (strcmp(value, "KEYS") == 0)
         add_words(&hint, "vm thread process cpu");
     else if (strcmp(spec->name, "viewer") == 0)

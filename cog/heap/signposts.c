@@ -3,12 +3,11 @@
 enum {
     SPACING = 128 * 1024,
     MAX_SIGNPOSTS = 64 * 1024,
-    HEADER_PINNED = 1 << 30,
 };
 
 void cog_signposts_note(struct cog_signposts *signposts, struct spur_object object, u64 start, u64 bytes)
 {
-    if (start != signposts->run_end || object.header & HEADER_PINNED)
+    if (start != signposts->run_end || header_is_pinned(object.header))
         return;
     signposts->run_end += bytes;
     size_t count = signposts->all.count;

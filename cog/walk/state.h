@@ -149,12 +149,6 @@ COG_INLINE void cog_host_repeat(struct cog_walk *walk, u32 limit, long (*step)(u
 COG_INLINE volatile struct cog_caches *cog_host_caches(struct cog_walk *walk);
 COG_INLINE const struct cog_fp_range *cog_host_fp_range(struct cog_walk *walk, u32 index);
 
-#ifdef __bpf__
-#define COG_ROUTINE __attribute__((noinline))
-#else
-#define COG_ROUTINE static __attribute__((unused))
-#endif
-
 /* Hides what the compiler knows of a value, so that the bound that follows stays where the verifier can see it. */
 #define COG_OPAQUE(value) __asm__ volatile("" : "+r"(value))
 

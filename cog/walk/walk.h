@@ -128,7 +128,7 @@ COG_ROUTINE int cog_locate_interpreter(struct cog_walk *walk)
         return 0;
     u64 slots = header_slots(walk->header);
     if (slots == OVERFLOW_SLOTS)
-        slots = cog_word(walk, method - WORD) << 8 >> 8;
+        slots = overflow_slots(cog_word(walk, method - WORD));
     walk->interpreter_ip = cog_interpreter_ip(walk, method, WORD + slots * WORD);
     return 0;
 }

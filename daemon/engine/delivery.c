@@ -27,9 +27,9 @@ static uint64_t weight_for(struct subscription *subscription, const struct sampl
         return mode == PROFILE_WALL ? microseconds_between(later_of(time_ns, subscription->since_ns), end_ns) : 0;
     }
     bool is_late = time_ns > subscription->until_ns && !(sample->flags & SAMPLE_LOST);
-    if (time_ns < subscription->since_ns || is_late || (measure == MEASURE_BYTES) != (mode == PROFILE_ALLOC))
+    if (time_ns < subscription->since_ns || is_late || (measure == MEASURE_BYTES) != profile_mode_counts_bytes(mode))
         return 0;
-    if (mode == PROFILE_ALLOC)
+    if (measure == MEASURE_BYTES)
         return amount;
     uint64_t periods = thin(subscription, sample, amount);
     return mode == PROFILE_CPU ? periods
@@ -41,6 +41,9 @@ static void deliver_to(struct subscription *subscription, struct sample sample, 
 {
     struct sink *sink = subscription->sink;
     sample.weight = sink->on_sample ? weight_for(subscription, &sample, measure, time_ns, amount) : 0;
+    if (measure == MEASURE_BYTES && !(sink->details & DETAIL_CLASS) &&
+        sample.frames[sample.frame_count - 1].serial % SERIAL_SOURCES == SERIAL_NEW_OBJECT)
+        sample.frame_count--;
     sample.time_ns += later_of(time_ns, subscription->since_ns) - time_ns;
     if (sample.weight)
         sink->on_sample(sink, &sample);

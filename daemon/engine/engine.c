@@ -170,6 +170,7 @@ bool engine_free(struct engine *engine)
     ARRAY_FREE(&engine->sinks);
     ARRAY_FREE(&engine->ended_sources);
     ARRAY_FREE(&engine->running_frames);
+    buffer_free(&engine->new_object_name);
     kernel_names_free(engine->kernel_names);
     function_finder_free(engine->finder);
     catalog_free(engine->catalog);

@@ -88,8 +88,8 @@ static struct follower *start(struct engine *engine, struct vm *vm, enum followe
                                   .is_preparing = true};
     pthread_t thread;
     if (pthread_create(&thread, NULL, run_thread, follower) != 0) {
-        log_warning("cannot start a thread, so the %s of pid %u are not recorded",
-                    kind == FOLLOWER_PROCESSES ? "waiting Processes" : "allocations", vm->info.pid);
+        static const char *const subjects[FOLLOWER_KIND_COUNT] = {"waiting Processes", "allocations", "collections"};
+        log_warning("cannot start a thread, so the %s of pid %u are not recorded", subjects[kind], vm->info.pid);
         free_follower(follower);
         return NULL;
     }
@@ -115,7 +115,11 @@ void followers_set(struct engine *engine, struct vm *vm, enum follower_kind kind
 
 bool followers_have_ended(const struct vm *vm)
 {
-    return !vm->followers[FOLLOWER_PROCESSES].thread && !vm->followers[FOLLOWER_ALLOCATIONS].thread;
+    for (enum follower_kind kind = 0; kind < FOLLOWER_KIND_COUNT; kind++) {
+        if (vm->followers[kind].thread)
+            return false;
+    }
+    return true;
 }
 
 void followers_flush(const struct vm *vm)
@@ -129,10 +133,10 @@ void followers_flush(const struct vm *vm)
     pthread_mutex_unlock(&follower->lock);
 }
 
-bool followers_are_behind(const struct vm *vm)
+bool follower_is_behind(const struct vm *vm, enum follower_kind kind)
 {
-    struct follower *follower = vm->followers[FOLLOWER_PROCESSES].thread;
-    if (!follower || !vm->followers[FOLLOWER_PROCESSES].is_wanted)
+    struct follower *follower = vm->followers[kind].thread;
+    if (!follower || !vm->followers[kind].is_wanted)
         return false;
     pthread_mutex_lock(&follower->lock);
     bool is_behind = follower->is_preparing || follower->flush_ns || follower->is_stopping;

@@ -52,6 +52,9 @@ struct vm_sources *engine_hold_sources(struct engine *engine, const struct vm_vi
 
 void engine_note_smalltalk_thread(struct engine *engine, const struct vm_view *view, uint32_t tid);
 
+/* For the follower of collections. The VM's objects are then not followed, until another sink asks for that. */
+void engine_note_probes_failure(const struct follower *follower, const char *reason);
+
 /* The stack of a thread that is off the CPU, in the form of a record from the ring. */
 struct thread_snapshot {
     struct ring_record record;

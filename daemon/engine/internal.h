@@ -24,6 +24,7 @@ struct subscription {
     uint64_t since_ns, until_ns;
     uint64_t counted_ns;                /* when it last got the VM's counters */
     uint64_t credit_ns[CREDIT_BUCKETS]; /* CPU time that has not yet made a whole sample at the sink's rate */
+    bool knows_unfollowable;
 };
 
 enum lost_reason {
@@ -98,6 +99,7 @@ struct vm {
     uint64_t timers_retry_ns;  /* when to try again after a failure to open them, or 0 */
     struct cpu_mark untimed;   /* since when it should have had timers and has had none; zeros otherwise */
     char *timers_failure;      /* why it has none, or NULL */
+    char *probes_failure;      /* why the uprobes on its collector could not be set, or NULL */
     char *debug_file_failure;  /* why its debug file may have been missed, or NULL */
     ARRAY(struct subscription) subscriptions;
     struct {
@@ -188,6 +190,7 @@ struct engine {
     struct native_stack native;
     struct stitched stitched;
     ARRAY(struct sample_frame) running_frames;
+    struct buffer new_object_name;
 };
 
 /* loop.c */
@@ -339,8 +342,19 @@ void followers_set(struct engine *engine, struct vm *vm, enum follower_kind kind
 bool followers_have_ended(const struct vm *vm);
 /* Asks for the samples of the VM's Processes until now. */
 void followers_flush(const struct vm *vm);
-/* Whether its Processes have yet to be found, or a flush has yet to end. */
-bool followers_are_behind(const struct vm *vm);
+/* Whether it has yet to get ready, as by finding the Processes, or a flush has yet to end. */
+bool follower_is_behind(const struct vm *vm, enum follower_kind kind);
+
+/* objects.c */
+/* Starts or stops the following of the VM's objects. Returns whether they are followed. */
+bool objects_follow(struct engine *engine, struct vm *vm, bool is_wanted);
+size_t objects_bytes(const struct vm *vm);
+/* Adds what the record says of its object to the sample. The frame of its class lasts until the next call. */
+void objects_describe(struct engine *engine, const struct vm *vm, const struct ring_record *record,
+                      struct sample *sample);
+void objects_deliver_fate(const struct vm *vm, uint64_t object_id, enum cog_fate fate);
+/* For a sink that will hear no more of the VM. */
+void objects_close(const struct vm *vm, const struct subscription *subscription);
 
 /* waits.c */
 void waits_enable(struct vm *vm, bool is_wanted);

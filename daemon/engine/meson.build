@@ -12,6 +12,7 @@ engine_sources = files(
   'loop.c',
   'mailbox.c',
   'method_texts.c',
+  'objects.c',
   'ownership.c',
   'pipeline.c',
   'postponed.c',

@@ -69,6 +69,8 @@ static void deliver(struct engine *engine, struct vm *vm, const struct ring_reco
     count(&vm->info.counts, sample.flags);
     count(&vm->owner->counts, sample.flags);
     vm->owner->incomplete[engine->stitched.reason]++;
+    if (header->cause == CAUSE_ALLOCATION)
+        objects_describe(engine, vm, record, &sample);
     if (ring_record_begins_wait(record))
         waits_begin(vm, &sample, header);
     else
@@ -98,6 +100,10 @@ static bool finish(struct engine *engine, struct vm *vm, const struct ring_recor
         waits_end(engine, vm, header);
         return true;
     }
+    if (header->kind == RECORD_FATE) {
+        objects_deliver_fate(vm, header->amount, header->cause);
+        return true;
+    }
     if (header->kind == RECORD_ANCHOR) {
         vm->anchor = decode(vm, record);
         return true;
@@ -124,7 +130,9 @@ struct sample pipeline_lost(struct engine *engine, const struct vm *vm)
     engine->stitched.frames[0] = lost_frame();
     engine->stitched.count = 1;
     engine->stitched.flags = SAMPLE_LOST;
-    return sample_for(engine, vm, vm->last_seen_ns ?: monotonic_ns());
+    struct sample sample = sample_for(engine, vm, vm->last_seen_ns ?: monotonic_ns());
+    sample.fate = COG_SAMPLE_LOST;
+    return sample;
 }
 
 static void count_lost(struct vm *vm, enum lost_reason reason, uint64_t samples)
@@ -147,6 +155,8 @@ static void drop(struct engine *engine, struct vm *vm, const struct ring_record 
     struct sample sample = pipeline_lost(engine, vm);
     sample.time_ns = header->time_ns + engine->steady_offset_ns;
     sample.is_over_share = true;
+    if (header->cause == CAUSE_ALLOCATION)
+        objects_describe(engine, vm, record, &sample);
     deliver_sample(engine, vm, &sample, measure_of(header), header->time_ns, header->amount);
 }
 
@@ -255,8 +265,8 @@ void pipeline_tend(struct engine *engine, struct vm *vm)
     if (!backlog_is_empty(&vm->backlog) && !batching_holds(engine, vm))
         work_off_backlog(engine, vm);
     pipeline_deliver_losses(engine, vm);
-    charge_set(&vm->name_bytes,
-               cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]) + waits_bytes(vm));
+    charge_set(&vm->name_bytes, cog_names_bytes(vm->names[RECORD_SAMPLE]) + cog_names_bytes(vm->names[RECORD_ANCHOR]) +
+                                    waits_bytes(vm) + objects_bytes(vm));
     uint64_t now_ns = monotonic_ns();
     backlog_trim(&vm->backlog, now_ns);
     /* Dropping a record takes time too. If more came meanwhile, it could take all of the user's turns. */

@@ -20,11 +20,16 @@ static void ask(struct engine *engine, struct sink *sink, bool (*handler)(struct
 
 int engine_prepare(struct engine *engine, enum profile_mode mode, struct error *error)
 {
-    if (mode == PROFILE_ALLOC && !watchpoints_work(error))
+    if (!profile_mode_counts_bytes(mode))
+        return mode == PROFILE_WALL ? sampler_load_extra(engine->sampler, SAMPLER_WAITS, error) : 0;
+    if (mode == PROFILE_RETAINED && !engine->uses_uprobes)
+        return error_set(error, -ENOTSUP,
+                         "retained mode follows objects with uprobes, and the daemon runs with --no-uprobes; use "
+                         "'st-spyctl heap --retained' instead");
+    if (!watchpoints_work(error))
         return -ENOTSUP;
-    if (mode == PROFILE_CPU)
-        return 0;
-    return sampler_load_extra(engine->sampler, mode == PROFILE_ALLOC ? SAMPLER_ALLOCATIONS : SAMPLER_WAITS, error);
+    int status = sampler_load_extra(engine->sampler, SAMPLER_ALLOCATIONS, error);
+    return status < 0 || mode == PROFILE_ALLOC ? status : sampler_load_extra(engine->sampler, SAMPLER_FATES, error);
 }
 
 /* Every context switch on the host pays for the tracepoint, so it is attached only while a sink needs it. */
@@ -70,8 +75,9 @@ static bool handle_await_readers(struct engine *engine, struct message *message)
     const struct sink_message *request = (struct sink_message *)message;
     ARRAY_FOREACH (each, &engine->vms) {
         const struct vm *vm = *each;
-        bool is_behind =
-            (vm->timers_job_ns && !vm->is_ending) || (request->sink->on_process_reading && followers_are_behind(vm));
+        bool is_behind = (vm->timers_job_ns && !vm->is_ending) ||
+                         (request->sink->on_process_reading && follower_is_behind(vm, FOLLOWER_PROCESSES)) ||
+                         (request->sink->mode == PROFILE_RETAINED && follower_is_behind(vm, FOLLOWER_COLLECTIONS));
         if (is_behind && subscription_of(vm, request->sink))
             return loop_gives_up(engine, request->sink->viewer, request->deadline_ns);
     }

@@ -2,6 +2,7 @@
 #include "daemon/engine/internal.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/sample/collector_probes.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -120,7 +121,9 @@ void vm_charge_descriptors(struct vm *vm)
 {
     size_t count = TASK_DESCRIPTORS + vm->timers.fds.count + (vm->executable.own_uprobes ? UPROBE_DESCRIPTORS : 0);
     for (enum follower_kind kind = 0; kind < FOLLOWER_KIND_COUNT; kind++)
-        count += vm->followers[kind].thread ? FOLLOWER_DESCRIPTORS : 0;
+        count += !vm->followers[kind].thread    ? 0
+                 : kind == FOLLOWER_COLLECTIONS ? COLLECTOR_PROBE_DESCRIPTORS
+                                                : FOLLOWER_DESCRIPTORS;
     charge_set(&vm->descriptors, count);
 }
 
@@ -129,7 +132,7 @@ enum frame_detail vm_wanted_details(const struct vm *vm)
     enum frame_detail details = 0;
     ARRAY_FOREACH (subscription, &vm->subscriptions)
         details |= subscription_is_active(subscription, vm) ? subscription->sink->details : 0;
-    return details;
+    return details & DETAIL_ALL;
 }
 
 static void free_vm(struct vm *vm)
@@ -145,6 +148,7 @@ static void free_vm(struct vm *vm)
     backlog_clear(&vm->backlog);
     ARRAY_FREE(&vm->subscriptions);
     free(vm->timers_failure);
+    free(vm->probes_failure);
     free(vm->debug_file_failure);
     free(vm);
 }
@@ -258,6 +262,8 @@ void vm_finish(struct engine *engine, struct vm *vm)
     vm->info.is_end_unknown = vm->last_seen_ns != 0;
     /* The end is not part of the VM's life, but its last sample is. */
     vm->info.ended_ns = vm->last_seen_ns ? vm->last_seen_ns + 1 + engine->steady_offset_ns : steady_ns();
+    ARRAY_FOREACH (subscription, &vm->subscriptions)
+        objects_close(vm, subscription);
     subscriptions_notify(vm);
     method_texts_end(engine, vm);
     function_finder_let_go(engine->finder);

@@ -1,9 +1,10 @@
-/* Alloc mode: the follower of each recorded VM, which places its watchpoints.
+/* Alloc and retained mode: the follower of each recorded VM, which places its watchpoints.
  *
  * Eden is filled from one end to the other, so the allocation that first writes a word chosen at random is a fair
  * sample of bytes. One watch is drawn from all of eden. Two are drawn from just ahead of the allocation pointer, so
  * that a VM that allocates slowly gives samples too; a hit's weight makes up for that. All are drawn again at fixed
- * times.
+ * times. What stays alive may be a thousandth of the bytes, so retained mode draws more often, and saves its draws for
+ * the moments in which the VM allocates.
  *
  * Objects made in old space are counted one by one, at the write to the count of its free bytes. Tenuring writes that
  * count for every object, so this watch switches itself off when its allowance of hits is spent. */
@@ -13,6 +14,7 @@
 #include "daemon/sample/watchpoint.h"
 #include "util/map.h"
 
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -26,6 +28,12 @@ enum {
     SHORT_SLICE_NS = 100000,
     KEEP_POLICY = 8, /* SCHED_FLAG_KEEP_POLICY, whose header clashes with the C library's */
     MIN_WIDTH = 4096,
+    DENSE_TICK_US = 200,
+    NS_FOR_A_DENSE_DRAW = 400000,
+    RECENT_NS = 12000000,
+    MAX_SAVED_DRAWS = 128,
+    DENSE_QUIET_TICKS = 400,
+    FOLLOWED_FOR_A_DOUBLING = COG_MAX_FOLLOWED / 16,
 };
 
 struct watcher {
@@ -37,6 +45,8 @@ struct watcher {
     int eden_fds[EDEN_WATCHES], old_fd;
     uint64_t random, old_hits_allowed, old_allowed_ns;
     uint64_t drawn_position, usual_bytes; /* between two draws */
+    uint64_t dense_draws_spent_ns;        /* the time up to which the draws that it earned have been made */
+    uint64_t drawn_ns, recent_bytes, bytes_since_wide_draw;
     struct counter_reading unwatched;
 };
 
@@ -107,30 +117,73 @@ static bool open_watches(struct watcher *watcher)
     return are_open;
 }
 
+/* Samples grow rarer and heavier as the table of followed objects fills, so that a long recording does not fill it. */
+static uint64_t least_width(const struct watcher *watcher)
+{
+    const struct vm_slot *slot = watcher->follower->slot;
+    return (uint64_t)MIN_WIDTH << (slot->wants_fates ? slot->followed_objects / FOLLOWED_FOR_A_DOUBLING : 0);
+}
+
+/* The VM may pass the word before the watchpoint is on it. So the watch counts only from then on, and the other two
+ * stand for those bytes. */
 static void draw(struct watcher *watcher, size_t index, uint64_t width)
 {
     struct allocation_watches *watches = watcher->watches;
-    uint64_t size = watches->eden_size, cycle = cycle_now(watcher);
+    struct eden_watch *watch = &watches->eden[index];
+    uint64_t size = watches->eden_size;
     uint64_t used = global(watcher, COG_EDEN_END) - watches->eden_start, from = used < size ? used : 0;
-    width = width > size ? size : width < MIN_WIDTH ? MIN_WIDTH : width & ~(WORD - 1);
+    width = MIN(MAX(width, least_width(watcher)), size) & ~(WORD - 1);
     watcher->random = hash_word(watcher->random, index + 1);
     uint64_t offset = (from + watcher->random % width) % size & ~(WORD - 1);
-    watches->eden[index] = (struct eden_watch){watches->eden_start + offset, from, width, offset < used ? cycle : 0};
-    watchpoint_move(watcher->eden_fds[index], watches->eden[index].address);
+    __atomic_store_n(&watch->width, 0, __ATOMIC_SEQ_CST);
+    *watch = (struct eden_watch){.address = watches->eden_start + offset, .from = from};
+    watchpoint_move(watcher->eden_fds[index], watch->address);
+    uint64_t cycle = cycle_now(watcher);
+    if (watch->address < global(watcher, COG_EDEN_END))
+        watch->spent_cycle = cycle;
+    __atomic_store_n(&watch->width, width, __ATOMIC_RELEASE);
 }
 
-/* Returns whether the VM has allocated since the last time. */
-static bool draw_all(struct watcher *watcher)
+/* Returns how much the VM has allocated since the last time. */
+static uint64_t note_progress(struct watcher *watcher)
 {
     uint64_t size = watcher->watches->eden_size;
     uint64_t position = cycle_now(watcher) * size + global(watcher, COG_EDEN_END);
-    if (position == watcher->drawn_position)
-        return false;
-    uint64_t bytes = position - watcher->drawn_position < size ? position - watcher->drawn_position : size;
+    uint64_t bytes = MIN(position - watcher->drawn_position, size);
     watcher->drawn_position = position;
-    watcher->usual_bytes = bytes > watcher->usual_bytes ? bytes : (3 * watcher->usual_bytes + bytes) / 4;
-    draw(watcher, 0, size);
+    if (bytes)
+        watcher->usual_bytes = bytes > watcher->usual_bytes ? bytes : (3 * watcher->usual_bytes + bytes) / 4;
+    return bytes;
+}
+
+/* Both return whether the VM has allocated since the last time. */
+static bool draw_all(struct watcher *watcher)
+{
+    if (!note_progress(watcher))
+        return false;
+    draw(watcher, 0, watcher->watches->eden_size);
     draw(watcher, 1, 8 * watcher->usual_bytes);
+    draw(watcher, 2, watcher->usual_bytes);
+    return true;
+}
+
+/* The second watch reaches as far as the VM gets while this thread waits for a CPU. Each draw interrupts the VM, so the
+ * first two stay where they are until it has used a part of that. */
+static bool draw_densely(struct watcher *watcher, uint64_t now_ns)
+{
+    uint64_t bytes = note_progress(watcher);
+    if (!bytes)
+        return false;
+    watcher->recent_bytes = bytes + watcher->recent_bytes * RECENT_NS / (RECENT_NS + now_ns - watcher->drawn_ns);
+    watcher->drawn_ns = now_ns;
+    watcher->bytes_since_wide_draw += bytes;
+    uint64_t width = MAX(watcher->recent_bytes, 3 * watcher->usual_bytes), drawn = watcher->watches->eden[1].width;
+    if (4 * watcher->bytes_since_wide_draw >= MIN(width, drawn) ||
+        MIN(width, watcher->watches->eden_size) > 2 * drawn) {
+        watcher->bytes_since_wide_draw = 0;
+        draw(watcher, 0, watcher->watches->eden_size);
+        draw(watcher, 1, width);
+    }
     draw(watcher, 2, watcher->usual_bytes);
     return true;
 }
@@ -212,9 +265,30 @@ static void sleep_for_a_tick(struct watcher *watcher)
     }
 }
 
-static void watch_while_wanted(struct watcher *watcher)
+static bool is_dense(const struct watcher *watcher)
 {
-    for (uint32_t tick = 0, quiet_ticks = 0; follower_goes_on(watcher->follower); tick++) {
+    return watcher->follower->slot->wants_fates;
+}
+
+static void watch_densely(struct watcher *watcher)
+{
+    for (uint32_t tick = 0, quiet_ticks = 0; follower_goes_on(watcher->follower) && is_dense(watcher); tick++) {
+        if (tick % (TICKS_FOR_A_DRAW * TICK_US / DENSE_TICK_US) == 0 || quiet_ticks > DENSE_QUIET_TICKS)
+            count_unwatched(watcher, open_watches(watcher));
+        uint64_t now_ns = monotonic_ns();
+        uint64_t spent_ns =
+            MAX(watcher->dense_draws_spent_ns, now_ns - (uint64_t)MAX_SAVED_DRAWS * NS_FOR_A_DENSE_DRAW);
+        bool has_drawn = watcher->tid && spent_ns + NS_FOR_A_DENSE_DRAW <= now_ns && draw_densely(watcher, now_ns);
+        watcher->dense_draws_spent_ns = spent_ns + (has_drawn ? NS_FOR_A_DENSE_DRAW : 0);
+        bool is_active = (watcher->tid && renew_old_watch(watcher)) || has_drawn;
+        quiet_ticks = is_active ? 0 : quiet_ticks + 1;
+        usleep(quiet_ticks > DENSE_QUIET_TICKS && watcher->follower->slot->has_started ? IDLE_TICK_US : DENSE_TICK_US);
+    }
+}
+
+static void watch_evenly(struct watcher *watcher)
+{
+    for (uint32_t tick = 0, quiet_ticks = 0; follower_goes_on(watcher->follower) && !is_dense(watcher); tick++) {
         bool is_due = tick % TICKS_FOR_A_DRAW == 0 || quiet_ticks > TICKS_FOR_A_DRAW;
         if (is_due)
             count_unwatched(watcher, open_watches(watcher));
@@ -256,6 +330,9 @@ void follow_allocations(struct follower *follower)
         .old_fd = -1,
         .random = monotonic_ns(),
     };
-    watch_while_wanted(&watcher);
+    while (follower_goes_on(follower)) {
+        watch_evenly(&watcher);
+        watch_densely(&watcher);
+    }
     close_watches(&watcher);
 }

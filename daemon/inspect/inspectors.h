@@ -5,4 +5,4 @@
 
 extern const struct inspectors inspectors;
 
-follower_function follow_processes, follow_allocations;
+follower_function follow_processes, follow_allocations, follow_collections;

@@ -1,5 +1,6 @@
 inspect_sources = files(
   'allocations.c',
+  'collections.c',
   'dump_details.c',
   'dump_schedule.c',
   'dump_taker.c',

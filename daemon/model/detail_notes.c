@@ -1,5 +1,7 @@
 #include "daemon/model/detail_notes.h"
 
+#include "profile/detail.h"
+#include "profile/show_details.h"
 #include "profile/summary.h"
 #include "util/frame_names.h"
 
@@ -88,6 +90,21 @@ static void add_notes(struct profile *profile, const lack_list *lacks)
         profile_add_note(profile, "Under 0.1%% of the Smalltalk frames have each of these: %s.", rare.data);
 }
 
+static void add_class_note(struct profile *profile, const double *weights)
+{
+    double total = (double)profile_summarize(profile).total;
+    for (size_t id = 0; id < profile->frames.count; id++) {
+        const struct profile_frame *frame = &profile->frames.items[id];
+        if (weights[id] == 0 || !frame_is_new_object(frame) ||
+            strcmp(frame->name, NAME_OF_NEW_OBJECT(NAME_OF_UNKNOWN_CLASS)) != 0)
+            continue;
+        if (weights[id] < total / 1000)
+            profile_add_note(profile, "Under 0.1%s", UNKNOWN_CLASS_NOTE);
+        else
+            profile_add_note(profile, "%.1f%s", 100 * weights[id] / total, UNKNOWN_CLASS_NOTE);
+    }
+}
+
 void detail_notes_add(struct profile *profile, bool only_of_texts)
 {
     if (!profile->details)
@@ -120,4 +137,6 @@ void detail_notes_add(struct profile *profile, bool only_of_texts)
     }
     add_notes(profile, &lacks);
     ARRAY_FREE(&lacks);
+    if (profile->details & DETAIL_CLASS)
+        add_class_note(profile, weights);
 }

@@ -1,6 +1,7 @@
 /* One finished sample, as the engine hands it to a sink. Nothing in it outlives the call. */
 #pragma once
 
+#include "cog/fates.h"
 #include "daemon/model/vm_info.h"
 #include "profile/profile.h"
 
@@ -18,7 +19,8 @@ enum serial_source {
     SERIAL_COLLECTOR,
     SERIAL_KERNEL,
     SERIAL_READING, /* a method of a Process that was read from the heap */
-    SERIAL_SOURCES = 8,
+    SERIAL_NEW_OBJECT,
+    SERIAL_SOURCES,
 };
 
 static inline uint64_t frame_serial(enum serial_source source, uint64_t number)
@@ -55,4 +57,8 @@ struct sample {
     /* If not 0, it stands for samples that were lost at unknown moments between this steady time and `time_ns`. */
     uint64_t lost_since_ns;
     struct vm_sources *sources; /* where its methods' texts can be asked for, or NULL */
+    /* For a sink in retained mode: the id under which it will hear more of the allocated object, or 0; and what is
+     * known of it now. */
+    uint64_t object_id;
+    enum cog_fate fate;
 };

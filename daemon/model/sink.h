@@ -48,6 +48,10 @@ struct sink {
     /* A sink in wall mode that sets this callback also gets samples of the Processes that do not run, and each
      * Process's stack ends in a marker of its state. The call comes after the samples of a reading. */
     void (*on_process_reading)(struct sink *sink, const struct process_reading *reading);
+    /* A sink in retained mode needs these two. The first tells what has become of the object of an earlier sample,
+     * maybe one that the sink never got; an id of 0 means all of that VM's. The second comes at most once for a VM. */
+    void (*on_fate)(struct sink *sink, const struct vm_info *vm, uint64_t object_id, enum cog_fate fate);
+    void (*on_unfollowable)(struct sink *sink, const struct vm_info *vm, const char *reason);
 };
 
 static inline uint64_t sink_period_ns(const struct sink *sink)

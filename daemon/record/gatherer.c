@@ -163,16 +163,27 @@ static uint32_t stack_id(struct gatherer *gatherer, const struct sample *sample)
     return stack;
 }
 
+struct profile_sample gatherer_place(struct gatherer *gatherer, const struct sample *sample)
+{
+    return (struct profile_sample){
+        .time_ns = sample->time_ns,
+        .weight = sample->weight,
+        .stack = stack_id(gatherer, sample),
+        .track = profile_track_id(gatherer->profile, &sample->track),
+        .cpu = sample->cpu,
+        .flags = sample->flags,
+    };
+}
+
+void gatherer_add_placed(struct gatherer *gatherer, const struct profile_sample *placed)
+{
+    profile_add_sample(gatherer->profile, placed);
+}
+
 void gatherer_add(struct gatherer *gatherer, const struct sample *sample)
 {
-    profile_add_sample(gatherer->profile, &(struct profile_sample){
-                                              .time_ns = sample->time_ns,
-                                              .weight = sample->weight,
-                                              .stack = stack_id(gatherer, sample),
-                                              .track = profile_track_id(gatherer->profile, &sample->track),
-                                              .cpu = sample->cpu,
-                                              .flags = sample->flags,
-                                          });
+    struct profile_sample placed = gatherer_place(gatherer, sample);
+    gatherer_add_placed(gatherer, &placed);
 }
 
 size_t gatherer_bytes(const struct gatherer *gatherer)

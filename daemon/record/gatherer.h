@@ -17,6 +17,10 @@ void gatherer_keep_details(struct gatherer *gatherer, enum frame_detail details)
 /* Quick enough for a sink's callback. */
 void gatherer_add(struct gatherer *gatherer, const struct sample *sample);
 
+/* The same in two steps, for a sample that may never be added. */
+struct profile_sample gatherer_place(struct gatherer *gatherer, const struct sample *sample);
+void gatherer_add_placed(struct gatherer *gatherer, const struct profile_sample *placed);
+
 /* The memory that the gatherer holds. */
 size_t gatherer_bytes(const struct gatherer *gatherer);
 

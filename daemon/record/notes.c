@@ -77,6 +77,7 @@ note_list notes_of_recording(const struct recording_progress *progress, const st
         add_vm_notes(&notes, caller, &period);
     if (progress->options.every_process && progress->vms.count)
         process_notes_list(&progress->process_notes, progress->stop_reason != NOT_STOPPED, &notes);
+    survival_list_notes(&progress->survival, &notes);
     if (progress->is_over_share)
         NOTE_ADD(&notes, "Samples were lost because their user's VMs and recordings needed more than one user's share "
                          "of the daemon; lower the rate, or run fewer recordings at once.");

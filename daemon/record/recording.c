@@ -7,12 +7,14 @@
 #include "daemon/model/sample_counts.h"
 #include "daemon/record/gatherer.h"
 #include "daemon/record/notes.h"
+#include "daemon/record/progress.h"
 #include "daemon/record/selection.h"
 #include "daemon/symbolize/sources.h"
 #include "profile/summary.h"
 #include "util/clock.h"
 #include "util/map.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -37,6 +39,7 @@ struct recording {
     pthread_mutex_t lock;
     struct selection selection;
     struct gatherer *gatherer;
+    struct survivors survivors;
     struct counter_log counters;
     struct recording_progress progress;
     struct charge bytes;
@@ -56,7 +59,7 @@ const char *stop_reason_name(enum stop_reason reason)
 static void charge_growth(struct recording *recording)
 {
     charge_set(&recording->bytes, sizeof *recording + gatherer_bytes(recording->gatherer) + recording->counters.bytes +
-                                      ARRAY_BYTES(&recording->progress.vms));
+                                      survivors_bytes(&recording->survivors) + ARRAY_BYTES(&recording->progress.vms));
 }
 
 /* Call it with the lock, before anything is added. Once the answer is no, the recording's time has ended. */
@@ -76,33 +79,13 @@ static bool wants(struct sink *sink, const struct vm_info *vm)
     return is_wanted;
 }
 
-static struct vm_info *find_vm(struct recording_progress *progress, const char *id)
-{
-    ARRAY_FOREACH (vm, &progress->vms) {
-        if (strcmp(vm->id, id) == 0)
-            return vm;
-    }
-    return NULL;
-}
-
-static void add_vm(struct recording_progress *progress, const struct vm_info *added)
-{
-    for (size_t i = 0; progress->vms.count >= LIMIT_VMS && i < progress->vms.count; i++) {
-        if (progress->vms.items[i].ended_ns) {
-            progress->vms.items[i] = *added;
-            return;
-        }
-    }
-    ARRAY_PUSH(&progress->vms, *added);
-}
-
 /* A VM can change hands after it was wanted. From then on, only its end is noted. */
 static void on_vm(struct sink *sink, const struct vm_info *vm)
 {
     struct recording *recording = (struct recording *)sink;
     bool is_visible = caller_sees(&recording->selection.target.caller, vm->uid);
     pthread_mutex_lock(&recording->lock);
-    struct vm_info *known = find_vm(&recording->progress, vm->id);
+    struct vm_info *known = progress_find_vm(&recording->progress, vm->id);
     recording->progress.has_lost_vm |= known && !is_visible;
     if (known && is_visible) {
         *known = *vm;
@@ -110,37 +93,10 @@ static void on_vm(struct sink *sink, const struct vm_info *vm)
         known->ended_ns = vm->ended_ns;
         known->is_end_unknown = vm->is_end_unknown;
     } else if (is_visible) {
-        add_vm(&recording->progress, vm);
+        progress_add_vm(&recording->progress, vm);
     }
     charge_growth(recording);
     pthread_mutex_unlock(&recording->lock);
-}
-
-/* Samples that were lost over a time, as while the daemon was frozen, come as one at its end. */
-static void cut_loss(const struct recording_progress *progress, uint64_t end_ns, struct sample *lost)
-{
-    uint64_t since_ns = later_of(lost->lost_since_ns, progress->started_ns);
-    if (!lost->lost_since_ns || since_ns >= end_ns || lost->time_ns < end_ns)
-        return;
-    lost->weight = (uint64_t)((double)lost->weight * (double)(end_ns - since_ns) / (double)(lost->time_ns - since_ns));
-    lost->time_ns = since_ns;
-}
-
-/* Arming and stopping take a moment, but the profile holds just the time that it states. False if nothing is left. */
-static bool cut_to_time(const struct recording_progress *progress, struct sample *sample)
-{
-    uint64_t duration_ns = progress->options.duration_ns;
-    uint64_t end_ns = duration_ns ? progress->started_ns + duration_ns : UINT64_MAX;
-    cut_loss(progress, end_ns, sample);
-    if (!progress->started_ns || sample->time_ns >= end_ns || !sample->weight)
-        return false;
-    if (progress->options.mode != PROFILE_WALL)
-        return !duration_ns || sample->time_ns >= progress->started_ns;
-    uint64_t until_ns = sample->time_ns + sample->weight * NS_PER_US;
-    until_ns = until_ns < end_ns ? until_ns : end_ns;
-    sample->time_ns = later_of(sample->time_ns, progress->started_ns);
-    sample->weight = until_ns > sample->time_ns ? (until_ns - sample->time_ns) / NS_PER_US : 0;
-    return sample->weight > 0;
 }
 
 static void on_sample(struct sink *sink, const struct sample *whole)
@@ -148,14 +104,34 @@ static void on_sample(struct sink *sink, const struct sample *whole)
     struct recording *recording = (struct recording *)sink;
     struct sample sample = *whole;
     pthread_mutex_lock(&recording->lock);
-    if (cut_to_time(&recording->progress, &sample) &&
+    if (progress_cut_to_time(&recording->progress, &sample) &&
         caller_sees(&recording->selection.target.caller, sample.vm->uid) && has_room(recording)) {
-        gatherer_add(recording->gatherer, &sample);
+        if (sink->mode == PROFILE_RETAINED)
+            survivors_add(&recording->survivors, recording->gatherer, &sample);
+        else
+            gatherer_add(recording->gatherer, &sample);
         recording->progress.is_over_share |= sample.is_over_share;
         sample_counts_add(&recording->progress.counts, sink->mode, sample.weight, sample.flags);
         recording->progress.total += sample.weight;
         charge_growth(recording);
     }
+    pthread_mutex_unlock(&recording->lock);
+}
+
+static void on_fate(struct sink *sink, const struct vm_info *vm, uint64_t object_id, enum cog_fate fate)
+{
+    struct recording *recording = (struct recording *)sink;
+    pthread_mutex_lock(&recording->lock);
+    survivors_note_fate(&recording->survivors, vm, object_id, fate);
+    pthread_mutex_unlock(&recording->lock);
+}
+
+static void on_unfollowable(struct sink *sink, const struct vm_info *vm, const char *reason)
+{
+    struct recording *recording = (struct recording *)sink;
+    pthread_mutex_lock(&recording->lock);
+    survival_note_unfollowable(&recording->progress.survival, caller_shown_pid(&recording->selection.target.caller, vm),
+                               reason);
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -204,6 +180,18 @@ static struct gatherer *new_gatherer(const struct recording_options *options)
     return gatherer;
 }
 
+/* Call it with the lock. A target that names VMs by anything but pid or id may yet get others. */
+static int check_followable(const struct recording *recording, struct error *error)
+{
+    const struct survival *survival = &recording->progress.survival;
+    const struct target *target = &recording->selection.target;
+    bool is_settled = target->kind == TARGET_VM || (target->kind == TARGET_PID && !target->subprocesses);
+    if (!is_settled || !survival->unfollowable_vms || survival->unfollowable_vms < recording->progress.vms.count)
+        return 0;
+    return error_set(error, -ENOTSUP, "retained mode cannot follow the objects of %s",
+                     survival->first_unfollowable.message);
+}
+
 int recording_new(struct recording **result, struct target *target, const struct recording_options *options,
                   const struct recording_source *source, struct error *error)
 {
@@ -226,6 +214,7 @@ int recording_new(struct recording **result, struct target *target, const struct
     recording->bytes =
         (struct charge){account_of(source->accounts, recording_uid(recording)), RESOURCE_RECORDED_BYTES, 0};
     recording->gatherer = new_gatherer(options);
+    recording->survivors.survival = &recording->progress.survival;
     recording->progress.options = *options;
     recording->progress.is_launched = recording->selection.target.kind == TARGET_LAUNCHED;
     recording->sink = (struct sink){.mode = options->mode,
@@ -235,7 +224,9 @@ int recording_new(struct recording **result, struct target *target, const struct
                                     .details = options->details,
                                     .wants = wants,
                                     .on_vm = on_vm,
-                                    .on_sample = on_sample};
+                                    .on_sample = on_sample,
+                                    .on_fate = on_fate,
+                                    .on_unfollowable = on_unfollowable};
     /* Scrapers never stop recording, and their format has no time axis. */
     recording->sink.on_counters = options->without_sources ? NULL : on_counters;
     recording->sink.counters_interval_ns = options->in_slices ? SLICE_COUNTERS_INTERVAL_NS : COUNTERS_INTERVAL_NS;
@@ -243,9 +234,13 @@ int recording_new(struct recording **result, struct target *target, const struct
     engine_add_sink(source->engine, &recording->sink);
     pthread_mutex_lock(&recording->lock);
     recording->progress.started_ns = steady_ns();
+    code = check_followable(recording, error);
     pthread_mutex_unlock(&recording->lock);
-    *result = recording;
-    return 0;
+    if (code < 0)
+        recording_unref(recording);
+    else
+        *result = recording;
+    return code;
 }
 
 struct recording *recording_ref(struct recording *recording)
@@ -261,6 +256,7 @@ void recording_unref(struct recording *recording)
     recording_stop(recording, STOP_REQUEST);
     if (recording->gatherer)
         gatherer_free(recording->gatherer);
+    survivors_clear(&recording->survivors);
     counter_log_clear(&recording->counters);
     profile_free(recording->profile);
     selection_free(&recording->selection);
@@ -362,6 +358,8 @@ void recording_progress(struct recording *recording, struct recording_progress *
     progress->vms.capacity = progress->vms.count;
     if (progress->stop_reason == NOT_STOPPED)
         progress->elapsed_ns = time_used(recording);
+    if (progress->options.mode == PROFILE_RETAINED)
+        progress->total = survival_alive_bytes(&progress->survival);
     pthread_mutex_unlock(&recording->lock);
 }
 
@@ -386,6 +384,7 @@ static bool has_nameless_namesakes(const struct profile *profile)
 static struct profile *finish_profile(struct recording *recording)
 {
     const struct recording_source *source = recording->source;
+    survivors_move(&recording->survivors, recording->gatherer);
     struct profile *profile = gatherer_finish(recording->gatherer);
     recording->gatherer = NULL;
     pthread_mutex_lock(&recording->lock);

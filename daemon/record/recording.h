@@ -5,6 +5,7 @@
 
 #include "daemon/record/process_notes.h"
 #include "daemon/record/source.h"
+#include "daemon/record/survivors.h"
 #include "daemon/record/target.h"
 #include "profile/group.h"
 
@@ -36,6 +37,7 @@ struct recording_progress {
     uint64_t started_ns, elapsed_ns;
     uint64_t full_ns; /* when its user's recordings came to hold too much, or 0 */
     struct process_notes process_notes;
+    struct survival survival; /* in retained mode */
     struct sample_counts counts;
     uint64_t total;            /* of the weights */
     ARRAY(struct vm_info) vms; /* past LIMIT_VMS, ended ones make room */

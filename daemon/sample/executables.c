@@ -82,11 +82,9 @@ static int take_table(struct executables *executables, const struct cog_build *b
     return -1;
 }
 
-/* While the kernel sets a uprobe, it reads the file and holds up every fork on the host. A user could make that last,
- * on a mount of their own. */
 static bool takes_uprobes(const struct executables *executables, const struct binary *binary)
 {
-    return executables->use_uprobes && !binary->reader.is_set;
+    return executables->use_uprobes && binary_takes_uprobes(binary);
 }
 
 static struct executable *add(struct executables *executables, struct binary *binary, struct account *account)

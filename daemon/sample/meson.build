@@ -1,4 +1,5 @@
 sample_sources = files(
+  'collector_probes.c',
   'copy_check.c',
   'executables.c',
   'kernel_check.c',

@@ -154,7 +154,9 @@ void sampler_free(struct sampler *sampler)
 
 static struct bpf_program *program_of(const struct sampler_bpf *programs, enum sampler_extra extra)
 {
-    return extra == SAMPLER_WAITS ? programs->progs.on_switch : programs->progs.on_watchpoint;
+    return extra == SAMPLER_WAITS   ? programs->progs.on_switch
+           : extra == SAMPLER_FATES ? programs->progs.on_collector_step
+                                    : programs->progs.on_watchpoint;
 }
 
 static int load_extra(struct sampler *sampler, enum sampler_extra extra)
@@ -369,6 +371,24 @@ int sampler_timer_program(const struct sampler *sampler)
 int sampler_watchpoint_program(const struct sampler *sampler)
 {
     return bpf_program__fd(program_of(sampler->extras[SAMPLER_ALLOCATIONS], SAMPLER_ALLOCATIONS));
+}
+
+const struct bpf_program *sampler_collector_program(const struct sampler *sampler)
+{
+    return program_of(sampler->extras[SAMPLER_FATES], SAMPLER_FATES);
+}
+
+int sampler_set_followed_table(const struct sampler *sampler, const struct vm_slot *slot,
+                               const struct cog_followed *table)
+{
+    int tables = bpf_map__fd(sampler->programs->maps.followed_tables);
+    u32 index = sampler_slot_index(sampler, slot);
+    if (!table)
+        return bpf_map_delete_elem(tables, &index);
+    AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "followed", sizeof(u32), sizeof *table, 1, NULL);
+    if (map < 0)
+        return map;
+    return bpf_map_update_elem(map, &(u32){0}, table, BPF_ANY) ?: bpf_map_update_elem(tables, &index, &map, BPF_ANY);
 }
 
 const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind)

@@ -27,6 +27,7 @@ struct sampler_bpf *sampler_open_programs(void);
 enum sampler_extra {
     SAMPLER_WAITS,
     SAMPLER_ALLOCATIONS,
+    SAMPLER_FATES,
     SAMPLER_EXTRA_COUNT,
 };
 
@@ -64,6 +65,10 @@ void sampler_name_kernel_address(void *sampler, u64 address, char *name, size_t 
 void sampler_set_fp_table(struct sampler *sampler, u32 table, const struct cog_build *build);
 int sampler_read_thread(struct sampler *sampler, u32 pid, u32 tid, struct thread_state *state); /* -ESRCH if gone */
 int sampler_timer_program(const struct sampler *sampler);
-int sampler_watchpoint_program(const struct sampler *sampler); /* needs SAMPLER_ALLOCATIONS */
+int sampler_watchpoint_program(const struct sampler *sampler);                      /* needs SAMPLER_ALLOCATIONS */
+const struct bpf_program *sampler_collector_program(const struct sampler *sampler); /* needs SAMPLER_FATES */
+/* Gives the slot a copy of `table`, or with NULL takes its table away. It waits for the kernel, so not on the loop. */
+int sampler_set_followed_table(const struct sampler *sampler, const struct vm_slot *slot,
+                               const struct cog_followed *table);
 const struct bpf_program *sampler_anchor_program(const struct sampler *sampler, enum anchor_kind kind);
 void sampler_run_time(const struct sampler *sampler, uint64_t *runs, uint64_t *time_ns);

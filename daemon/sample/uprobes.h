@@ -9,6 +9,13 @@
 
 struct uprobes;
 
+/* While the kernel sets a uprobe, it reads the file and holds up every fork on the host. A user could make that last,
+ * on a mount of their own. */
+static inline bool binary_takes_uprobes(const struct binary *binary)
+{
+    return !binary->reader.is_set;
+}
+
 /* The uprobes patch only `task`; or, if that is NULL, every process that maps the file. */
 struct uprobes *uprobes_new(struct sampler *sampler, struct jobs *jobs, struct binary *binary, struct task *task);
 

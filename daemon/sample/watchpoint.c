@@ -49,7 +49,7 @@ bool watchpoints_work(struct error *error)
         return true;
     if (fd >= 0 || fd == -ENOENT || fd == -EOPNOTSUPP)
         error_set(error, -ENOTSUP,
-                  "alloc mode needs the processor's watchpoints, and this machine gives none; "
+                  "this mode needs the processor's watchpoints, and this machine gives none; "
                   "use 'st-spyctl heap --growth' instead");
     else
         perf_explain(fd, error);

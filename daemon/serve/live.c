@@ -11,11 +11,10 @@
 int live_parse_mode(enum profile_mode *mode, const struct parameters *parameters, struct error *error)
 {
     const char *name = parameter_text(parameters, "mode");
-    for (*mode = PROFILE_CPU; *mode <= PROFILE_ALLOC; (*mode)++) {
-        if (!name || strcmp(name, profile_mode_name(*mode)) == 0)
-            return 0;
-    }
-    return error_set(error, -EINVAL, "there is no mode '%.60s'; use cpu, wall or alloc", name);
+    *mode = name ? profile_mode_named(name) : PROFILE_CPU;
+    if (*mode < PROFILE_MODE_COUNT)
+        return 0;
+    return error_set(error, -EINVAL, "there is no mode '%.60s'; use cpu, wall, alloc or retained", name);
 }
 
 int live_parse(struct recording_options *options, const struct parameters *parameters, struct error *error)

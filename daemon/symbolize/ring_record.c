@@ -1,12 +1,18 @@
 #include "daemon/symbolize/ring_record.h"
 
+#include <string.h>
+
 bool ring_record_parse(struct ring_record *record, const void *bytes, size_t size)
 {
     const u8 *start = bytes;
     size_t at = sizeof *record->header;
     *record = (struct ring_record){.header = bytes};
     if (size < at + sizeof *record->stack)
-        return size == at && record->header->kind == RECORD_RESUME;
+        return size == at && (record->header->kind == RECORD_RESUME || record->header->kind == RECORD_FATE);
+    if (record->header->flags & RECORD_HAS_OBJECT) {
+        size -= sizeof record->object;
+        memcpy(&record->object, start + size, sizeof record->object);
+    }
     record->stack = (const void *)(start + at);
     record->walked_size = sizeof *record->stack + record->stack->item_bytes;
     at += (record->walked_size + sizeof(u64) - 1) & ~(sizeof(u64) - 1);

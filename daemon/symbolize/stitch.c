@@ -276,3 +276,8 @@ void stitch(struct stitched *stack, const struct stitch_input *input)
     if (stack->count == 0)
         push_incomplete(stack, (enum incomplete_reason)COG_END_UNSETTLED);
 }
+
+void stitch_new_object(struct stitched *stack, const char *name, u64 number)
+{
+    push(stack, name, FRAME_VM, number, SERIAL_NEW_OBJECT);
+}

@@ -20,7 +20,7 @@ struct stitch_input {
 };
 
 enum {
-    MAX_STITCHED_FRAMES = COG_MAX_DEPTH + MAX_NATIVE_DEPTH + MAX_KERNEL_FRAMES + 8
+    MAX_STITCHED_FRAMES = COG_MAX_DEPTH + MAX_NATIVE_DEPTH + MAX_KERNEL_FRAMES + 9
 };
 
 struct stitched {
@@ -33,3 +33,6 @@ struct stitched {
 };
 
 void stitch(struct stitched *stack, const struct stitch_input *input);
+
+/* Ends the stack with the frame of DETAIL_CLASS. Equal numbers must mean equal names. */
+void stitch_new_object(struct stitched *stack, const char *name, u64 number);

@@ -57,7 +57,7 @@ def test_every_command_has_help(ctl):
     ("record -p 1 -r 10001", "at most 10000"),
     ("top -p 1 -r 100000", "at most 10000"),
     ("record -p 1 --by core", "vm, thread, process and cpu"),
-    ("record -p 1 --mode heat", "cpu, wall and alloc"),
+    ("record -p 1 --mode heat", "cpu, wall, alloc and retained"),
     ("record -p 1 --last 5m -d 5", "does not apply to history"),
     ("record -p 1 --last 5m --from 03:00", "not both"),
     ("record -p 1 --to 03:00", "needs --from"),

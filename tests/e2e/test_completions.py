@@ -86,7 +86,8 @@ def test_values_are_offered(complete, st_spyctl):
     formats = listed(run([st_spyctl, "record", "--help"]).stdout, "Formats")
     assert complete("record -f ") == formats >= {"raw", "pprof"}
     assert complete("--daemon socket record --all --format spe") == {"speedscope"}
-    assert complete("record --mode ") == {"cpu", "wall", "alloc"}
+    assert complete("record --mode ") == {"cpu", "wall", "alloc", "retained"}
+    assert "class" in complete("record --detail ") - complete("top --detail ")
     assert complete("view --viewer ") == {"speedscope", "firefox"}
     assert complete("diff --sample-type alloc_") == {"alloc_space", "alloc_objects"}
     assert complete("status --token-file tok") == {"token.txt"}

@@ -33,6 +33,10 @@ def test_the_stand_in_is_profiled_while_cpus_come_and_go(guest, service, start):
     check_stand_in(service.record(pid))
     assert "StandIn>>spin" in service.ask("record --all --last 1h --by vm --format raw --output -").stdout
 
+    # The programs of these modes are loaded on request, and before the VM is looked at.
+    assert service.record(pid, options="--mode wall").total > 0
+    assert "has no symbol" in service.ask(f"record --pid {pid} --mode retained --output -", check=False).stderr
+
 
 @pytest.mark.parametrize("name", CUIS_VMS or [None])
 def test_a_real_image_is_profiled_in_each_mode(service, start, name):
@@ -45,6 +49,9 @@ def test_a_real_image_is_profiled_in_each_mode(service, start, name):
     wall, alloc = (service.record(pid, options=f"--mode {mode}") for mode in ("wall", "alloc"))
     assert wall.count("beatStateMachine") == pytest.approx(2e6, rel=0.2), wall
     assert "Decompiler>>decompile:in:method:" in profile.methods & wall.methods & alloc.methods
+    if programs.VMS[name].has_jit:
+        said = service.ask(f"record --pid {pid} --mode retained --detail class --duration 10 --output /tmp/kept.svg")
+        assert re.search(r"and [1-9][\d,]* have died", said.stderr), said.stderr
 
 
 def test_a_stopped_program_is_dumped(guest, service, start):

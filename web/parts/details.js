@@ -9,7 +9,10 @@ const WORDS = {
     receiver: { title: "Receiver", noun: "receivers", hint: "Name the receiver’s class where the method is inherited: Big(Shape)>>area" },
     block: { title: "Block", noun: "block numbers", hint: "Tell a method’s blocks apart: [2] in Report>>run" },
     line: { title: "Line", noun: "lines", hint: "Name the line: Report>>run (line 5)" },
+    class: { title: "Class", noun: "classes", hint: "End each stack in what it allocated: [new Array]" },
 };
+
+export const CLASS_HINT = WORDS.class.hint;
 
 export const chosenDetails = () => view.detail.split(",").filter(Boolean);
 

@@ -13,6 +13,14 @@ const plain = (text) => text.replace(/[\\*|^$]/g, "\\$&");
 /** @param {string} name */
 export const patternOfName = (name) => `^${plain(name)}$`;
 
+/** What changes the view to the Record tab, for the stacks that allocate a class. @param {string} name @param {"alloc" | "retained"} mode */
+export const recordingOfClass = (name, mode) => ({
+    tab: "record", mode, classes: "1", focus: patternOfName(`[new ${name}]`), recording: "", zoom: "", search: "", callers: "", source: "",
+});
+
+/** The class, if the focus is on the stacks that allocate just one; else "". */
+export const classInFocus = () => /^\^\[new ((?:\\.|[^\\|*])+)\]\$$/.exec(view.focus)?.[1].replace(/\\(.)/g, "$1") ?? "";
+
 /** Its whole names lose their other details, which no frame would match. @param {string} pattern @param {string[]} kept */
 export const patternWithDetails = (pattern, kept) =>
     pattern.replace(/(?<=(?:^|\|)\^)(?:\\.|[^\\|])*(?=\$(?:\||$))/g, (name) => withDetails(name, kept));
@@ -38,9 +46,10 @@ export const focusOn = (focus) => go({ focus, search: "", zoom: "" });
 
 /** @param {import("./reading.js").Absence} absence */
 export function nothingInFocus({ empty, notes }) {
+    const advice = classInFocus() ? `This profile has no sampled instance of ${classInFocus()}.`
+        : "A focus is a part of a frame’s name, and case counts. * stands for any text, and | separates alternatives.";
     return h("div", {}, ...notes.map((note) => warning(sentence(note))),
-        emptyState(`No sample${empty === "baseline" ? " of the baseline" : ""} passes the focus`,
-            "A focus is a part of a frame’s name, and case counts. * stands for any text, and | separates alternatives.",
+        emptyState(`No sample${empty === "baseline" ? " of the baseline" : ""} passes the focus`, advice,
             button("Show all samples", () => focusOn(""))));
 }
 

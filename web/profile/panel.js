@@ -7,7 +7,7 @@ import { adjust, go, view } from "../core/view.js";
 import { outermostMatches, sharedCallers } from "../flamegraph/layout.js";
 import { methodOf } from "../flamegraph/names.js";
 import { searchAmong } from "../flamegraph/search.js";
-import { DetailSwitches } from "../parts/details.js";
+import { CLASS_HINT, DetailSwitches } from "../parts/details.js";
 import { Table } from "../parts/table.js";
 import { hasSource, showSource, SourcePane } from "../source/pane.js";
 import { CallersHeading, noSuchMethod, showCallers } from "./callers.js";
@@ -15,10 +15,10 @@ import { changeColour, frameColour } from "./colours.js";
 import { columnsOf } from "./columns.js";
 import { downloadOf, Exporter } from "./export.js";
 import { Flamegraph } from "./flamegraph.js";
-import { FocusBar, focusOn, nothingInFocus, patternOfName, patternOfSearch } from "./focus.js";
+import { classInFocus, FocusBar, focusOn, nothingInFocus, patternOfName, patternOfSearch } from "./focus.js";
 import { SHARE, TIME } from "./measure.js";
 import { buildModel, modelKey } from "./model.js";
-import { filters, read } from "./reading.js";
+import { canShowClasses, filters, read } from "./reading.js";
 import { describeFrame, describeWeight, legend, summary } from "./summary.js";
 import { addressOf, findAddress } from "./tree.js";
 
@@ -66,6 +66,8 @@ export class ProfilePanel {
     by = h("select", { "aria-label": "Grouping", change: (event) => go({ by: event.target.value, zoom: "" }) },
         ...GROUPS.map(([value, text]) => h("option", { value }, text)));
     details = new DetailSwitches();
+    classes = button("Class", () => go({ classes: view.classes ? "" : "1", zoom: "", focus: view.classes && classInFocus() ? "" : view.focus }),
+        { title: CLASS_HINT });
     search = searchBox("Search methods", (search) => adjust({ search }));
     matched = h("span", { class: "matched", role: "status" });
     focusBar = new FocusBar();
@@ -98,6 +100,7 @@ export class ProfilePanel {
         const isLastCopy = !!source.isGone && !!this.reading;
         this.smalltalk.disabled = this.by.disabled = this.exporter.menu.inert = isLastCopy;
         this.details.show(isLastCopy);
+        this.classes.disabled = isLastCopy;
         const question = questionOf(source);
         const redraw = () => {
             const { reading } = this;
@@ -149,6 +152,9 @@ export class ProfilePanel {
         this.inverted.disabled = view.show === "table" || !!view.callers;
         press(this.inverted, !!view.inverted && !this.inverted.disabled);
         press(this.smalltalk, !!view.smalltalk);
+        press(this.classes, !!view.classes);
+        if (!canShowClasses()) this.classes.remove();
+        else if (!this.classes.parentNode) this.details.element.append(this.classes);
         setValue(this.by, view.by);
         setValue(this.search, view.search);
         this.focusBar.show();

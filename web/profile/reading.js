@@ -3,6 +3,7 @@ import { hasStatus, requestJson } from "../core/api.js";
 import { now } from "../core/time.js";
 import { view } from "../core/view.js";
 import { totalWeight } from "./tree.js";
+import { countsBytes } from "./units.js";
 
 /**
  * @typedef {import("../core/api.js").CallTree} CallTree
@@ -22,8 +23,13 @@ import { totalWeight } from "./tree.js";
  * @typedef {{empty: "range" | "baseline", notes: string[], isFilteredOut: boolean}} Absence
  */
 
+/** Whether the profile that the view shows is one of objects, which have classes. */
+export const canShowClasses = () => view.tab === "record" && countsBytes(view.mode);
+
+const shownDetails = () => [view.detail, view.classes && canShowClasses() && "class"].filter(Boolean).join();
+
 /** A recording would give all of its details unless told otherwise. @returns {Query} */
-export const filters = () => ({ by: view.by, focus: view.focus, hide_native: view.smalltalk, detail: view.detail || "none" });
+export const filters = () => ({ by: view.by, focus: view.focus, hide_native: view.smalltalk, detail: shownDetails() || "none" });
 
 /** The page's controls say this already. @param {string} note */
 export const isAboutFilters = (note) => note.startsWith("Filtered with ");

@@ -16,15 +16,19 @@ import { totalWeight } from "./tree.js";
  */
 export const observedSeconds = ({ from, to, unobserved = 0 }) => (unobserved < to - from ? to - from - unobserved : to - from);
 
+/** @param {string} mode */
+export const countsBytes = (mode) => mode === "alloc" || mode === "retained";
+
 /** @param {import("../core/api.js").CallTree} profile @returns {Unit} */
 export function unitOf(profile) {
     const total = totalWeight(profile);
     const elapsed = observedSeconds(profile);
     const samples = plural(profile.samples.taken, "sample");
-    if (profile.mode === "alloc") {
+    if (countsBytes(profile.mode)) {
         const amount = (/** @type {number} */ share) => bytes(share * total);
+        const verb = profile.mode === "alloc" ? "allocated" : "retained";
         return { noun: "bytes", amount, detail: amount,
-            facts: [`${amount(1)} allocated, ${bytes(total / elapsed)}/s`, `estimated from ${samples}`] };
+            facts: [`${amount(1)} ${verb}, ${bytes(total / elapsed)}/s`, `estimated from ${samples}`] };
     }
     const seconds = total / (profile.mode === "wall" ? 1e6 : profile.rate);
     const amount = (/** @type {number} */ share) => duration(share * seconds);

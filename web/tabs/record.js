@@ -1,11 +1,13 @@
-// A recording from now on, of CPU time at a higher rate than history has, of wall time, or of allocations.
+// A recording from now on, of CPU time at a higher rate than history has, of wall time, of allocations, or of those that stay alive.
 import { hasStatus, isPassing, Loader, patiently, pause, request, requestJson } from "../core/api.js";
 import { button, fill, h, refill, segmented } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
 import { emptyState, errorState, sentence, warning } from "../core/notices.js";
 import { adjust, encodeRange, go, onViewChange, view } from "../core/view.js";
-import { DETAILS, methodOf } from "../flamegraph/names.js";
+import { methodOf } from "../flamegraph/names.js";
+import { classInFocus } from "../profile/focus.js";
 import { ProfilePanel } from "../profile/panel.js";
+import { countsBytes } from "../profile/units.js";
 import { notRunning } from "./which-vm.js";
 
 /** @typedef {{id: string, state: string, stop_reason: string, mode: string, every_process: boolean, rate: number,
@@ -37,6 +39,12 @@ const MODES = {
     alloc: {
         title: "Allocations", purpose: "See what allocates",
         about: "The bytes of new objects go to the stacks that made them, whether the objects live on or not.",
+        whenEmpty: "The VM allocated too little meanwhile.",
+    },
+    retained: {
+        title: "Retained", purpose: "See what leaks",
+        about: "The bytes of the new objects that are still alive at the end go to the stacks that made them. " +
+            "Record for long enough that the VM collects its garbage several times.",
         whenEmpty: "The VM allocated too little meanwhile.",
     },
 };
@@ -115,7 +123,8 @@ export class RecordTab {
         const { checked } = this.byProcess;
         const by = checked ? "process" : view.by === "process" ? "" : view.by;
         fill(this.problem);
-        go({ mode, by, zoom: "", recording: this.kept.get(kindOf(mode, checked)) ?? "" });
+        const focus = classInFocus() && !countsBytes(mode) ? "" : view.focus;
+        go({ mode, by, focus, zoom: "", recording: this.kept.get(kindOf(mode, checked)) ?? "" });
     }
 
     /** @param {Recording} recording */
@@ -136,7 +145,7 @@ export class RecordTab {
             ...this.context.target.query, mode: chosenMode(), seconds: this.seconds.value,
             rate: this.rate.disabled ? "" : this.rate.value, by: this.byProcess.checked ? "process" : "",
             // Nobody knows beforehand which method's source they will want.
-            detail: DETAILS.join(),
+            detail: "all",
         };
         this.start.disabled = true;
         fill(this.problem);
@@ -170,7 +179,7 @@ export class RecordTab {
     /** A link, a reload or Back can bring up a recording that the controls did not make. @param {Recording} recording */
     setControlsTo(recording) {
         if (recording.seconds) this.seconds.value = `${Math.ceil(recording.seconds)}`;
-        if (recording.mode !== "alloc") this.rate.value = `${recording.rate}`;
+        if (!countsBytes(recording.mode)) this.rate.value = `${recording.rate}`;
     }
 
     /** @param {string} id @param {AbortSignal} signal */
@@ -199,7 +208,7 @@ export class RecordTab {
         const mode = chosenMode();
         this.mode.set(mode);
         this.byProcess.checked = recording?.mode === "wall" ? recording.every_process : view.by === "process";
-        this.rateLabel.hidden = this.rate.disabled = mode === "alloc";
+        this.rateLabel.hidden = this.rate.disabled = countsBytes(mode);
     }
 
     showProfile() {
@@ -245,7 +254,7 @@ export class RecordTab {
             this.loader.cancel();
             this.show(context);
         };
-        this.loader.run(id || [target.running.length > 0, mode, view.callers, view.source], async (signal) => {
+        this.loader.run(id || [target.running.length > 0, mode, view.callers, view.source, classInFocus()], async (signal) => {
             this.wantsStop = false;
             this.causeOfLoss = "";
             this.showProgress(null);
@@ -253,7 +262,9 @@ export class RecordTab {
             fill(this.result);
             if (id) return this.follow(id, signal);
             const step = view.source ? `Start recording to see the source of ${methodOf(view.source)}, with each line’s share.`
-                : view.callers ? `Start recording to see what calls ${view.callers}.` : "Start recording, then make the image do the slow thing.";
+                : view.callers ? `Start recording to see what calls ${view.callers}.`
+                : countsBytes(mode) && classInFocus() ? `Start recording to see what allocates ${classInFocus()}.`
+                : "Start recording, then make the image do the slow thing.";
             this.showState(!target.running.length ? notRunning() : emptyState(MODES[mode].purpose, `${MODES[mode].about} ${step}`));
         }, (error) => {
             this.showProgress(null);

@@ -63,7 +63,7 @@ static cJSON *json_of_recording(const struct request *request, struct recording 
     for (uint32_t i = 0; i < progress.options.by.count; i++)
         cJSON_AddItemToArray(by, cJSON_CreateString(group_key_name(progress.options.by.keys[i])));
     cJSON *details = cJSON_AddArrayToObject(json, "detail");
-    for (enum frame_detail detail = 1; detail & DETAIL_ALL; detail <<= 1) {
+    for (enum frame_detail detail = 1; detail & DETAIL_ALL_WITH_CLASS; detail <<= 1) {
         if (progress.options.details & detail)
             cJSON_AddItemToArray(details, cJSON_CreateString(details_format(detail).text));
     }

@@ -3,6 +3,7 @@
 #include "daemon/serve/reply.h"
 #include "daemon/serve/routes.h"
 #include "daemon/serve/top_json.h"
+#include "profile/summary.h"
 #include "util/buffer.h"
 #include "util/clock.h"
 
@@ -65,8 +66,9 @@ static int parse_reader(struct reader *reader, struct request *request)
     reader->recording_options.in_slices = true;
     if (!parameter_text(parameters, "rate"))
         reader->recording_options.rate_hz = DEFAULT_RATE_HZ;
-    if (reader->recording_options.mode == PROFILE_ALLOC)
-        return error_set(error, -ENOTSUP, "top shows time; record alloc mode instead");
+    if (profile_mode_counts_bytes(reader->recording_options.mode))
+        return error_set(error, -ENOTSUP, "top shows time; record %s mode instead",
+                         profile_mode_name(reader->recording_options.mode));
     return 0;
 }
 
