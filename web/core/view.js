@@ -3,12 +3,13 @@ import { DETAILS } from "../flamegraph/names.js";
 import { offerToken } from "./session.js";
 
 const KEYS = /** @type {const} */ ([
-    "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording",
+    "vm", "pid", "image", "label", "tab", "last", "window", "range", "baseline", "recording", "group",
     "show", "inverted", "smalltalk", "by", "search", "zoom", "viewer", "rows", "counters", "at", "growth", "mode",
-    "sort", "callers", "focus", "measure", "watch", "reread", "detail", "source", "side", "classes",
+    "sort", "callers", "focus", "measure", "watch", "holders", "reread", "detail", "source", "side", "classes",
 ]);
 
 const SWITCHES = /** @type {const} */ (["inverted", "smalltalk", "viewer", "classes"]);
+const SWITCHES_THAT_ARE_ON = /** @type {const} */ (["counters", "group"]);
 const OFF = /^(0|false|no|off)$/i;
 
 /** @typedef {Record<typeof KEYS[number], string>} View an absent key is "" */
@@ -34,7 +35,7 @@ function read() {
     const parameters = new URLSearchParams(location.hash.slice(1));
     for (const key of KEYS) view[key] = parameters.get(key) ?? "";
     for (const key of SWITCHES) view[key] = view[key] && !OFF.test(view[key]) ? "1" : "";
-    view.counters = OFF.test(view.counters) ? "0" : "";
+    for (const key of SWITCHES_THAT_ARE_ON) view[key] = OFF.test(view[key]) ? "0" : "";
     // Only some recordings have this detail, so it is kept apart from those that every tab asks for.
     if (view.detail.split(",").includes("class")) view.classes = "1";
     view.detail = DETAILS.filter((detail) => view.detail === "all" || view.detail.split(",").includes(detail)).join();
