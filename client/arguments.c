@@ -16,6 +16,7 @@ struct getopt_tables {
     ARRAY(char *) prefixes;
     ARRAY(const struct option_spec *) specs;
     struct buffer letters;
+    size_t first_later; /* of the specs */
 };
 
 static void add_spec(struct getopt_tables *tables, const struct option_spec *spec)
@@ -29,27 +30,29 @@ static void add_spec(struct getopt_tables *tables, const struct option_spec *spe
 }
 
 /* These came after the first release, in which any prefix of only one option stood for that one. */
-static bool is_later_option(const struct option_spec *spec)
+static bool is_later_option(const struct getopt_tables *tables, size_t index)
 {
-    static const char *const names[] = {"detail", "function",    "hide-native",         "merge-lanes",
-                                        "native", "sample-type", "skip-shared-callers", "without-source"};
+    static const char *const names[] = {"detail",        "function", "group",       "hide-native",
+                                        "merge-lanes",   "native",   "sample-type", "skip-shared-callers",
+                                        "without-source"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcmp(spec->name, names[i]) == 0)
+        if (strcmp(tables->specs.items[index]->name, names[i]) == 0)
             return true;
     }
-    return false;
+    return index >= tables->first_later;
 }
 
 /* A prefix that a later option shares with just one earlier option becomes a whole name of the earlier one. */
 static void keep_abbreviations(struct getopt_tables *tables)
 {
     ARRAY_FOREACH (later, &tables->specs) {
-        for (size_t size = 1; is_later_option(*later) && size < strlen((*later)->name); size++) {
+        for (size_t size = 1; is_later_option(tables, later - tables->specs.items) && size < strlen((*later)->name);
+             size++) {
             size_t count = 0;
             struct option earlier = {0};
             for (size_t i = 0; i < tables->specs.count; i++) {
                 const struct option_spec *spec = tables->specs.items[i];
-                if (!is_later_option(spec) && strncmp(spec->name, (*later)->name, size) == 0 && ++count == 1)
+                if (!is_later_option(tables, i) && strncmp(spec->name, (*later)->name, size) == 0 && ++count == 1)
                     earlier = tables->names.items[i];
             }
             if (count != 1)
@@ -112,12 +115,14 @@ static int explain(const struct getopt_tables *tables, const char *word, const s
     return error_set(error, -EINVAL, "there is no option %.80s%s", word, hint_for(0, given));
 }
 
-int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables, bool stop_at_operand,
-                    int argc, char **argv, struct error *error)
+int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables,
+                    const struct option_spec *first_later_table, bool stop_at_operand, int argc, char **argv,
+                    struct error *error)
 {
-    struct getopt_tables known = {0};
+    struct getopt_tables known = {.first_later = SIZE_MAX};
     buffer_append_text(&known.letters, stop_at_operand ? "+:" : ":");
     for (; *tables; tables++) {
+        known.first_later = *tables == first_later_table ? known.specs.count : known.first_later;
         for (const struct option_spec *spec = *tables; spec->name; spec++)
             add_spec(&known, spec);
     }

@@ -27,9 +27,10 @@ struct arguments {
 };
 
 /* Adds the options of argv[1...] to `arguments`, and sets its operands. `tables` ends at NULL. With `stop_at_operand`,
- * all that follows the first operand is an operand too. */
-int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables, bool stop_at_operand,
-                    int argc, char **argv, struct error *error);
+ * all that follows the first operand is an operand too. `first_later_table` is as in struct command. */
+int arguments_parse(struct arguments *arguments, const struct option_spec *const *tables,
+                    const struct option_spec *first_later_table, bool stop_at_operand, int argc, char **argv,
+                    struct error *error);
 
 /* The value given last, or NULL. */
 const char *arguments_value(const struct arguments *arguments, const char *name);

@@ -25,6 +25,8 @@ struct command {
     const char *synopsis; /* what follows the name */
     enum operand_kind operands;
     const struct option_spec *options[MOST_OPTION_TABLES + 1];
+    /* From this table on, the command did not have the options at first, so they take no abbreviation from others. */
+    const struct option_spec *first_later_table;
     const char *details;                           /* ends --help: examples, mostly */
     bool writes_profile;                           /* --help lists the formats */
     int (*run)(const struct arguments *arguments); /* returns the exit status */

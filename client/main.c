@@ -45,8 +45,8 @@ static int parse_command(struct arguments *arguments, struct error *error)
 {
     const struct option_spec *tables[MOST_OPTION_TABLES + 2] = {common_options};
     memcpy(tables + 1, chosen->options, sizeof chosen->options);
-    int result = arguments_parse(arguments, tables, chosen->operands == OPERANDS_PROGRAM, arguments->operand_count,
-                                 arguments->operands, error);
+    int result = arguments_parse(arguments, tables, chosen->first_later_table, chosen->operands == OPERANDS_PROGRAM,
+                                 arguments->operand_count, arguments->operands, error);
     if (result == 0 && chosen->operands == OPERANDS_NONE && arguments->operand_count > 0)
         return error_set(error, -EINVAL, "%s takes only options, not '%.60s'", chosen->name, arguments->operands[0]);
     return result;
@@ -55,7 +55,8 @@ static int parse_command(struct arguments *arguments, struct error *error)
 static int run(struct arguments *arguments, int argc, char **argv)
 {
     struct error error;
-    if (arguments_parse(arguments, (const struct option_spec *[]){common_options, NULL}, true, argc, argv, &error) < 0)
+    if (arguments_parse(arguments, (const struct option_spec *[]){common_options, NULL}, NULL, true, argc, argv,
+                        &error) < 0)
         return command_misused(&error);
     bool wants_help = arguments->operand_count > 0 && strcmp(arguments->operands[0], "help") == 0;
     arguments->operands += wants_help;

@@ -26,6 +26,7 @@ client_sources = files(
   'detail_option.c',
   'export.c',
   'file_server.c',
+  'heap_holders.c',
   'heap_watch.c',
   'help.c',
   'inputs.c',

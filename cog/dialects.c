@@ -11,8 +11,6 @@ enum {
     /* A class keeps its class variables in one of these, as a dictionary with an Array of bindings. */
     FIRST_POOL_SLOT = 7,
     LAST_POOL_SLOT = 8,
-    DICTIONARY_ARRAY = 1,
-    BINDING_KEY = 0,
 };
 
 /* The first that fits is taken. */

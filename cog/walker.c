@@ -199,6 +199,18 @@ struct cog_method_copy cog_walker_copy_method(struct cog_walker *walker, u64 met
                                     definition.machine_size};
 }
 
+const char *cog_walker_name_code(struct cog_walker *walker, u64 code, bool is_block)
+{
+    struct cog_walk *walk = begin(walker);
+    code = cog_follow(walk, code);
+    u32 slot = code ? cog_find_name(walk, code, header_identity(walk->header) << 1, 0) : NO_ITEM;
+    if (slot == NO_ITEM)
+        return NULL;
+    cog_emit(walk, is_block ? COG_ROLE_BLOCK : COG_ROLE_FRAME, slot);
+    const struct cog_frames *named = decode(walker);
+    return named->count ? named->frames[0].name : NULL;
+}
+
 void cog_walker_forget_names(struct cog_walker *walker)
 {
     memset(&walker->caches, 0, sizeof walker->caches);

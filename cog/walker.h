@@ -55,5 +55,8 @@ struct cog_method_copy {
 /* What a sample would copy of a CompiledMethod or a CompiledBlock. It lasts until the next walk. */
 struct cog_method_copy cog_walker_copy_method(struct cog_walker *walker, u64 method);
 
+/* The name that a frame of that code would have, or NULL. It lasts until the next walk. */
+const char *cog_walker_name_code(struct cog_walker *walker, u64 code, bool is_block);
+
 /* For when objects moved during a walk, so that the names which it copied cannot be trusted. */
 void cog_walker_forget_names(struct cog_walker *walker);

@@ -3,6 +3,7 @@
 
 #include "util/memory.h"
 
+#include <stdint.h>
 #include <string.h>
 
 #define ARRAY(type)                                                                                                    \
@@ -51,6 +52,15 @@ static inline void *array_grown(void *items, size_t *capacity, size_t needed, si
     } while (0)
 
 #define ARRAY_FREE(array) (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+/* For qsort() and bsearch() over 64-bit numbers. */
+static inline int by_u64(const void *left, const void *right)
+{
+    uint64_t a, b;
+    memcpy(&a, left, sizeof a);
+    memcpy(&b, right, sizeof b);
+    return (a > b) - (a < b);
+}
 
 /* `item` points to each item in turn. */
 #define ARRAY_FOREACH(item, array)                                                                                     \

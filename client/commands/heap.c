@@ -1,6 +1,8 @@
 #include "client/api.h"
 #include "client/command.h"
+#include "client/heap_holders.h"
 #include "client/heap_watch.h"
+#include "client/query.h"
 #include "client/table.h"
 #include "client/target.h"
 #include "profile/summary.h"
@@ -16,8 +18,14 @@ enum {
 
 static const struct option_spec options[] = {
     {"growth", 0, "DURATION", "watch for that long, and show the classes that grew"},
-    {"rows", 0, "N", "how many classes to print (default: 30)"},
-    {"json", 'j', NULL, "print JSON, with every class"},
+    {"rows", 0, "N", "how many classes or paths to print (default: 30)"},
+    {"json", 'j', NULL, "print JSON, with every class or path"},
+    {0},
+};
+
+static const struct option_spec holder_options[] = {
+    {"paths", 0, "CLASS", "show what holds that class's instances"},
+    {"retained", 0, NULL, "write a profile of what each holder alone keeps alive; it takes the options below"},
     {0},
 };
 
@@ -92,28 +100,62 @@ static int find_one_vm(struct connection *connection, const struct buffer *targe
     return 0;
 }
 
+static bool is_in(const struct option_spec *table, const struct option_spec *spec)
+{
+    while (table->name && table != spec)
+        table++;
+    return table == spec;
+}
+
+static int check_options(const struct arguments *arguments, struct error *error)
+{
+    bool is_retained = arguments_have(arguments, "retained");
+    if (is_retained + arguments_have(arguments, "paths") + arguments_have(arguments, "growth") > 1)
+        return error_set(error, -EINVAL, "give only one of --growth, --paths and --retained");
+    if (!*(arguments_value(arguments, "paths") ?: "none"))
+        return error_set(error, -EINVAL, "--paths needs the name of a class, such as Array");
+    ARRAY_FOREACH (option, &arguments->options) {
+        if (is_retained && is_in(options, option->spec))
+            return error_set(error, -EINVAL,
+                             "--retained writes a profile, so --%s does not apply; -f chooses the format",
+                             option->spec->name);
+        if (!is_retained && (is_in(export_options, option->spec) || is_in(filter_options, option->spec)))
+            return error_set(error, -EINVAL, "--%s applies only to --retained", option->spec->name);
+    }
+    return 0;
+}
+
 static int run(const struct arguments *arguments)
 {
     struct error error;
     struct target target;
+    struct export export;
     uint64_t growth_ns = 0;
     uint32_t rows = DEFAULT_ROWS;
     AUTO_BUFFER struct buffer target_query = {0};
-    if (target_parse_required(&target, arguments, &target_query, &error) < 0 ||
+    if (target_parse_required(&target, arguments, &target_query, &error) < 0 || check_options(arguments, &error) < 0 ||
+        export_parse(&export, arguments, &error) < 0 ||
         arguments_duration(arguments, "growth", &growth_ns, &error) < 0 ||
         arguments_number(arguments, "rows", &rows, &error) < 0)
         return command_misused(&error);
 
     AUTO_CONNECTION struct connection connection = {0};
     AUTO_FREE char *path = NULL;
-    AUTO_JSON cJSON *heap = NULL;
     if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
         find_one_vm(&connection, &target_query, &path, &error) < 0)
         return command_failed(&error);
+    if (arguments_have(arguments, "retained"))
+        return heap_save_retained(&connection, path, &export, &error) < 0 ? command_failed(&error) : EXIT_SUCCESS;
+    AUTO_JSON cJSON *heap = NULL;
+    AUTO_BUFFER struct buffer query = {0};
+    const char *class_name = arguments_value(arguments, "paths");
+    query_add(&query, "paths", class_name);
     int result = growth_ns ? heap_watch_follow(&connection, path, growth_ns, &heap, &error)
-                           : api_call(&connection, "GET", path, NULL, &heap, &error);
+                           : api_call(&connection, "GET", path, &query, &heap, &error);
     if (heap && arguments_have(arguments, "json"))
         json_print(heap);
+    else if (heap && class_name)
+        heap_print_paths(heap, class_name, rows);
     else if (heap)
         print_heap(heap, growth_ns > 0, rows);
     return result < 0 ? command_failed(&error) : EXIT_SUCCESS;
@@ -121,13 +163,17 @@ static int run(const struct arguments *arguments)
 
 const struct command heap_command = {
     .name = "heap",
-    .summary = "Count a VM's objects by class, or find the classes that grow",
+    .summary = "Count a VM's objects, find the classes that grow, and what holds them",
     .synopsis = "TARGET [OPTION]...",
-    .options = {target_options, options},
-    .details = "Garbage that has not been collected yet is counted too.\n"
+    .options = {target_options, options, holder_options, export_options, filter_options},
+    .first_later_table = holder_options,
+    .details = "A count includes garbage that has not been collected yet; --paths and --retained leave it out.\n"
                "A watch that is cut short, by Ctrl-C or the VM's end, shows the growth up to its last count.\n\n"
                "Examples:\n"
                "  st-spyctl heap -p 4242\n"
-               "  st-spyctl heap -p 4242 --growth 10m\n",
+               "  st-spyctl heap -p 4242 --growth 10m\n"
+               "  st-spyctl heap -p 4242 --paths Order\n"
+               "  st-spyctl heap -p 4242 --retained -o holders.svg\n",
+    .writes_profile = true,
     .run = run,
 };

@@ -28,12 +28,6 @@ static void forget(struct cog_scan *scan, enum cog_space space)
     ((struct counter *)scan)->by_index[space].count = 0;
 }
 
-static void add(struct cog_amount *sum, struct cog_amount amount)
-{
-    sum->instances += amount.instances;
-    sum->bytes += amount.bytes;
-}
-
 /* After become:, several indices can stand for one class. Its hash is the one that it goes by. */
 static void read_class(struct cog_class_count *count, struct cog_reader *reader, u64 full_gcs)
 {
@@ -71,8 +65,8 @@ static void merge_aliases(struct cog_census *census)
             *++last = *next;
             continue;
         }
-        add(&last->all, next->all);
-        add(&last->in_eden, next->in_eden);
+        cog_amount_add(&last->all, next->all);
+        cog_amount_add(&last->in_eden, next->in_eden);
         free(next->name);
     }
     census->classes.count = last + 1 - census->classes.items;
@@ -86,7 +80,7 @@ static void name_classes(struct cog_census *census, const struct counter *counte
         for (int space = 0; space < COG_SPACE_COUNT; space++) {
             if (index >= counter->by_index[space].count)
                 continue;
-            add(&count.all, counter->by_index[space].items[index]);
+            cog_amount_add(&count.all, counter->by_index[space].items[index]);
             if (space == COG_EDEN)
                 count.in_eden = counter->by_index[space].items[index];
         }
@@ -100,7 +94,7 @@ static void name_classes(struct cog_census *census, const struct counter *counte
             read_class(&count, reader, census->full_gcs);
         else
             census->names_left_out++;
-        count.name = count.name ? count.name : xasprintf("[unnamed class %u]", index);
+        count.name = count.name ? count.name : xasprintf(UNNAMED_CLASS_FORMAT, index);
         name_bytes += strlen(count.name);
         ARRAY_PUSH(&census->classes, count);
     }

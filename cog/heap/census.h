@@ -12,6 +12,12 @@ struct cog_amount {
     u64 instances, bytes;
 };
 
+static inline void cog_amount_add(struct cog_amount *sum, struct cog_amount amount)
+{
+    sum->instances += amount.instances;
+    sum->bytes += amount.bytes;
+}
+
 struct cog_class_count {
     char *name;
     u32 class_index; /* with the name, it identifies the class in another census of the same VM */

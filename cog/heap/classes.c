@@ -51,9 +51,8 @@ struct spur_object cog_process_class(const struct cog_vm *vm)
     return class;
 }
 
-static bool append_name(struct buffer *name, const struct cog_vm *vm, struct spur_object class)
+bool spur_append_text(struct buffer *name, const struct cog_vm *vm, struct spur_object text)
 {
-    struct spur_object text = spur_slot(vm, class, cog_vm_global(vm, COG_CLASS_NAME_INDEX));
     u8 bytes[COG_MAX_TEXT];
     u64 whole = header_text_size(text.header), size = whole < sizeof bytes ? whole : sizeof bytes;
     if (!header_is_text(text.header) || !size || !vm->memory->read(vm->memory, bytes, size, slot_address(text.oop, 0)))
@@ -62,6 +61,11 @@ static bool append_name(struct buffer *name, const struct cog_vm *vm, struct spu
                     size | (size < whole ? COG_TEXT_CUT : 0) |
                         (header_format(text.header) < FORMAT_BYTES ? COG_TEXT_WIDE : 0));
     return true;
+}
+
+static bool append_name(struct buffer *name, const struct cog_vm *vm, struct spur_object class)
+{
+    return spur_append_text(name, vm, spur_slot(vm, class, cog_vm_global(vm, COG_CLASS_NAME_INDEX)));
 }
 
 char *spur_class_name(const struct cog_vm *vm, struct spur_object class)

@@ -12,8 +12,6 @@ enum {
     LARGEST_YOUNG_OBJECT = (1 << 19) + 2 * WORD,
 };
 
-#define OVERFLOW_COUNT_MASK ((1ULL << 56) - 1)
-
 struct segment_info {
     u64 start, size, unused[4];
 };
@@ -248,6 +246,13 @@ static enum outcome update_perm(struct pass *pass)
     return outcome == MALFORMED && accept_damage(scan) ? DONE : outcome;
 }
 
+/* An allocation takes its room before it writes its header, and the VM may have lost its CPU in between. */
+static void note_young_damage(struct cog_scan *scan, enum cog_space space, struct cog_range rest)
+{
+    scan->has_young_damage[space] = space != COG_EDEN || rest.end - rest.start > LARGEST_YOUNG_OBJECT;
+    scan->damaged_bytes[space] = scan->has_young_damage[space] ? size_of(rest) : 0;
+}
+
 static enum outcome scan_young_range(struct pass *pass, enum cog_space space, struct cog_range *range)
 {
     enum outcome outcome = is_plausible(*range) ? scan_range(pass, space, range) : MALFORMED;
@@ -257,11 +262,7 @@ static enum outcome scan_young_range(struct pass *pass, enum cog_space space, st
         return outcome;
     if (has_moved(pass, space))
         return MOVED;
-    /* An allocation takes its room before it writes its header, and the VM may have lost its CPU in between. */
-    if (space != COG_EDEN || range->end - range->start > LARGEST_YOUNG_OBJECT) {
-        pass->scan->has_young_damage[space] = true;
-        pass->scan->damaged_bytes[space] = size_of(*range);
-    }
+    note_young_damage(pass->scan, space, *range);
     return DONE;
 }
 
@@ -294,8 +295,8 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_
     while (cog_epoch_await(reader, &pass.epoch)) {
         if (update_old(&pass) != DONE || update_perm(&pass) != DONE)
             continue;
-        bool has_young =
-            !has_moved(&pass, COG_EDEN) && update_young(&pass, reach) == DONE && !has_moved(&pass, COG_EDEN);
+        bool has_young = reach != COG_WITHOUT_YOUNG && !has_moved(&pass, COG_EDEN) &&
+                         update_young(&pass, reach) == DONE && !has_moved(&pass, COG_EDEN);
         if (has_young || (scan->may_lack_young && !has_moved(&pass, COG_OLD_SPACE))) {
             scan->knows_young = has_young;
             scan->is_second_try = scan->is_damaged;
@@ -303,6 +304,19 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_
         }
     }
     return false;
+}
+
+void cog_scan_copy(struct cog_scan *scan, struct cog_memory *memory, enum cog_space space, struct cog_range range)
+{
+    AUTO_FREE u64 *words = xreallocarray(NULL, MAX_READ_BYTES, 1);
+    for (u64 start = 0; is_plausible(range) && range.start != start && size_of(range) >= SMALLEST_OBJECT;) {
+        u64 size = size_of(range) < MAX_READ_BYTES ? size_of(range) : MAX_READ_BYTES;
+        start = range.start;
+        if (memory->read(memory, words, size, start))
+            visit_copy(scan, space, &range, words, size);
+    }
+    if (size_of(range) >= SMALLEST_OBJECT)
+        note_young_damage(scan, space, range);
 }
 
 bool cog_scan_is_damaged(const struct cog_scan *scan)

@@ -22,6 +22,8 @@ enum {
     CLASS_INDEX_LAST_HIDDEN = 31, /* up to here an object is the VM's own */
 };
 
+#define OVERFLOW_COUNT_MASK ((1ULL << 56) - 1)
+
 struct cog_range {
     u64 start, end;
 };
@@ -55,12 +57,16 @@ struct cog_scan {
 
 enum cog_reach {
     COG_WITH_EDEN,
-    COG_WITHOUT_EDEN, /* it is left for a later update, by a user who needs no object made since the last scavenge */
+    COG_WITHOUT_EDEN,  /* it is left for a later update, by a user who needs no object made since the last scavenge */
+    COG_WITHOUT_YOUNG, /* for a user who copies the young objects, and gives them to cog_scan_copy() */
 };
 
 /* Returns true once the visited objects are those of the heap in `scan->epoch`. If the reader gives up first, a later
  * call goes on from there. */
 bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_reach reach);
+
+/* Visits the objects of a young space in a memory that no longer changes. */
+void cog_scan_copy(struct cog_scan *scan, struct cog_memory *memory, enum cog_space space, struct cog_range range);
 
 /* Whether a part of the heap made no sense and was left out, and of how many bytes that is known. */
 bool cog_scan_is_damaged(const struct cog_scan *scan);

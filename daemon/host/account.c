@@ -22,6 +22,8 @@ static const struct limit usual_limits[RESOURCE_COUNT] = {
     [RESOURCE_DECODERS] = {"decoders", LIMIT_DECODERS_PER_USER, LIMIT_DECODERS, .root_rule = ROOT_BEYOND_TOTAL},
     [RESOURCE_WATCHES] = {"watches", LIMIT_WATCHES_PER_USER, LIMIT_WATCHES, .reserve = 1,
                           .root_rule = ROOT_BEYOND_TOTAL},
+    [RESOURCE_HEAP_GRAPHS] = {"heap_graphs", LIMIT_HEAP_GRAPHS_PER_USER, LIMIT_HEAP_GRAPHS,
+                              .root_rule = ROOT_BEYOND_TOTAL},
     [RESOURCE_VMS] = {"vms", LIMIT_VMS_PER_USER, LIMIT_VMS, .root_rule = ROOT_UP_TO_TOTAL},
     [RESOURCE_DESCRIPTORS] = {"descriptors", UINT64_MAX, 0, .reserve = 64, .leaves_as_much = true,
                               .root_rule = ROOT_UP_TO_TOTAL},

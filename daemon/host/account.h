@@ -15,6 +15,7 @@ enum resource {
     RESOURCE_QUERIES,
     RESOURCE_DECODERS,
     RESOURCE_WATCHES,
+    RESOURCE_HEAP_GRAPHS,
     /* Charged to the user who started a process. */
     RESOURCE_VMS,
     RESOURCE_DESCRIPTORS,

@@ -23,6 +23,10 @@ enum {
     LIMIT_DECODERS = 3,
     LIMIT_DECODERS_PER_USER = 2,
     LIMIT_DECODER_WAIT_SECONDS = 30,
+    /* So do searches for what holds a heap's objects, each in a process of its own. */
+    LIMIT_HEAP_GRAPHS = 3,
+    LIMIT_HEAP_GRAPHS_PER_USER = 1,
+    LIMIT_HEAP_GRAPH_WAIT_SECONDS = 20,
 
     /* These are the watches of a heap that go on between requests. */
     LIMIT_WATCHES = 32,

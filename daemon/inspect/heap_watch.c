@@ -17,8 +17,7 @@ enum {
 #define SHORTEST_INTERIM_GAP_NS (500 * NS_PER_MS)
 
 static const char *const failures[] = {
-    [COG_CENSUS_FROZEN_IN_COLLECTION] =
-        "the VM is stopped within a collection; let it go on for a moment, and try again",
+    [COG_CENSUS_FROZEN_IN_COLLECTION] = STOPPED_IN_COLLECTION,
     [COG_CENSUS_MET_FULL_GC] =
         "the count ran out of time, since it starts over after each of the VM's full collections; "
         "try again when the VM is less busy",

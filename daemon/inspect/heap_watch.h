@@ -9,6 +9,8 @@
 /* Fails as inspection_check_alive() does, or with -EAGAIN if the VM is stopped in a collection or the time ran out. */
 int heap_count_take(struct heap_count *count, struct inspection *inspection, struct error *error);
 
+#define STOPPED_IN_COLLECTION "the VM is stopped within a collection; let it go on for a moment, and try again"
+
 enum watch_outcome {
     WATCH_UNDER_WAY,
     WATCH_COMPLETE,

@@ -19,3 +19,21 @@ int heap_access_open(struct inspection *inspection, struct request *request)
                                                     .stop_fd = &request->service->stop_fd});
     return 0;
 }
+
+int heap_pause_until_hangup(void *hangup, uint64_t ns, struct error *error)
+{
+    return hangup_wait(hangup, ns, error);
+}
+
+cJSON *heap_json_new(const struct request *request, const struct vm_info *vm, uint64_t time_ns, struct cog_amount total)
+{
+    cJSON *json = cJSON_CreateObject();
+    json_add_count(json, "pid", caller_shown_pid(&request->caller, vm));
+    cJSON_AddStringToObject(json, "vm", vm->id);
+    cJSON_AddStringToObject(json, "image", vm->image);
+    json_add_time(json, "time", time_ns);
+    cJSON_AddArrayToObject(json, "notes");
+    json_add_count(json, "instances", total.instances);
+    json_add_count(json, "bytes", total.bytes);
+    return json;
+}

@@ -22,6 +22,7 @@ serve_sources = files(
   'routes/annotate.c',
   'routes/dump.c',
   'routes/heap.c',
+  'routes/heap_holders.c',
   'routes/metrics.c',
   'routes/page.c',
   'routes/pprof.c',

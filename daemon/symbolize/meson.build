@@ -10,6 +10,7 @@ symbolize_sources = files(
   'parser/file.c',
   'parser/flow.c',
   'parser/function.c',
+  'parser/holders.c',
   'parser/instruction.c',
   'parser/locals.c',
   'parser/packets.c',

@@ -155,7 +155,9 @@ void spawner_free(struct spawner *spawner)
 /* A user's stuck mount does not keep their files of other kinds from being parsed. */
 static u64 group_of(enum parser_kind kind, struct reader reader)
 {
-    return (u64)reader.uid << 2 | (kind >= PARSER_FINDS_TEXTS ? 3 : 1 + reader.is_set);
+    return (u64)reader.uid << 3 | (kind == PARSER_FINDS_HOLDERS ? 4
+                                   : kind >= PARSER_FINDS_TEXTS ? 3
+                                                                : 1 + reader.is_set);
 }
 
 int spawner_start(struct spawner *spawner, enum parser_kind kind, struct parser_files files)

@@ -42,13 +42,7 @@ static cJSON *json_of_count(const struct request *request, const struct vm_info 
         total.instances += class->all.instances;
         total.bytes += class->all.bytes;
     }
-    cJSON *json = cJSON_CreateObject();
-    json_add_count(json, "pid", caller_shown_pid(&request->caller, vm));
-    cJSON_AddStringToObject(json, "vm", vm->id);
-    cJSON_AddStringToObject(json, "image", vm->image);
-    json_add_time(json, "time", count->time_ns);
-    cJSON_AddArrayToObject(json, "notes");
-    add_amount(json, total);
+    cJSON *json = heap_json_new(request, vm, count->time_ns, total);
     json_add_count(json, "hidden_bytes", count->census.hidden_bytes);
     cJSON_AddArrayToObject(json, "classes");
     if (count->census.is_damaged)
@@ -166,11 +160,6 @@ static cJSON *json_of_growth(const struct request *request, const struct heap_wa
     return json;
 }
 
-static int pause_until_hangup(void *hangup, uint64_t ns, struct error *error)
-{
-    return hangup_wait(hangup, ns, error);
-}
-
 static int reply_growth(struct request *request, uint64_t duration_ns)
 {
     struct heap_watch watch = {0};
@@ -178,7 +167,7 @@ static int reply_growth(struct request *request, uint64_t duration_ns)
     if (result == 0) {
         struct hangup hangup = request_hangup(request);
         heap_watch_begin(&watch, duration_ns);
-        heap_watch_run(&watch, pause_until_hangup, &hangup);
+        heap_watch_run(&watch, heap_pause_until_hangup, &hangup);
         bool has_changed_hands = watch.outcome == WATCH_FAILED && watch.status == -ESRCH;
         cJSON *json = has_changed_hands ? NULL : json_of_growth(request, &watch);
         result =
@@ -197,8 +186,19 @@ static int parse_growth(struct request *request, uint64_t *growth_ns)
 int route_get_heap(struct request *request)
 {
     uint64_t growth_ns = 0;
-    if (parse_growth(request, &growth_ns) < 0)
+    bool wants_retained = false;
+    const char *class_name = parameter_text(&request->parameters, "paths");
+    if (parse_growth(request, &growth_ns) < 0 ||
+        parameter_flag(&request->parameters, "retained", &wants_retained, &request->error) < 0)
         return -EINVAL;
+    if ((growth_ns != 0) + wants_retained + (class_name != NULL) > 1)
+        return error_set(&request->error, -EINVAL, "give only one of growth, paths and retained");
+    if (wants_retained)
+        return route_get_heap_retained(request);
+    if (parameters_check(&request->parameters, "growth paths retained", &request->error) < 0)
+        return -EINVAL;
+    if (class_name)
+        return route_get_heap_paths(request, class_name);
     return growth_ns ? reply_growth(request, growth_ns) : reply_count(request);
 }
 

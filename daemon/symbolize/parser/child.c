@@ -2,6 +2,7 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/symbolize/parser/file.h"
+#include "daemon/symbolize/parser/holders.h"
 #include "daemon/symbolize/parser/packets.h"
 #include "daemon/symbolize/parser/sandbox.h"
 #include "daemon/symbolize/parser/texts.h"
@@ -18,6 +19,7 @@
 
 enum {
     IDLE_LIMIT_S = 30,
+    PARSER_MEMORY_GIB = 1,
     /* A file server that does not answer can keep a parser from ending, even by SIGKILL. */
     MAX_PARSERS_OF_GROUP = 64,
 };
@@ -100,6 +102,16 @@ static void serve_elf_file(struct parser_start start, int fds[MAX_PASSED_FDS])
         answer_requests(fds);
 }
 
+static void serve_heap(int memory_fd)
+{
+    static struct holders_request request;
+    if (!sandbox_become((struct reader){0}, -1) || !sandbox_close() ||
+        await_request(&request, sizeof request) != sizeof request)
+        return;
+    end_within(HOLDERS_TIME_LIMIT_S + 1);
+    holders_serve(parser_socket, memory_fd, &request);
+}
+
 static void run_parser(void)
 {
     struct parser_start start;
@@ -107,9 +119,12 @@ static void run_parser(void)
     /* After a stall of the spawner, nobody waits any more for most of the parsers that were asked for. */
     bool is_abandoned = poll(&(struct pollfd){.fd = parser_socket}, 1, 0) > 0;
     if (is_abandoned || !start_timers() ||
-        packet_receive(parser_socket, &start, sizeof start, fds, COUNT_OF(fds)) != sizeof start)
+        packet_receive(parser_socket, &start, sizeof start, fds, COUNT_OF(fds)) != sizeof start ||
+        !sandbox_limit_memory(start.kind == PARSER_FINDS_HOLDERS ? HOLDERS_MEMORY_GIB : PARSER_MEMORY_GIB))
         return;
-    if (start.kind == PARSER_FINDS_TEXTS)
+    if (start.kind == PARSER_FINDS_HOLDERS)
+        serve_heap(fds[0]);
+    else if (start.kind == PARSER_FINDS_TEXTS)
         texts_find_files(parser_socket, fds, await_request);
     else if (start.kind == PARSER_LISTS_METHODS)
         texts_list_methods(parser_socket, fds, await_request);

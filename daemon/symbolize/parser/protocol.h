@@ -23,6 +23,7 @@ enum parser_kind {
     /* For these two a struct texts_start (texts.h) follows, and the reader is only who pays. */
     PARSER_FINDS_TEXTS,   /* it gets a VM's root, and answers each path with an int and an O_PATH descriptor */
     PARSER_LISTS_METHODS, /* it gets such a descriptor for each enum cog_source_file */
+    PARSER_FINDS_HOLDERS, /* see holders.h; it runs as nobody, and the reader is only who pays */
 };
 
 /* The first packet that a parser gets. It carries up to three files, and then the reader's user namespace. */

@@ -16,8 +16,6 @@ enum {
     NOBODY = 65534
 };
 
-#define PARSER_MEMORY_LIMIT (1ULL << 30)
-
 /* The sanitizers reserve terabytes of address space, so they cannot run under the limit. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define CAN_LIMIT_MEMORY false
@@ -36,6 +34,7 @@ static bool make_filter(void)
         SCMP_SYS(fstat),         SCMP_SYS(lseek),      SCMP_SYS(mmap),          SCMP_SYS(munmap),
         SCMP_SYS(mremap),        SCMP_SYS(brk),        SCMP_SYS(madvise),       SCMP_SYS(futex),
         SCMP_SYS(clock_gettime), SCMP_SYS(exit_group), SCMP_SYS(timer_settime), SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(ppoll),
     };
     filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     bool is_whole = filter != NULL;
@@ -63,13 +62,12 @@ static bool keep_capabilities(const cap_value_t *wanted, size_t count)
     return is_done;
 }
 
-/* A limit that is lower already stays. */
-static bool limit_memory(void)
+bool sandbox_limit_memory(u64 gib)
 {
     struct rlimit memory;
-    if (getrlimit(RLIMIT_DATA, &memory) != 0)
-        return false;
-    memory.rlim_cur = memory.rlim_max = memory.rlim_max < PARSER_MEMORY_LIMIT ? memory.rlim_max : PARSER_MEMORY_LIMIT;
+    if (!CAN_LIMIT_MEMORY || getrlimit(RLIMIT_DATA, &memory) != 0)
+        return !CAN_LIMIT_MEMORY;
+    memory.rlim_cur = memory.rlim_max = memory.rlim_max < gib << 30 ? memory.rlim_max : gib << 30;
     return setrlimit(RLIMIT_DATA, &memory) == 0;
 }
 
@@ -79,8 +77,7 @@ int sandbox_prepare(void)
     if (prctl(PR_GET_SECCOMP) < 0 || !make_filter())
         return -ENOSYS;
     bool is_done = keep_capabilities(to_be_any_user, COUNT_OF(to_be_any_user)) &&
-                   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
-                   (!CAN_LIMIT_MEMORY || limit_memory());
+                   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
     return is_done ? 0 : -errno;
 }
 

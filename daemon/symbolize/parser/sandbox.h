@@ -7,6 +7,8 @@
 /* For the spawner, which keeps only the powers to change its user and to read files. Returns a negative errno, or 0. */
 int sandbox_prepare(void);
 
+/* For a parser, before it reads anything of a user's. A limit that is lower already stays. */
+bool sandbox_limit_memory(u64 gib);
 /* For a parser. `user_namespace` may be -1. */
 bool sandbox_become(struct reader reader, int user_namespace);
 /* For a parser that must have exactly those rights, or fail. Drop its capabilities once the files are open. */

@@ -1,0 +1,32 @@
+/* The part of a heap that cannot be read at leisure: young objects, old ones that point to them, and the stacks. It is
+ * copied twice between two scavenges, and only then looked at. A zeroed moment is empty; it must stay where it is. */
+#pragma once
+
+#include "cog/graph/frames.h"
+#include "cog/graph/snapshot.h"
+
+struct cog_address_list {
+    ARRAY(u64) all;
+};
+
+struct cog_moment {
+    struct cog_snapshot first, second;
+    struct cog_vm vm; /* as `first` shows it */
+    struct cog_epoch epoch;
+    struct cog_range past, eden;
+    struct cog_live_frames frames;
+    struct spur_object running;  /* the Process of the running frames; none if it changed meanwhile */
+    struct cog_address_list old; /* the old objects that were copied */
+
+    /* With this set, old objects of more than COG_LARGE_OBJECT bytes are listed here in place of being copied. */
+    bool skips_large;
+    struct cog_address_list skipped;
+};
+
+enum {
+    COG_LARGE_OBJECT = 1 << 20
+};
+
+/* Copies also the old objects that are `wanted`. Returns false if objects moved meanwhile, or the reader gave up. */
+bool cog_moment_take(struct cog_moment *moment, struct cog_reader *reader, const struct cog_address_list *wanted);
+void cog_moment_clear(struct cog_moment *moment);

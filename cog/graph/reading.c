@@ -1,0 +1,174 @@
+#include "cog/graph/reading.h"
+
+enum {
+    TRIES_WITH_LARGE = 16,
+    MAX_PAUSES_FOR_A_SCAVENGE = 100,
+};
+
+/* Returns false if the object has to wait for the moment. */
+static bool add_object(struct cog_graph_reading *reading, struct spur_object object, u64 bytes, const u64 *slots,
+                       bool may_wait)
+{
+    struct cog_linker *linker = &reading->linker;
+    u32 class_index = header_class_index(object.header);
+    if (class_index <= CLASS_INDEX_LAST_HIDDEN && class_index != CLASS_INDEX_FORWARDER)
+        return true;
+    linker->has_met_young = false;
+    cog_link_slots(linker, object, bytes, slots);
+    if (linker->has_met_young && may_wait) {
+        cog_graph_drop_links(reading->graph);
+        return false;
+    }
+    cog_link_node(linker, object.oop, class_index, bytes);
+    return true;
+}
+
+static bool add_object_at(struct cog_graph_reading *reading, u64 oop, bool may_wait)
+{
+    struct spur_object object = {oop, cog_vm_word(&reading->linker.vm, oop)};
+    u64 bytes = spur_object_bytes(&reading->linker.vm, object);
+    if (may_wait && bytes > COG_LARGE_OBJECT)
+        return false;
+    return !bytes || add_object(reading, object, bytes, NULL, may_wait);
+}
+
+static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_object object, u64 bytes, const u64 *slots)
+{
+    struct cog_graph_reading *reading = (struct cog_graph_reading *)scan;
+    reading->bytes += bytes;
+    if (reading->bytes > (u64)COG_MAX_GRAPH_GIB << 30 || reading->deferred.all.count > COG_MAX_GRAPH_NODES)
+        reading->graph->limit = reading->deferred.all.count > COG_MAX_GRAPH_NODES ? COG_PAST_NODES : COG_PAST_BYTES;
+    if (reading->graph->limit)
+        return false;
+    reading->hidden_bytes += header_class_index(object.header) <= CLASS_INDEX_LAST_HIDDEN ? bytes : 0;
+    if (!add_object(reading, object, bytes, slots, space == COG_OLD_SPACE || space == COG_PERM_SPACE))
+        ARRAY_PUSH(&reading->deferred.all, object.oop);
+    return true;
+}
+
+/* Perm space stays where it is, but points to what has moved. */
+static void forget(struct cog_scan *scan, enum cog_space space)
+{
+    struct cog_graph_reading *reading = (struct cog_graph_reading *)scan;
+    if (space != COG_OLD_SPACE || reading->bytes == 0)
+        return;
+    cog_graph_clear(reading->graph);
+    cog_graph_init(reading->graph);
+    cog_addresses_clear(&reading->addresses);
+    cog_linker_turn_to(&reading->linker, reading->reader.vm.memory, false);
+    reading->deferred.all.count = reading->wanted_deferred = reading->restless->all.count = 0;
+    reading->bytes = reading->hidden_bytes = scan->perm_position = 0;
+}
+
+static bool may_go_on(struct cog_reader *reader, bool should_pause)
+{
+    struct cog_graph_reading *reading = (void *)((char *)reader - offsetof(struct cog_graph_reading, reader));
+    return !reading->graph->limit && reading->source->may_go_on(reading->source, should_pause);
+}
+
+void cog_reading_init(struct cog_graph_reading *reading, struct cog_graph *graph, struct cog_reader *reader,
+                      struct cog_address_list *restless)
+{
+    *reading = (struct cog_graph_reading){.scan = {.visit = visit, .forget = forget, .may_lack_young = true},
+                                          .reader = {reader->vm, may_go_on, reader->is_frozen},
+                                          .source = reader,
+                                          .graph = graph,
+                                          .restless = restless};
+    cog_linker_init(&reading->linker, graph, &reading->addresses, &reader->vm);
+}
+
+void cog_reading_clear(struct cog_graph_reading *reading)
+{
+    cog_scan_clear(&reading->scan);
+    cog_addresses_clear(&reading->addresses);
+    map_free(&reading->linker.strong_counts);
+    ARRAY_FREE(&reading->deferred.all);
+    cog_moment_clear(&reading->moment);
+}
+
+/* Most of what they pointed to has been tenured or dropped since, and the moment is the shorter for that. */
+static void retry_deferred(struct cog_graph_reading *reading)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (oop, &reading->deferred.all) {
+        if (!may_go_on(&reading->reader, false) || !add_object_at(reading, *oop, true))
+            reading->deferred.all.items[kept++] = *oop;
+    }
+    reading->deferred.all.count = kept;
+}
+
+/* Just after a scavenge there is least to copy, and most time. */
+static void await_scavenge(struct cog_reader *reader)
+{
+    u64 past_start = cog_vm_global(&reader->vm, COG_PAST_START);
+    for (int pauses = 0; pauses < MAX_PAUSES_FOR_A_SCAVENGE && reader->may_go_on(reader, true); pauses++) {
+        if (cog_vm_global(&reader->vm, COG_PAST_START) != past_start)
+            return;
+    }
+}
+
+static bool try_moment(struct cog_graph_reading *reading)
+{
+    struct cog_address_list wanted = {0};
+    retry_deferred(reading);
+    reading->wanted_deferred = reading->deferred.all.count;
+    ARRAY_FOREACH (oop, &reading->deferred.all)
+        ARRAY_PUSH(&wanted.all, *oop);
+    ARRAY_FOREACH (oop, &reading->restless->all)
+        ARRAY_PUSH(&wanted.all, *oop);
+    if (reading->spoiled_moments)
+        await_scavenge(&reading->reader);
+    reading->moment.skips_large = reading->spoiled_moments >= TRIES_WITH_LARGE;
+    bool is_taken = cog_moment_take(&reading->moment, &reading->reader, &wanted);
+    ARRAY_FREE(&wanted.all);
+    if (reading->moment.first.is_full && reading->moment.skips_large)
+        reading->graph->limit = COG_PAST_YOUNG_BYTES;
+    /* The scan adds what the last scavenge tenured, and the large objects that were made in old space since. */
+    if (!is_taken || !cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG))
+        return false;
+    /* Those that the scan has only just met are in the moment if they are remembered. Their nodes there replace these.
+     */
+    for (size_t i = reading->wanted_deferred; i < reading->deferred.all.count; i++)
+        add_object_at(reading, reading->deferred.all.items[i], false);
+    return true;
+}
+
+static void add_moment(struct cog_graph_reading *reading)
+{
+    struct cog_moment *moment = &reading->moment;
+    struct cog_linker *linker = &reading->linker;
+    ARRAY_FOREACH (oop, &moment->skipped.all)
+        add_object_at(reading, *oop, false);
+
+    reading->first_of_moment = reading->graph->nodes.count;
+    cog_linker_turn_to(linker, &moment->first.memory, true);
+    ARRAY_FOREACH (oop, &moment->old.all)
+        add_object_at(reading, *oop, false);
+    cog_scan_copy(&reading->scan, &moment->first.memory, COG_PAST_SPACE, moment->past);
+    cog_scan_copy(&reading->scan, &moment->first.memory, COG_EDEN, moment->eden);
+
+    reading->first_frame = reading->graph->nodes.count;
+    ARRAY_FOREACH (frame, &moment->frames.all) {
+        cog_link_frame(linker, frame);
+        cog_link_node(linker, frame->fp, CLASS_INDEX_CONTEXT, 0);
+    }
+}
+
+bool cog_reading_take(struct cog_graph_reading *reading)
+{
+    for (; cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG); reading->spoiled_moments++) {
+        if (try_moment(reading)) {
+            add_moment(reading);
+            return !reading->graph->limit;
+        }
+        if (reading->reader.is_frozen && cog_epoch_is_collecting(&reading->moment.epoch))
+            break;
+    }
+    return false;
+}
+
+bool cog_reading_holds(struct cog_graph_reading *reading)
+{
+    struct cog_epoch now = cog_epoch_read(&reading->reader.vm);
+    return cog_epoch_keeps_old_objects(&reading->moment.epoch, &now) && may_go_on(&reading->reader, false);
+}
