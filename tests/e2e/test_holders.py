@@ -1,0 +1,167 @@
+"""heap --paths and heap --retained: what keeps objects alive."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import vms
+from support.processes import pause, wait_until
+from support.scenes import INTERPRETED, JITTED, needs_pharo_12
+
+pytestmark = pytest.mark.shares_daemon
+
+COUNT, OBJECT_BYTES = 50, 24
+CLASSES = """InClassVariable InGlobal InClosure OnStack OnDeepStack OnRunningStack InRegistry Named Weak WeakKey Shared
+    InList Secret Absent Transformed""".split()
+
+# Each class's instances are held in one way. Half are made before a full collection and half after, so that both old
+# and young ones are there.
+LEAKS = """| define holder gate registry weak both make |
+define := [:name :variables |
+    Object subclass: name instanceVariableNames: variables classVariableNames: '' poolDictionaries: '' category: 'X'].
+#(%(classes)s) do: [:name | define value: name value: 'next other'].
+holder := define value: #Holder value: ''.
+holder %(add_class_variable)s 'Kept'.
+#('keep: items Kept := items'
+  'closureOver: items ^[items size]'
+  'hold: maker until: gate | items | items := maker value. gate wait. ^items'
+  'holdDeep: maker until: gate | items | items := maker value. self sink: 3000 until: gate. ^items'
+  'sink: depth until: gate depth = 0 ifTrue: [gate wait] ifFalse: [self sink: depth - 1 until: gate]'
+  'spin: maker | items | items := maker value. [items notNil] whileTrue: [self rest]'
+  'rest self rest: 1000' 'rest: microseconds <primitive: 230>'
+  'link: class count: count | head | count timesRepeat: [head := class new instVarAt: 1 put: head; yourself]. ^head'
+) do: [:source | holder compileSilently: source classified: 'x'].
+make := [:name | | items |
+    items := OrderedCollection new.
+    %(half)d timesRepeat: [items add: (Smalltalk at: name) new].
+    Smalltalk garbageCollect.
+    %(half)d timesRepeat: [items add: (Smalltalk at: name) new].
+    items].
+gate := Smalltalk at: #Gate put: Semaphore new.
+holder new keep: (make value: #InClassVariable).
+Smalltalk at: #Cache put: (make value: #InGlobal).
+Smalltalk at: #Handler put: (holder new closureOver: (make value: #InClosure)).
+[holder new hold: [make value: #OnStack] until: gate] forkAt: 60 named: 'worker'.
+[holder new holdDeep: [make value: #OnDeepStack] until: gate] forkAt: 60 named: 'diver'.
+Smalltalk at: #AlsoNamed put: (Array with: (Array with: (make value: #Named))).
+[holder new hold: [(Smalltalk at: #AlsoNamed) first first] until: gate] forkAt: 60 named: 'bystander'.
+registry := Smalltalk at: #Events put: %(registry)s new.
+(make value: #InRegistry) do: [:item | registry %(subscribe)s].
+Smalltalk at: #Left put: (make value: #Shared); at: #Right put: (Smalltalk at: #Left) asArray.
+Smalltalk at: #Chain put: (holder new link: (Smalltalk at: #InList) count: 10000).
+Smalltalk at: #Vault put: (Dictionary new at: 'hunter2' put: (Smalltalk at: #Secret) new; yourself).
+Smalltalk at: #Weakly put: (WeakArray new: %(count)d); at: #Keys put: WeakIdentityKeyDictionary new.
+Smalltalk at: #Becoming put: (Array with: (Array new: 9)); at: #Strongly put: (Array with: (make value: #Weak) with: (make value: #WeakKey)).
+Smalltalk garbageCollect.
+(Smalltalk at: #Weakly) replaceFrom: 1 to: %(count)d with: (Smalltalk at: #Strongly) first startingAt: 1.
+(Smalltalk at: #Strongly) last do: [:key | (Smalltalk at: #Keys) at: key put: 1].
+Smalltalk at: #Strongly put: nil.
+[holder new spin: [(1 to: %(count)d) collect: [:each | (Smalltalk at: #OnRunningStack) new]]] forkAt: 11 named: 'spinner'.
+(Delay forMilliseconds: 100) wait.
+(Smalltalk at: #Becoming) first becomeForward: (Smalltalk at: #Transformed) new.
+say value: 'ready'.
+gate wait"""
+
+CUIS = {"add_class_variable": "addClassVarName:", "registry": "ActiveModel",
+        "subscribe": "when: registry actionMap size printString asSymbol evaluate: (MessageSend receiver: item selector: #yourself)"}
+PHARO = {"add_class_variable": "addClassVarNamed:", "registry": "Announcer",
+         "subscribe": "when: Announcement send: #yourself to: item"}
+
+
+def paths(daemon, pid, class_name):
+    return daemon.http.get(f"/api/v1/vms/{pid}/heap", paths=class_name).ok().json()
+
+
+def only_path(daemon, pid, class_name, instances=COUNT):
+    reply = paths(daemon, pid, class_name)
+    assert [(each["instances"], each["bytes"]) for each in reply["paths"]] == [(instances, instances * OBJECT_BYTES)], \
+        reply
+    assert reply["unreachable_bytes"] == 0
+    return reply["paths"][0]["steps"]
+
+
+def retained(daemon, pid, **query):
+    """Bytes by stack."""
+    text = daemon.http.get(f"/api/v1/vms/{pid}/heap", retained=1, format="raw", **query).ok().text
+    return {tuple(stack.split(";")): int(size) for stack, size in (line.rsplit(" ", 1) for line in text.splitlines())}
+
+
+def below(stacks, *steps):
+    return sum(size for stack, size in stacks.items() if stack[:len(steps)] == steps)
+
+
+@pytest.mark.parametrize("options", [pytest.param(JITTED, id="jitted"),
+                                     pytest.param(INTERPRETED, id="interpreted", marks=needs_pharo_12)])
+def test_each_kind_of_leak_is_named_by_its_first_path(daemon, spawn, real_vm, script_command, options):
+    script = LEAKS % {"classes": " ".join(CLASSES), "count": COUNT, "half": COUNT // 2,
+                      **(CUIS if real_vm.runs_cuis else PHARO)}
+    pid = spawn(script_command(real_vm, script, options=options)).wait_for("ready").pid
+    daemon.wait_for_vm(pid)
+    collection = ["OrderedCollection.array", "Array[]"]
+    assert only_path(daemon, pid, "InClassVariable") == ["Holder.Kept", *collection]
+    assert only_path(daemon, pid, "InGlobal") == ["Smalltalk.Cache", *collection]
+    closure = "BlockClosure[]" if real_vm.runs_cuis else "FullBlockClosure[]"
+    assert only_path(daemon, pid, "InClosure") == ["Smalltalk.Handler", closure, *collection]
+    assert only_path(daemon, pid, "OnStack") == ["Process worker", "Holder>>hold:until:", *collection]
+    assert only_path(daemon, pid, "OnDeepStack") == ["Process diver", "Holder>>holdDeep:until:", *collection]
+    assert only_path(daemon, pid, "OnRunningStack") == ["Process spinner", "Holder>>spin:", "Array[]"]
+    steps = only_path(daemon, pid, "InRegistry")
+    assert steps[:2] == ["Smalltalk.Events", "ActiveModel.actionMap" if real_vm.runs_cuis else "Announcer.registry"]
+    assert only_path(daemon, pid, "Named") == ["Smalltalk.AlsoNamed", "Array[]", "Array[]", *collection]
+    assert only_path(daemon, pid, "Transformed", 1) == ["Smalltalk.Becoming", "Array[]"]
+
+    for name in ("Weak", "WeakKey"):
+        reply = paths(daemon, pid, name)
+        assert (reply["paths"], reply["unreachable_instances"], reply["unreachable_bytes"]) == (
+            [], COUNT, COUNT * OBJECT_BYTES)
+    assert [(each["steps"], each["instances"]) for each in paths(daemon, pid, "InList")["paths"]] == [
+        (["Smalltalk.Chain", "InList.next", "… InList.next"], 9997), (["Smalltalk.Chain"], 1),
+        (["Smalltalk.Chain", "InList.next"], 1), (["Smalltalk.Chain", "InList.next", "InList.next"], 1)]
+    assert paths(daemon, pid, "Absent")["paths"] == []
+
+    stacks = retained(daemon, pid)
+    assert stacks["Holder.Kept", *collection] == COUNT * OBJECT_BYTES
+    assert stacks["Process diver", "Holder>>holdDeep:until:", *collection] == COUNT * OBJECT_BYTES
+    assert below(stacks, "Smalltalk.Chain") == 10000 * OBJECT_BYTES
+    assert stacks["[several holders]", "Shared"] == COUNT * OBJECT_BYTES
+    assert ("Smalltalk.Left", *collection) not in stacks
+    assert below(stacks, "Smalltalk.Vault") > 0 and "hunter2" not in repr(stacks)
+
+
+EPHEMERONS = """| define table |
+define := [:name | (Object << name slots: {#key. #other}; package: 'X') install].
+#(OfLiveKey OfDeadKey OfChainedKey LiveKey DeadKey) do: define.
+table := Smalltalk at: #Table put: (Array new: 3).
+Smalltalk at: #TheKey put: (Array with: (Array with: (Array with: (Array with: (Smalltalk at: #LiveKey) new)))).
+Smalltalk at: #Doomed put: (Smalltalk at: #DeadKey) new.
+[| live value |
+    live := (Smalltalk at: #TheKey) first first first first.
+    value := (Smalltalk at: #OfLiveKey) new instVarAt: 1 put: live; yourself.
+    table at: 1 put: (WeakKeyAssociation key: value value: (Smalltalk at: #OfChainedKey) new).
+    table at: 2 put: (WeakKeyAssociation key: live value: value).
+    table at: 3 put: (WeakKeyAssociation key: (Smalltalk at: #Doomed)
+        value: ((Smalltalk at: #OfDeadKey) new instVarAt: 1 put: (Smalltalk at: #Doomed); yourself))] value.
+Smalltalk garbageCollect.
+Smalltalk at: #Doomed put: nil.
+say value: 'ephemerons ', WeakKeyAssociation isEphemeronClass printString.
+say value: 'ready'.
+StdIOReadStream stdin next"""
+
+
+@needs_pharo_12
+def test_an_ephemeron_holds_its_value_only_while_its_key_lives(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, EPHEMERONS), stdin=subprocess.PIPE).wait_for("ready")
+    assert "ephemerons true" in vm.output()
+    daemon.wait_for_vm(vm.pid)
+    for name in ("OfLiveKey", "OfChainedKey"):
+        assert only_path(daemon, vm.pid, name, 1) == ["Smalltalk.Table", "Array[]", "WeakKeyAssociation.value"]
+    # The way through its own value is shorter, and would explain nothing.
+    assert only_path(daemon, vm.pid, "LiveKey", 1) == ["Smalltalk.TheKey", *["Array[]"] * 4]
+    for name in ("DeadKey", "OfDeadKey"):
+        reply = paths(daemon, vm.pid, name)
+        assert (reply["paths"], reply["unreachable_instances"]) == ([], 1)
