@@ -14,7 +14,6 @@ static const struct route routes[] = {
     {"GET", "/api/v1/vms/*", "past", route_get_vm, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/vms/*/dump", "at detail group", route_get_dump, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/vms/*/heap", "growth paths retained " DOWNLOAD_PARAMETERS, route_get_heap, ROUTE_KNOWN_CALLER},
-    {"GET", "/api/v1/vms/*/heap/calltree", "by " FILTER_PARAMETERS, route_get_heap_call_tree, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/vms/*/heap/watch", "name growth stop", route_get_heap_watch, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/profile", PROFILE_PARAMETERS " " DOWNLOAD_PARAMETERS, route_get_profile, ROUTE_KNOWN_CALLER},
     {"GET", "/api/v1/calltree", PROFILE_PARAMETERS " by detail " FILTER_PARAMETERS, route_get_call_tree,

@@ -30,7 +30,7 @@ route_handler route_start_recording, route_list_recordings, route_get_recording,
 route_handler route_delete_recording, route_get_recording_profile, route_get_recording_call_tree;
 route_handler route_get_annotation, route_get_recording_annotation;
 route_handler route_get_dump;
-route_handler route_get_heap, route_get_heap_watch, route_get_heap_retained, route_get_heap_call_tree;
+route_handler route_get_heap, route_get_heap_watch, route_get_heap_retained;
 int route_get_heap_paths(struct request *request, const char *class_name);
 route_handler route_get_top;
 route_handler route_get_timeline;

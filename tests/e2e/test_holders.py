@@ -1,16 +1,18 @@
 """heap --paths and heap --retained: what keeps objects alive."""
 
+import contextlib
 import json
 import os
-import shutil
+import re
 import signal
 import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
-from support import vms
-from support.processes import pause, wait_until
+from support.openapi import Description
+from support.processes import wait_until
 from support.scenes import INTERPRETED, JITTED, needs_pharo_12
 
 pytestmark = pytest.mark.shares_daemon
@@ -50,13 +52,15 @@ Smalltalk at: #Handler put: (holder new closureOver: (make value: #InClosure)).
 [holder new holdDeep: [make value: #OnDeepStack] until: gate] forkAt: 60 named: 'diver'.
 Smalltalk at: #AlsoNamed put: (Array with: (Array with: (make value: #Named))).
 [holder new hold: [(Smalltalk at: #AlsoNamed) first first] until: gate] forkAt: 60 named: 'bystander'.
+MessageSend compileSilently: 'isReceiverOrAnyArgumentGarbage ^false' classified: 'x'.
 registry := Smalltalk at: #Events put: %(registry)s new.
 (make value: #InRegistry) do: [:item | registry %(subscribe)s].
 Smalltalk at: #Left put: (make value: #Shared); at: #Right put: (Smalltalk at: #Left) asArray.
 Smalltalk at: #Chain put: (holder new link: (Smalltalk at: #InList) count: 10000).
 Smalltalk at: #Vault put: (Dictionary new at: 'hunter2' put: (Smalltalk at: #Secret) new; yourself).
 Smalltalk at: #Weakly put: (WeakArray new: %(count)d); at: #Keys put: WeakIdentityKeyDictionary new.
-Smalltalk at: #Becoming put: (Array with: (Array new: 9)); at: #Strongly put: (Array with: (make value: #Weak) with: (make value: #WeakKey)).
+Smalltalk at: #Becoming put: (Array with: (Array new: 9)).
+Smalltalk at: #Strongly put: (Array with: (make value: #Weak) with: (make value: #WeakKey)).
 Smalltalk garbageCollect.
 (Smalltalk at: #Weakly) replaceFrom: 1 to: %(count)d with: (Smalltalk at: #Strongly) first startingAt: 1.
 (Smalltalk at: #Strongly) last do: [:key | (Smalltalk at: #Keys) at: key put: 1].
@@ -67,8 +71,9 @@ Smalltalk at: #Strongly put: nil.
 say value: 'ready'.
 gate wait"""
 
+# The subscriptions that Cuis makes itself are all weak.
 CUIS = {"add_class_variable": "addClassVarName:", "registry": "ActiveModel",
-        "subscribe": "when: registry actionMap size printString asSymbol evaluate: (MessageSend receiver: item selector: #yourself)"}
+        "subscribe": "when: item identityHash printString asSymbol evaluate: (MessageSend receiver: item selector: #yourself)"}
 PHARO = {"add_class_variable": "addClassVarNamed:", "registry": "Announcer",
          "subscribe": "when: Announcement send: #yourself to: item"}
 
@@ -165,3 +170,131 @@ def test_an_ephemeron_holds_its_value_only_while_its_key_lives(daemon, spawn, re
     for name in ("DeadKey", "OfDeadKey"):
         reply = paths(daemon, vm.pid, name)
         assert (reply["paths"], reply["unreachable_instances"]) == ([], 1)
+
+
+# The list's head changes all the time, and so do the table's slots.
+BUSY = """Object subclass: Link [ | next a | next: other [ next := other ] ]
+Object subclass: Passing [ | a b | ]
+Object subclass: Main [ | head table |
+    main [
+        table := Array new: 50000.
+        1 to: table size do: [:i | table at: i put: Passing new. head := Link new next: head].
+        System printLine: 'ready'.
+        [true] whileTrue: [
+            1 to: table size do: [:i |
+                table at: i put: Passing new.
+                Array new: 20.
+                i \\\\ 100 = 0 ifTrue: [head := Link new next: head].
+                i \\\\ 2000 = 0 ifTrue: [Processor relinquishProcessorForMicroseconds: 1000]]] ]
+]"""
+
+
+def test_a_heap_that_changes_gives_only_true_paths(daemon, spawn, real_vm, make_image):
+    vm = spawn(real_vm.command(make_image(BUSY, flags=real_vm.image_flags(JITTED)))).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    for _ in range(3):
+        reply = paths(daemon, vm.pid, "Link")
+        first = reply["paths"][0]
+        assert first["steps"][-3:] == ["Main.head", "Link.next", "… Link.next"], reply
+        assert first["instances"] >= 50000 - 3
+        reply = paths(daemon, vm.pid, "Passing")
+        # One that has just been made is on the stack alone.
+        in_table = [each for each in reply["paths"] if each["steps"][-2:] == ["Main.table", "Array[]"]]
+        others = [each for each in reply["paths"] if each not in in_table and each["steps"][0] != "[changed while read]"]
+        assert 25000 <= sum(each["instances"] for each in in_table) <= 50000, reply
+        assert all(each["steps"][-1].endswith("Main>>main") and each["instances"] == 1 for each in others), reply
+
+
+@pytest.fixture
+def leaking(daemon, spawn, any_real_vm, cuis_command):
+    script = """Smalltalk at: #Kept put: ((1 to: 9000) collect: [:each | String new: 1000]).
+        Smalltalk at: '<b>\x1b[31m;x' asSymbol put: (Array with: (ByteArray new: 5000000)).
+        say value: 'ready'. StdIOReadStream stdin next.
+        Smalltalk at: #More put: (ByteArray new: 3000000).
+        say value: 'grown'. StdIOReadStream stdin next"""
+    vm = spawn(cuis_command(any_real_vm, script), stdin=subprocess.PIPE).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    return vm
+
+
+def test_the_client_prints_paths_and_writes_profiles_that_compare(daemon, leaking, tmp_path):
+    def heap(*arguments, **options):
+        return daemon.ctl("heap", "-p", leaking.pid, *arguments, **options)
+
+    lines = heap("--paths", "String", "--rows", 1).stdout.splitlines()
+    assert lines[-2].split() == ["9,072,000", ANY, "9,000", "Smalltalk.Kept", ">", "Array[]"]
+    assert "more paths; --rows or --json shows them" in lines[-1]
+    assert "Smalltalk.<b>\\x1b[31m;x > Array[]" in heap("--paths", "ByteArray").stdout
+    reply = daemon.http.get(f"/api/v1/vms/{leaking.pid}/heap", paths="String")
+    Description(daemon.http).check("GET", f"/api/v1/vms/{leaking.pid}/heap", reply)
+    assert json.loads(heap("--paths", "String", "--json").stdout)["paths"][0] == reply.json()["paths"][0]
+
+    assert "bytes are unreachable" in heap("--retained", "-o", tmp_path / "before.pprof").stderr
+    leaking.stdin.write(b"\n")
+    leaking.stdin.flush()
+    leaking.wait_for("grown")
+    heap("--retained", "-o", tmp_path / "after.speedscope.json")
+    change = daemon.ctl("diff", tmp_path / "before.pprof", tmp_path / "after.speedscope.json").stdout
+    assert "Smalltalk.More" in change
+    assert heap("--retained", "--focus", "Smalltalk.Kept", "-f", "raw", "-o", "-").stdout.splitlines() == [
+        "Smalltalk.Kept 72016", "Smalltalk.Kept;Array[] 9072000"]
+
+    for arguments, message in ((["--paths", "Strng"], "the image has no class 'Strng'"),
+                               (["--paths", ""], "--paths needs the name of a class"),
+                               (["--paths", "String", "--growth", "1"], "give only one of"),
+                               (["--retained", "--json"], "--json does not apply"),
+                               (["-f", "raw"], "--format applies only to --retained")):
+        failed = heap(*arguments, check=False)
+        assert failed.returncode != 0 and message in failed.stderr
+    assert daemon.http.get(f"/api/v1/vms/{leaking.pid}/heap", format="raw").status == 400
+    # These were abbreviations of --pid and --rows before there was --paths or --retained.
+    assert "more classes" in daemon.ctl("heap", "--p", leaking.pid, "--r", 1).stdout
+
+
+def test_another_user_gets_no_holders(daemon, leaking, user):
+    for query in ({"paths": "String"}, {"retained": 1}):
+        assert daemon.http_as(user).get(f"/api/v1/vms/{leaking.pid}/heap", **query).status == 404
+
+
+def descendants(pid):
+    children = [int(each) for task in Path(f"/proc/{pid}/task").iterdir()
+                for each in (task / "children").read_text().split()]
+    return children + [each for child in children if Path(f"/proc/{child}").exists() for each in descendants(child)]
+
+
+def reader_of(daemon, vm):
+    """The daemon's child that has the VM's memory open."""
+    for pid in descendants(daemon.pid):
+        with contextlib.suppress(OSError):
+            if any(os.readlink(fd) == f"/proc/{vm.pid}/mem" for fd in Path(f"/proc/{pid}/fd").iterdir()):
+                if "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text():
+                    return pid
+    return None
+
+
+def test_the_work_is_done_by_a_confined_child_whose_end_is_reported(daemon, spawn, any_real_vm, make_image):
+    """Full collections spoil every reading, so the child stays until something ends it."""
+    vm = spawn(any_real_vm.command(make_image("""Object subclass: Main [ | kept |
+        main [ kept := Array new: 1000000. 1 to: kept size do: [:i | kept at: i put: (Array new: 1)].
+            System printLine: 'ready'. [true] whileTrue: [System garbageCollect] ] ]"""))).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+
+    def start():
+        client = spawn(daemon.ctl_command("heap", "-p", vm.pid, "--paths", "Array"))
+        return client, wait_until(lambda: reader_of(daemon, vm), "the child")
+
+    client, child = start()
+    status = Path(f"/proc/{child}/status").read_text()
+    assert "Uid:\t65534\t65534" in status and "CapEff:\t0000000000000000" in status
+    assert re.search(rf"Max data size +{4 << 30} ", Path(f"/proc/{child}/limits").read_text())
+    os.kill(child, signal.SIGKILL)
+    assert client.wait(10) == 1 and "it was killed, or ran out of memory" in client.output()
+
+    client, _ = start()
+    client.kill()
+    wait_until(lambda: not reader_of(daemon, vm), "the child to end with its client")
+
+    client, _ = start()
+    vm.kill()
+    assert client.wait(10) == 1 and "the VM has ended" in client.output()
+    wait_until(lambda: not reader_of(daemon, vm), "the child to end with the VM")

@@ -145,24 +145,14 @@ static struct profile *profile_of(const struct heap_holders *holders, const stru
     return profile;
 }
 
-static int send_retained(struct request *request, const struct format *format)
+int route_get_heap_retained(struct request *request)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
     struct heap_holders holders = {0};
     struct download download;
-    int result = download_parse(&download, request, format) ?: find_holders(&holders, &inspection, request, NULL);
+    int result = download_parse(&download, request, NULL) ?: find_holders(&holders, &inspection, request, NULL);
     if (result == 0)
         result = download_profile(&download, request, profile_of(&holders, request, &inspection.vm.info));
     heap_holders_clear(&holders);
     return result;
-}
-
-int route_get_heap_retained(struct request *request)
-{
-    return send_retained(request, NULL);
-}
-
-int route_get_heap_call_tree(struct request *request)
-{
-    return send_retained(request, &call_tree_format);
 }
