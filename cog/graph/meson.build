@@ -1,4 +1,4 @@
-cog_sources += files(
+graph_sources = files(
   'addresses.c',
   'confirm.c',
   'dominators.c',
@@ -14,3 +14,4 @@ cog_sources += files(
   'snapshot.c',
   'steps.c',
 )
+cog_sources += graph_sources

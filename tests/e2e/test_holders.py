@@ -224,7 +224,7 @@ def test_the_client_prints_paths_and_writes_profiles_that_compare(daemon, leakin
     lines = heap("--paths", "String", "--rows", 1).stdout.splitlines()
     assert lines[-2].split() == ["9,072,000", ANY, "9,000", "Smalltalk.Kept", ">", "Array[]"]
     assert "more paths; --rows or --json shows them" in lines[-1]
-    assert "Smalltalk.<b>\\x1b[31m;x > Array[]" in heap("--paths", "ByteArray").stdout
+    assert "Smalltalk.<b>\\x1B[31m;x > Array[]" in heap("--paths", "ByteArray").stdout
     reply = daemon.http.get(f"/api/v1/vms/{leaking.pid}/heap", paths="String")
     Description(daemon.http).check("GET", f"/api/v1/vms/{leaking.pid}/heap", reply)
     assert json.loads(heap("--paths", "String", "--json").stdout)["paths"][0] == reply.json()["paths"][0]

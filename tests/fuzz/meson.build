@@ -51,6 +51,10 @@ fuzzers = {
   },
 }
 fuzzers += {
+  'holders': {
+    'sources': [graph_sources, files('../unit/graph/made_heap.c')],
+    'flags': ['-runs=500', '-max_len=120', '-len_control=0'],
+  },
   'map': {
     'sources': [
       map_sources,

@@ -2,6 +2,7 @@ given_sources_dep = declare_dependency(sources: files('symbolize/given_sources.c
 
 subdir('client')
 subdir('cog')
+subdir('graph')
 subdir('host')
 subdir('profile')
 subdir('sample')

@@ -1,0 +1,38 @@
+/* A VM's memory in an array, with just enough of an image to have holders: globals, and a Process named `main` that
+ * runs in two frames. There is one at a time. */
+#pragma once
+
+#include "cog/graph/holders.h"
+
+enum made_class {
+    MADE_ARRAY = 40,
+    MADE_NODE, /* with the variables `left` and `right` */
+    MADE_LEAF,
+    MADE_BYTES,
+};
+
+struct made_heap {
+    struct cog_reader reader;
+    u64 *globals; /* by enum cog_global */
+    u64 nil;
+    u64 *temporary; /* of the outer frame, Node>>run */
+    /* Called before each read. */
+    void (*on_read)(u64 address, size_t size);
+    int steps_left;
+    bool has_time_to_spare;
+
+    u64 start; /* of the memory */
+};
+
+extern struct made_heap made;
+
+void made_heap_create(void);
+
+u64 made_object(enum cog_space space, enum made_class class, u64 slots);
+u64 *made_word(u64 address);
+/* It remembers the object as the VM would. */
+void made_store(u64 object, u64 slot, u64 value);
+u64 made_node(enum cog_space space, u64 left, u64 right);
+void made_global(const char *name, u64 value);
+
+struct cog_holders made_ask(const char *class_name);
