@@ -15,6 +15,7 @@ struct cog_walker {
     const struct cog_fp_range *fp_ranges;
     struct cog_names *names;
     struct cog_caches caches;
+    struct cog_caches earlier_caches; /* before the last walk of a Process */
     struct cog_activation activations[COG_MAX_DEPTH];
 };
 
@@ -162,6 +163,9 @@ static const struct cog_frames *walk_process(struct cog_walker *walker, u64 proc
 /* One walk copies only so many methods. A dump has no later sample to take the rest, so it walks again. */
 const struct cog_frames *cog_walker_process(struct cog_walker *walker, u64 process)
 {
+    /* Any bytes beyond an item for each frame and one for the Process are definitions. */
+    if (walker->walk.stack.item_bytes > (walker->walk.depth + 1) * sizeof(struct cog_item) || walker->walk.wants_lines)
+        walker->earlier_caches = walker->caches;
     const struct cog_frames *walked = walk_process(walker, process);
     for (int round = 1; round < MAX_ROUNDS && walker->walk.wants_lines && !cog_may_copy(&walker->walk); round++)
         walked = walk_process(walker, process);
@@ -214,4 +218,16 @@ const char *cog_walker_name_code(struct cog_walker *walker, u64 code, bool is_bl
 void cog_walker_forget_names(struct cog_walker *walker)
 {
     memset(&walker->caches, 0, sizeof walker->caches);
+    walker->earlier_caches = walker->caches;
+}
+
+void cog_walker_forget_last_names(struct cog_walker *walker)
+{
+    struct cog_caches *now = &walker->caches, *earlier = &walker->earlier_caches;
+    for (size_t i = 0; i < COUNT_OF(now->names); i++)
+        now->names[i] = earlier->names[i] = now->names[i] == earlier->names[i] ? now->names[i] : 0;
+    for (size_t i = 0; i < COUNT_OF(now->copies); i++)
+        now->copies[i] = earlier->copies[i] = now->copies[i] == earlier->copies[i] ? now->copies[i] : 0;
+    for (size_t i = 0; i < COUNT_OF(now->classes); i++)
+        now->classes[i] = earlier->classes[i] = now->classes[i] == earlier->classes[i] ? now->classes[i] : 0;
 }

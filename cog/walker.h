@@ -60,3 +60,6 @@ const char *cog_walker_name_code(struct cog_walker *walker, u64 code, bool is_bl
 
 /* For when objects moved during a walk, so that the names which it copied cannot be trusted. */
 void cog_walker_forget_names(struct cog_walker *walker);
+/* The same for what the last cog_walker_process() alone has copied. Blocks are slow to name, so a reader who forgot all
+ * at each scavenge might never finish between two. */
+void cog_walker_forget_last_names(struct cog_walker *walker);
