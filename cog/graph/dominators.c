@@ -3,6 +3,8 @@
  * lives only for the steps that need it, since these are most of the memory. */
 #include "cog/graph/tree.h"
 
+#define MARK 0x80000000U
+
 struct numbering {
     struct cog_tree *tree;
     u32 *entries; /* by node; 0 for one that is not alive */
@@ -51,14 +53,16 @@ static void number_nodes(struct numbering *numbering, const struct cog_graph *gr
     ARRAY_FREE(&path);
 }
 
-/* Leaves the graph with only the links to earlier entries, and with entries for their targets. */
+/* Leaves the graph with only the targets of links to earlier entries, as entries. The last of each node is marked, and
+ * so is the entry of each node that has any, which takes less room than where each node's begin. */
 static void take_forward_links(struct numbering *numbering, struct cog_graph *graph)
 {
-    u32 kept = 0, *first_links = graph->first_links.items;
+    u32 kept = 0;
     for (u32 node = 0; node < graph->nodes.count; node++) {
-        u32 source = numbering->entries[node], link = first_links[node];
-        for (first_links[node] = kept; source && link < first_links[node + 1]; link++) {
-            u32 held = held_node(graph, link), target = held == COG_NO_NODE ? source : numbering->entries[held];
+        u32 source = numbering->entries[node], kept_before = kept;
+        COG_FOREACH_LINK (link, graph, node) {
+            u32 held = source ? held_node(graph, link) : COG_NO_NODE;
+            u32 target = held == COG_NO_NODE ? source : numbering->entries[held] & ~MARK;
             if (target < source) {
                 graph->targets.items[kept++] = target;
             } else if (target > source && source < numbering->semis[target]) {
@@ -66,27 +70,33 @@ static void take_forward_links(struct numbering *numbering, struct cog_graph *gr
                 numbering->tree->labels[target] = graph->labels.items[link];
             }
         }
+        if (kept > kept_before) {
+            graph->targets.items[kept - 1] |= MARK;
+            numbering->entries[node] |= MARK;
+        }
     }
-    first_links[graph->nodes.count] = graph->targets.count = graph->targets.capacity = kept;
+    graph->targets.count = graph->targets.capacity = kept;
     graph->targets.items = xreallocarray(graph->targets.items, kept, sizeof(u32));
     ARRAY_FREE(&graph->labels);
+    ARRAY_FREE(&graph->first_links);
 }
 
 static void reverse_links(struct numbering *numbering, struct cog_graph *graph)
 {
     u32 count = numbering->tree->count, *ends = xcalloc(count + 1, sizeof(u32));
     ARRAY_FOREACH (target, &graph->targets)
-        ends[*target]++;
+        ends[*target & ~MARK]++;
     for (u32 entry = 1; entry <= count; entry++)
         ends[entry] += ends[entry - 1];
     numbering->sources = xcalloc(graph->targets.count, sizeof(u32));
+    const u32 *target = graph->targets.items;
     for (u32 node = 0; node < graph->nodes.count; node++) {
-        COG_FOREACH_LINK (link, graph, node)
-            numbering->sources[--ends[graph->targets.items[link]]] = numbering->entries[node];
+        bool has_more = numbering->entries[node] & MARK;
+        for (numbering->entries[node] &= ~MARK; has_more; has_more = !(*target++ & MARK))
+            numbering->sources[--ends[*target & ~MARK]] = numbering->entries[node];
     }
     numbering->first_sources = ends;
     ARRAY_FREE(&graph->targets);
-    ARRAY_FREE(&graph->first_links);
 }
 
 /* The entries after `entry` form a forest. `least` is the least semidominator on the way to `ancestors`. */
