@@ -55,8 +55,11 @@ static u32 kind_for(struct cog_graph *graph, struct map *kinds, u64 key, struct 
 
 u32 cog_graph_class_kind(struct cog_graph *graph, u32 class_index)
 {
-    return kind_for(graph, &graph->kind_by_class, class_index,
-                    (struct cog_kind){.class_index = class_index, .class_node = COG_NO_NODE});
+    u32 *recent = &graph->recent_kinds[class_index % COUNT_OF(graph->recent_kinds)];
+    if (graph->kinds.items[*recent].class_index != class_index)
+        *recent = kind_for(graph, &graph->kind_by_class, class_index,
+                           (struct cog_kind){.class_index = class_index, .class_node = COG_NO_NODE});
+    return *recent;
 }
 
 void cog_graph_add_link(struct cog_graph *graph, u32 target, u8 label)

@@ -73,6 +73,7 @@ struct cog_graph {
 
     ARRAY(struct cog_kind) kinds;
     struct map kind_by_class, kind_by_root;
+    u32 recent_kinds[256]; /* by the low bits of a class index */
     ARRAY(u32) steps;
     struct text_table names;
     size_t name_bytes;
