@@ -10,7 +10,7 @@ import { view } from "./view.js";
  */
 
 /** The part of the view to clear when another target is chosen. */
-export const NO_TARGET = { vm: "", pid: "", image: "", label: "", zoom: "", recording: "", growth: "", watch: "", callers: "", source: "" };
+export const NO_TARGET = { vm: "", pid: "", image: "", label: "", zoom: "", recording: "", growth: "", watch: "", holders: "", callers: "", source: "" };
 
 /** @param {Vm} vm */
 export const vmName = (vm) => fileName(vm.image || vm.executable) || "Unknown image";

@@ -46,11 +46,16 @@ export function downloadOf(prefix, { profile, baseline, query }, targetTitle) {
     return { path: `${prefix}profile`, query: { ...query, invert: isInverted ? 1 : "", merge_lanes: 1 }, title: targetTitle, contents };
 }
 
-/** A link cannot carry the token, so the file passes through memory. @param {Download} download @param {string} format */
-async function save({ path, query }, format) {
+/**
+ * A link cannot carry the token, so the file passes through memory.
+ * @param {Pick<Download, "path" | "query">} download
+ * @param {string} format
+ * @param {{silence?: number}} options
+ */
+export async function save({ path, query }, format, options = {}) {
     toast(`Preparing the ${format} file…`, 120);
     try {
-        const reply = await request(path, { ...query, format });
+        const reply = await request(path, { ...query, format }, options);
         const name = /filename="([^"]+)"/.exec(reply.headers.get("Content-Disposition") ?? "")?.[1] ?? `profile.${format}`;
         saveFile(await reply.blob(), name);
     } catch (error) {

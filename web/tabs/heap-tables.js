@@ -3,8 +3,10 @@ import { h } from "../core/dom.js";
 import { bytes, count, duration, percent, signed } from "../core/format.js";
 import { emptyState } from "../core/notices.js";
 import { moment, span, stamp, zoneName } from "../core/time.js";
+import { go } from "../core/view.js";
 import { figure } from "../parts/figure.js";
-import { meter } from "../parts/table.js";
+import { action, meter } from "../parts/table.js";
+import { recordingOfClass } from "../profile/focus.js";
 
 /**
  * @typedef {{name: string, instances: number, bytes: number, instances_grown: number, bytes_grown: number}} Row
@@ -18,7 +20,10 @@ import { meter } from "../parts/table.js";
 /** @type {(title: string, key: Exclude<keyof Row, "name">, format: (value: number) => string) => Column} */
 const number = (title, key, format) => ({ title, value: (row) => row[key], cell: (row) => format(row[key]) });
 /** @type {Column} */
-const NAME = { title: "Class", isText: true, value: (row) => row.name, cell: (row) => h("span", { class: "name" }, row.name) };
+const NAME = { title: "Class", isText: true, value: (row) => row.name, cell: ({ name }) =>
+    h("span", { class: "name" }, h("span", { class: "plain" }, name),
+        action("Holders", `What holds ${name}`, () => go({ holders: name })),
+        action("Allocators", `What allocates the ${name} that stay`, () => go(recordingOfClass(name, "retained")))) };
 
 /** @type {Kind} */
 export const CENSUS = {

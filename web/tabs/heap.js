@@ -9,6 +9,7 @@ import { searchAmong } from "../flamegraph/search.js";
 import { keepButtons } from "../parts/keep-buttons.js";
 import { Table } from "../parts/table.js";
 import { errorAbove, Evidence } from "./evidence.js";
+import { HoldersPane, saveRetained } from "./heap-holders.js";
 import { asText, CENSUS, GROWTH } from "./heap-tables.js";
 import { HeapWatch } from "./heap-watch.js";
 import { chooseOne, notRunning } from "./which-vm.js";
@@ -42,13 +43,16 @@ export class HeapTab {
     });
     search = searchBox("Filter classes", (search) => adjust({ search }));
     keep = keepButtons(() => this.keepsake());
+    retained = button("Save retained sizes", () => this.evidence.source && saveRetained(this.evidence.source),
+        { title: "A flamegraph of what each holder alone keeps alive" });
+    holders = new HoldersPane();
     again = button("", () => this.census.refresh(), { class: "primary" });
     seconds = h("input", { type: "number", min: 1, required: true });
     start = h("button", { class: "primary" });
     form = h("form", { class: "row record", submit: (event) => this.submit(event) },
         h("label", {}, "Watch for", this.seconds, "seconds"), this.start);
     toolbar = h("div", { class: "row toolbar sticky" }, this.kind.element, h("div", { class: "search" }, this.search),
-        h("span", { class: "spacer" }), this.keep, this.again, this.form);
+        h("span", { class: "spacer" }), this.keep, this.retained, this.again, this.form);
     bar = h("progress", { "aria-label": "Watching" });
     left = h("span", { class: "muted" });
     progress = h("div", { class: "row watching" }, this.bar, this.left, button("Stop", () => this.stop()));
@@ -59,8 +63,8 @@ export class HeapTab {
     table = new Table();
     rows = h("div");
     state = h("div");
-    element = h("section", { class: "card heap", "aria-label": "Heap" }, this.toolbar, this.progress, this.notices, this.figures,
-        h("div", { class: "body" }, this.notes, this.rows, this.state));
+    element = h("section", { class: "card heap", "aria-label": "Heap" }, this.toolbar, this.holders.element, this.progress,
+        this.notices, this.figures, h("div", { class: "body" }, this.notes, this.rows, this.state));
 
     get evidence() {
         return view.growth ? this.growth : this.census;
@@ -119,6 +123,7 @@ export class HeapTab {
         this.drawControls(context, watch);
         this.drawNotices(context, watch);
         this.drawHeap();
+        this.holders.show(this.evidence.source);
         refill(this.state, !this.heap && this.emptiness(context, watch));
     }
 
@@ -129,6 +134,7 @@ export class HeapTab {
         this.kind.set(view.growth && "growth");
         setValue(this.search, view.search);
         this.keep.hidden = !this.heap;
+        this.retained.hidden = !this.evidence.source;
         this.again.hidden = !!view.growth || !census.source;
         this.again.textContent = census.wantedId && !census.failure ? "Counting…"
             : census.successor ? `Count pid ${census.successor.pid}` : "Count again";
