@@ -65,7 +65,8 @@ Smalltalk garbageCollect.
 (Smalltalk at: #Weakly) replaceFrom: 1 to: %(count)d with: (Smalltalk at: #Strongly) first startingAt: 1.
 (Smalltalk at: #Strongly) last do: [:key | (Smalltalk at: #Keys) at: key put: 1].
 Smalltalk at: #Strongly put: nil.
-[holder new spin: [(1 to: %(count)d) collect: [:each | (Smalltalk at: #OnRunningStack) new]]] forkAt: 11 named: 'spinner'.
+[holder new spin: [(1 to: %(count)d) collect: [:each | (Smalltalk at: #OnRunningStack) new]]]
+    forkAt: 11 named: 'spinner'.
 (Delay forMilliseconds: 100) wait.
 (Smalltalk at: #Becoming) first becomeForward: (Smalltalk at: #Transformed) new.
 say value: 'ready'.
@@ -73,7 +74,8 @@ gate wait"""
 
 # The subscriptions that Cuis makes itself are all weak.
 CUIS = {"add_class_variable": "addClassVarName:", "registry": "ActiveModel",
-        "subscribe": "when: item identityHash printString asSymbol evaluate: (MessageSend receiver: item selector: #yourself)"}
+        "subscribe": "when: item identityHash printString asSymbol"
+                     " evaluate: (MessageSend receiver: item selector: #yourself)"}
 PHARO = {"add_class_variable": "addClassVarNamed:", "registry": "Announcer",
          "subscribe": "when: Announcement send: #yourself to: item"}
 
@@ -138,6 +140,27 @@ def test_each_kind_of_leak_is_named_by_its_first_path(daemon, spawn, real_vm, sc
     assert below(stacks, "Smalltalk.Vault") > 0 and "hunter2" not in repr(stacks)
 
 
+# The VM blocks in a read, and has made next to nothing since the collection.
+COLLECTED = """| kept |
+kept := (1 to: 50) collect: [:each | [Semaphore new wait] fork].
+Object compileSilently: 'sink: depth then: block
+    ^depth = 0 ifTrue: [block value] ifFalse: [self sink: depth - 1 then: block]' classified: 'x'.
+nil sink: 2000 then: [
+    3 timesRepeat: [Smalltalk garbageCollect. (Delay forMilliseconds: 20) wait].
+    Smalltalk garbageCollect.
+    say value: 'ready'.
+    StdIOReadStream stdin next]"""
+
+
+def test_what_the_collector_has_just_kept_is_reachable(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, COLLECTED), stdin=subprocess.PIPE).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    counted = daemon.http.get(f"/api/v1/vms/{vm.pid}/heap").ok().json()["bytes"]
+    stacks = retained(daemon, vm.pid)
+    assert 0 <= counted - sum(stacks.values()) < 4096
+    assert below(stacks, "[changed while read]") == 0
+
+
 EPHEMERONS = """| define table |
 define := [:name | (Object << name slots: {#key. #other}; package: 'X') install].
 #(OfLiveKey OfDeadKey OfChainedKey LiveKey DeadKey) do: define.
@@ -200,7 +223,8 @@ def test_a_heap_that_changes_gives_only_true_paths(daemon, spawn, real_vm, make_
         reply = paths(daemon, vm.pid, "Passing")
         # One that has just been made is on the stack alone.
         in_table = [each for each in reply["paths"] if each["steps"][-2:] == ["Main.table", "Array[]"]]
-        others = [each for each in reply["paths"] if each not in in_table and each["steps"][0] != "[changed while read]"]
+        others = [each for each in reply["paths"]
+                  if each not in in_table and each["steps"][0] != "[changed while read]"]
         assert 25000 <= sum(each["instances"] for each in in_table) <= 50000, reply
         assert all(each["steps"][-1].endswith("Main>>main") and each["instances"] == 1 for each in others), reply
 

@@ -40,6 +40,7 @@ def test_a_users_vm_is_dumped_and_its_heap_counted(service, start, family):
     assert "Main>>main" in service.ask(f"dump --pid {pid}", "alice").stdout
     classes = service.json(f"heap --pid {pid}", "alice")["classes"]
     assert [each["instances"] for each in classes if each["name"] == "Main"] == [1]
+    assert service.json(f"heap --pid {pid} --paths Main", "alice")["instances"] == 1
 
 
 def test_uprobes_are_set(guest, service, start):
