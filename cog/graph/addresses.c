@@ -10,13 +10,21 @@ struct cog_word_group {
     u32 starts, earlier_starts;
 };
 
+void cog_addresses_drop_index(struct cog_addresses *addresses)
+{
+    free(addresses->groups);
+    free(addresses->nodes_by_address);
+    addresses->groups = NULL;
+    addresses->nodes_by_address = NULL;
+    addresses->group_count = 0;
+}
+
 void cog_addresses_clear(struct cog_addresses *addresses)
 {
     ARRAY_FREE(&addresses->of_nodes);
     ARRAY_FREE(&addresses->chunks);
     map_free(&addresses->chunk_numbers);
-    free(addresses->groups);
-    free(addresses->nodes_by_address);
+    cog_addresses_drop_index(addresses);
     *addresses = (struct cog_addresses){0};
 }
 

@@ -31,3 +31,5 @@ void cog_addresses_index(struct cog_addresses *addresses, struct cog_graph *grap
 /* Afterwards these give a node or COG_NO_NODE. */
 u32 cog_node_at_short(const struct cog_addresses *addresses, u32 shortened);
 u32 cog_node_at(struct cog_addresses *addresses, u64 address);
+/* Frees the memory that those two need. */
+void cog_addresses_drop_index(struct cog_addresses *addresses);

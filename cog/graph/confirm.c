@@ -74,7 +74,7 @@ static bool confirm_objects(struct cog_graph_reading *reading, u32 first_node, u
 {
     struct cog_linker *linker = &reading->linker;
     AUTO_FREE struct run *run = xcalloc(1, sizeof *run);
-    for (u32 node = first_node; node < last_node; node++) {
+    for (u32 node = first_node, changed = 0; node < last_node; node++) {
         if (reading->graph->nodes.items[node].kind == COG_NO_KIND)
             continue;
         u64 oop = cog_address_of_node(&reading->addresses, node), end = end_of(reading, node);
@@ -86,7 +86,7 @@ static bool confirm_objects(struct cog_graph_reading *reading, u32 first_node, u
         const u64 *words = end <= run->end ? &run->words[(oop - run->start) / WORD] : NULL;
         struct spur_object object = {oop, words ? words[0] : cog_vm_word(&linker->vm, oop)};
         cog_link_slots(linker, object, cog_graph_bytes(reading->graph, node), words ? words + 1 : NULL);
-        if (compare(reading, node) && !linker->sees_young && reading->restless->all.count < MAX_RESTLESS)
+        if (compare(reading, node) && !linker->sees_young && changed++ < MAX_RESTLESS)
             ARRAY_PUSH(&reading->restless->all, oop);
     }
     return true;

@@ -26,7 +26,20 @@ static bool name_graph(struct cog_graph_reading *reading, u32 process_name_slot)
     return cog_reading_holds(reading);
 }
 
-static bool read_graph(struct cog_graph *graph, struct cog_holder_facts *facts, struct inquiry *inquiry)
+/* A linked queue loses its first links during every reading, and so all the rest are doubted. Those that are to go next
+ * are made part of the next reading's moment. */
+static void note_doubted(struct cog_graph_reading *reading, struct cog_roots *roots)
+{
+    ARRAY_FOREACH (node, &roots->first_doubted) {
+        u64 oop = cog_address_of_node(&reading->addresses, *node);
+        if (*node < reading->first_of_moment)
+            ARRAY_PUSH(&reading->restless->all, oop);
+    }
+    ARRAY_FREE(&roots->first_doubted);
+}
+
+static bool read_graph(struct cog_graph *graph, struct cog_roots *roots, struct cog_holder_facts *facts,
+                       struct inquiry *inquiry)
 {
     struct cog_epoch now = cog_epoch_read(&inquiry->reader->vm);
     if (!cog_epoch_keeps_old_objects(&inquiry->restless_epoch, &now))
@@ -41,6 +54,12 @@ static bool read_graph(struct cog_graph *graph, struct cog_holder_facts *facts, 
     inquiry->has_met_scavenges = !is_taken && reading->spoiled_moments > 1;
     facts->is_damaged = cog_scan_is_damaged(&reading->scan);
     facts->skipped_large = reading->moment.skipped.all.count;
+    facts->has_switched = reading->moment.has_switched;
+    if (is_read) {
+        cog_addresses_drop_index(&reading->addresses);
+        cog_find_live(graph, roots);
+        note_doubted(reading, roots);
+    }
     cog_reading_clear(reading);
     return is_read;
 }
@@ -60,20 +79,18 @@ static bool select_kinds(bool *counts_kind, const struct cog_graph *graph, const
     return is_known;
 }
 
-static void answer(struct cog_holders *holders, struct cog_graph *graph, const char *class_name)
+static void answer(struct cog_holders *holders, struct cog_graph *graph, const struct cog_roots *roots,
+                   const char *class_name)
 {
-    struct cog_roots roots = {0};
-    cog_find_live(graph, &roots);
     AUTO_FREE bool *counts_kind = xcalloc(graph->kinds.count, sizeof *counts_kind);
     holders->facts.outcome = select_kinds(counts_kind, graph, class_name) ? COG_HOLDERS_FOUND : COG_HOLDERS_NO_CLASS;
     struct cog_tree tree;
     if (class_name)
-        cog_shortest_paths(&tree, graph, &roots);
+        cog_shortest_paths(&tree, graph, roots);
     else
-        cog_dominators(&tree, graph, &roots);
+        cog_dominators(&tree, graph, roots);
     cog_group_paths(holders, graph, &tree, counts_kind);
     cog_tree_clear(&tree);
-    ARRAY_FREE(&roots.all);
 
     struct cog_amount all = {0}, live = holders->facts.live;
     for (u32 node = 0; node < graph->first_root; node++) {
@@ -89,15 +106,17 @@ static bool try_once(struct cog_holders *holders, struct inquiry *inquiry)
     struct cog_graph graph;
     cog_graph_init(&graph);
     *holders = (struct cog_holders){0};
-    bool is_read = read_graph(&graph, &holders->facts, inquiry);
+    struct cog_roots roots = {0};
+    bool is_read = read_graph(&graph, &roots, &holders->facts, inquiry);
     if (is_read && cog_graph_follow(&graph, graph.first_root, 0) == COG_NO_NODE)
         holders->facts.outcome = COG_HOLDERS_NO_ROOT;
     else if (is_read)
-        answer(holders, &graph, inquiry->question->class_name);
+        answer(holders, &graph, &roots, inquiry->question->class_name);
     if (graph.limit) {
         cog_holders_clear(holders);
         holders->facts = (struct cog_holder_facts){.outcome = COG_HOLDERS_PAST_LIMIT, .limit = graph.limit};
     }
+    ARRAY_FREE(&roots.all);
     cog_graph_clear(&graph);
     return is_read || holders->facts.limit;
 }

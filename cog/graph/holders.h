@@ -36,6 +36,7 @@ struct cog_holder_facts {
     /* Of the objects that were asked about. The doubted ones are among the live. */
     struct cog_amount live, doubted, unreachable;
     u32 is_damaged;
+    u32 has_switched;  /* Processes while the stacks were copied, so that some of a stack may be missing */
     u32 skipped_large; /* objects whose links to young ones could not be read in time */
 };
 

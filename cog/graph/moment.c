@@ -61,10 +61,9 @@ static bool copy_old(struct cog_moment *moment, struct cog_reader *reader, const
 
 static void copy_stacks(struct cog_moment *moment, const struct cog_vm *live)
 {
-    u64 switches = cog_vm_global(live, COG_PROCESS_SWITCHES);
     cog_find_frames(&moment->frames, &moment->vm);
     moment->running = spur_slot(&moment->vm, cog_scheduler(&moment->vm), SCHEDULER_ACTIVE_PROCESS);
-    if (cog_vm_global(live, COG_PROCESS_SWITCHES) != switches)
+    if (cog_vm_global(live, COG_PROCESS_SWITCHES) != moment->epoch.process_switches)
         moment->running = (struct spur_object){0};
 }
 
@@ -91,8 +90,10 @@ bool cog_moment_take(struct cog_moment *moment, struct cog_reader *reader, const
     if (!cog_epoch_await(reader, &moment->epoch) || cog_epoch_is_collecting(&moment->epoch))
         return false;
     copy_stacks(moment, &reader->vm);
-    return copy_old(moment, reader, wanted) && still_holds(moment, reader) && copy_young(moment, &reader->vm) &&
-           cog_snapshot_repeat(&moment->second, &moment->first) && still_holds(moment, reader) &&
+    if (!copy_old(moment, reader, wanted) || !still_holds(moment, reader) || !copy_young(moment, &reader->vm))
+        return false;
+    moment->has_switched = cog_vm_global(&reader->vm, COG_PROCESS_SWITCHES) != moment->epoch.process_switches;
+    return cog_snapshot_repeat(&moment->second, &moment->first) && still_holds(moment, reader) &&
            !moment->first.is_full;
 }
 

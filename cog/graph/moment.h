@@ -16,6 +16,7 @@ struct cog_moment {
     struct cog_range past, eden;
     struct cog_live_frames frames;
     struct spur_object running;  /* the Process of the running frames; none if it changed meanwhile */
+    bool has_switched;           /* from one Process to another, at any time during the first copy */
     struct cog_address_list old; /* the old objects that were copied */
 
     /* With this set, old objects of more than COG_LARGE_OBJECT bytes are listed here in place of being copied. */

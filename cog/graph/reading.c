@@ -1,7 +1,8 @@
 #include "cog/graph/reading.h"
 
 enum {
-    TRIES_WITH_LARGE = 16,
+    TRIES_WITH_ALL = 16, /* after so many spoiled moments, the next leave out what they can */
+    TRIES_WITHOUT_SWITCH = 8,
     MAX_PAUSES_FOR_A_SCAVENGE = 100,
 };
 
@@ -114,12 +115,15 @@ static bool try_moment(struct cog_graph_reading *reading)
     reading->wanted_deferred = reading->deferred.all.count;
     ARRAY_FOREACH (oop, &reading->deferred.all)
         ARRAY_PUSH(&wanted.all, *oop);
-    ARRAY_FOREACH (oop, &reading->restless->all)
-        ARRAY_PUSH(&wanted.all, *oop);
+    reading->moment.skips_large = reading->spoiled_moments >= TRIES_WITH_ALL;
+    for (size_t i = 0; !reading->moment.skips_large && i < reading->restless->all.count; i++)
+        ARRAY_PUSH(&wanted.all, reading->restless->all.items[i]);
     if (reading->spoiled_moments)
         await_scavenge(&reading->reader);
-    reading->moment.skips_large = reading->spoiled_moments >= TRIES_WITH_LARGE;
     bool is_taken = cog_moment_take(&reading->moment, &reading->reader, &wanted);
+    /* A switch can move frames to the heap after their page was copied, or back before. */
+    while (is_taken && reading->moment.has_switched && reading->switched_moments++ < TRIES_WITHOUT_SWITCH)
+        is_taken = cog_moment_take(&reading->moment, &reading->reader, &wanted);
     ARRAY_FREE(&wanted.all);
     if (reading->moment.first.is_full && reading->moment.skips_large)
         reading->graph->limit = COG_PAST_YOUNG_BYTES;

@@ -23,7 +23,7 @@ struct cog_graph_reading {
     struct cog_address_list *restless;
 
     struct cog_moment moment;
-    u32 spoiled_moments;
+    u32 spoiled_moments, switched_moments;
     u32 first_of_moment, first_frame; /* nodes; the frames are the last before the roots */
 };
 

@@ -2,7 +2,8 @@
 #include "cog/graph/tree.h"
 
 enum {
-    LATE_ROOTS = 3 /* that cog_find_live() adds */
+    LATE_ROOTS = 3, /* that cog_find_live() adds */
+    FIRST_DOUBTED = 8192,
 };
 
 struct waiter {
@@ -149,7 +150,7 @@ static void add_what_the_vm_holds(struct search *search, struct cog_graph *graph
 }
 
 /* These may be garbage by now, so their links must not make other nodes look shared. */
-static void add_doubted(struct search *search, struct cog_graph *graph)
+static void add_doubted(struct search *search, struct cog_graph *graph, struct cog_roots *roots)
 {
     u32 first_entry = search->tree.count;
     AUTO_FREE u8 *is_sure = xmemdup(search->seen, (graph->nodes.count + 1) / 8 + 1);
@@ -161,6 +162,8 @@ static void add_doubted(struct search *search, struct cog_graph *graph)
     ARRAY_FOREACH (node, &graph->doubted)
         hold_if_unseen(search, graph, *node);
     for (u32 entry = first_entry; entry < search->tree.count; entry++) {
+        if (entry - first_entry < FIRST_DOUBTED)
+            ARRAY_PUSH(&roots->first_doubted, search->tree.nodes[entry]);
         COG_FOREACH_LINK (link, graph, search->tree.nodes[entry]) {
             u32 target = graph->targets.items[link] & ~COG_CHANGED;
             graph->targets.items[link] = target == COG_NO_NODE || has_bit(is_sure, target) ? COG_NO_NODE : target;
@@ -199,7 +202,7 @@ void cog_find_live(struct cog_graph *graph, struct cog_roots *roots)
     spread(&search);
     keep_needed_changed_links(&search, graph);
     add_what_the_vm_holds(&search, graph);
-    add_doubted(&search, graph);
+    add_doubted(&search, graph, roots);
     cut_dead_ephemerons(&search, graph);
 
     for (enum cog_rank rank = 0; rank < COG_RANK_COUNT; rank++) {

@@ -13,6 +13,7 @@ struct cog_tree {
 /* The roots that count, in the order in which paths prefer them. */
 struct cog_roots {
     ARRAY(u32) all;
+    ARRAY(u32) first_doubted; /* some of the nodes under the last root, in the order in which they were reached */
 };
 
 void cog_tree_clear(struct cog_tree *tree);

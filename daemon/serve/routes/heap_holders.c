@@ -37,10 +37,14 @@ static struct text_table notes_on(const struct cog_holder_facts *facts)
                  xasprintf("%s bytes are under [changed while read]: the program changed what led to them while "
                            "the heap was read, so their holder is not known.",
                            count_format(facts->doubted.bytes).text));
-    if (facts->skipped_large)
-        add_note(&notes, xasprintf("%u objects of more than 1 MiB could not be copied between two scavenges. Young "
-                                   "objects that only they hold are counted as unreachable.",
-                                   facts->skipped_large));
+    if (facts->skipped_large && facts->unreachable.bytes)
+        add_note(&notes,
+                 xstrdup("Objects of more than 1 MiB could not be copied between two scavenges. Young objects that "
+                         "only they hold are counted as unreachable."));
+    if (facts->has_switched && facts->unreachable.bytes)
+        add_note(&notes,
+                 xstrdup("The VM kept switching Processes while their stacks were copied. Some objects that only "
+                         "a stack holds may be counted as unreachable."));
     if (facts->is_damaged)
         add_note(&notes, xstrdup("A part of the heap made no sense, and is left out. What only that part holds is "
                                  "counted as unreachable."));

@@ -117,6 +117,46 @@ TEST(an_object_whose_link_changed_is_doubted_and_not_called_unreachable)
     cog_holders_clear(&holders);
 }
 
+/* In each pass over old space, the first link is taken off before it is read. */
+static void dequeue(u64 address, size_t size)
+{
+    if (!covers(address, size, second))
+        return;
+    u64 head = *made_word(slot_address(first, 0));
+    made_store(first, 0, *made_word(slot_address(head, 0)));
+    made_store(head, 0, made.nil);
+}
+
+TEST(a_linked_queue_that_is_being_emptied_is_named_by_its_holder)
+{
+    made_object(COG_OLD_SPACE, MADE_BYTES, APART);
+    second = made_node(COG_OLD_SPACE, made.nil, made.nil);
+    made_object(COG_OLD_SPACE, MADE_BYTES, APART);
+    u64 head = made_node(COG_OLD_SPACE, made.nil, new_leaf(COG_OLD_SPACE));
+    for (int i = 0; i < 50; i++)
+        head = made_node(COG_OLD_SPACE, head, made.nil);
+    made_global("Queue", first = made_node(COG_EDEN, head, made.nil));
+    made.on_read = dequeue;
+    check_paths("[changed while read] > Node.left > … Node.left > Node.right\n");
+    made.has_time_to_spare = true;
+    check_paths("Smalltalk.Queue > Node.left > … Node.left > Node.right\n");
+}
+
+static void switch_processes(u64 address, size_t size)
+{
+    made.globals[COG_PROCESS_SWITCHES] += covers(address, size, leaf) && reads-- > 0;
+}
+
+TEST(a_moment_with_a_process_switch_is_taken_again_or_noted)
+{
+    *made.temporary = leaf = new_leaf(COG_EDEN);
+    made.on_read = switch_processes;
+    reads = 5;
+    assert_false(check_paths("Process main > Node>>run\n").has_switched);
+    reads = INT32_MAX;
+    assert_true(check_paths("Process main > Node>>run\n").has_switched);
+}
+
 static void collect_fully(u64 address, size_t size)
 {
     if (covers(address, size, first) && reads-- > 0) {
@@ -216,6 +256,8 @@ int main(void)
         cmocka_unit_test_setup(paths_go_through_every_space_and_from_frames, begin),
         cmocka_unit_test_setup(two_links_that_were_never_there_at_once_make_no_path, begin),
         cmocka_unit_test_setup(an_object_whose_link_changed_is_doubted_and_not_called_unreachable, begin),
+        cmocka_unit_test_setup(a_linked_queue_that_is_being_emptied_is_named_by_its_holder, begin),
+        cmocka_unit_test_setup(a_moment_with_a_process_switch_is_taken_again_or_noted, begin),
         cmocka_unit_test_setup(a_full_collection_has_the_reading_taken_again_or_is_given_as_the_reason, begin),
         cmocka_unit_test_setup(scavenges_that_spoil_every_moment_are_given_as_the_reason, begin),
         cmocka_unit_test_setup(an_array_that_is_too_large_for_the_moment_is_read_without_its_young_objects, begin),
