@@ -43,9 +43,11 @@ bool objects_follow(struct engine *engine, struct vm *vm, bool is_wanted)
             sink->on_unfollowable(sink, &vm->info, reason.message);
         }
     }
-    if (follows && !vm->slot->wants_fates)
-        vm->slot->followed_objects = vm->slot->untold_fates = 0;
-    vm->slot->wants_fates = follows;
+    if (follows && !vm->slot->wants_fates) {
+        __atomic_store_n(&vm->slot->followed_objects, 0, __ATOMIC_RELAXED);
+        vm->slot->untold_fates = 0;
+    }
+    __atomic_store_n(&vm->slot->wants_fates, follows, __ATOMIC_RELAXED);
     followers_set(engine, vm, FOLLOWER_COLLECTIONS, follows);
     return follows;
 }

@@ -117,11 +117,16 @@ static bool open_watches(struct watcher *watcher)
     return are_open;
 }
 
+static bool is_dense(const struct watcher *watcher)
+{
+    return __atomic_load_n(&watcher->follower->slot->wants_fates, __ATOMIC_RELAXED);
+}
+
 /* Samples grow rarer and heavier as the table of followed objects fills, so that a long recording does not fill it. */
 static uint64_t least_width(const struct watcher *watcher)
 {
-    const struct vm_slot *slot = watcher->follower->slot;
-    return (uint64_t)MIN_WIDTH << (slot->wants_fates ? slot->followed_objects / FOLLOWED_FOR_A_DOUBLING : 0);
+    uint32_t followed = __atomic_load_n(&watcher->follower->slot->followed_objects, __ATOMIC_RELAXED);
+    return (uint64_t)MIN_WIDTH << (is_dense(watcher) ? followed / FOLLOWED_FOR_A_DOUBLING : 0);
 }
 
 /* The VM may pass the word before the watchpoint is on it. So the watch counts only from then on, and the other two
@@ -263,11 +268,6 @@ static void sleep_for_a_tick(struct watcher *watcher)
         usleep(COLLECTION_TICK_US);
         renew_old_watch(watcher);
     }
-}
-
-static bool is_dense(const struct watcher *watcher)
-{
-    return watcher->follower->slot->wants_fates;
 }
 
 static void watch_densely(struct watcher *watcher)
