@@ -1,110 +1,13 @@
 #include "cog/heap/deadlocks.h"
 
 enum {
-    LIST_FIRST_LINK = 0
+    MAX_MEMBER_TRIES = 4
 };
 
 void cog_deadlock_search_clear(struct cog_deadlock_search *search)
 {
-    ARRAY_FREE(&search->marks);
+    cog_marks_clear(&search->marks);
     map_free(&search->members);
-    map_free(&search->mark_by_standing);
-}
-
-/* Where an object is now, or 0. A scavenge leaves a forwarder in the space that it empties, and that space stays
- * untouched until the next one. Eden is written over at once. */
-static u64 follow(const struct cog_vm *vm, const struct cog_epoch *then, const struct cog_epoch *now, u64 old_start,
-                  u64 oop)
-{
-    if (!cog_epoch_keeps_old_objects(then, now))
-        return 0;
-    if (oop >= old_start || cog_epoch_keeps_objects(then, now))
-        return oop;
-    u64 space_bytes =
-        now->past_start > then->past_start ? now->past_start - then->past_start : then->past_start - now->past_start;
-    bool has_forwarder = now->scavenges == then->scavenges + 1 && !cog_epoch_is_collecting(then) &&
-                         oop - then->past_start < space_bytes &&
-                         header_class_index(cog_vm_word(vm, oop)) == CLASS_INDEX_FORWARDER;
-    return has_forwarder ? cog_vm_word(vm, slot_address(oop, 0)) : 0;
-}
-
-/* Ends a step that read the marks' objects. What it read is void where they have moved meanwhile. */
-static void settle_marks(struct cog_deadlock_search *search, const struct cog_vm *vm)
-{
-    struct cog_epoch now = cog_epoch_read(vm);
-    struct cog_eras eras = cog_epoch_eras(&search->epoch, cog_vm_global(vm, COG_OLD_SPACE_START));
-    for (size_t i = 0; i < search->marks.count; i++) {
-        struct cog_mark *mark = &search->marks.items[i];
-        u64 old = eras.old_space_start;
-        bool is_old = mark->process >= old && mark->list >= old && mark->context >= old;
-        if (!(is_old ? cog_epoch_keeps_old_objects : cog_epoch_keeps_objects)(&search->epoch, &now))
-            mark->process = 0;
-        if (mark->process && !mark->is_first)
-            map_put(&search->mark_by_standing, cog_standing(&eras, mark->list, mark->context), i + 1);
-    }
-}
-
-void cog_deadlock_search_follow(struct cog_deadlock_search *search, struct cog_reader *reader)
-{
-    const struct cog_vm *vm = &reader->vm;
-    struct cog_epoch now;
-    if (!search->marks.count || !cog_epoch_await(reader, &now) || cog_epoch_keeps_objects(&search->epoch, &now))
-        return;
-    u64 old_start = cog_vm_global(vm, COG_OLD_SPACE_START);
-    ARRAY_FOREACH (mark, &search->marks) {
-        u64 *addresses[] = {&mark->process, &mark->list, &mark->context};
-        for (size_t i = 0; i < COUNT_OF(addresses) && mark->process; i++) {
-            *addresses[i] = follow(vm, &search->epoch, &now, old_start, *addresses[i]);
-            mark->process = *addresses[i] ? mark->process : 0;
-        }
-    }
-    search->epoch = now;
-    settle_marks(search, vm);
-}
-
-static struct cog_mark read_mark(const struct cog_vm *vm, u64 process, bool is_first)
-{
-    u64 slots[PROCESS_LIST + 1];
-    bool holds = is_pointer(process) && vm->memory->read(vm->memory, slots, sizeof slots, slot_address(process, 0)) &&
-                 is_pointer(slots[PROCESS_LIST]) && is_pointer(slots[PROCESS_SUSPENDED_CONTEXT]) &&
-                 (!is_first || cog_vm_word(vm, slot_address(slots[PROCESS_LIST], LIST_FIRST_LINK)) == process);
-    return holds ? (struct cog_mark){process, slots[PROCESS_LIST], slots[PROCESS_SUSPENDED_CONTEXT], is_first}
-                 : (struct cog_mark){.is_first = is_first};
-}
-
-/* The marks so far hold only the addresses that the reading gave their Processes. */
-static void set_marks(struct cog_deadlock_search *search, struct cog_reader *reader)
-{
-    const struct cog_vm *vm = &reader->vm;
-    cog_deadlock_search_follow(search, reader);
-    ARRAY_FOREACH (mark, &search->marks) {
-        u64 process = mark->process;
-        if (mark->is_first)
-            process = mark[-1].process ? cog_vm_word(vm, slot_address(mark[-1].list, LIST_FIRST_LINK)) : 0;
-        *mark = read_mark(vm, process, mark->is_first);
-    }
-    map_free(&search->mark_by_standing);
-    settle_marks(search, vm);
-}
-
-/* Backwards, so that a member was in its queue whenever the first of that queue was looked at. */
-static void check_marks(struct cog_deadlock_search *search, struct cog_reader *reader)
-{
-    cog_deadlock_search_follow(search, reader);
-    for (size_t i = search->marks.count; i-- > 0;) {
-        struct cog_mark *mark = &search->marks.items[i], now = read_mark(&reader->vm, mark->process, mark->is_first);
-        mark->process = now.list == mark->list && now.context == mark->context ? now.process : 0;
-    }
-    settle_marks(search, &reader->vm);
-}
-
-static bool stood_still(const struct cog_deadlock_search *search, const struct cog_process *process, u32 round)
-{
-    size_t next = map_get(&search->mark_by_standing, process->locks.standing);
-    const struct cog_mark *marks = search->marks.items;
-    if (!next || !marks[next - 1].process || process->round != round)
-        return false;
-    return !process->locks.semaphore || (next < search->marks.count && marks[next].is_first && marks[next].process);
 }
 
 /* The one without which it cannot go on, or NULL. */
@@ -138,56 +41,140 @@ static struct cog_process *next_member(const struct cog_reading *reading, const 
     return blocker_of(reading, member) == first ? NULL : blocker_of(reading, member);
 }
 
-static void judge_cycles(struct cog_deadlock_search *search, struct cog_processes *processes, process_list cycles)
+static bool has_semaphore(const struct cog_reading *reading, const struct cog_process *first)
 {
-    const struct cog_reading *reading = &processes->last;
-    bool knows_all_holders = cog_holders_are_all_known(processes);
-    if (search->marks.count)
-        check_marks(search, processes->reader);
-    ARRAY_FOREACH (first, &cycles) {
-        bool is_real = true;
-        for (struct cog_process *member = *first; member; member = next_member(reading, member, *first))
-            is_real &= stood_still(search, member, processes->round) && (!member->locks.semaphore || knows_all_holders);
-        for (struct cog_process *member = *first; member; member = next_member(reading, member, *first))
-            member->is_deadlocked = is_real;
-        ++*(is_real ? &search->confirmed : &search->unconfirmed);
+    for (const struct cog_process *member = first; member; member = next_member(reading, member, first)) {
+        if (member->locks.semaphore)
+            return true;
+    }
+    return false;
+}
+
+static void set_verdict(const struct cog_reading *reading, struct cog_process *first, bool is_real)
+{
+    for (struct cog_process *member = first; member; member = next_member(reading, member, first))
+        member->is_deadlocked = is_real;
+}
+
+static void add_marks(struct cog_marks *marks, const struct cog_reading *reading, const struct cog_process *first)
+{
+    marks->epoch = reading->epoch;
+    for (const struct cog_process *member = first; member; member = next_member(reading, member, first)) {
+        for (int is_first = 0; is_first <= (member->locks.semaphore != 0); is_first++)
+            ARRAY_PUSH(&marks->all, (struct cog_mark){member->oop, member->oop, member->oop, is_first});
     }
 }
 
-static void mark_cycles(struct cog_deadlock_search *search, struct cog_processes *processes, process_list cycles)
+/* Whether a fresh reading of a marked Process has it wait, in the marked context, for a lock that `next` owns. */
+static bool waits_for(struct cog_marks *marks, struct cog_processes *processes, size_t index, size_t next)
 {
-    search->epoch = processes->last.epoch;
-    ARRAY_FOREACH (first, &cycles) {
-        for (struct cog_process *member = *first; member; member = next_member(&processes->last, member, *first)) {
-            map_put(&search->members, member->oop, true);
-            search->has_semaphore |= member->locks.semaphore != 0;
-            for (int is_first = 0; is_first <= (member->locks.semaphore != 0); is_first++)
-                ARRAY_PUSH(&search->marks, (struct cog_mark){member->oop, member->oop, member->oop, is_first});
+    for (int tries = 0; tries < MAX_MEMBER_TRIES && processes->reader->may_go_on(processes->reader, false); tries++) {
+        cog_marks_follow(marks, processes->reader);
+        const struct cog_mark *mark = &marks->all.items[index];
+        if (!mark->process || !marks->all.items[next].process)
+            return false;
+        struct cog_locks locks = cog_processes_peek_locks(processes, &marks->epoch, mark->process);
+        struct cog_eras eras = cog_epoch_eras(&marks->epoch, cog_vm_global(&processes->cached_vm, COG_OLD_SPACE_START));
+        if (locks.standing)
+            return locks.standing == cog_standing(&eras, mark->list, mark->context) &&
+                   cog_wait_needs_holder(locks.wait) &&
+                   locks.owner == cog_place_of(&eras, marks->all.items[next].process);
+    }
+    return false;
+}
+
+/* For cycles whose locks all name their owners, it is enough to read the members again. They are marked together,
+ * since the reading's addresses soon go stale. */
+static void judge_by_owners(struct cog_processes *processes, process_list cycles)
+{
+    const struct cog_reading *reading = &processes->last;
+    struct cog_marks marks = {0};
+    AUTO_FREE size_t *starts = xcalloc(cycles.count + 1, sizeof *starts);
+    for (size_t cycle = 0; cycle < cycles.count; cycle++) {
+        add_marks(&marks, reading, cycles.items[cycle]);
+        starts[cycle + 1] = marks.all.count;
+    }
+    cog_marks_set(&marks, processes->reader);
+    for (size_t cycle = 0; cycle < cycles.count; cycle++) {
+        for (size_t i = starts[cycle], end = starts[cycle + 1]; i < end; i++) {
+            if (!waits_for(&marks, processes, i, i + 1 < end ? i + 1 : starts[cycle]))
+                marks.all.items[i].process = 0;
         }
     }
-    set_marks(search, processes->reader);
+    cog_marks_check(&marks, processes->reader);
+    for (size_t cycle = 0; cycle < cycles.count; cycle++) {
+        bool is_real = true;
+        for (size_t i = starts[cycle]; i < starts[cycle + 1]; i++)
+            is_real &= marks.all.items[i].process != 0;
+        set_verdict(reading, cycles.items[cycle], is_real);
+    }
+    cog_marks_clear(&marks);
+}
+
+static bool stood_still(const struct cog_marks *marks, const struct cog_process *process, u32 round)
+{
+    size_t next = map_get(&marks->by_standing, process->locks.standing);
+    const struct cog_mark *all = marks->all.items;
+    if (!next || next > marks->all.count || !all[next - 1].process || process->round != round)
+        return false;
+    return !process->locks.semaphore || (next < marks->all.count && all[next].is_first && all[next].process);
+}
+
+/* For the other cycles, by the marks that the reading before this one led to. It then sets those for the next. */
+static void judge_by_all(struct cog_deadlock_search *search, struct cog_processes *processes, process_list cycles)
+{
+    const struct cog_reading *reading = &processes->last;
+    bool may_be_real = search->marks.all.count && cog_holders_are_all_known(processes);
+    if (may_be_real)
+        cog_marks_check(&search->marks, processes->reader);
+    ARRAY_FOREACH (first, &cycles) {
+        bool is_real = may_be_real;
+        for (const struct cog_process *member = *first; member; member = next_member(reading, member, *first))
+            is_real = is_real && stood_still(&search->marks, member, processes->round);
+        set_verdict(reading, *first, is_real);
+    }
+    cog_marks_clear(&search->marks);
+    ARRAY_FOREACH (first, &cycles)
+        add_marks(&search->marks, reading, *first);
+    cog_marks_set(&search->marks, processes->reader);
+}
+
+static void count_cycles(struct cog_deadlock_search *search, process_list cycles)
+{
+    search->confirmed = search->unconfirmed = 0;
+    ARRAY_FOREACH (first, &cycles)
+        ++*((*first)->is_deadlocked ? &search->confirmed : &search->unconfirmed);
 }
 
 void cog_deadlock_search_judge(struct cog_deadlock_search *search, struct cog_processes *processes)
 {
+    const struct cog_reading *reading = &processes->last;
+    cog_marks_follow(&search->marks, processes->reader);
+    cog_holders_catch_up(processes, &search->members, search->marks.all.count > 0);
     search->lacks_holders = !cog_holders_join(processes);
-    search->confirmed = search->unconfirmed = 0;
-    search->has_semaphore = false;
-    process_list cycles = find_cycles(&processes->last);
-    if (cycles.count)
-        judge_cycles(search, processes, cycles);
-    search->marks.count = 0;
-    if (cycles.count)
-        mark_cycles(search, processes, cycles);
+    process_list cycles = find_cycles(reading), with_owners = {0}, with_semaphores = {0};
+    ARRAY_FOREACH (first, &cycles) {
+        process_list *kind = has_semaphore(reading, *first) ? &with_semaphores : &with_owners;
+        ARRAY_PUSH(kind, *first);
+        for (const struct cog_process *member = *first; member; member = next_member(reading, member, *first))
+            map_put(&search->members, member->oop, true);
+    }
+    if (with_semaphores.count)
+        judge_by_all(search, processes, with_semaphores);
+    else
+        cog_marks_clear(&search->marks);
+    if (with_owners.count)
+        judge_by_owners(processes, with_owners);
+    count_cycles(search, cycles);
     ARRAY_FREE(&cycles);
+    ARRAY_FREE(&with_owners);
+    ARRAY_FREE(&with_semaphores);
 }
 
 void cog_deadlock_search_recount(struct cog_deadlock_search *search, struct cog_processes *processes)
 {
     search->lacks_holders = !cog_holders_join(processes);
-    search->confirmed = search->unconfirmed = 0;
     process_list cycles = find_cycles(&processes->last);
-    ARRAY_FOREACH (first, &cycles)
-        ++*((*first)->is_deadlocked ? &search->confirmed : &search->unconfirmed);
+    count_cycles(search, cycles);
     ARRAY_FREE(&cycles);
 }

@@ -44,20 +44,28 @@ static bool catch_up_with_holders(struct cog_processes *processes, const struct 
     return is_calm;
 }
 
+/* For those that stand in old space, or else for the others. */
+static bool check_unread(struct cog_processes *processes, const struct cog_eras *eras, bool in_old_space)
+{
+    ARRAY_FOREACH (process, &processes->last.all) {
+        bool is_due = process->round != processes->round && process->locks.stands_in_old_space == in_old_space;
+        if (is_due && !stands_still(processes, process, eras) && !cog_processes_read_again(processes, process))
+            return false;
+    }
+    struct cog_epoch now = cog_epoch_read(&processes->reader->vm);
+    return (in_old_space ? cog_epoch_keeps_old_objects : cog_epoch_keeps_objects)(&processes->last.epoch, &now);
+}
+
 void cog_holders_catch_up(struct cog_processes *processes, const struct map *urgent, bool checks_all)
 {
     struct cog_eras eras = cog_reading_eras(processes);
     bool is_calm = catch_up_with_holders(processes, urgent, &eras);
-    ARRAY_FOREACH (process, &processes->last.all) {
-        bool is_due = checks_all && process->round != processes->round;
-        if (is_calm && (is_outdated(process, &eras) || (is_due && !stands_still(processes, process, &eras))))
-            is_calm = cog_processes_read_again(processes, process);
-    }
-    if (!checks_all || !is_calm)
-        return;
-    struct cog_epoch now = cog_epoch_read(&processes->reader->vm);
     ARRAY_FOREACH (process, &processes->last.all)
-        process->round = cog_epoch_keeps_objects(&processes->last.epoch, &now) ? processes->round : process->round;
+        is_calm = is_calm && (!is_outdated(process, &eras) || cog_processes_read_again(processes, process));
+    if (checks_all && is_calm && check_unread(processes, &eras, false) && check_unread(processes, &eras, true)) {
+        ARRAY_FOREACH (process, &processes->last.all)
+            process->round = processes->round;
+    }
 }
 
 static bool ends_like(const struct cog_frames *stack, const char *const *names, u32 count, u32 needed)

@@ -130,7 +130,9 @@ static void begin_epoch(struct cog_processes *processes, const struct cog_epoch 
 
 static void forget_names(struct cog_processes *processes)
 {
-    cog_walker_forget_names(processes->walker);
+    /* Two copies of methods may have shared a slot within the walk, which leaves no trace of the one that was spoiled.
+     */
+    (processes->keeps_sites ? cog_walker_forget_names : cog_walker_forget_last_names)(processes->walker);
     cog_wait_reader_forget_classes(&processes->waits);
 }
 
@@ -342,34 +344,12 @@ static void note_lacks(struct cog_processes *processes, bool is_scanned)
     }
 }
 
-static bool is_fuller(const struct cog_reading *a, const struct cog_reading *b)
-{
-    if (a->all.count && !(a->lacks & COG_LACKS_SOME))
-        return true;
-    return a->all.count > b->all.count && (!b->all.count || b->lacks & COG_LACKS_SOME);
-}
-
-static void copy_reading(struct cog_reading *to, const struct cog_reading *from)
-{
-    ARRAY_RESERVE(&to->all, from->all.count);
-    ARRAY_RESERVE(&to->frames, from->frames.count + 1);
-    memcpy(to->all.items, from->all.items, from->all.count * sizeof *to->all.items);
-    if (from->frames.count)
-        memcpy(to->frames.items, from->frames.items, from->frames.count * sizeof *to->frames.items);
-    to->all.count = from->all.count;
-    to->frames.count = from->frames.count;
-    to->switches = from->switches;
-    to->left_out = from->left_out;
-    to->epoch = from->epoch;
-    to->lacks = from->lacks;
-}
-
 static void begin_try(struct cog_processes *processes)
 {
     struct cog_reading *reading = &processes->last;
     const struct cog_scan *scan = &processes->finder->scan;
-    if (is_fuller(reading, &processes->fullest))
-        copy_reading(&processes->fullest, reading);
+    if (cog_reading_is_fuller(reading, &processes->fullest))
+        cog_reading_copy(&processes->fullest, reading);
     reading->all.count = reading->lacks = 0;
     reading->frames.count = processes->old_frames;
     reading->switches = COG_UNKNOWN_SWITCHES;
@@ -436,11 +416,22 @@ bool cog_processes_read_again(struct cog_processes *processes, struct cog_proces
     return outcome != MOVED;
 }
 
+struct cog_locks cog_processes_peek_locks(struct cog_processes *processes, const struct cog_epoch *epoch, u64 oop)
+{
+    struct cog_process process;
+    struct cog_reading kept = processes->last;
+    begin_epoch(processes, epoch);
+    enum outcome outcome = read_one(processes, oop, &process);
+    processes->last.frames.count = kept.frames.count;
+    processes->last.switches = kept.switches;
+    return outcome == READ ? process.locks : (struct cog_locks){0};
+}
+
 bool cog_processes_keep_fullest(struct cog_processes *processes)
 {
-    if (!(processes->last.lacks & COG_LACKS_SOME) || !is_fuller(&processes->fullest, &processes->last))
+    if (!(processes->last.lacks & COG_LACKS_SOME) || !cog_reading_is_fuller(&processes->fullest, &processes->last))
         return false;
-    copy_reading(&processes->last, &processes->fullest);
+    cog_reading_copy(&processes->last, &processes->fullest);
     forget_old(processes); /* their frames have been overwritten */
     return true;
 }

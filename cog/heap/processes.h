@@ -71,6 +71,10 @@ struct cog_reading {
     u32 lacks;                         /* enum cog_lack */
 };
 
+/* Whether `a` is the better one to keep: it lacks none, or has more than `b`, which lacks some. */
+bool cog_reading_is_fuller(const struct cog_reading *a, const struct cog_reading *b);
+void cog_reading_copy(struct cog_reading *to, const struct cog_reading *from);
+
 struct cog_processes {
     /* The result. */
     struct cog_reading last;
@@ -118,6 +122,10 @@ void cog_processes_refresh(struct cog_processes *processes);
 /* Replaces an old Process of the result with how it stands now. False if objects have moved since, or the reader gave
  * up. One that has ended or runs by now keeps its earlier stack, and loses its locks. */
 bool cog_processes_read_again(struct cog_processes *processes, struct cog_process *process);
+
+/* The locks of the Process that has that address in that epoch, from fresh pages. Nothing is known of them if the epoch
+ * has ended. It leaves the result as it is. */
+struct cog_locks cog_processes_peek_locks(struct cog_processes *processes, const struct cog_epoch *epoch, u64 oop);
 
 /* Goes back to the try since cog_processes_read() that gave most, if the last one lacks some. Returns whether it did.
  */

@@ -146,7 +146,7 @@ static bool is_semaphore(const struct look *look, struct spur_object object)
 {
     struct spur_object class = spur_special_object(look->vm, SPECIAL_SEMAPHORE_CLASS);
     /* A class's hash is its index. */
-    return class.oop &&
+    return class.oop && class.oop != look->nil &&
            (header_hash(class.header) == header_class_index(object.header) ||
             spur_inherits_from(look->vm, spur_class_at(look->vm, header_class_index(object.header)), class));
 }
@@ -344,6 +344,9 @@ struct cog_locks cog_locks_read(struct cog_wait_reader *reader, const struct cog
         map_free(&reader->slots);
     reader->slots_era = look.eras.old;
     look.locks.standing = cog_standing_of(vm, &look.eras, process);
+    look.locks.stands_in_old_space =
+        spur_slot_word(vm, process, PROCESS_LIST) >= look.eras.old_space_start &&
+        spur_slot_word(vm, process, PROCESS_SUSPENDED_CONTEXT) >= look.eras.old_space_start;
     look.list = is_waiting ? spur_slot(vm, process, PROCESS_LIST) : look.list;
     if (look.list.oop && stack->count)
         read_wait(&look);

@@ -47,8 +47,9 @@ struct cog_locks {
     bool knows_holds; /* the whole stack was looked at */
     /* Places. A lock names its owner, or else is a Semaphore, whose holders show on their own stacks. */
     u64 owner, semaphore;
-    u64 era;      /* the shortest of those places that matter to a deadlock; 0 if there are none */
-    u64 standing; /* as cog_standing() */
+    u64 era;                  /* the shortest of those places that matter to a deadlock; 0 if there are none */
+    u64 standing;             /* as cog_standing() */
+    bool stands_in_old_space; /* so that its standing outlasts scavenges */
     u32 first_hold, hold_count;
     u64 holds_hash;
 };

@@ -12,7 +12,7 @@
 
 enum {
     MAX_ATTEMPTS = 8,
-    MAX_ATTEMPTS_TO_CONFIRM = 24, /* where the last reading shows a cycle that may be a deadlock */
+    MAX_ATTEMPTS_TO_CONFIRM = 24, /* where a reading has shown a cycle */
     PLAIN_ATTEMPTS = 3,           /* after these, assume that the VM switches Processes all the time */
 };
 
@@ -189,6 +189,7 @@ struct taking {
     struct running_stack running;
     uint64_t switches; /* the VM's count of them before `running` was taken */
     struct cog_deadlock_search search;
+    uint32_t most_confirmed;
     bool has_met_cycle;
 };
 
@@ -233,15 +234,24 @@ static void read_running_locks(struct taking *taking)
 static void look_for_deadlocks(struct taking *taking, bool has_new_sample)
 {
     struct cog_deadlock_search *search = &taking->search;
-    cog_deadlock_search_follow(search, &taking->inspection->reader);
+    cog_marks_follow(&search->marks, &taking->inspection->reader);
     if (has_new_sample)
         read_running_locks(taking);
-    cog_holders_catch_up(taking->processes, &search->members, search->has_semaphore);
     cog_deadlock_search_judge(search, taking->processes);
     taking->has_met_cycle |= search->unconfirmed > 0;
+    taking->most_confirmed = search->confirmed > taking->most_confirmed ? search->confirmed : taking->most_confirmed;
 }
 
-/* Returns the number of attempts that did not settle it. */
+/* Where no reading confirms every cycle, it settles for one that confirms as many as any did. */
+static bool may_try_again(const struct taking *taking, int attempts)
+{
+    const struct cog_deadlock_search *search = &taking->search;
+    if (search->confirmed < taking->most_confirmed)
+        return attempts < MAX_ATTEMPTS_TO_CONFIRM;
+    return attempts < (search->unconfirmed ? MAX_ATTEMPTS_TO_CONFIRM / 2 : MAX_ATTEMPTS);
+}
+
+/* Returns the number of attempts that lacked Processes or the running stack. */
 static int read_until_settled(struct taking *taking)
 {
     struct inspection *inspection = taking->inspection;
@@ -251,22 +261,22 @@ static int read_until_settled(struct taking *taking)
     catch_running(taking);
     cog_processes_read(taking->processes);
     look_for_deadlocks(taking, false);
-    int attempt = 0;
-    for (bool can_sample = true; !inspection->has_given_up; attempt++) {
-        if (attempt >= (search->unconfirmed ? MAX_ATTEMPTS_TO_CONFIRM : MAX_ATTEMPTS))
-            break;
+    int failures = 0;
+    bool can_sample = true;
+    for (int attempt = 0; !inspection->has_given_up && may_try_again(taking, attempt); attempt++) {
         can_sample = can_sample && catch_running(taking);
         if (!can_sample && !search->unconfirmed)
             break;
-        cog_deadlock_search_follow(&taking->search, &inspection->reader);
-        taking->processes->awaits_running = attempt >= PLAIN_ATTEMPTS;
+        cog_marks_follow(&taking->search.marks, &inspection->reader);
+        taking->processes->awaits_running = failures >= PLAIN_ATTEMPTS;
         cog_processes_refresh(taking->processes);
         look_for_deadlocks(taking, can_sample);
         bool is_whole = sampled_process(taking) && !taking->running.is_incomplete && !lacks_some(taking->processes);
+        failures += !is_whole;
         if (inspection->reader.is_frozen || (is_whole && !search->unconfirmed && !search->lacks_holders))
             break;
     }
-    return attempt;
+    return failures;
 }
 
 static void enter_in_ledger(struct dump_ledger *ledger, const struct inspection *inspection, struct dump *dump)
@@ -290,7 +300,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
     processes->wants_locks = true;
     inspection_check_frozen(inspection);
     cog_scan_retry_damage(&finder->scan);
-    int attempts = read_until_settled(&taking);
+    int failures = read_until_settled(&taking);
     if (cog_processes_keep_fullest(processes))
         cog_deadlock_search_recount(&taking.search, processes);
     if (taking.has_met_cycle && !taking.search.confirmed)
@@ -309,7 +319,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
         dump->notes |= explain_lack_of_calm(inspection, &start, &end);
     int status = inspection_check_alive(inspection, error);
     bool has_switched_throughout =
-        attempts >= MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
+        failures >= MAX_ATTEMPTS && end.process_switches - start.process_switches >= MAX_ATTEMPTS;
     struct dump_details detailed = {.dump = dump, .details = details};
     if (details & (DETAIL_BLOCK | DETAIL_LINE))
         detailed.sources = engine_hold_sources(inspection->engine, &inspection->vm);

@@ -12,12 +12,15 @@ import { chosenDetails, DetailSwitches, nounOfDetail } from "../parts/details.js
 import { keepButtons } from "../parts/keep-buttons.js";
 import { MomentForm } from "../parts/moment-form.js";
 import { errorAbove, Evidence, retryWhileRunning } from "./evidence.js";
+import { awaited, deadlocksAsText, drawWaits, nameOf, waitAsText } from "./process-waits.js";
 import { chooseOne } from "./which-vm.js";
 
 /**
- * @typedef {{name: string, label: string, id: number, priority: number, state: string, frames: string[], native_frames: string[]}} Process
+ * @typedef {{name: string, label: string, id: number, priority: number, state: string, frames: string[], native_frames: string[],
+ *     id_is_inferred?: boolean, waits_for?: import("./process-waits.js").Wait}} Process
  * @typedef {{pid: number, vm: string, image: string, time: number, processes: Process[], notes?: string[], asked?: string[], from_history?: boolean,
- *     previous?: number | null, next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean}}} Dump
+ *     previous?: number | null, next?: number | null, left_out?: {processes: number, maybe_terminated: number, may_be_more: boolean},
+ *     deadlocks?: number[][] | null, behind_deadlocks?: number[][] | null, groups?: number[][]}} Dump
  *     `asked` is the page's own note of the details that it read a running VM with.
  * @typedef {import("../core/api.js").Vm} Vm
  * @typedef {import("../core/target.js").Context} Context
@@ -27,6 +30,7 @@ const STATES = ["running", "runnable", "waiting", "suspended"];
 const LONGEST_CYCLE = 12;
 const FEWEST_REPEATS = 3;
 const MOST_SHOWN = 500;
+const MOST_MEMBERS = 50;
 /** A dump is usually less than a minute before the time that was asked for. */
 const NOTABLE_GAP = 90;
 const SECONDS_AROUND = 60;
@@ -47,9 +51,6 @@ export function foldRecursion(frames) {
     }
     return runs;
 }
-
-/** @param {Process} process */
-const nameOf = (process) => process.name || process.label;
 
 /** How many Processes it shows, and of how many if it lacks some. @param {Dump} dump */
 function countOf({ processes, left_out: leftOut }) {
@@ -73,10 +74,11 @@ const detailsLacking = ({ asked }) => chosenDetails().filter((detail) => asked &
 function asText(dump) {
     const stacks = dump.processes.map((process) => [
         process.name ? `${process.name} (priority ${process.priority}, ${process.state})` : `${process.label}, ${process.state}`,
+        ...(awaited(process) ? [`  ${waitAsText(process, dump)}`] : []),
         ...[...process.native_frames, ...process.frames].map((frame) => `    ${frame}`),
     ].join("\n"));
     const heading = `${dump.image} (pid ${dump.pid}) at ${stamp(dump.time)} ${zoneName()}: ${countOf(dump)}`;
-    return [heading, ...(dump.notes ?? []).map((note) => `Note: ${note}`), ...stacks].join("\n\n");
+    return [heading, ...(dump.notes ?? []).map((note) => `Note: ${note}`), ...deadlocksAsText(dump), ...stacks].join("\n\n");
 }
 
 /** Those that ran at that time, or else the one whose run was nearest. @param {Vm[]} vms @param {number} time */
@@ -111,33 +113,53 @@ function wayToSource({ state }, dump, vm, hasHistory) {
         ? { purpose: "Record its source, with the time that it waits", changes: { ...changes, tab: "record", mode: "wall", by: "process" } } : null;
 }
 
+/** @param {Process[]} group */
+function drawMembers([first, ...others]) {
+    /** @param {Process} process */
+    const idOf = (process) => `id ${process.id}${process.id_is_inferred ? ", inferred" : ""}`;
+    return [first.id > 0 && h("div", {}, idOf(first)),
+        ...others.slice(0, MOST_MEMBERS).map((each) => h("div", {}, `also ${nameOf(each)} (${each.name ? `priority ${each.priority}, ` : ""}${idOf(each)})`)),
+        others.length > MOST_MEMBERS && h("div", {}, `and ${count(others.length - MOST_MEMBERS)} more`)];
+}
+
 /**
- * @param {Process} process
+ * @param {Process[]} group with one stack
+ * @param {boolean} isDeadlocked
  * @param {((name: string) => boolean) | null} matches
  * @param {Set<string>} opened the Processes that stay open from one dump to the next
  * @param {import("./live-rows.js").Way | null} way to the source of its frames
  */
-function drawProcess(process, matches, opened, way) {
-    const key = JSON.stringify([process.label, process.id]);
+function drawProcess(group, isDeadlocked, matches, opened, way) {
+    const [process] = group;
+    const keys = group.map((each) => `${each.id || each.label}`);
     // Once for all, since a stack may have thousands of frames.
     const link = way && linkTo(way.changes);
     /** @type {(name: string, kind?: string) => HTMLElement} */
     const line = (name, kind = "") => h("div", { class: `${kind} ${matches?.(name) ? "match" : ""}` },
         way && !kind && name.includes(">>") ? h("a", { href: `${link}&source=${encodeURIComponent(name)}`, title: way.purpose }, name) : name);
     const stack = h("div", { class: "frames" });
+    const members = h("div", { class: "members" });
     const drawStack = () => fill(stack,
         ...process.native_frames.map((name) => line(name, "native")),
         ...foldRecursion(process.frames).map(({ frames, times }) => times === 1 ? line(frames[0])
             : h("div", { class: "cycle" }, h("div", {}, ...frames.map((name) => line(name))), h("span", {}, `${count(times)} times`))),
         process.frames.length === 0 && line("No Smalltalk frames", "muted"));
-    const open = process.state === "running" || matches !== null || opened.has(key);
+    const open = process.state === "running" || matches !== null || keys.some((key) => opened.has(key));
     /** @param {{currentTarget: {parentNode: HTMLDetailsElement}}} event */
-    const click = (event) => (event.currentTarget.parentNode.open ? opened.delete(key) : opened.add(key));
-    return h("details", { class: "process", open, toggle: drawStack },
-        h("summary", { click }, h("span", { class: `badge ${STATES.includes(process.state) ? process.state : ""}` }, process.state),
-            h("strong", { title: process.label }, nameOf(process)), h("span", { class: "muted" }, `priority ${process.priority}`),
-            h("code", {}, process.frames[0]), h("span", { class: "muted" }, plural(process.native_frames.length + process.frames.length, "frame"))),
-        stack);
+    const click = (event) => keys.forEach((key) => (event.currentTarget.parentNode.open ? opened.delete(key) : opened.add(key)));
+    const toggle = () => {
+        fill(members, ...drawMembers(group));
+        drawStack();
+    };
+    const hasOnePriority = group.every((each) => each.priority === process.priority);
+    return h("details", { class: "process", open, toggle },
+        h("summary", { click },
+            h("span", { class: `badge ${isDeadlocked ? "deadlocked" : STATES.includes(process.state) ? process.state : ""}` }, process.state),
+            h("strong", { title: process.label }, nameOf(process), group.length > 1 && h("span", { class: "alike" }, ` and ${count(group.length - 1)} more`)),
+            h("span", { class: "muted" }, hasOnePriority ? `priority ${process.priority}` : "various"),
+            h("code", {}, awaited(process) && h("span", { class: "awaited" }, `for ${awaited(process)}, in `), process.frames[0]),
+            h("span", { class: "muted" }, plural(process.native_frames.length + process.frames.length, "frame"))),
+        members, stack);
 }
 
 export class ProcessesTab {
@@ -166,16 +188,18 @@ export class ProcessesTab {
     refresh = button("", () => this.live.refresh(), { class: "primary" });
     search = searchBox("Filter by name or method", (search) => adjust({ search }));
     details = new DetailSwitches((detail) => this.dump && detailsLacking(this.dump).includes(detail) && this.live.vm === this.live.source && this.live.refresh());
+    grouping = h("input", { type: "checkbox", change: () => go({ group: view.group ? "" : "0" }) });
     facts = h("span", { class: "muted" });
     keep = keepButtons(() => this.dump && { kind: "dump", pid: this.dump.pid, time: this.dump.time, text: asText(withChosenDetails(this.dump)) });
     toolbar = h("div", { class: "row toolbar sticky" }, h("div", { class: "search" }, this.search), this.facts,
-        h("span", { class: "spacer" }), button("Expand all", () => this.expand()), this.keep, this.refresh);
+        h("span", { class: "spacer" }), h("label", { title: "Show Processes with the same stack once" }, this.grouping, " Group"), button("Expand all", () => this.expand()), this.keep, this.refresh);
     caption = h("div", { class: "row notices" }, h("span", { class: "hint" }, "Click a frame for its source"), h("span", { class: "spacer" }), this.details.element);
     notices = h("div", { class: "notices" });
+    waits = h("div");
     list = h("div");
     state = h("div");
     element = h("div", { class: "stack" }, this.when.element, h("section", { class: "card processes", "aria-label": "Processes" },
-        this.toolbar, this.caption, this.notices, h("div", { class: "body" }, this.list, this.state)));
+        this.toolbar, this.caption, this.notices, h("div", { class: "body" }, this.waits, this.list, this.state)));
 
     showNow() {
         this.fallback.at = "";
@@ -201,6 +225,7 @@ export class ProcessesTab {
             this.fallback.at = `${vms.reduce((latest, vm) => Math.max(latest, vm.ended ?? 0), 0)}`;
         const at = view.at || this.fallback.at;
         setValue(this.search, view.search);
+        this.grouping.checked = !view.group;
         this.details.show();
         this.when.element.hidden = !hasHistory;
         this.when.showSource(at ? "history" : live.vm?.ended ? "neither" : "", running.length > 0);
@@ -214,7 +239,7 @@ export class ProcessesTab {
     showLive({ target }, hasHistory) {
         const { live } = this;
         this.forgetPast();
-        live.readIfWanted(async (path, signal) => ({ asked: chosenDetails(), ...(await requestJson(`${path}/dump`, { detail: view.detail }, { signal })) }));
+        live.readIfWanted(async (path, signal) => ({ asked: chosenDetails(), ...(await requestJson(`${path}/dump`, { detail: view.detail, group: 1 }, { signal })) }));
         const { reading: dump, failure, successor } = live;
         const retry = () => live.refresh();
         this.refresh.textContent = live.wantedId && !failure ? "Reading…" : successor ? `Read pid ${successor.pid}` : "Refresh";
@@ -248,7 +273,7 @@ export class ProcessesTab {
         if (key !== this.pastKey) this.pastFailure = null;
         this.pastKey = key;
         this.pastLoader.run(key, async (signal) => {
-            const dump = await requestJson(`vms/${encodeURIComponent(vm.id)}/dump`, { at }, { signal });
+            const dump = await requestJson(`vms/${encodeURIComponent(vm.id)}/dump`, { at, group: 1 }, { signal });
             signal.throwIfAborted();
             [this.past, this.pastFailure] = [{ dump, at }, null];
             this.redraw();
@@ -309,7 +334,7 @@ export class ProcessesTab {
     showState(state) {
         this.dump = undefined;
         this.toolbar.hidden = this.caption.hidden = true;
-        for (const element of [this.facts, this.notices, this.list]) fill(element);
+        for (const element of [this.facts, this.notices, this.waits, this.list]) fill(element);
         refill(this.state, state);
     }
 
@@ -334,11 +359,18 @@ export class ProcessesTab {
         /** @param {Process} process */
         const textsOf = (process) => [nameOf(process), process.state, ...process.frames, ...process.native_frames];
         const matches = view.search ? searchAmong(view.search, dump.processes.flatMap(textsOf)).matches : null;
-        const found = dump.processes.filter((process) => !matches || textsOf(process).some(matches))
-            .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.priority - a.priority);
-        this.counted = matches ? `${found.length} of ${plural(dump.processes.length, "Process")}` : countOf(dump);
-        fill(this.list, ...found.slice(0, MOST_SHOWN).map((process) => drawProcess(process, matches, this.opened,
-            vm ? wayToSource(process, dump, vm, hasHistory) : null)),
+        /** @param {Process} process */
+        const isFound = (process) => !matches || view.search === `${process.id}` || textsOf(process).some(matches);
+        const deadlocked = new Set((dump.deadlocks ?? []).flat().map((index) => dump.processes[index]));
+        /** @param {Process} process */
+        const rank = (process) => (deadlocked.has(process) ? -1 : STATES.indexOf(process.state));
+        const found = ((!view.group && dump.groups) || dump.processes.map((_, index) => [index]))
+            .map((group) => group.map((index) => dump.processes[index]).filter(isFound)).filter((group) => group.length)
+            .sort(([a], [b]) => rank(a) - rank(b) || b.priority - a.priority);
+        this.counted = matches ? `${found.flat().length} of ${plural(dump.processes.length, "Process")}` : countOf(dump);
+        fill(this.waits, ...drawWaits(dump));
+        fill(this.list, ...found.slice(0, MOST_SHOWN).map((group) => drawProcess(group, deadlocked.has(group[0]), matches, this.opened,
+            vm ? wayToSource(group[0], dump, vm, hasHistory) : null)),
             found.length > MOST_SHOWN && warning(`These are the first ${MOST_SHOWN} of ${count(found.length)}. Filter to find the others, or copy all as text.`),
             found.length === 0 && emptyState("No Process matches", "Change the filter, or clear it."));
     }

@@ -1,4 +1,4 @@
-foreach name : ['access', 'json', 'options', 'top_table']
+foreach name : ['access', 'dump_ledger', 'json', 'options', 'top_table']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [daemon_dep, cmocka_dep]), suite: 'serve')
 endforeach
 test(
