@@ -151,7 +151,7 @@ static int outcome(const struct api_stream *stream, struct error *error)
 
 static int finish(struct api_stream *stream, struct error *error)
 {
-    uint64_t late_ns = monotonic_ns() + LATE_AFTER_S * NS_PER_S;
+    uint64_t late_ns = stream->connection->expects_delay ? UINT64_MAX : monotonic_ns() + LATE_AFTER_S * NS_PER_S;
     while (!stream->is_done) {
         if (monotonic_ns() > late_ns && !status_of(stream)) {
             log_warning("no answer from %s yet; still waiting", stream->connection->name);

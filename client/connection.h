@@ -13,7 +13,8 @@ struct connection {
     const char *socket_path; /* NULL for a URL */
     char *url;               /* with no slash at the end */
     char *token;
-    long patience_s; /* how long the daemon may be silent; 0 for the usual */
+    long patience_s;    /* how long the daemon may be silent; 0 for the usual */
+    bool expects_delay; /* so a reply that is slow to begin gets no warning */
     struct private_daemon private_daemon;
     CURL *curl;
     CURLM *multi;

@@ -144,6 +144,7 @@ static int run(const struct arguments *arguments)
     if (connection_open(&connection, arguments, ANY_DAEMON, &error) < 0 ||
         find_one_vm(&connection, &target_query, &path, &error) < 0)
         return command_failed(&error);
+    connection.expects_delay = arguments_have(arguments, "retained") || arguments_have(arguments, "paths");
     if (arguments_have(arguments, "retained"))
         return heap_save_retained(&connection, path, &export, &error) < 0 ? command_failed(&error) : EXIT_SUCCESS;
     AUTO_JSON cJSON *heap = NULL;

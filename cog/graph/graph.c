@@ -95,6 +95,44 @@ void cog_graph_drop_links(struct cog_graph *graph)
     graph->targets.count = graph->labels.count = graph->first_links.items[graph->nodes.count];
 }
 
+static u32 find_only_nodes(struct cog_graph *graph)
+{
+    AUTO_FREE u32 *counts = xcalloc(graph->kinds.count, sizeof *counts);
+    for (u32 node = 0; node < graph->nodes.count; node++) {
+        counts[graph->nodes.items[node].kind]++;
+        cog_graph_kind(graph, node)->only_node = node;
+    }
+    u32 found = 0;
+    for (size_t i = 0; i < graph->kinds.count; i++) {
+        struct cog_kind *kind = &graph->kinds.items[i];
+        if (counts[i] == 1 && kind->class_node != COG_NO_NODE && kind->class_index != CLASS_INDEX_CONTEXT)
+            found++;
+        else
+            kind->only_node = COG_NO_NODE;
+    }
+    return found;
+}
+
+void cog_graph_link_classes(struct cog_graph *graph)
+{
+    u32 missing = find_only_nodes(graph), end = graph->targets.count, *first_links = graph->first_links.items;
+    for (u32 i = 0; i < missing; i++)
+        cog_graph_add_link(graph, COG_NO_NODE, COG_TO_CLASS);
+    /* From the last node back, the links move up by as many as are still to be put in. */
+    for (u32 node = graph->nodes.count; missing && !graph->limit; node--) {
+        const struct cog_kind *kind = cog_graph_kind(graph, node - 1);
+        u32 start = first_links[node];
+        first_links[node] += missing;
+        if (kind->only_node == COG_NO_NODE)
+            continue;
+        memmove(&graph->targets.items[start + missing], &graph->targets.items[start], (end - start) * sizeof(u32));
+        memmove(&graph->labels.items[start + missing], &graph->labels.items[start], end - start);
+        end = start;
+        graph->targets.items[start + --missing] = kind->class_node;
+        graph->labels.items[start + missing] = COG_TO_CLASS;
+    }
+}
+
 u32 *cog_graph_find_link(const struct cog_graph *graph, u32 node, u8 label)
 {
     if (node == COG_NO_NODE)

@@ -30,6 +30,7 @@ enum cog_label {
     COG_KEY,           /* an ephemeron's first link. It holds nothing, and the others hold only while the key lives. */
     COG_TO_FRAME,      /* from a married context */
     COG_TO_CONTEXT,    /* and back */
+    COG_TO_CLASS,      /* from its only instance */
     COG_SEVERAL,       /* not of a link: it stands for several paths */
 };
 
@@ -51,7 +52,8 @@ struct cog_kind {
     u32 class_node;
     u32 name;                    /* of the class or the root */
     u32 first_step, fixed_count; /* the steps for the named slots, in `steps` */
-    u32 other_step;
+    u32 other_step, class_step;
+    u32 only_node; /* if it has just one; otherwise COG_NO_NODE, and no link leads from an instance to the class */
     enum cog_rank rank;
 };
 
@@ -97,6 +99,10 @@ u32 cog_graph_add_node(struct cog_graph *graph, u32 kind, u64 bytes);
 u32 cog_graph_add_root(struct cog_graph *graph, const char *name, enum cog_rank rank);
 /* Takes back the links that no node has got yet. */
 void cog_graph_drop_links(struct cog_graph *graph);
+
+/* Every object holds its class, but a link for each would take too much memory. This adds one where a class has a
+ * single instance, as every metaclass has. Call it once the kinds have their class nodes. */
+void cog_graph_link_classes(struct cog_graph *graph);
 
 /* The target of the node's link with that label, to be changed or read, or NULL. */
 u32 *cog_graph_find_link(const struct cog_graph *graph, u32 node, u8 label);

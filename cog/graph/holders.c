@@ -22,7 +22,9 @@ static bool name_graph(struct cog_graph_reading *reading, u32 process_name_slot)
     AUTO_FREE struct cog_page_cache *cache = cog_page_cache_new(&reading->moment.first.memory);
     struct cog_vm vm = {reading->reader.vm.build, reading->reader.vm.bias, &cache->memory};
     cog_name_steps(reading, &vm);
-    cog_add_roots(reading, &vm, process_name_slot);
+    cog_graph_link_classes(reading->graph);
+    if (!reading->graph->limit)
+        cog_add_roots(reading, &vm, process_name_slot);
     return cog_reading_holds(reading);
 }
 
@@ -49,6 +51,7 @@ static bool read_graph(struct cog_graph *graph, struct cog_roots *roots, struct 
     AUTO_FREE struct cog_graph_reading *reading = xcalloc(1, sizeof *reading);
     cog_reading_init(reading, graph, inquiry->reader, &inquiry->restless);
     bool is_taken = cog_reading_take(reading);
+    facts->elapsed_ns = inquiry->question->elapsed_ns(inquiry->reader);
     bool is_read =
         is_taken && cog_reading_confirm(reading) && name_graph(reading, inquiry->question->process_name_slot);
     inquiry->has_met_scavenges = !is_taken && reading->spoiled_moments > 1;
@@ -126,7 +129,7 @@ static void lessen_doubt(struct cog_holders *holders, struct inquiry *inquiry)
 {
     for (int readings = 1; readings < MAX_WHOLE_READINGS; readings++) {
         if (holders->facts.doubted.bytes <= holders->facts.live.bytes / TOLERATED_DOUBT ||
-            !inquiry->question->has_time_to_spare(inquiry->reader))
+            inquiry->question->elapsed_ns(inquiry->reader) >= inquiry->question->spare_ns)
             return;
         struct cog_holders later;
         if (try_once(&later, inquiry) && later.facts.outcome == COG_HOLDERS_FOUND &&

@@ -14,8 +14,8 @@ struct cog_question {
      * dominator. */
     const char *class_name;
     u32 process_name_slot;
-    /* Asked before a reading that is merely poor is taken again. */
-    bool (*has_time_to_spare)(struct cog_reader *reader);
+    u64 (*elapsed_ns)(struct cog_reader *reader);
+    u64 spare_ns; /* until then, a reading that is merely poor is taken again */
 };
 
 enum cog_holders_outcome {
@@ -35,6 +35,7 @@ struct cog_holder_facts {
     enum cog_graph_limit limit;
     /* Of the objects that were asked about. The doubted ones are among the live. */
     struct cog_amount live, doubted, unreachable;
+    u64 elapsed_ns; /* at the moment that the answer is about */
     u32 is_damaged;
     u32 has_switched;  /* Processes while the stacks were copied, so that some of a stack may be missing */
     u32 skipped_large; /* objects whose links to young ones could not be read in time */

@@ -79,7 +79,7 @@ static void add_variable(struct root_finder *finder, const char *owner, u32 bind
     *cog_graph_find_link(graph, binding, BINDING_VALUE) = root;
 }
 
-/* Dictionaries can share an Array only in an image that is out to waste time, so each link is one step of the work. */
+/* It asks the reader at every binding, since a hostile image could give all its classes one huge dictionary. */
 static void add_variables(struct root_finder *finder, struct cog_reader *reader, const char *owner, u32 dictionary)
 {
     struct cog_graph *graph = finder->graph;

@@ -110,7 +110,9 @@ void cog_shortest_paths(struct cog_tree *tree, const struct cog_graph *graph, co
     end(&search);
 }
 
-/* Such a link was there at the moment, as were all that have not changed. Two of them may not have been at once. */
+/* A path with one link that changed during the moment did exist, since its other links were there throughout. One with
+ * two may never have. So this takes only the changed links that the search has met so far, to targets that it has not.
+ */
 static void keep_needed_changed_links(struct search *search, struct cog_graph *graph)
 {
     ARRAY_FOREACH (link, &search->changed_links) {
@@ -144,8 +146,19 @@ static void add_what_the_vm_holds(struct search *search, struct cog_graph *graph
     ARRAY_FOREACH (node, &graph->permanent)
         hold_if_unseen(search, graph, *node);
     add_late_root(search, graph, "[perm space]", COG_VM_ROOT);
-    for (u32 entry = 1; entry < search->tree.count; entry++)
-        hold_if_unseen(search, graph, cog_graph_kind(graph, search->tree.nodes[entry])->class_node);
+    /* This root stands for the links from instances to their classes, so it has a class also where others do. */
+    AUTO_FREE bool *is_held = xcalloc(graph->kinds.count, sizeof *is_held);
+    for (u32 entry = 1; entry < search->tree.count; entry++) {
+        u32 number = graph->nodes.items[search->tree.nodes[entry]].kind;
+        const struct cog_kind *kind = &graph->kinds.items[number];
+        if (is_held[number] || kind->class_node == COG_NO_NODE ||
+            (kind->only_node != COG_NO_NODE && has_bit(search->seen, kind->class_node)))
+            continue;
+        is_held[number] = true;
+        cog_graph_add_link(graph, kind->class_node, COG_INDEXED);
+        reach(search, kind->class_node, 0, 0);
+        spread(search);
+    }
     add_late_root(search, graph, "[classes with instances]", COG_VM_ROOT);
 }
 
@@ -182,7 +195,8 @@ static void cut_dead_ephemerons(const struct search *search, struct cog_graph *g
     }
 }
 
-/* The stack's root has a link to each. The last may belong to another stack too. */
+/* A stack's root has a link to each activation, which replaces the link from its callee. The outermost keeps its
+ * sender, since it is where this stack may run into another. */
 static void cut_senders(const struct cog_graph *graph, u32 stack)
 {
     for (u32 link = graph->first_links.items[stack]; link + 1 < graph->first_links.items[stack + 1]; link++) {

@@ -76,6 +76,8 @@ static u32 step_from(const struct cog_graph *graph, const struct cog_kind *holde
 {
     if (label == COG_TO_FRAME || label == COG_TO_CONTEXT)
         return NO_STEP;
+    if (label == COG_TO_CLASS)
+        return holder->class_step;
     return label < holder->fixed_count ? graph->steps.items[holder->first_step + label] : holder->other_step;
 }
 

@@ -26,6 +26,8 @@ static void name_class(struct cog_graph_reading *reading, const struct cog_vm *v
     kind->class_node = cog_node_at(&reading->addresses, class.oop);
     kind->name = cog_graph_name(graph, name);
     kind->other_step = cog_graph_name(graph, other);
+    AUTO_FREE char *to_class = xasprintf("%s.[class]", name);
+    kind->class_step = cog_graph_name(graph, to_class);
     kind->first_step = graph->steps.count;
     kind->fixed_count = size < COG_INDEXED ? size : COG_INDEXED;
     for (u32 slot = 0; slot < kind->fixed_count; slot++)

@@ -74,7 +74,8 @@ char *spur_class_name(const struct cog_vm *vm, struct spur_object class)
     if (header_slots(class.header) != cog_vm_global(vm, COG_METACLASS_SLOTS) && append_name(&name, vm, class))
         return buffer_take(&name);
     struct spur_object instance = spur_slot(vm, class, cog_vm_global(vm, COG_THIS_CLASS_INDEX));
-    if (header_class_index(instance.header) != header_hash(class.header) || !append_name(&name, vm, instance))
+    if (!instance.oop || spur_class_at(vm, header_class_index(instance.header)).oop != class.oop ||
+        !append_name(&name, vm, instance))
         return NULL;
     buffer_append_text(&name, " class");
     return buffer_take(&name);

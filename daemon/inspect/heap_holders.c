@@ -150,6 +150,12 @@ static int ask_parser(struct cog_holders *found, struct exchange *exchange, uint
     if (status != sizeof reply)
         return status < 0 ? status : has_failed(error);
     found->facts = reply.facts;
+    /* The parser cannot see that the VM was stopped after it began. */
+    inspection_check_frozen(inspection);
+    struct cog_epoch now = cog_epoch_read(&inspection->reader.vm);
+    if (reply.facts.outcome > COG_HOLDERS_FROZEN_IN_COLLECTION && inspection->reader.is_frozen &&
+        cog_epoch_is_collecting(&now))
+        found->facts.outcome = COG_HOLDERS_FROZEN_IN_COLLECTION;
     return receive_steps(found, exchange, reply.step_count, error)
                ?: inspection_check_alive(inspection, error) ?: explain(&found->facts, class_name, error);
 }
@@ -172,6 +178,7 @@ int heap_holders_find(struct heap_holders *holders, struct inspection *inspectio
                      ?: inspection_check_alive(inspection, error)
                      ?: ask_parser(&holders->found, &exchange, account_uid(account), class_name, error);
     account_give_back(account, RESOURCE_HEAP_GRAPHS);
+    holders->time_ns += holders->found.facts.elapsed_ns % (HOLDERS_TIME_LIMIT_S * NS_PER_S);
     return status;
 }
 

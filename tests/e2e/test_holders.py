@@ -19,7 +19,7 @@ pytestmark = pytest.mark.shares_daemon
 
 COUNT, OBJECT_BYTES = 50, 24
 CLASSES = """InClassVariable InGlobal InClosure OnStack OnDeepStack OnRunningStack InRegistry Named Weak WeakKey Shared
-    InList Secret Absent Transformed""".split()
+    InList InLiteral InClassSide Secret Absent Transformed""".split()
 
 # Each class's instances are held in one way. Half are made before a full collection and half after, so that both old
 # and young ones are there.
@@ -57,6 +57,9 @@ registry := Smalltalk at: #Events put: %(registry)s new.
 (make value: #InRegistry) do: [:item | registry %(subscribe)s].
 Smalltalk at: #Left put: (make value: #Shared); at: #Right put: (Smalltalk at: #Left) asArray.
 Smalltalk at: #Chain put: (holder new link: (Smalltalk at: #InList) count: 10000).
+holder class compileSilently: 'literal ^#(nil)' classified: 'x'; compileSilently: 'block ^[self]' classified: 'x'.
+holder literal %(unlock)s at: 1 put: (Smalltalk at: #InLiteral) new.
+Smalltalk at: #Stray put: holder block.
 Smalltalk at: #Vault put: (Dictionary new at: 'hunter2' put: (Smalltalk at: #Secret) new; yourself).
 Smalltalk at: #Weakly put: (WeakArray new: %(count)d); at: #Keys put: WeakIdentityKeyDictionary new.
 Smalltalk at: #Becoming put: (Array with: (Array new: 9)).
@@ -65,6 +68,8 @@ Smalltalk garbageCollect.
 (Smalltalk at: #Weakly) replaceFrom: 1 to: %(count)d with: (Smalltalk at: #Strongly) first startingAt: 1.
 (Smalltalk at: #Strongly) last do: [:key | (Smalltalk at: #Keys) at: key put: 1].
 Smalltalk at: #Strongly put: nil.
+(define value: #Owner value: '') class instanceVariableNames: 'cache'.
+(Smalltalk at: #Owner) instVarNamed: 'cache' put: (Smalltalk at: #InClassSide) new.
 [holder new spin: [(1 to: %(count)d) collect: [:each | (Smalltalk at: #OnRunningStack) new]]]
     forkAt: 11 named: 'spinner'.
 (Delay forMilliseconds: 100) wait.
@@ -73,10 +78,10 @@ say value: 'ready'.
 gate wait"""
 
 # The subscriptions that Cuis makes itself are all weak.
-CUIS = {"add_class_variable": "addClassVarName:", "registry": "ActiveModel",
+CUIS = {"unlock": "", "add_class_variable": "addClassVarName:", "registry": "ActiveModel",
         "subscribe": "when: item identityHash printString asSymbol"
                      " evaluate: (MessageSend receiver: item selector: #yourself)"}
-PHARO = {"add_class_variable": "addClassVarNamed:", "registry": "Announcer",
+PHARO = {"unlock": "beWritableObject;", "add_class_variable": "addClassVarNamed:", "registry": "Announcer",
          "subscribe": "when: Announcement send: #yourself to: item"}
 
 
@@ -129,13 +134,18 @@ def test_each_kind_of_leak_is_named_by_its_first_path(daemon, spawn, real_vm, sc
     assert [(each["steps"], each["instances"]) for each in paths(daemon, pid, "InList")["paths"]] == [
         (["Smalltalk.Chain", "InList.next", "… InList.next"], 9997), (["Smalltalk.Chain"], 1),
         (["Smalltalk.Chain", "InList.next"], 1), (["Smalltalk.Chain", "InList.next", "InList.next"], 1)]
-    assert paths(daemon, pid, "Absent")["paths"] == []
+    assert "subclasses are not counted" in paths(daemon, pid, "Absent")["notes"][0]
+    assert only_path(daemon, pid, "InLiteral", 1)[:3] == [
+        "Smalltalk.Holder", "Holder class.[class]", "Metaclass.methodDict"]
+    assert only_path(daemon, pid, "InClassSide", 1) == ["Smalltalk.Owner", "Owner class.cache"]
 
     stacks = retained(daemon, pid)
     assert stacks["Holder.Kept", *collection] == COUNT * OBJECT_BYTES
     assert stacks["Process diver", "Holder>>holdDeep:until:", *collection] == COUNT * OBJECT_BYTES
     assert below(stacks, "Smalltalk.Chain") == 10000 * OBJECT_BYTES
     assert stacks["[several holders]", "Shared"] == COUNT * OBJECT_BYTES
+    # The block leads to the metaclass and its methods, but so does the class.
+    assert below(stacks, "Smalltalk.Stray") < 300
     assert ("Smalltalk.Left", *collection) not in stacks
     assert below(stacks, "Smalltalk.Vault") > 0 and "hunter2" not in repr(stacks)
 

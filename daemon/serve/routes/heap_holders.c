@@ -104,6 +104,9 @@ int route_get_heap_paths(struct request *request, const char *class_name)
     if (result == 0) {
         const struct cog_holder_facts *facts = &holders.found.facts;
         struct text_table notes = notes_on(facts);
+        if (!facts->live.instances && !facts->unreachable.instances)
+            add_note(&notes,
+                     xstrdup("The class has no instances of its own. Those of its subclasses are not counted."));
         cJSON *json = heap_json_new(request, &inspection.vm.info, holders.time_ns, facts->live);
         json_add_count(json, "unreachable_instances", facts->unreachable.instances);
         json_add_count(json, "unreachable_bytes", facts->unreachable.bytes);

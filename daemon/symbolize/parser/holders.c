@@ -7,7 +7,7 @@
 
 enum {
     PAUSE_NS = 200 * 1000,
-    SPARE_TIME_PARTS = 6, /* a reading is improved on only within the first of so many parts of the time */
+    SPARE_S = 5,
 };
 
 struct heap_reader {
@@ -23,18 +23,17 @@ static bool read_memory(struct cog_memory *memory, void *to, size_t size, u64 ad
     return pread(heap->memory_fd, to, size, (off_t)address) == (ssize_t)size;
 }
 
+static u64 elapsed_ns(struct cog_reader *reader)
+{
+    return monotonic_ns() - ((struct heap_reader *)reader)->started_ns;
+}
+
 static bool may_go_on(struct cog_reader *reader, bool should_pause)
 {
     const struct heap_reader *heap = (struct heap_reader *)reader;
     if (should_pause && ppoll(&(struct pollfd){.fd = heap->socket}, 1, &(struct timespec){0, PAUSE_NS}, NULL) > 0)
         _exit(0);
-    return monotonic_ns() - heap->started_ns < HOLDERS_READING_S * NS_PER_S;
-}
-
-static bool has_time_to_spare(struct cog_reader *reader)
-{
-    return monotonic_ns() - ((struct heap_reader *)reader)->started_ns <
-           HOLDERS_READING_S * NS_PER_S / SPARE_TIME_PARTS;
+    return elapsed_ns(reader) < HOLDERS_READING_S * NS_PER_S;
 }
 
 void holders_serve(int socket, int memory_fd, const struct holders_request *request)
@@ -48,7 +47,7 @@ void holders_serve(int socket, int memory_fd, const struct holders_request *requ
                                memory_fd,
                                monotonic_ns()};
     struct cog_question question = {*request->class_name ? request->class_name : NULL, request->process_name_slot,
-                                    has_time_to_spare};
+                                    elapsed_ns, SPARE_S * NS_PER_S};
     struct cog_holders holders;
     cog_holders_find(&holders, &heap.reader, &question);
 

@@ -47,9 +47,9 @@ static bool may_go_on(struct cog_reader *reader __attribute__((unused)), bool sh
     return made.steps_left-- > 0;
 }
 
-static bool has_time_to_spare(struct cog_reader *reader __attribute__((unused)))
+static u64 elapsed_ns(struct cog_reader *reader __attribute__((unused)))
 {
-    return made.has_time_to_spare;
+    return made.globals[COG_FULL_GCS];
 }
 
 static u64 new_object(enum cog_space space, u32 class_index, u64 format, u64 slots)
@@ -201,6 +201,7 @@ void made_heap_create(void)
 struct cog_holders made_ask(const char *class_name)
 {
     struct cog_holders holders;
-    cog_holders_find(&holders, &made.reader, &(struct cog_question){class_name, PROCESS_NAME, has_time_to_spare});
+    u64 spare_ns = made.has_time_to_spare ? UINT64_MAX : 0;
+    cog_holders_find(&holders, &made.reader, &(struct cog_question){class_name, PROCESS_NAME, elapsed_ns, spare_ns});
     return holders;
 }

@@ -35,4 +35,5 @@ void made_store(u64 object, u64 slot, u64 value);
 u64 made_node(enum cog_space space, u64 left, u64 right);
 void made_global(const char *name, u64 value);
 
+/* Its clock is the count of full collections. */
 struct cog_holders made_ask(const char *class_name);

@@ -173,7 +173,7 @@ TEST(a_full_collection_has_the_reading_taken_again_or_is_given_as_the_reason)
     made_global("Kept", first);
     made.on_read = collect_fully;
     reads = 3;
-    check_paths("Smalltalk.Kept > Node.right\n");
+    assert_int_equal(check_paths("Smalltalk.Kept > Node.right\n").elapsed_ns, 3);
     reads = INT32_MAX;
     made.steps_left = 1000;
     assert_int_equal(check_paths("").outcome, COG_HOLDERS_MET_FULL_GC);
