@@ -78,6 +78,36 @@ TEST(only_confirmed_cycles_are_deadlocks_and_only_endless_waits_are_behind_them)
     dump_free(&dump);
 }
 
+/* A damaged store may hold any holders and flags. */
+TEST(whatever_the_holders_each_deadlock_is_a_cycle_and_none_is_listed_twice)
+{
+    uint64_t seed = 1, members = 0;
+    for (int round = 0; round < 2000; round++) {
+        struct dump dump = dump_after(0, 0);
+        uint32_t count = 1 + next_random(&seed) % 12, listed = 0;
+        for (uint32_t i = 0; i < count; i++)
+            add_waiter(&dump, next_random(&seed) % (count + 1) - 1, next_random(&seed) % 4);
+        struct process_lists deadlocks = dump_list_deadlocks(&dump), behind = dump_list_behind(&dump, &deadlocks);
+        for (size_t each = 0; each < deadlocks.all.count; each++) {
+            __auto_type cycle = &deadlocks.all.items[each];
+            for (size_t i = 0; i < cycle->count; i++, members++) {
+                const struct dumped_process *member = &dump.processes.items[cycle->items[i]];
+                assert_true(member->is_deadlocked && member->holder == cycle->items[(i + 1) % cycle->count] + 1);
+                assert_false(listed & 1U << cycle->items[i]);
+                listed |= 1U << cycle->items[i];
+            }
+            ARRAY_FOREACH (index, &behind.all.items[each]) {
+                assert_false(listed & 1U << *index);
+                listed |= 1U << *index;
+            }
+        }
+        process_lists_free(&deadlocks);
+        process_lists_free(&behind);
+        dump_free(&dump);
+    }
+    assert_true(members > 1000);
+}
+
 #define PROCESS(dump, index) ((dump).processes.items[index])
 
 TEST(an_address_or_a_hash_proves_an_id_and_likeness_only_infers_it)
@@ -174,6 +204,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_confirmed_cycles_are_deadlocks_and_only_endless_waits_are_behind_them),
+        cmocka_unit_test(whatever_the_holders_each_deadlock_is_a_cycle_and_none_is_listed_twice),
         cmocka_unit_test(an_address_or_a_hash_proves_an_id_and_likeness_only_infers_it),
         cmocka_unit_test(ids_are_unique_and_outlast_a_dump_that_lacks_processes),
         cmocka_unit_test(the_count_of_deadlocks_is_absent_unless_a_recent_dump_could_tell),
