@@ -119,13 +119,13 @@ static __always_inline bool send_allocation(struct lane *lane, struct vm_slot *v
 }
 
 static __always_inline void sample_allocation(struct lane *lane, struct vm_slot *vm, struct cog_followed *table,
-                                              struct bpf_perf_event_data *event)
+                                              void *context, u64 address)
 {
     struct cog_walk *walk = &lane->walk;
     u64 bytes = lane->header.amount;
     struct cog_followed_object object = {0};
     if (vm->wants_classes || table)
-        object = find_object(vm, walk, table, event->addr, bytes);
+        object = find_object(vm, walk, table, address, bytes);
 
     struct new_object made = {.fate = COG_BEFORE_PROBES};
     if (vm->wants_classes && can_read_objects(walk)) {
@@ -139,7 +139,7 @@ static __always_inline void sample_allocation(struct lane *lane, struct vm_slot 
         if (made.fate == COG_UNJUDGED || (made.fate == COG_OBJECT_NOT_FOUND && object.is_expected))
             made.id = object.id = (vm->serial << OBJECT_NUMBER_BITS) + ++vm->objects_numbered;
     }
-    if (!send_allocation(lane, vm, event, &made) || !table || !object.id)
+    if (!send_allocation(lane, vm, context, &made) || !table || !object.id)
         return;
     if (object.oop) {
         follow(vm, table, walk, object);
@@ -158,11 +158,14 @@ int on_watchpoint(struct bpf_perf_event_data *event)
     if (!lane)
         return 1;
     struct cog_walk *walk = &lane->walk;
-    bool is_collecting = cog_is_collecting(walk), is_old = event->addr == vm->watches.free_old_address;
+    /* A VM that saves its image has no stack page. It takes free chunks out of old space then, and makes no object. */
+    bool is_collecting = cog_is_collecting(walk) || !walk->global[COG_STACK_PAGE];
+    u64 address = event->addr;
+    bool is_old = address == vm->watches.free_old_address;
     if (is_old)
         lane->header.amount = take_old_hit(&vm->watches, walk, is_collecting);
     else if (!is_collecting)
-        lane->header.amount = take_eden_hit(&vm->watches, walk, event->addr);
+        lane->header.amount = take_eden_hit(&vm->watches, walk, address);
 
     struct cog_followed *table = vm->wants_fates ? followed_table_of(slot) : NULL;
     if (table && is_old)
@@ -174,7 +177,7 @@ int on_watchpoint(struct bpf_perf_event_data *event)
             follow_second_attempt(vm, table, walk);
     }
     if (lane->header.amount)
-        sample_allocation(lane, vm, table, event);
+        sample_allocation(lane, vm, table, event, address);
     /* So that the hit counts toward its watchpoint's limit. */
     return 1;
 }

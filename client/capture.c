@@ -141,7 +141,7 @@ static void explain_ending(struct capture *capture, const cJSON *state)
         [PROFILE_CPU] = ": a VM that is idle or blocked uses no CPU; 'st-spyctl dump' shows where it waits",
         [PROFILE_WALL] = "",
         [PROFILE_ALLOC] = ": the VM allocated too little; record for longer",
-        [PROFILE_RETAINED] = ": the VM allocated too little; record for longer",
+        [PROFILE_RETAINED] = ": unless a note says that its objects cannot be followed, the VM allocated too little",
     };
     const char *reason = json_text(state, "stop_reason");
     if (strcmp(reason, "limit") == 0)

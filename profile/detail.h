@@ -16,7 +16,7 @@ int details_parse_with_class(enum frame_detail *details, const char *text, struc
 enum frame_detail details_lacking(enum frame_detail asked, enum frame_detail available);
 
 #define CLASS_NEEDS_OBJECTS                                                                                            \
-    "the detail 'class' names what was allocated, so it needs a recording in alloc or retained mode"
+    "the detail 'class' names what was allocated, so it needs 'record' in alloc or retained mode"
 
 struct details_text {
     char text[48];

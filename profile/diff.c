@@ -155,7 +155,10 @@ void diff_write_table(const struct diff *diff, uint32_t rows, FILE *out)
 {
     fprintf(out, "%s\n%s\n", diff->descriptions[DIFF_BEFORE], diff->descriptions[DIFF_AFTER]);
     report_write_notes(diff->both, out);
-    fputs("Note: Frames are ranked by share, not by time: a share also grows when the rest gets faster.\n", out);
+    fputs(profile_mode_counts_bytes(diff->both->mode)
+              ? "Note: Frames are ranked by share, not by bytes: a share also grows when the rest shrinks.\n"
+              : "Note: Frames are ranked by share, not by time: a share also grows when the rest gets faster.\n",
+          out);
     write_changes(diff, "By the change in own share, in percentage points", tally_own, rows, out);
     write_changes(diff, "By the change in total share, with recursion counted once", tally_total, rows, out);
 }

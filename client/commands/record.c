@@ -68,9 +68,12 @@ static void print_closing_line(struct job *job)
                       timestamp_format((uint64_t)header_number(job, "St-Spy-From") * NS_PER_S).text,
                       timestamp_format((uint64_t)header_number(job, "St-Spy-To") * NS_PER_S).text);
     AUTO_FREE char *total = recording_total_text(job->capture.mode, (uint64_t)header_number(job, "St-Spy-Total"));
-    log_info("wrote %s (%s): %s%.0f samples taken, %.0f lost, %.0f incomplete%s", output_name(job->output),
-             job->export.format->name, total, header_number(job, "St-Spy-Samples"), header_number(job, "St-Spy-Lost"),
-             header_number(job, "St-Spy-Incomplete"), more.data);
+    /* A retained profile has only the samples that are alive. Its notes count the others, and the lost. */
+    AUTO_FREE char *fate = job->capture.mode == PROFILE_RETAINED
+                               ? xstrdup("alive")
+                               : xasprintf("taken, %.0f lost", header_number(job, "St-Spy-Lost"));
+    log_info("wrote %s (%s): %s%.0f samples %s, %.0f incomplete%s", output_name(job->output), job->export.format->name,
+             total, header_number(job, "St-Spy-Samples"), fate, header_number(job, "St-Spy-Incomplete"), more.data);
 }
 
 /* A failure on our side, unlike one of the daemon, gives -ECANCELED. */

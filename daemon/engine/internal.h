@@ -346,7 +346,8 @@ void followers_flush(const struct vm *vm);
 bool follower_is_behind(const struct vm *vm, enum follower_kind kind);
 
 /* objects.c */
-/* Starts or stops the following of the VM's objects. Returns whether they are followed. */
+/* Starts or stops the following of the VM's objects. Returns whether they are followed. Retained sinks
+ * hear of it if they lose sight of their objects, or the VM cannot be followed. */
 bool objects_follow(struct engine *engine, struct vm *vm, bool is_wanted);
 size_t objects_bytes(const struct vm *vm);
 /* Adds what the record says of its object to the sample. The frame of its class lasts until the next call. */

@@ -232,7 +232,8 @@ static bool renew_old_watch(struct watcher *watcher)
     uint64_t earned = (now_ns - watcher->old_allowed_ns) / NS_FOR_AN_OLD_HIT;
     if (left >= MAX_OLD_HITS)
         return false;
-    if (earned == 0 || cog_vm_gc_mode(&watcher->cog) || global(watcher, COG_GC_PHASE))
+    if (earned == 0 || cog_vm_gc_mode(&watcher->cog) || global(watcher, COG_GC_PHASE) ||
+        !global(watcher, COG_STACK_PAGE))
         return true;
     if (left == 0)
         restart_old_watch(watcher);

@@ -48,6 +48,7 @@ void survivors_note_fate(struct survivors *survivors, const struct vm_info *vm, 
             set_fate(survivors, found - 1, fate);
         return;
     }
+    /* News without an object is of all the VM's. */
     uint64_t vm_key = hash_text(0, vm->id);
     for (size_t i = survivors->held.count; i-- > 0;) {
         if (survivors->held.items[i].vm_key == vm_key && survivors->held.items[i].fate < COG_DIED)
@@ -138,13 +139,19 @@ void survival_list_notes(const struct survival *survival, note_list *notes)
                  count_format(survival->alive_samples).text, survival->alive_samples == 1 ? "" : "s",
                  count_format(survival->bytes[COG_DIED]).text);
     if (survival->bytes[COG_UNJUDGED])
-        NOTE_ADD(notes, "%s bytes are left out because no collection has judged them yet.",
+        NOTE_ADD(notes,
+                 "%s bytes are left out because no collection has judged them yet. Large objects need a full one: "
+                 "have the image run Smalltalk garbageCollect before the end.",
                  count_format(survival->bytes[COG_UNJUDGED]).text);
     if (survival->bytes[COG_TENURED])
         NOTE_ADD(
             notes,
             "%s of the bytes that count as alive lie in old space, where no full collection has examined them yet.",
             count_format(survival->bytes[COG_TENURED]).text);
+    if (survival->bytes[COG_MARKED])
+        NOTE_ADD(notes,
+                 "%s of the bytes that count as alive were so at the last full collection, and may have died since.",
+                 count_format(survival->bytes[COG_MARKED]).text);
     list_unfollowed(survival, notes);
     if (survival->unfollowable_vms)
         NOTE_ADD(notes, "The objects of %u VM%s cannot be followed; %s.", survival->unfollowable_vms,

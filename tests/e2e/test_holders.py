@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -150,6 +151,30 @@ def test_each_kind_of_leak_is_named_by_its_first_path(daemon, spawn, real_vm, sc
     assert below(stacks, "Smalltalk.Vault") > 0 and "hunter2" not in repr(stacks)
 
 
+# Nearly all that it allocates is garbage of the same classes, and it never asks for a collection.
+AUDIT = """| audit |
+audit := Object subclass: #Audit instanceVariableNames: '' classVariableNames: '' poolDictionaries: '' category: 'X'.
+audit %(add_class_variable)s 'Log'.
+#('init Log := Dictionary new'
+  'note: i Log at: i put: (Array with: (String new: 200) with: i printString)'
+  'render 1 to: 150 do: [:j | Array with: (String new: 200) with: j printString]'
+  'run: first 1 to: 20 do: [:i | self render. self note: first + i]'
+) do: [:source | audit compileSilently: source classified: 'x'].
+audit new init.
+0 to: 1000000 by: 20 do: [:first |
+    audit new run: first.
+    first = 2000 ifTrue: [say value: 'ready'].
+    first > 2000 ifTrue: [(Delay forMilliseconds: 15) wait]]"""
+
+
+def test_a_leak_is_named_amid_garbage(daemon, spawn, real_vm, script_command):
+    vm = spawn(script_command(real_vm, AUDIT % (CUIS if real_vm.runs_cuis else PHARO))).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    first = paths(daemon, vm.pid, "String" if real_vm.runs_cuis else "ByteString")["paths"][0]
+    assert first["steps"] == ["Audit.Log", "Dictionary.array", "Array[]", "Association.value", "Array[]"]
+    assert first["instances"] >= 2 * 2000
+
+
 # The VM blocks in a read, and has made next to nothing since the collection.
 COLLECTED = """| kept |
 kept := (1 to: 50) collect: [:each | [Semaphore new wait] fork].
@@ -225,18 +250,23 @@ Object subclass: Main [ | head table |
 def test_a_heap_that_changes_gives_only_true_paths(daemon, spawn, real_vm, make_image):
     vm = spawn(real_vm.command(make_image(BUSY, flags=real_vm.image_flags(JITTED)))).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
+
+    def instances_by_path(class_name):
+        """From the last activation on. At any instant, one may have the table or the newest objects at hand."""
+        found = Counter()
+        for path in paths(daemon, vm.pid, class_name)["paths"]:
+            if path["steps"][0] != "[changed while read]":
+                last_method = max(index for index, step in enumerate(path["steps"]) if ">>" in step)
+                found[" ".join(path["steps"][last_method + 1:])] += path["instances"]
+        return found
+
     for _ in range(3):
-        reply = paths(daemon, vm.pid, "Link")
-        first = reply["paths"][0]
-        assert first["steps"][-3:] == ["Main.head", "Link.next", "… Link.next"], reply
-        assert first["instances"] >= 50000 - 3
-        reply = paths(daemon, vm.pid, "Passing")
-        # One that has just been made is on the stack alone.
-        in_table = [each for each in reply["paths"] if each["steps"][-2:] == ["Main.table", "Array[]"]]
-        others = [each for each in reply["paths"]
-                  if each not in in_table and each["steps"][0] != "[changed while read]"]
-        assert 25000 <= sum(each["instances"] for each in in_table) <= 50000, reply
-        assert all(each["steps"][-1].endswith("Main>>main") and each["instances"] == 1 for each in others), reply
+        links = instances_by_path("Link")
+        assert all(re.fullmatch(r"(Main.head)?( ?(… )?Link.next)*", path) for path in links), links
+        assert links.total() >= 50000
+        passing = instances_by_path("Passing")
+        assert set(passing) <= {"Main.table Array[]", "Array[]", ""} and passing[""] <= 2, passing
+        assert 25000 <= passing.total() <= 50002
 
 
 @pytest.fixture

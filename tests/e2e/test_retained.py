@@ -86,6 +86,15 @@ def test_kept_bytes_are_ranked_across_compactions(daemon, real_vm, start):
     assert not bytes_in_notes(recording.notes(), "changed in class or size")
 
 
+def test_saving_the_image_allocates_no_large_object(daemon, real_vm, start):
+    vm = start(real_vm, Program([], ["Smalltalk snapshotPrimitive", "kept add: (Array new: 100000)"]))
+    recording = daemon.start_recording(pid=vm.pid, mode="alloc")
+    vm.step(0)
+    vm.step(1)
+    wait_until(lambda: recording.progress()["total"] >= LARGE_BYTES, "the Array")
+    assert recording.stop().total < 3 * LARGE_BYTES
+
+
 @can_be_followed
 def test_each_recording_says_what_became_of_its_own_large_objects(daemon, real_vm, start):
     """These are counted one by one, so the numbers are exact. The pauses let the watch on old space rest."""

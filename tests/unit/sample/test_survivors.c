@@ -52,9 +52,10 @@ TEST(only_what_a_collection_found_alive_is_in_the_profile_and_the_notes_have_the
 
     AUTO_NOTES note_list notes = {0};
     survival_list_notes(&scene.survival, &notes);
-    assert_int_equal(notes.count, 4);
+    assert_int_equal(notes.count, 5);
     assert_string_equal(notes.items[0], "Of about 1,063 bytes allocated, 14 are alive (3 samples) and 16 have died.");
-    assert_string_equal(notes.items[3], "1,032 bytes could not be followed, and are left out: 32 replaced by become:; "
+    assert_non_null(strstr(notes.items[3], "at the last full collection, and may have died since"));
+    assert_string_equal(notes.items[4], "1,032 bytes could not be followed, and are left out: 32 replaced by become:; "
                                         "1,000 allocated while the table of followed objects was full.");
 }
 
