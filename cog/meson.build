@@ -7,7 +7,7 @@ cog_sources += files(
   'heap/classes.c',
   'heap/deadlocks.c',
   'heap/epoch.c',
-  'heap/holders.c',
+  'heap/lock_holders.c',
   'heap/marks.c',
   'heap/page_cache.c',
   'heap/process_finder.c',

@@ -124,7 +124,7 @@ static bool stood_still(const struct cog_marks *marks, const struct cog_process 
 static void judge_by_all(struct cog_deadlock_search *search, struct cog_processes *processes, process_list cycles)
 {
     const struct cog_reading *reading = &processes->last;
-    bool may_be_real = search->marks.all.count && cog_holders_are_all_known(processes);
+    bool may_be_real = search->marks.all.count && cog_lock_holders_are_all_known(processes);
     if (may_be_real)
         cog_marks_check(&search->marks, processes->reader);
     ARRAY_FOREACH (first, &cycles) {
@@ -150,8 +150,8 @@ void cog_deadlock_search_judge(struct cog_deadlock_search *search, struct cog_pr
 {
     const struct cog_reading *reading = &processes->last;
     cog_marks_follow(&search->marks, processes->reader);
-    cog_holders_catch_up(processes, &search->members, search->marks.all.count > 0);
-    search->lacks_holders = !cog_holders_join(processes);
+    cog_lock_holders_catch_up(processes, &search->members, search->marks.all.count > 0);
+    search->lacks_holders = !cog_lock_holders_join(processes);
     process_list cycles = find_cycles(reading), with_owners = {0}, with_semaphores = {0};
     ARRAY_FOREACH (first, &cycles) {
         process_list *kind = has_semaphore(reading, *first) ? &with_semaphores : &with_owners;
@@ -173,7 +173,7 @@ void cog_deadlock_search_judge(struct cog_deadlock_search *search, struct cog_pr
 
 void cog_deadlock_search_recount(struct cog_deadlock_search *search, struct cog_processes *processes)
 {
-    search->lacks_holders = !cog_holders_join(processes);
+    search->lacks_holders = !cog_lock_holders_join(processes);
     process_list cycles = find_cycles(&processes->last);
     count_cycles(search, cycles);
     ARRAY_FREE(&cycles);

@@ -10,7 +10,7 @@
  * That is the caller's next refresh. */
 #pragma once
 
-#include "cog/heap/holders.h"
+#include "cog/heap/lock_holders.h"
 #include "cog/heap/marks.h"
 
 /* A zeroed search has found nothing. */

@@ -38,7 +38,7 @@ struct cog_process {
     u32 first_frame, frame_count;
     u32 round;              /* the last refresh in which all this was seen to hold */
     struct cog_locks locks; /* zeroed unless they are wanted */
-    /* cog/heap/holders.h and deadlocks.h fill these in. */
+    /* cog/heap/lock_holders.h and deadlocks.h fill these in. */
     u32 holder; /* of what it waits for: 1 more than an index into the reading, or 0 */
     bool is_deadlocked;
 };

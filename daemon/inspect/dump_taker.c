@@ -227,7 +227,7 @@ static void read_running_locks(struct taking *taking)
         if (frame->kind == FRAME_SMALLTALK)
             names[count++] = frame->name;
     }
-    cog_holders_read_running(taking->processes, sampled, names, count);
+    cog_lock_holders_read_running(taking->processes, sampled, names, count);
 }
 
 /* After each reading. The sample tells of the running Process only if it is as recent as the reading. */

@@ -16,7 +16,8 @@ struct ledger_page {
     char vm_id[VM_ID_SIZE];
     uint64_t opened_ns;
     /* Under the ledger's lock. */
-    uint32_t users;
+    uint32_t users, payer;
+    size_t remembered;    /* Processes */
     uint32_t checked_uid; /* the VM's owner then */
     struct deadlock_check check;
 
@@ -66,6 +67,20 @@ static struct deadlock_check count_deadlocks(const struct dump *dump)
     return check;
 }
 
+/* Returns whether the VM's payer has room for that many Processes in this page. */
+static bool charge_page(struct dump_ledger *ledger, struct ledger_page *page, uint32_t payer, size_t count)
+{
+    pthread_mutex_lock(&ledger->lock);
+    size_t total = count;
+    ARRAY_FOREACH (other, &ledger->pages)
+        total += *other != page && (*other)->payer == payer ? (*other)->remembered : 0;
+    bool has_room = total <= MAX_REMEMBERED_PROCESSES;
+    page->payer = payer;
+    page->remembered = has_room ? count : 0;
+    pthread_mutex_unlock(&ledger->lock);
+    return has_room;
+}
+
 bool dump_ledger_enter(struct dump_ledger *ledger, const struct vm_info *vm, struct dump *dump)
 {
     struct deadlock_check check = count_deadlocks(dump);
@@ -87,6 +102,9 @@ bool dump_ledger_enter(struct dump_ledger *ledger, const struct vm_info *vm, str
 
     pthread_mutex_lock(&page->ids_lock);
     process_ids_assign(&page->ids, dump);
+    /* The next ids are then new ones, and not taken for the same. */
+    if (!charge_page(ledger, page, vm->payer, page->ids.known.count))
+        process_ids_clear(&page->ids);
     pthread_mutex_unlock(&page->ids_lock);
 
     pthread_mutex_lock(&ledger->lock);

@@ -5,6 +5,10 @@
 #include "daemon/model/dump.h"
 #include "daemon/model/vm_info.h"
 
+enum {
+    MAX_REMEMBERED_PROCESSES = 200000 /* of one payer's VMs */
+};
+
 struct dump_ledger;
 
 struct deadlock_check {

@@ -200,6 +200,31 @@ TEST(the_count_of_deadlocks_is_absent_unless_a_recent_dump_could_tell)
     dump_ledger_free(ledger);
 }
 
+static bool keeps_ids(struct dump_ledger *ledger, uint32_t number, uint32_t payer, struct dump *dump)
+{
+    struct vm_info vm = {.payer = payer};
+    snprintf(vm.id, sizeof vm.id, "vm-%u", number);
+    dump_ledger_enter(ledger, &vm, dump);
+    uint32_t id = dump->processes.items[0].id;
+    dump_ledger_enter(ledger, &vm, dump);
+    return dump->processes.items[0].id == id;
+}
+
+TEST(one_user_s_processes_take_no_room_from_another_s)
+{
+    struct dump_ledger *ledger = dump_ledger_new(0);
+    struct dump dump = dump_after(0, 0);
+    for (uint32_t i = 0; i < COG_MAX_PROCESSES; i++)
+        add(&dump, "", OLD + 8 * i, "Semaphore>>wait")->priority = i;
+    uint32_t vms = MAX_REMEMBERED_PROCESSES / COG_MAX_PROCESSES;
+    for (uint32_t i = 0; i < vms; i++)
+        assert_true(keeps_ids(ledger, i, 1000, &dump));
+    assert_false(keeps_ids(ledger, vms, 1000, &dump));
+    assert_true(keeps_ids(ledger, vms + 1, 1001, &dump));
+    dump_free(&dump);
+    dump_ledger_free(ledger);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +233,7 @@ int main(void)
         cmocka_unit_test(an_address_or_a_hash_proves_an_id_and_likeness_only_infers_it),
         cmocka_unit_test(ids_are_unique_and_outlast_a_dump_that_lacks_processes),
         cmocka_unit_test(the_count_of_deadlocks_is_absent_unless_a_recent_dump_could_tell),
+        cmocka_unit_test(one_user_s_processes_take_no_room_from_another_s),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

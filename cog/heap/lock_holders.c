@@ -1,4 +1,4 @@
-#include "cog/heap/holders.h"
+#include "cog/heap/lock_holders.h"
 
 enum {
     SEVERAL = UINT32_MAX, /* in place of a holder */
@@ -56,7 +56,7 @@ static bool check_unread(struct cog_processes *processes, const struct cog_eras 
     return (in_old_space ? cog_epoch_keeps_old_objects : cog_epoch_keeps_objects)(&processes->last.epoch, &now);
 }
 
-void cog_holders_catch_up(struct cog_processes *processes, const struct map *urgent, bool checks_all)
+void cog_lock_holders_catch_up(struct cog_processes *processes, const struct map *urgent, bool checks_all)
 {
     struct cog_eras eras = cog_reading_eras(processes);
     bool is_calm = catch_up_with_holders(processes, urgent, &eras);
@@ -88,8 +88,8 @@ static bool waits_for_semaphore(const struct cog_reading *reading)
     return false;
 }
 
-void cog_holders_read_running(struct cog_processes *processes, struct cog_process *running, const char *const *names,
-                              u32 count)
+void cog_lock_holders_read_running(struct cog_processes *processes, struct cog_process *running,
+                                   const char *const *names, u32 count)
 {
     u32 at = 0;
     while (at < count && !cog_frame_takes_semaphore(names[at], at + 1 < count ? names[at + 1] : NULL))
@@ -137,7 +137,7 @@ static struct map index_holders(const struct cog_processes *processes, const str
     return holders;
 }
 
-bool cog_holders_join(struct cog_processes *processes)
+bool cog_lock_holders_join(struct cog_processes *processes)
 {
     struct cog_eras eras = cog_reading_eras(processes);
     struct map holders = index_holders(processes, &eras);
@@ -155,7 +155,7 @@ bool cog_holders_join(struct cog_processes *processes)
     return is_current;
 }
 
-bool cog_holders_are_all_known(const struct cog_processes *processes)
+bool cog_lock_holders_are_all_known(const struct cog_processes *processes)
 {
     struct cog_eras eras = cog_reading_eras(processes);
     ARRAY_FOREACH (process, &processes->last.all) {
