@@ -48,9 +48,11 @@ u32 cog_address_shorten(struct cog_addresses *addresses, u64 address)
 
 u64 cog_address_of_node(const struct cog_addresses *addresses, u32 node)
 {
-    if (node >= addresses->of_nodes.count)
-        return 0;
-    u32 shortened = addresses->of_nodes.items[node];
+    return node < addresses->of_nodes.count ? cog_address_lengthen(addresses, addresses->of_nodes.items[node]) : 0;
+}
+
+u64 cog_address_lengthen(const struct cog_addresses *addresses, u32 shortened)
+{
     return (addresses->chunks.items[shortened / CHUNK_WORDS] * CHUNK_WORDS + shortened % CHUNK_WORDS) * WORD;
 }
 

@@ -24,6 +24,7 @@ void cog_addresses_clear(struct cog_addresses *addresses);
 
 /* COG_NO_NODE once the addresses lie all over more memory than a graph may have. */
 u32 cog_address_shorten(struct cog_addresses *addresses, u64 address);
+u64 cog_address_lengthen(const struct cog_addresses *addresses, u32 shortened);
 u64 cog_address_of_node(const struct cog_addresses *addresses, u32 node);
 
 /* Call it once all nodes are there. Of several at one address the last stays, and the others get COG_NO_KIND. */

@@ -108,6 +108,16 @@ static void pass_forwarders(struct cog_graph *graph)
     }
 }
 
+static u32 find_node(const struct cog_graph_reading *reading, u32 shortened)
+{
+    u32 node = cog_node_at_short(&reading->addresses, shortened);
+    if (node != COG_NO_NODE)
+        return node;
+    u64 address = cog_address_lengthen(&reading->addresses, shortened);
+    bool is_in_eden = address >= reading->moment.eden.start && address < reading->linker.young_end;
+    return is_in_eden ? reading->graph->beyond_eden : COG_NO_NODE;
+}
+
 /* Nothing says when a link that changed outside the moment was there, so no path may go through it. */
 static void resolve_targets(struct cog_graph_reading *reading)
 {
@@ -115,7 +125,7 @@ static void resolve_targets(struct cog_graph_reading *reading)
     u32 first_of_moment = graph->first_links.items[reading->first_of_moment];
     for (u32 link = 0; link < graph->targets.count; link++) {
         u32 *target = &graph->targets.items[link];
-        u32 node = cog_node_at_short(&reading->addresses, *target & ~COG_CHANGED);
+        u32 node = find_node(reading, *target & ~COG_CHANGED);
         u32 changed = graph->labels.items[link] == COG_KEY ? 0 : *target & COG_CHANGED;
         if (node != COG_NO_NODE && changed && link < first_of_moment)
             ARRAY_PUSH(&graph->doubted, node);
@@ -144,6 +154,7 @@ bool cog_reading_confirm(struct cog_graph_reading *reading)
         cog_link_frame(linker, &reading->moment.frames.all.items[node - reading->first_frame]);
         compare(reading, node);
     }
-    resolve_targets(reading);
+    if (!reading->graph->limit)
+        resolve_targets(reading);
     return cog_reading_holds(reading);
 }

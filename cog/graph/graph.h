@@ -81,6 +81,7 @@ struct cog_graph {
     size_t name_bytes;
 
     u32 first_root, first_conditional_root; /* those in between always count; the first has the special objects */
+    u32 beyond_eden;                        /* stands for the objects that were made too late to be read */
     ARRAY(u32) permanent;                   /* the nodes in perm space */
     ARRAY(u32) doubted;                     /* those that only one reading found a link to */
     enum cog_graph_limit limit;             /* past one, the graph is not whole */

@@ -6,6 +6,7 @@
 
 enum {
     MAX_WHOLE_READINGS = 3,
+    MANY_MOMENTS = 3,
     TOLERATED_DOUBT = 100, /* one part in so many of the bytes */
 };
 
@@ -14,7 +15,7 @@ struct inquiry {
     const struct cog_question *question;
     struct cog_address_list restless;
     struct cog_epoch restless_epoch;
-    bool has_met_scavenges;
+    u32 lost_moments; /* by the last reading, if it got none */
 };
 
 static bool name_graph(struct cog_graph_reading *reading, u32 process_name_slot)
@@ -54,14 +55,14 @@ static bool read_graph(struct cog_graph *graph, struct cog_roots *roots, struct 
     facts->elapsed_ns = inquiry->question->elapsed_ns(inquiry->reader);
     bool is_read =
         is_taken && cog_reading_confirm(reading) && name_graph(reading, inquiry->question->process_name_slot);
-    inquiry->has_met_scavenges = !is_taken && reading->spoiled_moments > 1;
+    inquiry->lost_moments = is_taken ? 0 : reading->spoiled_moments;
     facts->is_damaged = cog_scan_is_damaged(&reading->scan);
-    facts->skipped_large = reading->moment.skipped.all.count;
     facts->has_switched = reading->moment.has_switched;
     if (is_read) {
         cog_addresses_drop_index(&reading->addresses);
         cog_find_live(graph, roots);
         note_doubted(reading, roots);
+        facts->lacks_young = reading->moment.skipped.all.count || roots->lead_beyond_eden;
     }
     cog_reading_clear(reading);
     return is_read;
@@ -153,10 +154,10 @@ static enum cog_holders_outcome explain_failure(const struct inquiry *inquiry, c
     struct cog_epoch end = cog_epoch_read(&inquiry->reader->vm);
     if (is_frozen_in_collection(inquiry->reader))
         return COG_HOLDERS_FROZEN_IN_COLLECTION;
-    if (cog_epoch_met_full_gc(start, &end))
-        return COG_HOLDERS_MET_FULL_GC;
-    return inquiry->has_met_scavenges && start->scavenges != end.scavenges ? COG_HOLDERS_MET_SCAVENGES
-                                                                           : COG_HOLDERS_UNFINISHED;
+    if (inquiry->lost_moments >= MANY_MOMENTS &&
+        end.scavenges - start->scavenges > 2 * (end.full_gcs - start->full_gcs))
+        return COG_HOLDERS_MET_SCAVENGES;
+    return cog_epoch_met_full_gc(start, &end) ? COG_HOLDERS_MET_FULL_GC : COG_HOLDERS_UNFINISHED;
 }
 
 void cog_holders_find(struct cog_holders *holders, struct cog_reader *reader, const struct cog_question *question)

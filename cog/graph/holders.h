@@ -37,8 +37,8 @@ struct cog_holder_facts {
     struct cog_amount live, doubted, unreachable;
     u64 elapsed_ns; /* at the moment that the answer is about */
     u32 is_damaged;
-    u32 has_switched;  /* Processes while the stacks were copied, so that some of a stack may be missing */
-    u32 skipped_large; /* objects whose links to young ones could not be read in time */
+    u32 has_switched; /* Processes while the stacks were copied, so that some of a stack may be missing */
+    u32 lacks_young;  /* some links to young objects, or from them, could not be read in time */
 };
 
 /* A path is a step and its ancestors. `parent` counts from 1, and is 0 for a root. */

@@ -6,6 +6,8 @@ enum {
     MAX_REMEMBERED = 4 << 20,
     OBJECTS_BETWEEN_CHECKS = 256,
     EDEN_ROUNDS = 3,
+    CUT_EDEN_BYTES = 16 * 1024,
+    MAX_FOLLOWED_BYTES = 128 * 1024,
 };
 
 static bool still_holds(const struct cog_moment *moment, struct cog_reader *reader)
@@ -18,7 +20,7 @@ static void copy_object(struct cog_moment *moment, u64 oop)
 {
     struct spur_object object = {oop, is_pointer(oop) ? cog_vm_word(&moment->vm, oop) : 0};
     u64 bytes = spur_object_bytes(&moment->vm, object);
-    if (bytes > COG_LARGE_OBJECT && moment->skips_large) {
+    if (bytes > COG_LARGE_OBJECT && moment->is_hurried) {
         ARRAY_PUSH(&moment->skipped.all, oop);
         return;
     }
@@ -67,34 +69,43 @@ static void copy_stacks(struct cog_moment *moment, const struct cog_vm *live)
         moment->running = (struct spur_object){0};
 }
 
-/* Eden comes last, and is followed as it grows, so that what was copied before points to nothing past its end. */
-static bool copy_young(struct cog_moment *moment, const struct cog_vm *live)
+/* Eden comes last, so that what was copied before points to nothing past its end. It is followed as it grows, unless it
+ * grows faster than it can be copied. */
+static bool copy_eden(struct cog_moment *moment, const struct cog_vm *live)
 {
-    moment->past = (struct cog_range){moment->epoch.past_start, cog_vm_global(live, COG_PAST_END)};
     moment->eden.start = moment->eden.end = cog_vm_global(live, COG_EDEN_START);
-    bool is_copied = cog_snapshot_refresh(&moment->first, moment->past.start, moment->past.end);
-    for (int round = 0; is_copied && round < EDEN_ROUNDS; round++) {
-        u64 start = moment->eden.end;
-        moment->eden.end = cog_vm_global(live, COG_EDEN_END);
-        is_copied = cog_snapshot_refresh(&moment->first, start, moment->eden.end);
+    for (int round = 0; round < EDEN_ROUNDS; round++) {
+        u64 end = cog_vm_global(live, COG_EDEN_END);
+        if (moment->cuts_eden && end - moment->eden.start > CUT_EDEN_BYTES)
+            end = moment->eden.start + CUT_EDEN_BYTES;
+        if (round > 0 && end - moment->eden.end > MAX_FOLLOWED_BYTES)
+            break;
+        if (!cog_snapshot_refresh(&moment->first, moment->eden.end, end))
+            return false;
+        moment->eden.end = end;
     }
-    return is_copied;
+    return true;
 }
 
 bool cog_moment_take(struct cog_moment *moment, struct cog_reader *reader, const struct cog_address_list *wanted)
 {
-    moment->first.source = moment->second.source = reader->vm.memory;
+    moment->first.source = reader->vm.memory;
     moment->vm = (struct cog_vm){reader->vm.build, reader->vm.bias, &moment->first.memory};
     moment->old.all.count = moment->skipped.all.count = 0;
     cog_snapshot_begin(&moment->first);
     if (!cog_epoch_await(reader, &moment->epoch) || cog_epoch_is_collecting(&moment->epoch))
         return false;
     copy_stacks(moment, &reader->vm);
-    if (!copy_old(moment, reader, wanted) || !still_holds(moment, reader) || !copy_young(moment, &reader->vm))
+    moment->past = (struct cog_range){moment->epoch.past_start, cog_vm_global(&reader->vm, COG_PAST_END)};
+    if (!copy_old(moment, reader, wanted))
+        return false;
+    size_t old_pages = moment->first.numbers.count;
+    if (!cog_snapshot_refresh(&moment->first, moment->past.start, moment->past.end) || !copy_eden(moment, &reader->vm))
         return false;
     moment->has_switched = cog_vm_global(&reader->vm, COG_PROCESS_SWITCHES) != moment->epoch.process_switches;
-    return cog_snapshot_repeat(&moment->second, &moment->first) && still_holds(moment, reader) &&
-           !moment->first.is_full;
+    return cog_snapshot_repeat(&moment->second, &moment->first,
+                               moment->is_hurried ? old_pages : moment->first.numbers.count) &&
+           still_holds(moment, reader) && !moment->first.is_full;
 }
 
 void cog_moment_clear(struct cog_moment *moment)

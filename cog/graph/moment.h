@@ -19,9 +19,11 @@ struct cog_moment {
     bool has_switched;           /* from one Process to another, at any time during the first copy */
     struct cog_address_list old; /* the old objects that were copied */
 
-    /* With this set, old objects of more than COG_LARGE_OBJECT bytes are listed here in place of being copied. */
-    bool skips_large;
+    /* With this set, young objects are copied only once, and old objects of more than COG_LARGE_OBJECT bytes are listed
+     * here in place of being copied. */
+    bool is_hurried;
     struct cog_address_list skipped;
+    bool cuts_eden; /* only its very start is copied */
 };
 
 enum {

@@ -2,8 +2,9 @@
 
 enum {
     TRIES_WITH_ALL = 16, /* after so many spoiled moments, the next leave out what they can */
+    TRIES_WITH_EDEN = 64,
     TRIES_WITHOUT_SWITCH = 8,
-    MAX_PAUSES_FOR_A_SCAVENGE = 100,
+    MAX_LOOKS_FOR_A_SCAVENGE = 20000,
 };
 
 /* Returns false if the object has to wait for the moment. */
@@ -98,12 +99,13 @@ static void retry_deferred(struct cog_graph_reading *reading)
     reading->deferred.all.count = kept;
 }
 
-/* Just after a scavenge there is least to copy, and most time. */
+/* Just after a scavenge there is least to copy, and most time. A VM can fill eden in a millisecond, so this spins. */
 static void await_scavenge(struct cog_reader *reader)
 {
-    u64 past_start = cog_vm_global(&reader->vm, COG_PAST_START);
-    for (int pauses = 0; pauses < MAX_PAUSES_FOR_A_SCAVENGE && reader->may_go_on(reader, true); pauses++) {
-        if (cog_vm_global(&reader->vm, COG_PAST_START) != past_start)
+    const struct cog_vm *vm = &reader->vm;
+    u64 past_start = cog_vm_global(vm, COG_PAST_START);
+    for (int looks = 0; looks < MAX_LOOKS_FOR_A_SCAVENGE && reader->may_go_on(reader, false); looks++) {
+        if (cog_vm_global(vm, COG_PAST_START) != past_start && !cog_vm_global(vm, COG_GC_PHASE) && !cog_vm_gc_mode(vm))
             return;
     }
 }
@@ -115,8 +117,9 @@ static bool try_moment(struct cog_graph_reading *reading)
     reading->wanted_deferred = reading->deferred.all.count;
     ARRAY_FOREACH (oop, &reading->deferred.all)
         ARRAY_PUSH(&wanted.all, *oop);
-    reading->moment.skips_large = reading->spoiled_moments >= TRIES_WITH_ALL;
-    for (size_t i = 0; !reading->moment.skips_large && i < reading->restless->all.count; i++)
+    reading->moment.is_hurried = reading->spoiled_moments >= TRIES_WITH_ALL;
+    reading->moment.cuts_eden = reading->spoiled_moments >= TRIES_WITH_EDEN;
+    for (size_t i = 0; !reading->moment.is_hurried && i < reading->restless->all.count; i++)
         ARRAY_PUSH(&wanted.all, reading->restless->all.items[i]);
     if (reading->spoiled_moments)
         await_scavenge(&reading->reader);
@@ -125,7 +128,7 @@ static bool try_moment(struct cog_graph_reading *reading)
     while (is_taken && reading->moment.has_switched && reading->switched_moments++ < TRIES_WITHOUT_SWITCH)
         is_taken = cog_moment_take(&reading->moment, &reading->reader, &wanted);
     ARRAY_FREE(&wanted.all);
-    if (reading->moment.first.is_full && reading->moment.skips_large)
+    if (reading->moment.first.is_full && reading->moment.is_hurried)
         reading->graph->limit = COG_PAST_YOUNG_BYTES;
     /* The scan adds what the last scavenge tenured, and the large objects that were made in old space since. */
     if (!is_taken || !cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG))
@@ -150,6 +153,9 @@ static void add_moment(struct cog_graph_reading *reading)
         add_object_at(reading, *oop, false);
     cog_scan_copy(&reading->scan, &moment->first.memory, COG_PAST_SPACE, moment->past);
     cog_scan_copy(&reading->scan, &moment->first.memory, COG_EDEN, moment->eden);
+
+    reading->graph->beyond_eden = reading->graph->nodes.count;
+    cog_link_node(linker, linker->young_end - WORD, CLASS_INDEX_FREE, 0);
 
     reading->first_frame = reading->graph->nodes.count;
     ARRAY_FOREACH (frame, &moment->frames.all) {

@@ -215,6 +215,7 @@ void cog_find_live(struct cog_graph *graph, struct cog_roots *roots)
         reach(&search, root, 0, 0);
     spread(&search);
     keep_needed_changed_links(&search, graph);
+    roots->lead_beyond_eden = has_bit(search.seen, graph->beyond_eden);
     add_what_the_vm_holds(&search, graph);
     add_doubted(&search, graph, roots);
     cut_dead_ephemerons(&search, graph);

@@ -79,17 +79,19 @@ void cog_snapshot_clear(struct cog_snapshot *snapshot)
     map_free(&snapshot->index_by_number);
 }
 
-bool cog_snapshot_repeat(struct cog_snapshot *second, struct cog_snapshot *first)
+bool cog_snapshot_repeat(struct cog_snapshot *second, struct cog_snapshot *first, size_t count)
 {
+    second->source = first->source;
     cog_snapshot_begin(second);
     first->is_growing = second->is_growing = false;
     const u64 *numbers = first->numbers.items;
-    for (size_t start = 0, end = 1; start < first->numbers.count; end++) {
-        if (end < first->numbers.count && numbers[end] == numbers[end - 1] + 1)
+    for (size_t start = 0, end = 1; start < count; end++) {
+        if (end < count && numbers[end] == numbers[end - 1] + 1)
             continue;
         if (!cog_snapshot_refresh(second, numbers[start] * MEMORY_PAGE_SIZE, (numbers[end - 1] + 1) * MEMORY_PAGE_SIZE))
             return false;
         start = end;
     }
+    second->source = &first->memory;
     return true;
 }

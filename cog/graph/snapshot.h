@@ -24,5 +24,6 @@ void cog_snapshot_clear(struct cog_snapshot *snapshot);
 
 /* Copies the pages of that range, also those that it has already. */
 bool cog_snapshot_refresh(struct cog_snapshot *snapshot, u64 start, u64 end);
-/* Begins `second` anew, with a later copy of the pages of `first`. Neither grows afterwards. */
-bool cog_snapshot_repeat(struct cog_snapshot *second, struct cog_snapshot *first);
+/* Begins `second` anew, with a later copy of the first `count` pages of `first`, which then shows through it.
+ * Neither grows afterwards. */
+bool cog_snapshot_repeat(struct cog_snapshot *second, struct cog_snapshot *first, size_t count);

@@ -14,6 +14,7 @@ struct cog_tree {
 struct cog_roots {
     ARRAY(u32) all;
     ARRAY(u32) first_doubted; /* some of the nodes under the last root, in the order in which they were reached */
+    bool lead_beyond_eden;    /* so what those objects hold is not known */
 };
 
 void cog_tree_clear(struct cog_tree *tree);

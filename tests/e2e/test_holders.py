@@ -269,6 +269,16 @@ def test_a_heap_that_changes_gives_only_true_paths(daemon, spawn, real_vm, make_
         assert 25000 <= passing.total() <= 50002
 
 
+def test_a_vm_that_does_nothing_but_allocate_gets_an_answer(daemon, spawn, real_vm, make_image):
+    """It scavenges thousands of times a second, and fills eden faster than that can be copied."""
+    vm = spawn(real_vm.command(make_image("""Object subclass: Kept [ | a b | ]
+        Object subclass: Main [ | kept |
+            main [ kept := Kept new. System printLine: 'ready'. [true] whileTrue: [Array new: 20] ] ]""",
+                                          flags=real_vm.image_flags(JITTED)))).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    assert only_path(daemon, vm.pid, "Kept", 1)[-1] == "Main.kept"
+
+
 @pytest.fixture
 def leaking(daemon, spawn, any_real_vm, cuis_command):
     script = """Smalltalk at: #Kept put: ((1 to: 9000) collect: [:each | String new: 1000]).

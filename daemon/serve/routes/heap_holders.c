@@ -37,10 +37,10 @@ static struct text_table notes_on(const struct cog_holder_facts *facts)
                  xasprintf("%s bytes are under [changed while read]: the program changed what led to them while "
                            "the heap was read, so their holder is not known.",
                            count_format(facts->doubted.bytes).text));
-    if (facts->skipped_large && facts->unreachable.bytes)
+    if (facts->lacks_young && facts->unreachable.bytes)
         add_note(&notes,
-                 xstrdup("Objects of more than 1 MiB could not be copied between two scavenges. Young objects that "
-                         "only they hold are counted as unreachable."));
+                 xstrdup("The VM allocates so fast that some references to young objects could not be followed. "
+                         "What only those lead to is counted as unreachable."));
     if (facts->has_switched && facts->unreachable.bytes)
         add_note(&notes,
                  xstrdup("The VM kept switching Processes while their stacks were copied. Some objects that only "

@@ -188,7 +188,7 @@ TEST(scavenges_that_spoil_every_moment_are_given_as_the_reason)
 {
     made_global("Young", first = new_leaf(COG_EDEN));
     made.on_read = scavenge_when_read;
-    made.steps_left = 5000;
+    made.steps_left = 100000;
     assert_int_equal(check_paths("").outcome, COG_HOLDERS_MET_SCAVENGES);
 }
 
@@ -201,9 +201,20 @@ TEST(an_array_that_is_too_large_for_the_moment_is_read_without_its_young_objects
     assert_int_equal(check_paths("Smalltalk.Large > Array[]\n").live.instances, 2);
     first = slot_address(array, slots / 2);
     made.on_read = scavenge_when_read;
+    made.steps_left = INT32_MAX;
     struct cog_holder_facts facts = check_paths("Smalltalk.Large > Array[]\n");
-    assert_int_equal(facts.skipped_large, 1);
+    assert_true(facts.lacks_young);
     assert_int_equal(facts.unreachable.instances, 1);
+}
+
+TEST(a_link_to_an_object_that_was_made_too_late_is_noted)
+{
+    first = made_node(COG_EDEN, made.nil, made.nil);
+    made_global("New", first);
+    new_leaf(COG_OLD_SPACE);
+    assert_false(check_paths("").lacks_young);
+    made_store(first, 0, made.globals[COG_EDEN_END] + 4 * WORD);
+    assert_true(check_paths("").lacks_young);
 }
 
 TEST(a_vm_that_is_stopped_in_a_collection_is_not_waited_for)
@@ -261,6 +272,7 @@ int main(void)
         cmocka_unit_test_setup(a_full_collection_has_the_reading_taken_again_or_is_given_as_the_reason, begin),
         cmocka_unit_test_setup(scavenges_that_spoil_every_moment_are_given_as_the_reason, begin),
         cmocka_unit_test_setup(an_array_that_is_too_large_for_the_moment_is_read_without_its_young_objects, begin),
+        cmocka_unit_test_setup(a_link_to_an_object_that_was_made_too_late_is_noted, begin),
         cmocka_unit_test_setup(a_vm_that_is_stopped_in_a_collection_is_not_waited_for, begin),
         cmocka_unit_test_setup(a_heap_past_the_limit_is_refused_before_it_is_read, begin),
         cmocka_unit_test_setup(a_heap_without_its_special_objects_is_not_called_unreachable, begin),

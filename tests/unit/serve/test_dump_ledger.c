@@ -5,6 +5,8 @@
 #include "tests/unit/unit.h"
 #include "util/clock.h"
 
+#include <stdio.h>
+
 enum {
     PAST = 0x1000,
     EDEN = 0x100000,
