@@ -7,7 +7,9 @@
 enum {
     MAX_WHOLE_READINGS = 3,
     MANY_MOMENTS = 3,
-    TOLERATED_DOUBT = 100, /* one part in so many of the bytes */
+    /* One part in so many of the bytes. */
+    TOLERATED_DOUBT = 100,
+    TOLERATED_LOSS = 10,
 };
 
 struct inquiry {
@@ -62,6 +64,7 @@ static bool read_graph(struct cog_graph *graph, struct cog_roots *roots, struct 
         cog_addresses_drop_index(&reading->addresses);
         cog_find_live(graph, roots);
         note_doubted(reading, roots);
+        facts->has_only_old = reading->moment.haste == COG_SKIPS_YOUNG;
         facts->lacks_young = reading->moment.skipped.all.count || roots->lead_beyond_eden;
     }
     cog_reading_clear(reading);
@@ -116,6 +119,11 @@ static bool try_once(struct cog_holders *holders, struct inquiry *inquiry)
         holders->facts.outcome = COG_HOLDERS_NO_ROOT;
     else if (is_read)
         answer(holders, &graph, &roots, inquiry->question->class_name);
+    /* Young objects may be what holds all that. */
+    if (holders->facts.has_only_old && holders->facts.unreachable.bytes > holders->facts.live.bytes / TOLERATED_LOSS) {
+        cog_holders_clear(holders);
+        holders->facts.outcome = COG_HOLDERS_MET_SCAVENGES;
+    }
     if (graph.limit) {
         cog_holders_clear(holders);
         holders->facts = (struct cog_holder_facts){.outcome = COG_HOLDERS_PAST_LIMIT, .limit = graph.limit};

@@ -38,6 +38,7 @@ struct cog_holder_facts {
     u64 elapsed_ns; /* at the moment that the answer is about */
     u32 is_damaged;
     u32 has_switched; /* Processes while the stacks were copied, so that some of a stack may be missing */
+    u32 has_only_old; /* the young objects could not be copied at all */
     u32 lacks_young;  /* some links to young objects, or from them, could not be read in time */
 };
 

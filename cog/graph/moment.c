@@ -20,7 +20,7 @@ static void copy_object(struct cog_moment *moment, u64 oop)
 {
     struct spur_object object = {oop, is_pointer(oop) ? cog_vm_word(&moment->vm, oop) : 0};
     u64 bytes = spur_object_bytes(&moment->vm, object);
-    if (bytes > COG_LARGE_OBJECT && moment->is_hurried) {
+    if (bytes > COG_LARGE_OBJECT && moment->haste >= COG_SKIPS_LARGE) {
         ARRAY_PUSH(&moment->skipped.all, oop);
         return;
     }
@@ -47,6 +47,11 @@ static bool copy_old(struct cog_moment *moment, struct cog_reader *reader, const
     struct cog_address_list list = {0};
     ARRAY_FOREACH (oop, &wanted->all)
         ARRAY_PUSH(&list.all, *oop);
+    if (moment->haste == COG_SKIPS_YOUNG) {
+        ARRAY_FREE(&moment->skipped.all);
+        moment->skipped = list;
+        return true;
+    }
     list_remembered(&list, &reader->vm, COG_REMEMBERED_SET, COG_REMEMBERED_COUNT);
     list_remembered(&list, &reader->vm, COG_PERM_REMEMBERED_SET, COG_PERM_REMEMBERED_COUNT);
     if (list.all.count)
@@ -74,9 +79,9 @@ static void copy_stacks(struct cog_moment *moment, const struct cog_vm *live)
 static bool copy_eden(struct cog_moment *moment, const struct cog_vm *live)
 {
     moment->eden.start = moment->eden.end = cog_vm_global(live, COG_EDEN_START);
-    for (int round = 0; round < EDEN_ROUNDS; round++) {
+    for (int round = 0; round < EDEN_ROUNDS && moment->haste != COG_SKIPS_YOUNG; round++) {
         u64 end = cog_vm_global(live, COG_EDEN_END);
-        if (moment->cuts_eden && end - moment->eden.start > CUT_EDEN_BYTES)
+        if (moment->haste >= COG_CUTS_EDEN && end - moment->eden.start > CUT_EDEN_BYTES)
             end = moment->eden.start + CUT_EDEN_BYTES;
         if (round > 0 && end - moment->eden.end > MAX_FOLLOWED_BYTES)
             break;
@@ -97,6 +102,7 @@ bool cog_moment_take(struct cog_moment *moment, struct cog_reader *reader, const
         return false;
     copy_stacks(moment, &reader->vm);
     moment->past = (struct cog_range){moment->epoch.past_start, cog_vm_global(&reader->vm, COG_PAST_END)};
+    moment->past.end = moment->haste == COG_SKIPS_YOUNG ? moment->past.start : moment->past.end;
     if (!copy_old(moment, reader, wanted))
         return false;
     size_t old_pages = moment->first.numbers.count;
@@ -104,7 +110,7 @@ bool cog_moment_take(struct cog_moment *moment, struct cog_reader *reader, const
         return false;
     moment->has_switched = cog_vm_global(&reader->vm, COG_PROCESS_SWITCHES) != moment->epoch.process_switches;
     return cog_snapshot_repeat(&moment->second, &moment->first,
-                               moment->is_hurried ? old_pages : moment->first.numbers.count) &&
+                               moment->haste >= COG_SKIPS_LARGE ? old_pages : moment->first.numbers.count) &&
            still_holds(moment, reader) && !moment->first.is_full;
 }
 

@@ -9,6 +9,14 @@ struct cog_address_list {
     ARRAY(u64) all;
 };
 
+/* What a moment leaves out, so as to fit between two scavenges. Each includes the ones before it. */
+enum cog_haste {
+    COG_LEISURELY,
+    COG_SKIPS_LARGE, /* old objects of more than COG_LARGE_OBJECT bytes, and the second copy of the young ones */
+    COG_CUTS_EDEN,   /* all but its very start */
+    COG_SKIPS_YOUNG, /* all objects: it has only the stacks */
+};
+
 struct cog_moment {
     struct cog_snapshot first, second;
     struct cog_vm vm; /* as `first` shows it */
@@ -19,11 +27,8 @@ struct cog_moment {
     bool has_switched;           /* from one Process to another, at any time during the first copy */
     struct cog_address_list old; /* the old objects that were copied */
 
-    /* With this set, young objects are copied only once, and old objects of more than COG_LARGE_OBJECT bytes are listed
-     * here in place of being copied. */
-    bool is_hurried;
-    struct cog_address_list skipped;
-    bool cuts_eden; /* only its very start is copied */
+    enum cog_haste haste;
+    struct cog_address_list skipped; /* the old objects that it left out for that */
 };
 
 enum {

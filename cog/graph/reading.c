@@ -1,8 +1,6 @@
 #include "cog/graph/reading.h"
 
 enum {
-    TRIES_WITH_ALL = 16, /* after so many spoiled moments, the next leave out what they can */
-    TRIES_WITH_EDEN = 64,
     TRIES_WITHOUT_SWITCH = 8,
     MAX_LOOKS_FOR_A_SCAVENGE = 20000,
 };
@@ -77,6 +75,8 @@ void cog_reading_init(struct cog_graph_reading *reading, struct cog_graph *graph
                                           .graph = graph,
                                           .restless = restless};
     cog_linker_init(&reading->linker, graph, &reading->addresses, &reader->vm);
+    reading->moment.first.hidden_start = reading->linker.young_start;
+    reading->moment.first.hidden_end = reading->linker.young_end;
 }
 
 void cog_reading_clear(struct cog_graph_reading *reading)
@@ -103,11 +103,19 @@ static void retry_deferred(struct cog_graph_reading *reading)
 static void await_scavenge(struct cog_reader *reader)
 {
     const struct cog_vm *vm = &reader->vm;
-    u64 past_start = cog_vm_global(vm, COG_PAST_START);
+    u64 scavenges = cog_vm_global(vm, COG_SCAVENGES);
     for (int looks = 0; looks < MAX_LOOKS_FOR_A_SCAVENGE && reader->may_go_on(reader, false); looks++) {
-        if (cog_vm_global(vm, COG_PAST_START) != past_start && !cog_vm_global(vm, COG_GC_PHASE) && !cog_vm_gc_mode(vm))
+        if (cog_vm_global(vm, COG_SCAVENGES) != scavenges && !cog_vm_global(vm, COG_GC_PHASE) && !cog_vm_gc_mode(vm))
             return;
     }
+}
+
+static enum cog_haste haste_after(u32 spoiled_moments)
+{
+    return spoiled_moments < 16     ? COG_LEISURELY
+           : spoiled_moments < 64   ? COG_SKIPS_LARGE
+           : spoiled_moments < 1024 ? COG_CUTS_EDEN
+                                    : COG_SKIPS_YOUNG;
 }
 
 static bool try_moment(struct cog_graph_reading *reading)
@@ -117,9 +125,8 @@ static bool try_moment(struct cog_graph_reading *reading)
     reading->wanted_deferred = reading->deferred.all.count;
     ARRAY_FOREACH (oop, &reading->deferred.all)
         ARRAY_PUSH(&wanted.all, *oop);
-    reading->moment.is_hurried = reading->spoiled_moments >= TRIES_WITH_ALL;
-    reading->moment.cuts_eden = reading->spoiled_moments >= TRIES_WITH_EDEN;
-    for (size_t i = 0; !reading->moment.is_hurried && i < reading->restless->all.count; i++)
+    reading->moment.haste = haste_after(reading->spoiled_moments);
+    for (size_t i = 0; reading->moment.haste == COG_LEISURELY && i < reading->restless->all.count; i++)
         ARRAY_PUSH(&wanted.all, reading->restless->all.items[i]);
     if (reading->spoiled_moments)
         await_scavenge(&reading->reader);
@@ -128,7 +135,7 @@ static bool try_moment(struct cog_graph_reading *reading)
     while (is_taken && reading->moment.has_switched && reading->switched_moments++ < TRIES_WITHOUT_SWITCH)
         is_taken = cog_moment_take(&reading->moment, &reading->reader, &wanted);
     ARRAY_FREE(&wanted.all);
-    if (reading->moment.first.is_full && reading->moment.is_hurried)
+    if (reading->moment.first.is_full && reading->moment.haste != COG_LEISURELY)
         reading->graph->limit = COG_PAST_YOUNG_BYTES;
     /* The scan adds what the last scavenge tenured, and the large objects that were made in old space since. */
     if (!is_taken || !cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG))

@@ -54,7 +54,8 @@ static bool read_through(struct cog_memory *memory, void *to, size_t size, u64 a
         }
         if (index)
             memcpy(next, page_at(snapshot, index - 1) + offset, part);
-        else if (!snapshot->source->read(snapshot->source, next, part, address))
+        else if ((address >= snapshot->hidden_start && address + part <= snapshot->hidden_end) ||
+                 !snapshot->source->read(snapshot->source, next, part, address))
             return false;
         next += part;
         address += part;

@@ -10,8 +10,9 @@
 struct cog_snapshot {
     struct cog_memory memory; /* first, so that its callback finds the rest */
     struct cog_memory *source;
-    bool is_growing; /* a read copies the pages that it touches */
-    bool is_full;    /* it was to hold more than it may */
+    u64 hidden_start, hidden_end; /* what does not show through, as it will have moved */
+    bool is_growing;              /* a read copies the pages that it touches */
+    bool is_full;                 /* it was to hold more than it may */
 
     ARRAY(u64) numbers; /* of the pages */
     ARRAY(u8) bytes;

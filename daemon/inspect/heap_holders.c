@@ -113,7 +113,7 @@ static int explain(const struct cog_holder_facts *facts, const char *class_name,
                          "try again when the VM is less busy");
     case COG_HOLDERS_MET_SCAVENGES:
         return error_set(error, -EAGAIN,
-                         "the reading ran out of time before the young objects could be copied between two of the VM's "
+                         "the young objects could not be copied between two of the VM's "
                          "scavenges; try again when the VM is less busy");
     default:
         return error_set(error, -EAGAIN,

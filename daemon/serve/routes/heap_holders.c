@@ -37,7 +37,11 @@ static struct text_table notes_on(const struct cog_holder_facts *facts)
                  xasprintf("%s bytes are under [changed while read]: the program changed what led to them while "
                            "the heap was read, so their holder is not known.",
                            count_format(facts->doubted.bytes).text));
-    if (facts->lacks_young && facts->unreachable.bytes)
+    if (facts->has_only_old)
+        add_note(&notes,
+                 xstrdup("The VM scavenges so often that its young objects could not be copied. They are left out, "
+                         "also as holders, and what only they hold is counted as unreachable."));
+    else if (facts->lacks_young && facts->unreachable.bytes)
         add_note(&notes,
                  xstrdup("The VM allocates so fast that some references to young objects could not be followed. "
                          "What only those lead to is counted as unreachable."));

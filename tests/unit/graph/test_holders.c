@@ -181,14 +181,21 @@ TEST(a_full_collection_has_the_reading_taken_again_or_is_given_as_the_reason)
 
 static void scavenge_when_read(u64 address, size_t size)
 {
-    made.globals[COG_SCAVENGES] += covers(address, size, first);
+    /* The reading waits for a scavenge by looking at their count, and gets one at the 16th look in a row. */
+    bool is_look = address == made.start + COG_SCAVENGES * WORD && size == WORD;
+    reads = is_look ? reads + 1 : 0;
+    made.globals[COG_SCAVENGES] += covers(address, size, first) || reads == 16;
 }
 
-TEST(scavenges_that_spoil_every_moment_are_given_as_the_reason)
+TEST(young_objects_that_cannot_be_copied_are_left_out_unless_they_may_hold_much)
 {
-    made_global("Young", first = new_leaf(COG_EDEN));
+    first = made_node(COG_PAST_SPACE, made.nil, made.nil);
+    made_global("Young", first);
+    made_global("Old", new_leaf(COG_OLD_SPACE));
     made.on_read = scavenge_when_read;
-    made.steps_left = 100000;
+    made.steps_left = INT32_MAX;
+    assert_true(check_paths("Smalltalk.Old\n").has_only_old);
+    made_store(first, 0, new_leaf(COG_OLD_SPACE));
     assert_int_equal(check_paths("").outcome, COG_HOLDERS_MET_SCAVENGES);
 }
 
@@ -270,7 +277,7 @@ int main(void)
         cmocka_unit_test_setup(a_linked_queue_that_is_being_emptied_is_named_by_its_holder, begin),
         cmocka_unit_test_setup(a_moment_with_a_process_switch_is_taken_again_or_noted, begin),
         cmocka_unit_test_setup(a_full_collection_has_the_reading_taken_again_or_is_given_as_the_reason, begin),
-        cmocka_unit_test_setup(scavenges_that_spoil_every_moment_are_given_as_the_reason, begin),
+        cmocka_unit_test_setup(young_objects_that_cannot_be_copied_are_left_out_unless_they_may_hold_much, begin),
         cmocka_unit_test_setup(an_array_that_is_too_large_for_the_moment_is_read_without_its_young_objects, begin),
         cmocka_unit_test_setup(a_link_to_an_object_that_was_made_too_late_is_noted, begin),
         cmocka_unit_test_setup(a_vm_that_is_stopped_in_a_collection_is_not_waited_for, begin),
