@@ -6,6 +6,7 @@
 #include "client/target.h"
 #include "profile/summary.h"
 #include "util/clock.h"
+#include "util/map.h"
 #include "util/timestamp.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@ enum {
 
 static const struct option_spec options[] = {
     {"at", 0, "TIME", "from history, the last dump until then: 03:00, '10m ago', now"},
-    {"group", 0, NULL, "print Processes with the same stack once, with a count and their ids"},
+    {"group", 0, NULL, "print Processes with the same stack once, with a count"},
     {"json", 'j', NULL, "print JSON; an array unless the target is one VM"},
     {"no-fold", 0, NULL, "print every frame of a long recursion"},
     {"full-filenames", 0, NULL, "does nothing: a dump shows no files"},
@@ -92,8 +93,10 @@ static void print_deadlocks(const process_table *table, const cJSON *dump)
     const cJSON *behind = all_behind ? all_behind->child : NULL;
     cJSON_ArrayForEach (cycle, json_field(dump, "deadlocks")) {
         int members = cJSON_GetArraySize(cycle);
-        printf("\nDeadlock of %d Process%s, with %s more stuck behind it:\n", members, members == 1 ? "" : "es",
-               count_format(cJSON_GetArraySize(behind)).text);
+        printf("\nDeadlock of %d Process%s", members, members == 1 ? "" : "es");
+        if (cJSON_GetArraySize(behind))
+            printf(", with %s more stuck behind it", count_format(cJSON_GetArraySize(behind)).text);
+        puts(":");
         cJSON_ArrayForEach (index, cycle) {
             fputs("  ", stdout);
             print_reference(process_at(table, index));
@@ -128,13 +131,16 @@ static void print_stack(const process_table *table, const cJSON *process, bool f
     print_frames(json_field(process, "frames"), "", folds);
 }
 
-static void print_group(const process_table *table, const cJSON *group, bool folds)
+static void print_group(const process_table *table, const cJSON *group, const struct map *holders, bool folds)
 {
     int count = cJSON_GetArraySize(group), listed = 0;
     putchar('\n');
     if (count > 1)
         printf("%s Processes with the same stack:\n", count_format(count).text);
-    for (const cJSON *index = group->child; index && listed < MOST_LISTED; index = index->next, listed++) {
+    for (const cJSON *index = group->child; index; index = index->next) {
+        if (listed >= MOST_LISTED && !map_get(holders, (uintptr_t)process_at(table, index)))
+            continue;
+        listed++;
         print_heading(process_at(table, index));
         printf(" (id %.0f)\n", json_number(process_at(table, index), "id"));
     }
@@ -162,16 +168,23 @@ static void print_dump(const cJSON *dump, bool folds)
     process_table table = {0};
     cJSON_ArrayForEach (process, processes)
         ARRAY_PUSH(&table, process);
+    /* Other lines refer to these by id, so their stacks must show it. */
+    struct map holders = {0};
+    cJSON_ArrayForEach (process, processes)
+        map_put(&holders, (uintptr_t)process_at(&table, json_field(json_field(process, "waits_for"), "held_by")), true);
     print_deadlocks(&table, dump);
     const cJSON *groups = json_field(dump, "groups"), *group;
     cJSON_ArrayForEach (group, groups)
-        print_group(&table, group, folds);
+        print_group(&table, group, &holders, folds);
     for (size_t i = 0; !groups && i < table.count; i++) {
         putchar('\n');
         print_heading(table.items[i]);
         putchar('\n');
+        if (map_get(&holders, (uintptr_t)table.items[i]))
+            printf("  holds what another waits for (id %.0f)\n", json_number(table.items[i], "id"));
         print_stack(&table, table.items[i], folds);
     }
+    map_free(&holders);
     ARRAY_FREE(&table);
 }
 

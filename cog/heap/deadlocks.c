@@ -52,6 +52,8 @@ static bool has_semaphore(const struct cog_reading *reading, const struct cog_pr
 
 static void set_verdict(const struct cog_reading *reading, struct cog_process *first, bool is_real)
 {
+    for (const struct cog_process *member = first; member; member = next_member(reading, member, first))
+        is_real &= !member->locks.may_have_timeout;
     for (struct cog_process *member = first; member; member = next_member(reading, member, first))
         member->is_deadlocked = is_real;
 }
@@ -60,6 +62,7 @@ static void add_marks(struct cog_marks *marks, const struct cog_reading *reading
 {
     marks->epoch = reading->epoch;
     for (const struct cog_process *member = first; member; member = next_member(reading, member, first)) {
+        /* One mark for the member, and for a Semaphore another for the first in its queue. */
         for (int is_first = 0; is_first <= (member->locks.semaphore != 0); is_first++)
             ARRAY_PUSH(&marks->all, (struct cog_mark){member->oop, member->oop, member->oop, is_first});
     }

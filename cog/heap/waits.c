@@ -29,6 +29,7 @@ enum variable {
     READ_SEMAPHORE,
     WRITE_SEMAPHORE,
     VARIABLE_COUNT,
+    NO_OWNER = VARIABLE_COUNT,
 };
 
 static const char *const variable_names[VARIABLE_COUNT] = {
@@ -41,17 +42,17 @@ static const struct wrapper {
     const char *class;
     enum variable variable;
     enum cog_wait_kind kind;
-    enum variable owner; /* SEMAPHORE if it has none */
+    enum variable owner;
 } wrappers[] = {
     {"Mutex>>", SEMAPHORE, COG_WAIT_MUTEX, OWNER},
     {"Monitor>>", MUTEX, COG_WAIT_MONITOR, OWNER_PROCESS},
-    {"Delay>>", DELAY_SEMAPHORE, COG_WAIT_DELAY, SEMAPHORE},
-    {"SharedQueue>>", READ_SYNCH, COG_WAIT_SHARED_QUEUE, SEMAPHORE},
-    {"SharedQueue>>", ACCESS_PROTECT, COG_WAIT_SHARED_QUEUE, SEMAPHORE},
-    {"SharedQueue>>", MONITOR, COG_WAIT_SHARED_QUEUE, SEMAPHORE},
-    {"Socket>>", SEMAPHORE, COG_WAIT_SOCKET, SEMAPHORE},
-    {"Socket>>", READ_SEMAPHORE, COG_WAIT_SOCKET, SEMAPHORE},
-    {"Socket>>", WRITE_SEMAPHORE, COG_WAIT_SOCKET, SEMAPHORE},
+    {"Delay>>", DELAY_SEMAPHORE, COG_WAIT_DELAY, NO_OWNER},
+    {"SharedQueue>>", READ_SYNCH, COG_WAIT_SHARED_QUEUE, NO_OWNER},
+    {"SharedQueue>>", ACCESS_PROTECT, COG_WAIT_SHARED_QUEUE, NO_OWNER},
+    {"SharedQueue>>", MONITOR, COG_WAIT_SHARED_QUEUE, NO_OWNER},
+    {"Socket>>", SEMAPHORE, COG_WAIT_SOCKET, NO_OWNER},
+    {"Socket>>", READ_SEMAPHORE, COG_WAIT_SOCKET, NO_OWNER},
+    {"Socket>>", WRITE_SEMAPHORE, COG_WAIT_SOCKET, NO_OWNER},
 };
 
 /* One Process's stack, while it is looked at. */
@@ -189,14 +190,29 @@ static const struct wrapper *find_wrapper(const struct look *look, u32 at, u64 a
     return NULL;
 }
 
-/* It ends whatever its block waits for. */
-static bool has_watchdog(const struct look *look)
+static bool handles_exception(const char *name)
 {
-    for (u32 at = 0; at < look->stack->count; at++) {
-        if (starts_with(name_at(look, at), "BlockClosure>>valueWithin:"))
+    static const char *const classes[] = {"Exception>>", "Process>>", "Context>>", "ContextPart>>", "MethodContext>>"};
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        if (starts_with(method_of(name), classes[i]))
             return true;
     }
     return false;
+}
+
+/* A watchdog ends whatever its block waits for, but only once. It may be spent if an exception is being handled, or the
+ * stack unwound, inside it. */
+static void read_watchdog(struct look *look)
+{
+    bool may_be_spent = false;
+    for (u32 at = 0; at < look->stack->count; at++) {
+        may_be_spent |= handles_exception(name_at(look, at));
+        if (starts_with(name_at(look, at), "BlockClosure>>valueWithin:")) {
+            look->locks.wait.has_timeout |= !may_be_spent;
+            look->locks.may_have_timeout = true;
+            return;
+        }
+    }
 }
 
 static void read_wait(struct look *look)
@@ -212,10 +228,12 @@ static void read_wait(struct look *look)
             continue;
         awaited = receiver_at(look, at).oop;
         locks->wait.kind = wrapper->kind;
-        if (wrapper->owner != SEMAPHORE)
+        if (wrapper->owner != NO_OWNER)
             note_lock(look, wrapper->kind, variable_of(look, receiver_at(look, at), wrapper->owner));
     }
-    locks->wait.has_timeout = has_timeout || (awaited && locks->wait.kind != COG_WAIT_DELAY && has_watchdog(look));
+    locks->wait.has_timeout = has_timeout;
+    if (awaited && locks->wait.kind != COG_WAIT_DELAY)
+        read_watchdog(look);
     if (locks->wait.is_lock && locks->semaphore)
         lasting_place(look, look->list.oop);
 }

@@ -44,7 +44,8 @@ struct cog_hold {
 /* Zeroed, it says that nothing is known. */
 struct cog_locks {
     struct cog_wait wait;
-    bool knows_holds; /* the whole stack was looked at */
+    bool may_have_timeout; /* so that no cycle through it is surely a deadlock */
+    bool knows_holds;      /* the whole stack was looked at */
     /* Places. A lock names its owner, or else is a Semaphore, whose holders show on their own stacks. */
     u64 owner, semaphore;
     u64 era;                  /* the shortest of those places that matter to a deadlock; 0 if there are none */

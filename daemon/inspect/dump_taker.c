@@ -12,8 +12,9 @@
 
 enum {
     MAX_ATTEMPTS = 8,
-    MAX_ATTEMPTS_TO_CONFIRM = 24, /* where a reading has shown a cycle */
-    PLAIN_ATTEMPTS = 3,           /* after these, assume that the VM switches Processes all the time */
+    MAX_ATTEMPTS_TO_CONFIRM = 12,
+    MAX_ATTEMPTS_TO_CONFIRM_AGAIN = 24, /* what an earlier reading of the same dump has confirmed */
+    PLAIN_ATTEMPTS = 3,                 /* after these, assume that the VM switches Processes all the time */
 };
 
 static const char *name_of(const struct cog_processes *processes, uint32_t name)
@@ -247,8 +248,8 @@ static bool may_try_again(const struct taking *taking, int attempts)
 {
     const struct cog_deadlock_search *search = &taking->search;
     if (search->confirmed < taking->most_confirmed)
-        return attempts < MAX_ATTEMPTS_TO_CONFIRM;
-    return attempts < (search->unconfirmed ? MAX_ATTEMPTS_TO_CONFIRM / 2 : MAX_ATTEMPTS);
+        return attempts < MAX_ATTEMPTS_TO_CONFIRM_AGAIN;
+    return attempts < (search->unconfirmed ? MAX_ATTEMPTS_TO_CONFIRM : MAX_ATTEMPTS);
 }
 
 /* Returns the number of attempts that lacked Processes or the running stack. */
@@ -277,6 +278,16 @@ static int read_until_settled(struct taking *taking)
             break;
     }
     return failures;
+}
+
+static bool may_hide_semaphore_holder(const struct dump *dump)
+{
+    ARRAY_FOREACH (process, &dump->processes) {
+        bool is_open = !process->holder || dump->notes & DUMP_UNCONFIRMED_CYCLE;
+        if (process->wait.kind == COG_WAIT_SEMAPHORE && cog_wait_needs_holder(process->wait) && is_open)
+            return dump_count_truncated(dump) > 0;
+    }
+    return false;
 }
 
 static void enter_in_ledger(struct dump_ledger *ledger, const struct inspection *inspection, struct dump *dump)
@@ -325,6 +336,7 @@ int dump_take(struct dump *dump, struct inspection *inspection, struct cog_proce
         detailed.sources = engine_hold_sources(inspection->engine, &inspection->vm);
     if (status == 0 && !assemble(dump, &detailed, processes, &taking.running, sampled_process(&taking)))
         dump->notes |= has_switched_throughout && !lacks_some(processes) ? DUMP_SWITCHED : DUMP_LACKS_RUNNING;
+    dump->notes |= may_hide_semaphore_holder(dump) ? DUMP_CUT_HOLDERS : 0;
     if (status == 0)
         enter_in_ledger(ledger, inspection, dump);
     dump_details_finish(&detailed);

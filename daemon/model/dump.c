@@ -23,8 +23,8 @@ bool dump_may_lack_more(const struct dump *dump)
 
 bool dump_may_lack_deadlocks(const struct dump *dump)
 {
-    uint32_t doubts = DUMP_UNCONFIRMED_CYCLE | DUMP_LACKS_HOLDERS | DUMP_OUT_OF_TIME | DUMP_KEPT_MOVING | DUMP_DAMAGED |
-                      DUMP_PAST_PROCESS_LIMIT | DUMP_PAST_OBJECT_LIMIT;
+    uint32_t doubts = DUMP_UNCONFIRMED_CYCLE | DUMP_LACKS_HOLDERS | DUMP_CUT_HOLDERS | DUMP_OUT_OF_TIME |
+                      DUMP_KEPT_MOVING | DUMP_DAMAGED | DUMP_PAST_PROCESS_LIMIT | DUMP_PAST_OBJECT_LIMIT;
     return !dump->has_locks || dump->notes & doubts || dump_may_lack_more(dump);
 }
 
@@ -63,8 +63,10 @@ static const struct {
     {DUMP_LACKS_RUNNING, "The stack of the running Process could not be caught."},
     {DUMP_SWITCHED, "The VM switches Processes faster than they can be read, so none may show as running, or several."},
     {DUMP_UNCONFIRMED_CYCLE,
-     "Some Processes seem to wait for each other, but no second reading confirmed it, so they count as no deadlock."},
+     "Some Processes seem to wait for each other, but no second reading confirmed it, or a timeout may yet end it, "
+     "so they count as no deadlock."},
     {DUMP_LACKS_HOLDERS, "The VM kept moving its objects, so the holders of some locks are not known."},
+    {DUMP_CUT_HOLDERS, "A truncated stack may be inside any Semaphore, so a deadlock through one cannot be confirmed."},
 };
 
 static void describe_left_out(struct buffer *text, const struct dump *dump)

@@ -22,6 +22,7 @@ enum dump_note {
     DUMP_LACKS_COUNT = 1 << 13,
     DUMP_UNCONFIRMED_CYCLE = 1 << 14,
     DUMP_LACKS_HOLDERS = 1 << 15,
+    DUMP_CUT_HOLDERS = 1 << 16,
 };
 
 /* `name` and each frame are indices into the dump's `names`. From `first_frame` on come `native_count` native and

@@ -87,7 +87,10 @@ def check_text(daemon, pid):
                        "left Monitor": "waits for a signal in a Monitor",
                        "no permit": "waits for a Semaphore whose holder is not known",
                        "impatient": 'waits, with a timeout, for a Semaphore held by "patient"'}.items():
-        assert f'\nProcess "{name}", priority 45, waiting\n  {line}\n    ' in plain
+        holds = "  holds what another waits for\n" * any(holder == name for _, holder, _ in WAITS.values())
+        assert f'\nProcess "{name}", priority 45, waiting\n{holds}  {line}\n    ' in plain
+    (holder_id,) = re.findall(r'held by "behind" \(id (\d+)\)', text)
+    assert f'"behind", priority 45, waiting\n  holds what another waits for (id {holder_id})\n' in text
 
     waiting = 'waits for a Mutex held by "pair-2"'
     grouped = daemon.ctl("dump", "-p", pid, "--group").stdout
@@ -177,6 +180,35 @@ def test_contention_is_no_deadlock(daemon, spawn, real_vm, script_command):
         assert dump["deadlocks"] == []
         held += sum(each.get("waits_for", {}).get("held_by") is not None for each in dump["processes"])
     assert held and gauge(daemon.http, "stspy_vm_deadlocks", vm.pid) in (0, None)
+
+
+TWO_LOCKS = """| a b pause nap kept |
+a := %s. b := Mutex new.
+pause := [(Delay forMilliseconds: 30) wait]. nap := [(Delay forSeconds: 3000) wait].
+Object compileSilently: 'down: n do: block n = 0 ifTrue: [^block value]. ^(self down: n - 1 do: block) yourself'
+    classified: 'x'.
+kept := {[%s] forkAt: 45 named: 'one'.
+    [b critical: [(Delay forMilliseconds: 300) wait. a critical: []]] forkAt: 45 named: 'two'}.
+(Delay forMilliseconds: 500) wait.
+say value: 'ready'.
+Semaphore new wait"""
+SOON, BOTH = "(Duration milliSeconds: 20)", "[a critical: [pause value. b critical: []]]"
+
+
+@pytest.mark.shares_daemon
+@pytest.mark.parametrize("lock, statements, note", [
+    pytest.param("Mutex new", f"nap valueWithin: {SOON} onTimeout: {BOTH}", "a timeout may yet end it", id="handler"),
+    pytest.param("Mutex new", f"[nap ensure: {BOTH}] valueWithin: {SOON} onTimeout: []", "a timeout may yet end it",
+                 id="unwinding"),
+    pytest.param("Semaphore forMutualExclusion", "a critical: [pause value. nil down: 1500 do: [b critical: []]]",
+                 "A truncated stack may be inside any Semaphore", id="deep")])
+def test_a_deadlock_that_cannot_be_told_is_not_denied(daemon, spawn, real_vm, script_command, lock, statements, note):
+    vm = spawn(script_command(real_vm, TWO_LOCKS % (lock, statements))).wait_for("ready")
+    daemon.wait_for_vm(vm.pid)
+    dump = take_dump(daemon, vm.pid)
+    assert waits(dump, ["one"]) == {"one": ("Mutex", "two", LOCK)}
+    assert dump["may_lack_deadlocks"] and note in " ".join(dump["notes"])
+    assert gauge(daemon.http, "stspy_vm_deadlocks", vm.pid) is None
 
 
 # No Squeak image was at hand. These have its variables, and the primitives through which it queues on the Mutex itself.

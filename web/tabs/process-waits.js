@@ -35,7 +35,8 @@ export function waitAsText(process, dump) {
 function deadlocksOf({ deadlocks, behind_deadlocks: behind, processes }) {
     return (deadlocks ?? []).map((cycle, index) => ({
         members: cycle.map((each) => processes[each]),
-        title: `Deadlock of ${plural(cycle.length, "Process")}, with ${count(behind?.[index].length ?? 0)} more stuck behind it`,
+        title: `Deadlock of ${plural(cycle.length, "Process")}` +
+            (behind?.[index].length ? `, with ${count(behind[index].length)} more stuck behind it` : ""),
     }));
 }
 
