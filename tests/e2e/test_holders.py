@@ -330,16 +330,15 @@ def test_another_user_gets_no_holders(daemon, leaking, user):
         assert daemon.http_as(user).get(f"/api/v1/vms/{leaking.pid}/heap", **query).status == 404
 
 
-def descendants(pid):
-    children = [int(each) for task in Path(f"/proc/{pid}/task").iterdir()
-                for each in (task / "children").read_text().split()]
-    return children + [each for child in children if Path(f"/proc/{child}").exists() for each in descendants(child)]
+def children(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def reader_of(daemon, vm):
-    """The daemon's child that has the VM's memory open."""
-    for pid in descendants(daemon.pid):
-        with contextlib.suppress(OSError):
+    """The daemon's parser that has the VM's memory open."""
+    (spawner,) = children(daemon.pid)
+    for pid in children(spawner):
+        with contextlib.suppress(OSError):  # it has just ended
             if any(os.readlink(fd) == f"/proc/{vm.pid}/mem" for fd in Path(f"/proc/{pid}/fd").iterdir()):
                 if "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text():
                     return pid
