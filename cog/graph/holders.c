@@ -107,6 +107,12 @@ static void answer(struct cog_holders *holders, struct cog_graph *graph, const s
     holders->facts.unreachable = (struct cog_amount){all.instances - live.instances, all.bytes - live.bytes};
 }
 
+/* Young objects may be what holds all that looks unreachable, and a class may be young itself. */
+static bool may_hang_on_young(const struct cog_holder_facts *facts)
+{
+    return facts->outcome != COG_HOLDERS_FOUND || facts->unreachable.bytes > facts->live.bytes / TOLERATED_LOSS;
+}
+
 /* Returns false if the reading was spoiled. */
 static bool try_once(struct cog_holders *holders, struct inquiry *inquiry)
 {
@@ -119,8 +125,7 @@ static bool try_once(struct cog_holders *holders, struct inquiry *inquiry)
         holders->facts.outcome = COG_HOLDERS_NO_ROOT;
     else if (is_read)
         answer(holders, &graph, &roots, inquiry->question->class_name);
-    /* Young objects may be what holds all that. */
-    if (holders->facts.has_only_old && holders->facts.unreachable.bytes > holders->facts.live.bytes / TOLERATED_LOSS) {
+    if (holders->facts.has_only_old && may_hang_on_young(&holders->facts)) {
         cog_holders_clear(holders);
         holders->facts.outcome = COG_HOLDERS_MET_SCAVENGES;
     }

@@ -40,7 +40,6 @@ static bool visit(struct cog_scan *scan, enum cog_space space, struct spur_objec
         reading->graph->limit = reading->deferred.all.count > COG_MAX_GRAPH_NODES ? COG_PAST_NODES : COG_PAST_BYTES;
     if (reading->graph->limit)
         return false;
-    reading->hidden_bytes += header_class_index(object.header) <= CLASS_INDEX_LAST_HIDDEN ? bytes : 0;
     if (!add_object(reading, object, bytes, slots, space == COG_OLD_SPACE || space == COG_PERM_SPACE))
         ARRAY_PUSH(&reading->deferred.all, object.oop);
     return true;
@@ -56,8 +55,9 @@ static void forget(struct cog_scan *scan, enum cog_space space)
     cog_graph_init(reading->graph);
     cog_addresses_clear(&reading->addresses);
     cog_linker_turn_to(&reading->linker, reading->reader.vm.memory, false);
-    reading->deferred.all.count = reading->wanted_deferred = reading->restless->all.count = 0;
-    reading->bytes = reading->hidden_bytes = scan->perm_position = 0;
+    reading->deferred.all.count = reading->restless->all.count = 0;
+    reading->bytes = scan->perm_position = 0;
+    reading->restarts++;
 }
 
 static bool may_go_on(struct cog_reader *reader, bool should_pause)
@@ -122,7 +122,8 @@ static bool try_moment(struct cog_graph_reading *reading)
 {
     struct cog_address_list wanted = {0};
     retry_deferred(reading);
-    reading->wanted_deferred = reading->deferred.all.count;
+    size_t wanted_deferred = reading->deferred.all.count;
+    u32 restarts = reading->restarts;
     ARRAY_FOREACH (oop, &reading->deferred.all)
         ARRAY_PUSH(&wanted.all, *oop);
     reading->moment.haste = haste_after(reading->spoiled_moments);
@@ -137,12 +138,14 @@ static bool try_moment(struct cog_graph_reading *reading)
     ARRAY_FREE(&wanted.all);
     if (reading->moment.first.is_full && reading->moment.haste != COG_LEISURELY)
         reading->graph->limit = COG_PAST_YOUNG_BYTES;
-    /* The scan adds what the last scavenge tenured, and the large objects that were made in old space since. */
-    if (!is_taken || !cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG))
+    /* The scan adds what the last scavenge tenured, and the large objects that were made in old space since. If it
+     * has to start over, the moment was asked for objects that had moved. */
+    if (!is_taken || !cog_scan_update(&reading->scan, &reading->reader, COG_WITHOUT_YOUNG) ||
+        reading->restarts != restarts)
         return false;
     /* Those that the scan has only just met are in the moment if they are remembered. Their nodes there replace these.
      */
-    for (size_t i = reading->wanted_deferred; i < reading->deferred.all.count; i++)
+    for (size_t i = wanted_deferred; i < reading->deferred.all.count; i++)
         add_object_at(reading, reading->deferred.all.items[i], false);
     return true;
 }

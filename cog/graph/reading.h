@@ -14,12 +14,12 @@ struct cog_graph_reading {
     struct cog_graph *graph;
     struct cog_addresses addresses;
     struct cog_linker linker;
-    u64 bytes, hidden_bytes;
+    u64 bytes;
+    u32 restarts; /* of the scan */
 
     /* Old objects that have no node yet, as they pointed to young ones. */
     struct cog_address_list deferred;
-    size_t wanted_deferred; /* how many of them the moment was asked for */
-    /* Old objects that changed in an earlier reading, and so are made part of the moment. */
+    /* Old objects that changed or were doubted in an earlier reading, and so are made part of the moment. */
     struct cog_address_list *restless;
 
     struct cog_moment moment;
