@@ -29,7 +29,7 @@ enum {
     KEEP_POLICY = 8, /* SCHED_FLAG_KEEP_POLICY, whose header clashes with the C library's */
     MIN_WIDTH = 4096,
     DENSE_TICK_US = 200,
-    NS_FOR_A_DENSE_DRAW = 2000000,
+    NS_FOR_A_DENSE_DRAW = 400000,
     RECENT_NS = 12000000,
     MAX_SAVED_DRAWS = 128,
     DENSE_QUIET_TICKS = 400,
@@ -283,11 +283,7 @@ static void watch_densely(struct watcher *watcher)
         watcher->dense_draws_spent_ns = spent_ns + (has_drawn ? NS_FOR_A_DENSE_DRAW : 0);
         bool is_active = (watcher->tid && renew_old_watch(watcher)) || has_drawn;
         quiet_ticks = is_active ? 0 : quiet_ticks + 1;
-        if (watcher->dense_draws_spent_ns + NS_FOR_A_DENSE_DRAW > now_ns)
-            sleep_for_a_tick(watcher);
-        else
-            usleep(quiet_ticks > DENSE_QUIET_TICKS && watcher->follower->slot->has_started ? IDLE_TICK_US
-                                                                                           : DENSE_TICK_US);
+        usleep(quiet_ticks > DENSE_QUIET_TICKS && watcher->follower->slot->has_started ? IDLE_TICK_US : DENSE_TICK_US);
     }
 }
 
