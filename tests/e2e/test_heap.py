@@ -24,8 +24,8 @@ StdIOReadStream stdin next.
 classes with: counts do: [:class :count | say value: class name, '=', count printString].
 say value: 'done'"""
 
-# What saying, reading and allInstances make themselves.
-DISTURBED = {"Array", "String", "MethodContext", "BlockClosure"}
+# What saying, reading and allInstances make themselves. Context is Pharo's name for MethodContext.
+DISTURBED = {"Array", "String", "MethodContext", "Context", "BlockClosure"}
 
 # Most pauses are too short for a count, which the next collection then spoils. Every fifth leaves time on any machine.
 LEAK = """Object subclass: Leaked [ | next a b | next: other [ next := other ] ]
