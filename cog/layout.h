@@ -11,6 +11,7 @@ enum {
     CLASS_INDEX_EMBEDDED_CLOSURE = 37,
     CLASS_INDEX_FULL_CLOSURE = 38,
 
+    FORMAT_INDEXED = 2,
     FORMAT_FIXED_AND_INDEXED = 3,
     FORMAT_LAST_POINTERS = 5,
     FORMAT_WORDS32 = 10,
@@ -20,6 +21,8 @@ enum {
 
     CLASSES_PER_PAGE = 1024, /* of the class table */
     OVERFLOW_SLOTS = 255,    /* the real count is in the word before the header */
+
+    TRUE_FROM_NIL = 4 * WORD, /* old space begins with nil, false and true */
 
     SPECIAL_SCHEDULER = 3,
     SPECIAL_SMALLTALK = 8,

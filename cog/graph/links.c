@@ -3,12 +3,10 @@
 #include "cog/heap/classes.h"
 
 enum {
-    FORMAT_ARRAY = 2,
     FORMAT_WEAK = 4,
     FORMAT_EPHEMERON = 5,
     CONTEXT_STACK_POINTER = 2,
     CONTEXT_FIXED_SLOTS = 6,
-    NIL_TO_TRUE = 4 * WORD, /* nil, false and true begin old space. Half of all pointers are theirs. */
     WORDS_AT_ONCE = 8192,
 };
 
@@ -40,7 +38,8 @@ static u32 shorten(struct cog_linker *linker, u64 address)
 
 void cog_link_word(struct cog_linker *linker, u64 word, u8 label)
 {
-    if (!is_pointer(word) || word - linker->nil <= NIL_TO_TRUE)
+    /* Links to nil, false and true would be half of all. */
+    if (!is_pointer(word) || word - linker->nil <= TRUE_FROM_NIL)
         return;
     if (!linker->sees_young && word >= linker->young_start && word < linker->young_end)
         linker->has_met_young = true;
@@ -107,7 +106,7 @@ static void link_first_slot(struct cog_linker *linker, struct spur_object object
     if (header_class_index(object.header) == CLASS_INDEX_CONTEXT && is_small_integer(word))
         cog_link_word(linker, word - 1, COG_TO_FRAME);
     else if (format < FORMAT_COMPILED_CODE)
-        cog_link_word(linker, word, format == FORMAT_EPHEMERON ? COG_KEY : format == FORMAT_ARRAY ? COG_INDEXED : 0);
+        cog_link_word(linker, word, format == FORMAT_EPHEMERON ? COG_KEY : format == FORMAT_INDEXED ? COG_INDEXED : 0);
 }
 
 void cog_link_slots(struct cog_linker *linker, struct spur_object object, u64 bytes, const u64 *slots)
@@ -117,7 +116,7 @@ void cog_link_slots(struct cog_linker *linker, struct spur_object object, u64 by
     /* A forwarder may have been an object without slots. An object may have been shortened since it was measured. */
     count = header_class_index(object.header) == CLASS_INDEX_FORWARDER ? 1 : count < bytes / WORD ? count : 0;
     u64 strong = count ? strong_count(linker, object, slots, count) : 0;
-    u64 first_indexed = format == FORMAT_ARRAY || format >= FORMAT_COMPILED_CODE ? 0 : COG_INDEXED;
+    u64 first_indexed = format == FORMAT_INDEXED || format >= FORMAT_COMPILED_CODE ? 0 : COG_INDEXED;
     strong = strong < count ? strong : count;
 
     u64 words[WORDS_AT_ONCE];
@@ -138,9 +137,9 @@ u64 spur_object_bytes(const struct cog_vm *vm, struct spur_object object)
 {
     u64 count = header_slots(object.header);
     if (!object.header || count != OVERFLOW_SLOTS)
-        return object.header ? (1 + (count ?: 1)) * WORD : 0;
+        return object.header ? bytes_of_small_object(object.header) : 0;
     u64 overflow = cog_vm_word(vm, object.oop - WORD);
-    count = overflow & OVERFLOW_COUNT_MASK;
+    count = overflow_slots(overflow);
     bool fits = count > 0 && count < ((u64)COG_MAX_GRAPH_GIB << 30) / WORD;
     return header_slots(overflow) == OVERFLOW_SLOTS && fits ? (count + 2) * WORD : 0;
 }

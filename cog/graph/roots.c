@@ -4,6 +4,7 @@
 
 #include "cog/heap/classes.h"
 #include "cog/heap/variables.h"
+#include "util/frame_names.h"
 
 struct root_finder {
     struct cog_graph *graph;
@@ -38,10 +39,10 @@ static u32 add_stack(struct root_finder *finder, u32 innermost, struct spur_obje
     AUTO_BUFFER struct buffer name = {0};
     buffer_append_text(&name, "Process ");
     if (!process.oop)
-        buffer_append_text(&name, "[running]");
+        buffer_append_text(&name, NAME_OF_RUNNING);
     else if (!finder->process_name_slot ||
              !spur_append_text(&name, finder->vm, spur_slot(finder->vm, process, finder->process_name_slot)))
-        buffer_append_text(&name, "[no name]");
+        buffer_append_text(&name, NAME_OF_NAMELESS);
     return cog_graph_add_root(graph, name.data, COG_STACK_ROOT);
 }
 
@@ -126,7 +127,7 @@ static void add_class_variables(struct root_finder *finder, struct cog_reader *r
 static void add_special_objects(struct root_finder *finder)
 {
     u64 nil = cog_vm_global(finder->vm, COG_NIL);
-    u64 oops[] = {cog_vm_global(finder->vm, COG_SPECIAL_OBJECTS), nil, nil + 2 * WORD, nil + 4 * WORD};
+    u64 oops[] = {cog_vm_global(finder->vm, COG_SPECIAL_OBJECTS), nil, nil + TRUE_FROM_NIL / 2, nil + TRUE_FROM_NIL};
     for (size_t i = 0; i < COUNT_OF(oops); i++)
         cog_graph_add_link(finder->graph, cog_node_at(finder->addresses, spur_object_at(finder->vm, oops[i]).oop), 0);
     cog_graph_add_root(finder->graph, "[special objects]", COG_VM_ROOT);

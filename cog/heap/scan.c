@@ -45,7 +45,7 @@ static void visit_copy(struct cog_scan *scan, enum cog_space space, struct cog_r
     while (at + SMALLEST_OBJECT <= size) {
         u64 header = words[at / WORD], slots = header_slots(header), prefix = 0;
         if (slots == OVERFLOW_SLOTS) {
-            slots = header & OVERFLOW_COUNT_MASK;
+            slots = overflow_slots(header);
             /* A slim bridge fills one or two words that a shortened young object has left. */
             if (slots <= 1 && space != COG_OLD_SPACE) {
                 at += (slots + 1) * WORD;

@@ -22,8 +22,6 @@ enum {
     CLASS_INDEX_LAST_HIDDEN = 31, /* up to here an object is the VM's own */
 };
 
-#define OVERFLOW_COUNT_MASK ((1ULL << 56) - 1)
-
 struct cog_range {
     u64 start, end;
 };

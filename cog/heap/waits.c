@@ -5,9 +5,7 @@
 #include "util/frame_names.h"
 
 enum {
-    TRUE_FROM_NIL = 4 * WORD, /* the heap begins with nil, false and true */
     SPECIAL_SEMAPHORE_CLASS = 18,
-    FORMAT_INDEXED = 2,
     FIRST_COPIED_VALUE = 3,
     MAX_CLOSURE_SLOTS = 8,
     MAX_SHARED_VARIABLES = 2,

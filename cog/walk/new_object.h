@@ -13,7 +13,6 @@ enum {
     MAX_FREE_TREE_DEPTH = 256,
     CLASS_FIXED_SLOTS_MASK = 0xFFFF,
     CLASS_INSTANCE_FORMAT_SHIFT = 16,
-    FORMAT_INDEXED = 2,
 };
 
 COG_INLINE u64 object_start(u64 oop, u64 header)

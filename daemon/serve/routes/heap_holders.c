@@ -2,6 +2,7 @@
 #include "daemon/inspect/heap_holders.h"
 
 #include "daemon/host/clock.h"
+#include "daemon/record/note_list.h"
 #include "daemon/serve/download.h"
 #include "daemon/serve/heap_access.h"
 #include "daemon/serve/json.h"
@@ -23,35 +24,26 @@ static int find_holders(struct heap_holders *holders, struct inspection *inspect
                                     &request->error);
 }
 
-static void add_note(struct text_table *notes, char *note)
+static note_list notes_on(const struct cog_holder_facts *facts)
 {
-    text_table_index(notes, note);
-    free(note);
-}
-
-static struct text_table notes_on(const struct cog_holder_facts *facts)
-{
-    struct text_table notes = {0};
+    note_list notes = {0};
     if (facts->doubted.bytes)
-        add_note(&notes,
-                 xasprintf("%s bytes are under [changed while read]: the program changed what led to them while "
-                           "the heap was read, so their holder is not known.",
-                           count_format(facts->doubted.bytes).text));
+        NOTE_ADD(&notes,
+                 "%s bytes are under [changed while read]: the program changed what led to them while "
+                 "the heap was read, so their holder is not known.",
+                 count_format(facts->doubted.bytes).text);
     if (facts->has_only_old)
-        add_note(&notes,
-                 xstrdup("The VM scavenges so often that its young objects could not be copied. They are left out, "
-                         "also as holders, and what only they hold is counted as unreachable."));
+        NOTE_ADD(&notes, "The VM scavenges so often that its young objects could not be copied. They are left out, "
+                         "also as holders, and what only they hold is counted as unreachable.");
     else if (facts->lacks_young && facts->unreachable.bytes)
-        add_note(&notes,
-                 xstrdup("The VM allocates so fast that some references to young objects could not be followed. "
-                         "What only those lead to is counted as unreachable."));
+        NOTE_ADD(&notes, "The VM allocates so fast that some references to young objects could not be followed. "
+                         "What only those lead to is counted as unreachable.");
     if (facts->has_switched && facts->unreachable.bytes)
-        add_note(&notes,
-                 xstrdup("The VM kept switching Processes while their stacks were copied. Some objects that only "
-                         "a stack holds may be counted as unreachable."));
+        NOTE_ADD(&notes, "The VM kept switching Processes while their stacks were copied. Some objects that only "
+                         "a stack holds may be counted as unreachable.");
     if (facts->is_damaged)
-        add_note(&notes, xstrdup("A part of the heap made no sense, and is left out. What only that part holds is "
-                                 "counted as unreachable."));
+        NOTE_ADD(&notes, "A part of the heap made no sense, and is left out. What only that part holds is "
+                         "counted as unreachable.");
     return notes;
 }
 
@@ -75,7 +67,7 @@ static size_t add_path(cJSON *paths, const struct cog_holders *found, const stru
     return size;
 }
 
-static void add_paths(cJSON *json, const struct cog_holders *found, struct text_table *notes)
+static void add_paths(cJSON *json, const struct cog_holders *found, note_list *notes)
 {
     ARRAY(const struct cog_step *) ends = {0};
     ARRAY_FOREACH (step, &found->steps) {
@@ -93,10 +85,10 @@ static void add_paths(cJSON *json, const struct cog_holders *found, struct text_
             cog_amount_add(&rest, ends.items[i]->own);
     }
     if (rest.instances)
-        add_note(notes,
-                 xasprintf("There are more paths than a reply holds. The smallest are left out, with %s instances "
-                           "in %s bytes. They are in the totals.",
-                           count_format(rest.instances).text, count_format(rest.bytes).text));
+        NOTE_ADD(notes,
+                 "There are more paths than a reply holds. The smallest are left out, with %s instances "
+                 "in %s bytes. They are in the totals.",
+                 count_format(rest.instances).text, count_format(rest.bytes).text);
     ARRAY_FREE(&ends);
 }
 
@@ -107,17 +99,15 @@ int route_get_heap_paths(struct request *request, const char *class_name)
     int result = find_holders(&holders, &inspection, request, class_name);
     if (result == 0) {
         const struct cog_holder_facts *facts = &holders.found.facts;
-        struct text_table notes = notes_on(facts);
+        AUTO_NOTES note_list notes = notes_on(facts);
         if (!facts->live.instances && !facts->unreachable.instances)
-            add_note(&notes,
-                     xstrdup("The class has no instances of its own. Those of its subclasses are not counted."));
+            NOTE_ADD(&notes, "The class has no instances of its own. Those of its subclasses are not counted.");
         cJSON *json = heap_json_new(request, &inspection.vm.info, holders.time_ns, facts->live);
         json_add_count(json, "unreachable_instances", facts->unreachable.instances);
         json_add_count(json, "unreachable_bytes", facts->unreachable.bytes);
         add_paths(json, &holders.found, &notes);
-        ARRAY_FOREACH (note, &notes.texts)
+        ARRAY_FOREACH (note, &notes)
             cJSON_AddItemToArray(cJSON_GetObjectItem(json, "notes"), cJSON_CreateString(*note));
-        text_table_free(&notes);
         result = reply_json(request, 200, json);
     }
     heap_holders_clear(&holders);
@@ -149,10 +139,9 @@ static struct profile *profile_of(const struct heap_holders *holders, const stru
                      "bytes are unreachable, and left out.",
                      count_format(found->facts.unreachable.instances).text,
                      count_format(found->facts.unreachable.bytes).text);
-    struct text_table notes = notes_on(&found->facts);
-    ARRAY_FOREACH (note, &notes.texts)
+    AUTO_NOTES note_list notes = notes_on(&found->facts);
+    ARRAY_FOREACH (note, &notes)
         profile_add_note(profile, "%s", *note);
-    text_table_free(&notes);
     return profile;
 }
 
