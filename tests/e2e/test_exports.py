@@ -83,12 +83,12 @@ def test_the_daemon_filters(daemon, start_stand_in):
     vm = start_stand_in()
     recording = daemon.start_recording(pid=vm.pid).wait_for_samples(200)
     whole = recording.stop()
-    root = whole.stacks.most_common(1)[0][0][0]
+    root = "StandIn class>>start"
     path = f"{path_of(recording)}/profile"
 
     filtered = Folded(daemon.http.get(path, format="raw", smalltalk_only=1, invert=1).body.decode())
     assert filtered.total == whole.total
-    assert filtered.stacks.most_common(1)[0][0][-1] == root
+    assert filtered.where(lambda stack: stack[-1] == root).total == whole.count(root) > 0
     assert all(method_of(frame) or frame.startswith("[") for frame in filtered.frames)
     tree = daemon.http.get(f"{path_of(recording)}/calltree", hide=f"^{root}$").json()
     assert tree["frames"] and root not in [frame["name"] for frame in tree["frames"]]

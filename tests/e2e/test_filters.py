@@ -138,7 +138,7 @@ def test_the_daemon_merges_lanes_that_overlap_in_time_and_filters(daemon, start_
         busy_us += following["ts"] - event["ts"] if depth else 0
     assert busy_us == pytest.approx(whole.total * 1000, abs=10)
 
-    process = whole.stacks.most_common(1)[0][0][1]
+    process = "Process stand-in worker (priority 40)"
     expected = whole.where(lambda stack: stack[1] == process and f"(pid {vms[0].pid})" in stack[0])
     assert 0 < expected.total < whole.count(process)
     tree = daemon.http.get(f"{path}/calltree", by="vm,process", focus=f"^{process}$", ignore=f"(pid {vms[1].pid})",
