@@ -6,7 +6,6 @@
 
 enum {
     MAX_WHOLE_READINGS = 3,
-    MANY_MOMENTS = 3,
     /* One part in so many of the bytes. */
     TOLERATED_DOUBT = 100,
     TOLERATED_LOSS = 10,
@@ -156,19 +155,12 @@ static void lessen_doubt(struct cog_holders *holders, struct inquiry *inquiry)
     }
 }
 
-static bool is_frozen_in_collection(const struct cog_reader *reader)
-{
-    struct cog_epoch now = cog_epoch_read(&reader->vm);
-    return reader->is_frozen && cog_epoch_is_collecting(&now);
-}
-
 static enum cog_holders_outcome explain_failure(const struct inquiry *inquiry, const struct cog_epoch *start)
 {
     struct cog_epoch end = cog_epoch_read(&inquiry->reader->vm);
-    if (is_frozen_in_collection(inquiry->reader))
+    if (cog_is_frozen_in_collection(inquiry->reader))
         return COG_HOLDERS_FROZEN_IN_COLLECTION;
-    if (inquiry->lost_moments >= MANY_MOMENTS &&
-        end.scavenges - start->scavenges > 2 * (end.full_gcs - start->full_gcs))
+    if (cog_epoch_blames_scavenges(start, &end, inquiry->lost_moments))
         return COG_HOLDERS_MET_SCAVENGES;
     return cog_epoch_met_full_gc(start, &end) ? COG_HOLDERS_MET_FULL_GC : COG_HOLDERS_UNFINISHED;
 }
@@ -184,7 +176,7 @@ void cog_holders_find(struct cog_holders *holders, struct cog_reader *reader, co
     struct cog_epoch start = cog_epoch_read(&reader->vm);
     struct inquiry inquiry = {.reader = reader, .question = question};
     bool is_answered = false;
-    while (!is_answered && !is_frozen_in_collection(reader) && reader->may_go_on(reader, false))
+    while (!is_answered && !cog_is_frozen_in_collection(reader) && reader->may_go_on(reader, false))
         is_answered = try_once(holders, &inquiry);
     if (is_answered)
         lessen_doubt(holders, &inquiry);

@@ -106,12 +106,11 @@ static enum cog_census_outcome explain_failure(const struct cog_scan *scan, cons
 {
     struct cog_epoch end = cog_epoch_read(&reader->vm);
     /* Nothing else makes a census fail while the reader has patience left. */
-    if (reader->may_go_on(reader, false) || (reader->is_frozen && cog_epoch_is_collecting(&end)))
+    if (reader->may_go_on(reader, false) || cog_is_frozen_in_collection(reader))
         return COG_CENSUS_FROZEN_IN_COLLECTION;
-    if (cog_epoch_met_full_gc(start, &end))
-        return COG_CENSUS_MET_FULL_GC;
-    bool has_old = scan->knows_old && !scan->pending.count;
-    return has_old && start->scavenges != end.scavenges ? COG_CENSUS_MET_SCAVENGES : COG_CENSUS_UNFINISHED;
+    if (cog_epoch_blames_scavenges(start, &end, scan->lost_young_tries))
+        return COG_CENSUS_MET_SCAVENGES;
+    return cog_epoch_met_full_gc(start, &end) ? COG_CENSUS_MET_FULL_GC : COG_CENSUS_UNFINISHED;
 }
 
 enum cog_census_outcome cog_census_take(struct cog_census *census, struct cog_reader *reader)

@@ -2,6 +2,10 @@
 
 #include "util/map.h"
 
+enum {
+    MANY_LOST_TRIES = 3
+};
+
 struct cog_epoch cog_epoch_read(const struct cog_vm *vm)
 {
     /* The flags come first: a collection that has ended by then shows in the counters. */
@@ -23,10 +27,23 @@ bool cog_epoch_is_collecting(const struct cog_epoch *epoch)
     return epoch->gc_mode || epoch->gc_phase;
 }
 
+bool cog_is_frozen_in_collection(const struct cog_reader *reader)
+{
+    struct cog_epoch now = cog_epoch_read(&reader->vm);
+    return reader->is_frozen && cog_epoch_is_collecting(&now);
+}
+
 bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoch *after)
 {
     return before->full_gcs != after->full_gcs || after->gc_mode == GC_MODE_FULL ||
            after->gc_phase == GC_PHASE_COMPACTION;
+}
+
+bool cog_epoch_blames_scavenges(const struct cog_epoch *before, const struct cog_epoch *after, u64 lost_tries)
+{
+    /* A full collection counts a scavenge or two of its own. */
+    return lost_tries >= MANY_LOST_TRIES &&
+           after->scavenges - before->scavenges > 2 * (after->full_gcs - before->full_gcs);
 }
 
 bool cog_epoch_await(struct cog_reader *reader, struct cog_epoch *epoch)

@@ -297,11 +297,14 @@ bool cog_scan_update(struct cog_scan *scan, struct cog_reader *reader, enum cog_
             continue;
         bool has_young = reach != COG_WITHOUT_YOUNG && !has_moved(&pass, COG_EDEN) &&
                          update_young(&pass, reach) == DONE && !has_moved(&pass, COG_EDEN);
-        if (has_young || (scan->may_lack_young && !has_moved(&pass, COG_OLD_SPACE))) {
+        if (!has_young && has_moved(&pass, COG_OLD_SPACE))
+            continue;
+        if (has_young || scan->may_lack_young) {
             scan->knows_young = has_young;
             scan->is_second_try = scan->is_damaged;
             return true;
         }
+        scan->lost_young_tries++;
     }
     return false;
 }

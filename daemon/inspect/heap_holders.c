@@ -152,9 +152,7 @@ static int ask_parser(struct cog_holders *found, struct exchange *exchange, uint
     found->facts = reply.facts;
     /* The parser cannot see that the VM was stopped after it began. */
     inspection_check_frozen(inspection);
-    struct cog_epoch now = cog_epoch_read(&inspection->reader.vm);
-    if (reply.facts.outcome > COG_HOLDERS_FROZEN_IN_COLLECTION && inspection->reader.is_frozen &&
-        cog_epoch_is_collecting(&now))
+    if (reply.facts.outcome > COG_HOLDERS_FROZEN_IN_COLLECTION && cog_is_frozen_in_collection(&inspection->reader))
         found->facts.outcome = COG_HOLDERS_FROZEN_IN_COLLECTION;
     return receive_steps(found, exchange, reply.step_count, error)
                ?: inspection_check_alive(inspection, error) ?: explain(&found->facts, class_name, error);

@@ -22,11 +22,14 @@ static struct {
     struct cog_reader reader;
     int steps_left;
     volatile uintptr_t *rising; /* a counter of the VM that rises at each step, or NULL */
+    bool scavenges_at_each_read;
+    int full_gc_at; /* the value of `steps_left` at which one happens, or 0 */
 } own;
 
 static bool read_own(struct cog_memory *memory __attribute__((unused)), void *to, size_t size, u64 address)
 {
     struct iovec local = {to, size}, remote = {(void *)address, size};
+    statScavenges += own.scavenges_at_each_read;
     return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
@@ -34,6 +37,7 @@ static bool may_go_on(struct cog_reader *reader __attribute__((unused)), bool sh
 {
     if (own.rising)
         ++*own.rising;
+    statFullGCs += own.full_gc_at && own.steps_left == own.full_gc_at;
     return own.steps_left-- > 0;
 }
 
@@ -43,6 +47,8 @@ static struct cog_reader *reader_with(int steps, volatile uintptr_t *rising)
     own.reader = (struct cog_reader){{&build, 0, &memory}, may_go_on, false};
     own.steps_left = steps;
     own.rising = rising;
+    own.scavenges_at_each_read = false;
+    own.full_gc_at = 0;
     return &own.reader;
 }
 
@@ -132,6 +138,12 @@ TEST(a_count_that_fails_gives_the_cause_that_it_met)
     assert_int_equal(count(reader_with(1, NULL), false), COG_CENSUS_UNFINISHED);
     assert_int_equal(count(reader_with(1, NULL), true), COG_CENSUS_UNFINISHED);
     assert_int_equal(count(reader_with(ENOUGH_STEPS, &statFullGCs), false), COG_CENSUS_MET_FULL_GC);
+    for (int full_gc_at = 0; full_gc_at < ENOUGH_STEPS; full_gc_at++) {
+        struct cog_reader *reader = reader_with(ENOUGH_STEPS, NULL);
+        own.scavenges_at_each_read = true;
+        own.full_gc_at = full_gc_at;
+        assert_int_equal(count(reader, false), COG_CENSUS_MET_SCAVENGES);
+    }
     gcMode = GC_MODE_SCAVENGE;
     assert_int_equal(count(reader_with(ENOUGH_STEPS, NULL), true), COG_CENSUS_FROZEN_IN_COLLECTION);
     gcMode = 0;
