@@ -203,6 +203,13 @@ const char *api_header(struct connection *connection, const char *name, size_t i
                                                                                                    : NULL;
 }
 
+void api_log_notes(struct connection *connection)
+{
+    const char *note;
+    for (size_t i = 0; (note = api_header(connection, "St-Spy-Note", i)); i++)
+        log_info("note: %s", note);
+}
+
 /* Drops whole lines up to and with the first that holds data. */
 static int take_event(struct api_stream *stream, cJSON **event, struct error *error)
 {

@@ -25,6 +25,9 @@ bool api_may_be_back(const struct connection *connection, int result);
 /* A header of the last reply, or NULL. `index` counts those of one name. It lasts until the next call. */
 const char *api_header(struct connection *connection, const char *name, size_t index);
 
+/* Tells the user the notes of the last reply. */
+void api_log_notes(struct connection *connection);
+
 /* A reply of server-sent events, each a line of JSON. */
 struct api_stream;
 

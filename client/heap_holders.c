@@ -52,9 +52,7 @@ static int download(struct connection *connection, const char *path, const struc
     /* The commit has the reason why a write failed. */
     if ((result < 0 && result != -ECANCELED) || (result = output_commit(output, error)) < 0)
         return result;
-    const char *note;
-    for (size_t i = 0; (note = api_header(connection, "St-Spy-Note", i)); i++)
-        log_info("note: %s", note);
+    api_log_notes(connection);
     log_info("wrote %s (%s): %s bytes alive", output_name(output), export->format->name,
              count_format(strtoull(api_header(connection, "St-Spy-Total", 0) ?: "", NULL, 10)).text);
     return 0;

@@ -56,9 +56,7 @@ static double header_number(struct job *job, const char *name)
 
 static void print_closing_line(struct job *job)
 {
-    const char *note;
-    for (size_t i = 0; (note = api_header(&job->capture.connection, "St-Spy-Note", i)); i++)
-        log_info("note: %s", note);
+    api_log_notes(&job->capture.connection);
     AUTO_BUFFER struct buffer more = {0};
     buffer_append_text(&more, "");
     if (header_number(job, "St-Spy-Truncated") > 0)
