@@ -2,13 +2,12 @@ cog_sources = files('build.c', 'counters.c', 'dialects.c', 'functions.c', 'image
 cog_sources += files('code.c', 'versions.c', 'walker.c')
 map_sources = files('bytecodes.c', 'map.c', 'map/machine.c', 'map/owners.c', 'map/receiver.c', 'x86_64_code.c')
 cog_sources += map_sources
+lock_sources = files('heap/deadlocks.c', 'heap/lock_holders.c', 'heap/marks.c', 'heap/variables.c', 'heap/waits.c')
+cog_sources += lock_sources
 cog_sources += files(
   'heap/census.c',
   'heap/classes.c',
-  'heap/deadlocks.c',
   'heap/epoch.c',
-  'heap/lock_holders.c',
-  'heap/marks.c',
   'heap/page_cache.c',
   'heap/process_finder.c',
   'heap/process_state.c',
@@ -17,8 +16,6 @@ cog_sources += files(
   'heap/scan.c',
   'heap/signposts.c',
   'heap/sites.c',
-  'heap/variables.c',
-  'heap/waits.c',
 )
 subdir('graph')
 cog_source_sources = files(

@@ -50,9 +50,14 @@ fuzzers = {
     'flags': ['-runs=1500', '-max_len=128', '-len_control=0'],
   },
 }
+made_heap_sources = files('heap_damage.c', '../unit/graph/made_heap.c')
 fuzzers += {
   'holders': {
-    'sources': [graph_sources, files('../unit/graph/made_heap.c')],
+    'sources': [graph_sources, made_heap_sources],
+    'flags': ['-runs=500', '-max_len=120', '-len_control=0'],
+  },
+  'locks': {
+    'sources': [lock_sources, made_heap_sources],
     'flags': ['-runs=500', '-max_len=120', '-len_control=0'],
   },
   'map': {

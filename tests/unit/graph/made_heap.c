@@ -16,9 +16,8 @@ enum {
 
 enum {
     CLASS_INDEX_PAGE = 16,
-    MADE_OTHER = MADE_BYTES + 1,
-    MADE_PROCESS,
-    PROCESS_NAME = 4,
+    SPECIAL_SLOTS = 20,
+    CLASS_VARIABLES = 3,
     CLASS_NAME = 6,
     CLASS_SLOTS = 8,
     MAX_GLOBALS = 16,
@@ -68,9 +67,13 @@ static u64 new_object(enum cog_space space, u32 class_index, u64 format, u64 slo
     return oop;
 }
 
-u64 made_object(enum cog_space space, enum made_class class, u64 slots)
+u64 made_object(enum cog_space space, u32 class_index, u64 slots)
 {
-    return new_object(space, class, class == MADE_ARRAY ? 2 : class == MADE_BYTES ? FORMAT_BYTES : 1, slots);
+    u64 format = class_index == MADE_ARRAY            ? FORMAT_INDEXED
+                 : class_index == MADE_BYTES          ? FORMAT_BYTES
+                 : class_index == CLASS_INDEX_CONTEXT ? FORMAT_FIXED_AND_INDEXED
+                                                      : 1;
+    return new_object(space, class_index, format, slots);
 }
 
 void made_store(u64 object, u64 slot, u64 value)
@@ -115,27 +118,56 @@ static u64 new_class(u32 index, const char *name, u64 instance_size)
     return class;
 }
 
-static u64 new_method(u64 class, const char *selector)
+u64 made_class(u32 index, const char *name, const char *const *variables)
 {
-    u64 method = new_object(COG_OLD_SPACE, MADE_OTHER, FORMAT_COMPILED_CODE, 4);
-    made_store(method, 0, 2 << 3 | 1);
-    made_store(method, 1, new_text(selector));
-    made_store(method, 2, new_pair(COG_OLD_SPACE, MADE_OTHER, made.nil, class));
-    return method;
+    u64 count = 0;
+    while (variables[count])
+        count++;
+    u64 class = new_class(index, name, count), names = made_object(COG_OLD_SPACE, MADE_ARRAY, count);
+    for (u64 i = 0; i < count; i++)
+        made_store(names, i, new_text(variables[i]));
+    made_store(class, CLASS_VARIABLES, names);
+    return class;
+}
+
+static u64 new_code(u64 selector, u64 owner)
+{
+    u64 code = new_object(COG_OLD_SPACE, MADE_OTHER, FORMAT_COMPILED_CODE, 4);
+    made_store(code, 0, 2 << 3 | 1);
+    made_store(code, 1, selector);
+    made_store(code, 2, owner);
+    return code;
+}
+
+u64 made_method(u64 class, const char *selector)
+{
+    return new_code(new_text(selector), new_pair(COG_OLD_SPACE, MADE_OTHER, made.nil, class));
+}
+
+u64 made_block(u64 method)
+{
+    return new_code(made.nil, method);
+}
+
+u64 made_process(enum cog_space space, const char *name)
+{
+    u64 process = made_object(space, MADE_PROCESS, MADE_PROCESS_NAME + 1);
+    made_store(process, MADE_PROCESS_NAME, new_text(name));
+    return process;
 }
 
 /* Two frames of the interpreter, without arguments, and each with one temporary. */
 static void add_frames(u64 class)
 {
     u64 base = START + STACK + PAGE_BYTES - WORD, outer = base - 4 * WORD, inner = outer - 9 * WORD;
-    u64 outer_method = new_method(class, "run"), record = START + STACK + PAGE_BYTES;
+    u64 outer_method = made_method(class, "run"), record = START + STACK + PAGE_BYTES;
     for (u64 at = inner - 6 * WORD; at <= base; at += WORD)
         *made_word(at) = made.nil;
     *made_word(outer) = 0;
     *made_word(outer + FRAME_METHOD) = outer_method;
     *made_word(inner) = outer;
     *made_word(inner + FRAME_CALLER_PC) = slot_address(outer_method, 3);
-    *made_word(inner + FRAME_METHOD) = new_method(class, "rest");
+    *made_word(inner + FRAME_METHOD) = made_method(class, "rest");
     *made_word(outer - 3 * WORD) = *made_word(inner - 3 * WORD) = 1;
     made.temporary = made_word(outer - 6 * WORD);
     *(struct stack_page *)made_word(record) = (struct stack_page){.base_fp = outer, .base_address = base};
@@ -151,21 +183,18 @@ static void add_image(void)
     made.nil = globals[COG_NIL] = new_object(COG_OLD_SPACE, MADE_OTHER, 0, 0);
     for (int boolean = 0; boolean < 2; boolean++)
         new_object(COG_OLD_SPACE, MADE_OTHER, 0, 0);
-    class_page = new_object(COG_OLD_SPACE, CLASS_INDEX_PAGE, 2, MADE_PROCESS + 1);
+    class_page = new_object(COG_OLD_SPACE, CLASS_INDEX_PAGE, 2, MADE_CLASS_LIMIT);
     globals[COG_HIDDEN_ROOTS] = new_pair(COG_OLD_SPACE, CLASS_INDEX_PAGE, class_page, made.nil);
     new_class(CLASS_INDEX_CONTEXT, "Context", 6);
     new_class(MADE_ARRAY, "Array", 0);
     new_class(MADE_LEAF, "Leaf", 0);
     new_class(MADE_BYTES, "Bytes", 0);
     new_class(MADE_OTHER, "Other", 2);
-    new_class(MADE_PROCESS, "Process", PROCESS_NAME + 1);
-    u64 node_class = new_class(MADE_NODE, "Node", 2);
-    made_store(node_class, 3, new_pair(COG_OLD_SPACE, MADE_ARRAY, new_text("left"), new_text("right")));
-    add_frames(node_class);
+    new_class(MADE_PROCESS, "Process", MADE_PROCESS_NAME + 1);
+    add_frames(made_class(MADE_NODE, "Node", (const char *[]){"left", "right", NULL}));
 
-    u64 process = new_object(COG_OLD_SPACE, MADE_PROCESS, 1, PROCESS_NAME + 1);
-    made_store(process, PROCESS_NAME, new_text("main"));
-    u64 special = globals[COG_SPECIAL_OBJECTS] = made_object(COG_OLD_SPACE, MADE_ARRAY, SPECIAL_SMALLTALK + 1);
+    u64 process = made_process(COG_OLD_SPACE, "main");
+    u64 special = globals[COG_SPECIAL_OBJECTS] = made_object(COG_OLD_SPACE, MADE_ARRAY, SPECIAL_SLOTS);
     u64 scheduler = new_pair(COG_OLD_SPACE, MADE_OTHER, made.nil, process);
     made_store(special, SPECIAL_SCHEDULER, new_pair(COG_OLD_SPACE, MADE_OTHER, made.nil, scheduler));
     bindings = made_object(COG_OLD_SPACE, MADE_ARRAY, MAX_GLOBALS);
@@ -202,6 +231,7 @@ struct cog_holders made_ask(const char *class_name)
 {
     struct cog_holders holders;
     u64 spare_ns = made.has_time_to_spare ? UINT64_MAX : 0;
-    cog_holders_find(&holders, &made.reader, &(struct cog_question){class_name, PROCESS_NAME, elapsed_ns, spare_ns});
+    cog_holders_find(&holders, &made.reader,
+                     &(struct cog_question){class_name, MADE_PROCESS_NAME, elapsed_ns, spare_ns});
     return holders;
 }

@@ -9,6 +9,14 @@ enum made_class {
     MADE_NODE, /* with the variables `left` and `right` */
     MADE_LEAF,
     MADE_BYTES,
+    MADE_OTHER,
+    MADE_PROCESS,
+    MADE_FIRST_FREE, /* for made_class() */
+    MADE_CLASS_LIMIT = 60,
+};
+
+enum {
+    MADE_PROCESS_NAME = 4
 };
 
 struct made_heap {
@@ -28,7 +36,12 @@ extern struct made_heap made;
 
 void made_heap_create(void);
 
-u64 made_object(enum cog_space space, enum made_class class, u64 slots);
+/* `variables` ends with NULL. */
+u64 made_class(u32 index, const char *name, const char *const *variables);
+u64 made_method(u64 class, const char *selector);
+u64 made_block(u64 method);
+u64 made_process(enum cog_space space, const char *name);
+u64 made_object(enum cog_space space, u32 class_index, u64 slots);
 u64 *made_word(u64 address);
 /* It remembers the object as the VM would. */
 void made_store(u64 object, u64 slot, u64 value);
