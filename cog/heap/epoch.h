@@ -30,7 +30,7 @@ bool cog_is_frozen_in_collection(const struct cog_reader *reader);
 /* Whether a full collection has ended between the two, or runs in the later one. */
 bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoch *after);
 /* Whether scavenges are what held up a reading that lost so many tries at the young objects between the two. A VM that
- * scavenges that often also collects fully now and then, and that is not the cause. */
+ * scavenges that often also collects fully now and then. */
 bool cog_epoch_blames_scavenges(const struct cog_epoch *before, const struct cog_epoch *after, u64 lost_tries);
 
 /* An object's address means something only within an era: for an old object the time between two full collections, and

@@ -208,6 +208,8 @@ static enum outcome update_old(struct pass *pass)
     if (!scan->knows_old || !cog_epoch_keeps_old_objects(&scan->old_epoch, &pass->epoch) ||
         (has_grown && scan->has_lost_gaps)) {
         forget_old(scan, &pass->reader->vm);
+        /* What holds the scan up may change while it runs. */
+        scan->lost_young_tries /= 2;
         scan->knows_old = has_grown = true;
         scan->old_epoch = pass->epoch;
     }

@@ -42,7 +42,7 @@ struct cog_scan {
     bool is_damaged;        /* in old space or perm space */
     bool has_young_damage[COG_SPACE_COUNT];
     u64 damaged_bytes[COG_SPACE_COUNT];
-    u64 lost_young_tries; /* that had the old objects, and that a scavenge then spoiled */
+    u64 lost_young_tries; /* of late, that had the old objects and that a scavenge then spoiled */
 
     struct cog_epoch old_epoch;
     bool knows_old, knows_young, is_second_try, has_lost_gaps;

@@ -22,14 +22,14 @@ static struct {
     struct cog_reader reader;
     int steps_left;
     volatile uintptr_t *rising; /* a counter of the VM that rises at each step, or NULL */
-    bool scavenges_at_each_read;
-    int full_gc_at; /* the value of `steps_left` at which one happens, or 0 */
+    void (*on_read)(void);
 } own;
 
 static bool read_own(struct cog_memory *memory __attribute__((unused)), void *to, size_t size, u64 address)
 {
     struct iovec local = {to, size}, remote = {(void *)address, size};
-    statScavenges += own.scavenges_at_each_read;
+    if (own.on_read)
+        own.on_read();
     return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
@@ -37,7 +37,6 @@ static bool may_go_on(struct cog_reader *reader __attribute__((unused)), bool sh
 {
     if (own.rising)
         ++*own.rising;
-    statFullGCs += own.full_gc_at && own.steps_left == own.full_gc_at;
     return own.steps_left-- > 0;
 }
 
@@ -47,8 +46,7 @@ static struct cog_reader *reader_with(int steps, volatile uintptr_t *rising)
     own.reader = (struct cog_reader){{&build, 0, &memory}, may_go_on, false};
     own.steps_left = steps;
     own.rising = rising;
-    own.scavenges_at_each_read = false;
-    own.full_gc_at = 0;
+    own.on_read = NULL;
     return &own.reader;
 }
 
@@ -138,15 +136,37 @@ TEST(a_count_that_fails_gives_the_cause_that_it_met)
     assert_int_equal(count(reader_with(1, NULL), false), COG_CENSUS_UNFINISHED);
     assert_int_equal(count(reader_with(1, NULL), true), COG_CENSUS_UNFINISHED);
     assert_int_equal(count(reader_with(ENOUGH_STEPS, &statFullGCs), false), COG_CENSUS_MET_FULL_GC);
-    for (int full_gc_at = 0; full_gc_at < ENOUGH_STEPS; full_gc_at++) {
-        struct cog_reader *reader = reader_with(ENOUGH_STEPS, NULL);
-        own.scavenges_at_each_read = true;
-        own.full_gc_at = full_gc_at;
-        assert_int_equal(count(reader, false), COG_CENSUS_MET_SCAVENGES);
-    }
     gcMode = GC_MODE_SCAVENGE;
     assert_int_equal(count(reader_with(ENOUGH_STEPS, NULL), true), COG_CENSUS_FROZEN_IN_COLLECTION);
     gcMode = 0;
+}
+
+static void scavenge_and_collect_fully_once(void)
+{
+    statScavenges++;
+    statFullGCs = own.steps_left < ENOUGH_STEPS / 2;
+}
+
+static void scavenge_and_then_only_collect_fully(void)
+{
+    if (own.steps_left < ENOUGH_STEPS / 2)
+        statFullGCs++;
+    else
+        statScavenges += 100;
+}
+
+static enum cog_census_outcome count_during(void (*on_read)(void))
+{
+    struct cog_reader *reader = reader_with(ENOUGH_STEPS, NULL);
+    own.on_read = on_read;
+    statFullGCs = 0;
+    return count(reader, false);
+}
+
+TEST(a_count_that_meets_both_kinds_of_collection_blames_the_one_that_held_it_up)
+{
+    assert_int_equal(count_during(scavenge_and_collect_fully_once), COG_CENSUS_MET_SCAVENGES);
+    assert_int_equal(count_during(scavenge_and_then_only_collect_fully), COG_CENSUS_MET_FULL_GC);
 }
 
 int main(void)
@@ -156,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_later_try_that_is_cut_short_does_not_spoil_a_whole_reading),
         cmocka_unit_test(damage_that_has_passed_is_not_remembered),
         cmocka_unit_test(a_count_that_fails_gives_the_cause_that_it_met),
+        cmocka_unit_test(a_count_that_meets_both_kinds_of_collection_blames_the_one_that_held_it_up),
     };
     return cmocka_run_group_tests(tests, create_vm, NULL);
 }
