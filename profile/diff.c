@@ -77,7 +77,7 @@ int diff_build(struct diff *diff, const struct profile *const profiles[DIFF_SIDE
     if (profile_mode_counts_bytes(before_mode) && before_mode != after_mode)
         return error_set(error, -EINVAL,
                          "one profile counts allocated bytes and the other retained ones, so they cannot be compared");
-    *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0)};
+    *diff = (struct diff){.both = profile_new(PROFILE_CPU, 0), .counts_bytes = profile_mode_counts_bytes(before_mode)};
     /* If each side skipped a chain of its own, the frames that are in only one of the two would seem new or gone. */
     struct profile_filter of_each = options->filter, of_both = {0};
     if (of_each.skip_shared_callers) {
@@ -155,7 +155,7 @@ void diff_write_table(const struct diff *diff, uint32_t rows, FILE *out)
 {
     fprintf(out, "%s\n%s\n", diff->descriptions[DIFF_BEFORE], diff->descriptions[DIFF_AFTER]);
     report_write_notes(diff->both, out);
-    fputs(profile_mode_counts_bytes(diff->both->mode)
+    fputs(diff->counts_bytes
               ? "Note: Frames are ranked by share, not by bytes: a share also grows when the rest shrinks.\n"
               : "Note: Frames are ranked by share, not by time: a share also grows when the rest gets faster.\n",
           out);

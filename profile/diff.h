@@ -19,6 +19,7 @@ struct diff {
     struct call_tree tree; /* with the sum of the two sides */
     /* The same nodes with the weights of one side. They borrow the tree's names. */
     struct call_tree sides[DIFF_SIDES];
+    bool counts_bytes;
 };
 
 /* Applies the options' filter and keys to both. Fails, with nothing to free, where a side has no samples or the two

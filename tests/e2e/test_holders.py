@@ -309,6 +309,7 @@ def test_the_client_prints_paths_and_writes_profiles_that_compare(daemon, leakin
     leaking.wait_for("grown")
     heap("--retained", "-o", tmp_path / "after.speedscope.json")
     change = daemon.ctl("diff", tmp_path / "before.pprof", tmp_path / "after.speedscope.json").stdout
+    assert "ranked by share, not by bytes" in change
     assert "Smalltalk.More" in change
     assert heap("--retained", "--focus", "Smalltalk.Kept", "-f", "raw", "-o", "-").stdout.splitlines() == [
         "Smalltalk.Kept 72016", "Smalltalk.Kept;Array[] 9072000"]
