@@ -10,10 +10,10 @@
 
 void heap_print_paths(const cJSON *reply, const char *class_name, uint32_t rows)
 {
-    printf("%s (pid %.0f) at %s: %s live instances of %s in %s bytes\n", json_text(reply, "image"),
+    printf("%s (pid %.0f) at %s: %s live instance%s of %s in %s bytes\n", json_text(reply, "image"),
            json_number(reply, "pid"), timestamp_format(json_ns(reply, "time")).text,
-           count_format(json_count(reply, "instances")).text, class_name,
-           count_format(json_count(reply, "bytes")).text);
+           count_format(json_count(reply, "instances")).text, json_count(reply, "instances") == 1 ? "" : "s",
+           class_name, count_format(json_count(reply, "bytes")).text);
     printf("Unreachable, or held only weakly: %s more in %s bytes\n",
            count_format(json_count(reply, "unreachable_instances")).text,
            count_format(json_count(reply, "unreachable_bytes")).text);
@@ -38,7 +38,8 @@ void heap_print_paths(const cJSON *reply, const char *class_name, uint32_t rows)
     putchar('\n');
     table_print(&table, stdout);
     if (count > rows)
-        printf("... and %s more paths; --rows or --json shows them\n", count_format(count - rows).text);
+        printf("... and %s more path%s; --rows or --json shows them\n", count_format(count - rows).text,
+               count - rows == 1 ? "" : "s");
 }
 
 static int download(struct connection *connection, const char *path, const struct export *export, struct output *output,
