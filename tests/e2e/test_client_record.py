@@ -71,7 +71,7 @@ def test_list_and_status(daemon, vm, user):
 def test_every_target_finds_the_vm(daemon, vm):
     label = f"test={os.getpid()}"
     for target in (["-p", hex(vm.pid)], ["--vm", vm.entry["id"]], ["--image", "Sh*", "--label", label], ["--all"]):
-        profile = daemon.record(*target, "-d", "0.3", "-r", "99", "--by", "vm")
+        profile = daemon.record(*target, "-d", "0.3", "-r", "997", "--by", "vm")
         assert profile.count(f"VM Shop.image (pid {vm.pid})", "StandIn class>>start"), target
 
 

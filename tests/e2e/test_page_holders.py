@@ -14,7 +14,9 @@ say value: 'ready'.
 
 def test_a_class_that_grows_leads_to_its_holders_and_allocators(start_daemon, public, spawn, any_real_vm, cuis_command):
     daemon = serving_the_page(start_daemon, public)
-    vm = daemon.wait_for_vm(spawn(cuis_command(any_real_vm, LEAK)).wait_for("ready").pid)
+    # What is still in eden does not count as alive, so even a short recording must hold scavenges.
+    command = cuis_command(any_real_vm, LEAK, options=("-eden", "512k"))
+    vm = daemon.wait_for_vm(spawn(command).wait_for("ready").pid)
     seen = drive(daemon, f"vm={vm['id']}&tab=heap&growth=1", """
         const holders = page.getByRole("region", { name: "Holders" });
         await button("What holds Entry").click();

@@ -70,6 +70,7 @@ def test_the_last_table_stays_marked_as_old_until_there_is_a_new_one(daemon, sta
         ];
         await isLive();
         for (const [begin, end] of outages) {
+            await cells(hot).first().waitFor();
             await begin();
             await notLive.waitFor();
             assert.equal(await cells(hot).count(), 3);
@@ -77,6 +78,7 @@ def test_the_last_table_stays_marked_as_old_until_there_is_a_new_one(daemon, sta
             await isLive();
             assert.equal(await notLive.count(), 0);
         }
+        await cells(hot).first().waitFor();
         await args.kill();
         await notLive.filter({ hasText: "Nothing is running here any more" }).waitFor();
         assert.equal(await cells(hot).count(), 3);

@@ -162,7 +162,7 @@ def test_a_threaded_call_is_labelled_and_has_no_smalltalk_frames(daemon, calling
 
 BLOCKED = """say value: 'ready'.
 StdIOReadStream stdin next.
-Object compileSilently: 'makeArrays 1 to: 3000000 do: [:each | Array new: 30]' classified: 'x'.
+Object compileSilently: 'makeArrays 1 to: 9000000 do: [:each | Array new: 30]' classified: 'x'.
 nil makeArrays.
 say value: 'done'.
 StdIOReadStream stdin next"""
@@ -180,7 +180,7 @@ def test_a_worker_that_was_never_sampled_is_found(start_daemon, spawn, real_vm, 
     vm.stdin.write(b"\n")
     vm.stdin.flush()
     vm.wait_for("done")
-    assert recording.stop().count("Object>>makeArrays") == pytest.approx(3_000_000 * 248, rel=0.2)
+    assert recording.stop().count("Object>>makeArrays") == pytest.approx(9_000_000 * 248, rel=0.2)
 
 
 SAVE_AS_FOLDER = """Object compileSilently: 'nameImage: path <primitive: 121> self primitiveFailed' classified: 'x'.
@@ -190,10 +190,10 @@ nil nameImage: '%s'.
 
 
 def test_an_image_may_be_a_folder(daemon, spawn, real_vm, script_command, tmp_path):
-    image = tmp_path / "Shop.image"
+    image = tmp_path / f"Folder-{daemon.pid}.image"
     run(script_command(real_vm, SAVE_AS_FOLDER % image))
     assert image.is_dir()
     vm = spawn(real_vm.command(f"{image}/")).wait_for("ready")
     daemon.wait_for_vm(vm.pid)
-    profile = daemon.record("--image", "Shop.image", "-d", 0.5)
+    profile = daemon.record("--image", image.name, "-d", 0.5)
     assert profile.share("Integer>>factorial") > 0.5 and daemon.wait_for_vm(vm.pid)["image"] == str(image)

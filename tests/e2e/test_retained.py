@@ -75,7 +75,7 @@ def test_the_leak_is_blamed_and_not_what_allocates_most(daemon, real_vm, start):
 def test_kept_bytes_are_ranked_across_compactions(daemon, real_vm, start):
     vm = start(real_vm, retention.three_to_one())
     recording = daemon.start_recording(pid=vm.pid, mode="retained")
-    rounds = vm.repeat_until(lambda: alive_samples(recording) >= 2000)
+    rounds = vm.repeat_until(lambda: alive_samples(recording) >= 4000)
     profile = recording.stop()
     kept = [profile.count(method) for method in retention.KEEPERS]
     assert [each / sum(kept) for each in kept] == pytest.approx([0.75, 0.25, 0], abs=0.05)
