@@ -53,7 +53,11 @@ def daemon(start_daemon, public):
 
 @pytest.fixture
 def churning(daemon, any_real_vm, cuis_command, spawn):
-    return daemon.wait_for_vm(spawn(cuis_command(any_real_vm, CHURN)).wait_for("ready").pid)
+    """History knows all its counters from now on. A first reading within a scavenge lacks those of the heap."""
+    vm = daemon.wait_for_vm(spawn(cuis_command(any_real_vm, CHURN)).wait_for("ready").pid)
+    wait_until(lambda: daemon.http.get("/api/v1/timeline", vm=vm["id"], last="1m").json().get("counters", {}).keys()
+               >= COUNTERS.keys(), "the counters")
+    return vm
 
 
 def quantity(text):
