@@ -41,7 +41,6 @@ bool cog_epoch_met_full_gc(const struct cog_epoch *before, const struct cog_epoc
 
 bool cog_epoch_blames_scavenges(const struct cog_epoch *before, const struct cog_epoch *after, u64 lost_tries)
 {
-    /* A full collection counts a scavenge or two of its own. */
     return lost_tries >= MANY_LOST_TRIES &&
            after->scavenges - before->scavenges > 2 * (after->full_gcs - before->full_gcs);
 }
