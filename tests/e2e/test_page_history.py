@@ -107,6 +107,8 @@ def test_a_range_stays_selected_only_while_it_applies(daemon, start_stand_in):
     first = busy_range(daemon, early)
     early.close()
     wait_until(lambda: early_id not in [vm["id"] for vm in daemon.vms()], "the VM to end")
+    # The kernel rounds a process's start down, which could put it within the first range.
+    next_second()
     late = start_stand_in("--image", "/srv/Late.image")
     second = busy_range(daemon, late)
     late_id = daemon.wait_for_vm(late.pid)["id"]
